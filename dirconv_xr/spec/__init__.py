@@ -1,0 +1,1 @@
+"""What to simulate: frozen, validated values that go to and from JSON."""

@@ -1,0 +1,74 @@
+"""The target's frame: axes rotated so that the target v is the first."""
+
+import functools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .rules import Array
+
+_ROUNDING = 8 * np.finfo(float).eps
+
+
+def length(vectors: ArrayLike) -> Array:
+    """Return Euclidean lengths along the last axis, without overflow or underflow."""
+    return np.hypot.reduce(np.abs(vectors), axis=-1)
+
+
+def pad(vectors: Array, dimension: int) -> Array:
+    """Append zeros along the last axis, up to ``dimension``."""
+    missing = max(dimension - vectors.shape[-1], 0)
+    return np.concatenate([vectors, np.zeros((*vectors.shape[:-1], missing))], axis=-1)
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The rotation that takes the first axis to the target, within the plane of the two."""
+
+    target: tuple[float, ...]
+
+    @functools.cached_property
+    def _unit(self) -> Array:
+        return np.array(self.target) / length(self.target)
+
+    def _rotate(self, vectors: Array, direction: int) -> Array:
+        cos, sin = self._unit[0], length(self._unit[1:])
+        normal = pad(self._unit[1:] / sin if sin else np.ones(1), vectors.shape[-1] - 1)
+        first, rest = vectors[..., :1], vectors[..., 1:]
+        second = (rest * normal).sum(axis=-1, keepdims=True)
+        sin = direction * sin
+        rest = (rest - second * normal) + (cos * second - sin * first) * normal
+        return np.concatenate([cos * first + sin * second, rest], axis=-1)
+
+    def enter(self, vectors: Array) -> Array:
+        """Express vectors, along the last axis, in this frame."""
+        return self._rotate(pad(vectors, len(self.target)), 1)
+
+    def leave(self, vectors: Array) -> Array:
+        """Express vectors of this frame in the user's axes."""
+        return self._rotate(pad(vectors, len(self.target)), -1)
+
+    def enter_start(self, vector: Array) -> Array:
+        """Express a start in this frame; a multiple of the target lands exactly on the axis."""
+        result = self.enter(vector)
+        multiple = result[0] * pad(self._unit, result.size)
+        if (np.abs(pad(vector, result.size) - multiple) <= _ROUNDING * np.abs(multiple)).all():
+            result[1:] = 0.0
+        return result
+
+
+def flatten(weights: Array) -> Array | None:
+    """Return (neurons, 2) coordinates in the plane shared with the target; None without one."""
+    if weights.shape[-1] == 2:
+        return weights
+    across = weights[:, 1:]
+    lengths = length(across)
+    if not lengths.any():
+        return weights[:, :2]
+    axis = across[lengths.argmax()] / lengths.max()
+    signed = np.array([math.fsum(row * axis) for row in across])
+    if (length(across - signed[:, None] * axis) > 1e-12 * length(weights)).any():
+        return None
+    return np.column_stack([weights[:, 0], signed])

@@ -1,0 +1,16 @@
+import hypothesis
+import pytest
+
+import dirconv_xr as dc
+
+# Seeded, and without a deadline, since a first example may compile a kernel.
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=40, database=None
+)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def figure2():
+    """The paper's Figure 2 at full size, over 8 seeds, in memory. Do not modify it."""
+    return dc.read_study("figure2").isel(seed=slice(8)).compute()
