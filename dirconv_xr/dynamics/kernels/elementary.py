@@ -1,0 +1,102 @@
+"""Branch-free sin, cos, exp and log. Loops that call the C library's do not vectorise."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .jit import inline
+
+LN2 = math.log(2.0)
+LOG2_E = 1.0 / LN2
+
+# Adding this leaves a small whole number in the low bits of a float.
+_SHIFTER = 1.5 * 2.0**52
+_SHIFTER_BITS = int(np.float64(_SHIFTER).view(np.int64))
+_ROOT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
+
+# Chebyshev fits of sin(πt/2)/t and cos(πt/2) in t² on [0, 1], highest power first.
+_SIN = (
+    5.462549864596071e-08,
+    -3.595705796931505e-06,
+    0.00016043905209111044,
+    -0.00468175339012288,
+    0.07969262612208577,
+    -0.6459640974984949,
+    1.5707963267948175,
+)
+_COS = (
+    -6.1289345837731264e-09,
+    4.706713995845052e-07,
+    -2.52016913827359e-05,
+    0.0009192601105983545,
+    -0.020863480721590055,
+    0.2536695078958309,
+    -1.2337005501359215,
+    0.9999999999999981,
+)
+# The [5/5] Padé approximant 2^x = (even + odd)/(even - odd), for |x| ≤ 1/2.
+_EVEN = (LN2**4 / 1008, LN2**2 / 9, 1.0)
+_ODD = (LN2**5 / 30240, LN2**3 / 72, LN2 / 2)
+# ln((1 + s)/(1 - s))/s in powers of s², for |s| ≤ 0.172.
+_ATANH = tuple(2.0 / k for k in range(17, 0, -2))
+
+
+@inline
+def _horner(coefficients: Any, x: float) -> float:
+    result = coefficients[0]
+    for index in range(1, len(coefficients)):
+        result = result * x + coefficients[index]
+    return result
+
+
+@inline
+def quarter_turn(t: float) -> tuple[float, float]:
+    """Return the cosine and sine of πt/2, for |t| ≤ 1."""
+    square = t * t
+    return _horner(_COS, square), t * _horner(_SIN, square)
+
+
+@inline
+def _exp2_parts(x: float) -> tuple[float, float, float]:
+    """Return (power, even, odd) with 2^x = power·(even + odd)/(even - odd)."""
+    x = 1020.0 if x > 1020.0 else x
+    x = -1020.0 if x < -1020.0 else x
+    shifted = x + (_SHIFTER + 1023.0)
+    rest = x - (shifted - (_SHIFTER + 1023.0))
+    power: Any = np.int64(np.float64(shifted).view(np.int64) << 52).view(np.float64)
+    square = rest * rest
+    return power, _horner(_EVEN, square), rest * _horner(_ODD, square)
+
+
+@inline
+def exp(x: float) -> float:
+    """Return e^x, saturating near the ends of the float64 range."""
+    power, even, odd = _exp2_parts(x * LOG2_E)
+    return power * (even + odd) / (even - odd)
+
+
+@inline
+def expm1(x: float) -> float:
+    """Return e^x - 1, to full relative accuracy near 0."""
+    power, even, odd = _exp2_parts(x * LOG2_E)
+    return ((power - 1.0) * even + (power + 1.0) * odd) / (even - odd)
+
+
+@inline
+def logistic2(x: float) -> float:
+    """Return 1/(1 + 2^x), with a single division."""
+    power, even, odd = _exp2_parts(x)
+    below = even - odd
+    return below / (power * (even + odd) + below)
+
+
+@inline
+def log(x: float) -> float:
+    """Return ln x, for a positive, normal x."""
+    bits: Any = np.float64(x).view(np.int64)
+    exponent = (bits - _ROOT_HALF_BITS) >> 52
+    mantissa: Any = np.int64(bits - (exponent << 52)).view(np.float64)
+    twos: Any = np.int64(exponent + _SHIFTER_BITS).view(np.float64) - _SHIFTER
+    ratio = (mantissa - 1.0) / (mantissa + 1.0)
+    return twos * LN2 + ratio * _horner(_ATANH, ratio * ratio)
