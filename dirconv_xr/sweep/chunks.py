@@ -1,0 +1,111 @@
+"""How runs are grouped into blocks. No number depends on the choice."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import dask
+import dask.system
+from dask.array.core import normalize_chunks
+
+from ..spec.distributions import Spherical
+from ..spec.laws import Law
+from ..spec.rules import COUNT, complaint, unknown
+from ..spec.setting import Setting
+from .cluster import active_client
+from .schema import RUN_DIMS, STREAM_DIMS
+
+# Checking claims multiplies a block's memory by about twenty, so blocks are kept small.
+RECORDS_PER_BLOCK = 2**17
+_WEIGHTS_PER_BLOCK = 2**24
+_SECONDS_PER_BLOCK = 2.0
+_BLOCKS_PER_CORE = 8
+_MOST_BLOCKS = 20_000  # Each costs about a millisecond to schedule.
+
+
+def seconds_per_run(setting: Setting, records: int) -> float:
+    """Estimate one run's processor time, to a factor of about three."""
+    law, dimension = setting.distribution, setting.dimension
+    population = law.population
+    random_length = isinstance(population, Spherical) and (
+        population.gaussian_core or dimension > 2 or isinstance(population.stretch(2), Law)
+    )
+    quadrature = 3e-6 * (50 if random_length else 1) if setting.neurons == 2 else 2e-7
+    recording = 2e-4 + records * quadrature
+    if not setting.stochastic:
+        finite = math.isfinite(law.sample_size)
+        gradient = 2e-9 * dimension * law.sample_size + 2e-7 if finite else quadrature
+        return recording + (
+            1500 * (gradient + 1e-6) if setting.continuous else setting.end * gradient
+        )
+    sample = 2e-9 * setting.neurons
+    if not (isinstance(law, Spherical) and setting.planar):
+        sample += 1.5e-8 * dimension
+    elif isinstance(law.stretch(dimension), Law):
+        sample += 3e-8
+    elif random_length:
+        sample += 2e-9 if law.gaussian_core else 1e-8
+    return recording + setting.end * (5e-8 + (setting.batch_size or 1) * sample)
+
+
+def cores() -> int:
+    """Count the threads that will run tasks: the active cluster's, or else this machine's."""
+    client = active_client()
+    on_cluster = sum(client.nthreads().values()) if client else 0
+    return max(on_cluster, dask.config.get("num_workers", None) or dask.system.CPU_COUNT)
+
+
+def fill(sizes: Mapping[str, int], order: list[str], runs: int) -> dict[str, int]:
+    """Choose even chunk lengths of at most ``runs`` runs, keeping earlier dimensions whole."""
+    lengths = {}
+    for dim in order:
+        size = max(sizes[dim], 1)
+        lengths[dim] = math.ceil(size / math.ceil(size / max(runs, 1)))
+        runs //= lengths[dim]
+    return lengths
+
+
+def _default_lengths(
+    sizes: Mapping[str, int], cells: list[Setting], records: int
+) -> dict[str, int]:
+    sharing = [dim for dim in reversed(list(sizes)) if dim not in STREAM_DIMS]
+    total, together = math.prod(sizes.values()), math.prod(sizes[dim] for dim in sharing)
+    width = max(2 if setting.planar else setting.dimension for setting in cells)
+    fits = min(RECORDS_PER_BLOCK // cells[0].neurons, _WEIGHTS_PER_BLOCK // width) // records
+    brief = int(_SECONDS_PER_BLOCK / max(seconds_per_run(setting, records) for setting in cells))
+    threads = cores()
+    runs = max(min(brief, total // (_BLOCKS_PER_CORE * threads)), total // _MOST_BLOCKS)
+    if cells[0].stochastic:
+        # Splitting runs that share batches pays for the sampling twice, so it comes last.
+        runs = max(runs, min(together, total // threads, max(8 * brief, 8)))
+    # A block has one law, dimension and batch size, so that selecting one runs no other.
+    order = [*sharing, *(["seed"] if "seed" in sizes else [])]
+    return dict.fromkeys(sizes, 1) | fill(sizes, order, min(runs, fits))
+
+
+def choose_chunks(
+    requested: Mapping[str, Any] | None,
+    sizes: Mapping[str, int],
+    cells: list[Setting],
+    records: int,
+) -> tuple[tuple[int, ...], ...]:
+    """Return dask's chunks along the sweep dimensions, from the defaults and a user's dict."""
+    if not isinstance(requested, Mapping | None):
+        raise TypeError(complaint("chunks", "a dict such as {'seed': 8}", requested))
+    lengths: dict[str, Any] = _default_lengths(sizes, cells, records)
+    for dim, value in (requested or {}).items():
+        name = f"chunks[{dim!r}]"
+        if dim in RUN_DIMS:
+            if value not in (-1, None, "auto"):
+                raise ValueError(complaint(name, "-1, since a run is computed whole", value))
+        elif dim not in sizes:
+            raise unknown("dimension in chunks", dim, sizes)
+        elif isinstance(value, tuple | list):
+            lengths[dim] = tuple(COUNT(name, item) for item in value)
+            if sum(lengths[dim]) != sizes[dim]:
+                raise ValueError(complaint(name, f"lengths that add up to {sizes[dim]}", value))
+        elif value != "auto":
+            lengths[dim] = sizes[dim] if value in (-1, None) else COUNT(name, value)
+    if not sizes:
+        return ()
+    return normalize_chunks(tuple(lengths[dim] for dim in sizes), tuple(sizes.values()))

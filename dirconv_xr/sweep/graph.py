@@ -1,0 +1,135 @@
+"""Attach lazy measurements to the coordinates that describe them."""
+
+import math
+import operator
+import uuid
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import xarray as xr
+
+from ..dynamics.fingerprint import numerics
+from ..spec.distributions import Distribution
+from ..spec.setting import Setting
+from . import cells, schema
+from .blocks import Plan, Portable
+from .chunks import choose_chunks, seconds_per_run
+from .coordinates import require_few_runs
+from .store import Store
+
+
+def _measurements(settings: list[Setting]) -> list[str]:
+    """Name the measurements that apply to a sweep, in the schema's order."""
+    linear = settings[0].neurons == 1
+    applies = {
+        "weight": all(setting.dimension == 2 for setting in settings),
+        "turning": linear,
+        "step_slack": linear and not all(setting.continuous for setting in settings),
+        "max_margin": linear and any(math.isfinite(s.distribution.sample_size) for s in settings),
+        "crossing_time": not linear,
+        "start_side": not linear,
+    }
+    absent = tuple(prefix for prefix, present in applies.items() if not present)
+    return [name for name in schema.MEASUREMENTS if not name.startswith(absent)]
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep:
+    """A study that is ready to run: its coordinates, and each cell's setting."""
+
+    coordinates: xr.Dataset
+    settings: xr.Variable
+
+    @classmethod
+    def of(cls, data: xr.Dataset, live: Mapping[str, Distribution] | None = None) -> "Sweep":
+        """Read a study off the coordinates of any Dataset of runs."""
+        coordinates = data.coords.to_dataset().compute().drop_encoding()
+        coordinates.attrs = schema.provenance(data.attrs.get("title"))
+        require_few_runs(
+            math.prod(coordinates.sizes[dim] for dim in schema.sweep_dims(coordinates))
+        )
+        return cls(coordinates, cells.settings(coordinates, live))
+
+    def checked(self) -> "Sweep":
+        """Refuse what cannot be simulated."""
+        cells.require_runnable(self.coordinates, self.settings)
+        return self
+
+    @property
+    def distinct_settings(self) -> list[Setting]:
+        """Each setting once."""
+        return list(dict.fromkeys(self.settings.values.flat))
+
+    @property
+    def run_count(self) -> int:
+        """The number of runs, counting one for each seed even where nothing is random."""
+        return math.prod(self.coordinates.sizes[dim] for dim in schema.sweep_dims(self.coordinates))
+
+    @property
+    def seconds(self) -> float:
+        """An estimate of the processor time that simulating takes."""
+        records = self.coordinates.sizes["time"]
+        each = [seconds_per_run(setting, records) for setting in self.settings.values.flat]
+        return self.run_count * float(np.mean(each))
+
+    def _parameters(self) -> list[xr.Variable]:
+        variables = self.coordinates.variables
+        seeded = "seed" in variables and bool(variables["random"].any())
+        seeds = variables["seed"].to_base_variable() if seeded else xr.Variable((), 0)
+        return [self.settings, variables["initialization_spec"].to_base_variable(), seeds]
+
+    def _dims(self) -> dict[str, int]:
+        """Return the dimensions that runs differ along; they are only repeated along the rest."""
+        used = {dim for parameter in self._parameters() for dim in parameter.dims}
+        sizes = self.coordinates.sizes
+        return {dim: sizes[dim] for dim in schema.sweep_dims(self.coordinates) if dim in used}
+
+    def plan(
+        self,
+        chunks: Mapping[str, Any] | None = None,
+        store: Store | None = None,
+        keep: Callable[[Setting], bool] | None = None,
+    ) -> Plan:
+        """Lay out the blocks. Cells that ``keep`` rejects are left as NaN."""
+        sizes, distinct = self._dims(), self.distinct_settings
+        settings, starts, seeds = (p.set_dims(list(sizes)).values for p in self._parameters())
+        if keep:
+            settings = np.where(np.vectorize(keep, otypes=[bool])(settings), settings, None)  # type: ignore[call-overload]
+        time = self.coordinates["time"].values
+        own = {"time": time.size, "coordinate": 2} | (
+            {"neuron": 2} if distinct[0].neurons == 2 else {}
+        )
+        measured = {
+            name: {dim: own[dim] for dim in schema.MEASUREMENTS[name].dims if dim in own}
+            for name in _measurements(distinct)
+        }
+        layout = choose_chunks(chunks, sizes, distinct, time.size)
+        return Plan(settings, starts, seeds, time, layout, measured, store, numerics())
+
+    def runs(self, plan: Plan | None = None) -> xr.Dataset:
+        """Return the lazy Dataset."""
+        if da.array_expr_enabled():
+            raise RuntimeError(
+                "xarray cannot yet work on dask's expression arrays; set dask's option "
+                "array.query-planning to False before importing dask.array"
+            )
+        plan, dims = plan or self.plan(), list(self._dims())
+        # dask's tokens miss edits to a function, and a reused name returns another array's data.
+        token = uuid.uuid4().hex
+        task, meta = Portable(plan), np.empty((0,) * len(dims), object)
+        blocks = da.map_blocks(task, name=f"simulate-{token}", chunks=plan.chunks, meta=meta)
+        result = self.coordinates.drop_vars(["neuron", "coordinate"], errors="ignore")
+        everything = {dim: result.sizes[dim] for dim in schema.sweep_dims(result)}
+        for name, sizes in plan.sizes.items():
+            array = blocks.map_blocks(
+                operator.itemgetter(name),
+                name=f"{name}-{token}",
+                chunks=(*blocks.chunks, *((size,) for size in sizes.values())),
+                new_axis=list(range(len(dims), len(dims) + len(sizes))),
+                meta=np.empty((0,) * (len(dims) + len(sizes)), schema.dtype(name)),
+            )
+            result[name] = xr.Variable([*dims, *sizes], array).set_dims(everything | sizes)
+        return schema.finish(result, self.distinct_settings)

@@ -1,0 +1,101 @@
+"""Compute a lazy Dataset block by block, handing each to this process and then forgetting it."""
+
+import contextlib
+import itertools
+import uuid
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any
+
+import dask
+import dask.threaded
+import numpy as np
+import xarray as xr
+from dask.callbacks import Callback
+from dask.optimization import cull
+from dask.task_spec import List, Task, TaskRef
+
+from ..dynamics.interrupt import interrupt
+from . import cluster
+
+Place = tuple[Hashable, tuple[slice, ...]]
+Receiver = Callable[[Hashable, tuple[slice, ...], Any], None]
+Progress = Callable[[int, int], None]
+
+_PIECES_IN_FLIGHT_PER_THREAD = 3
+
+
+def _pieces(variables: Mapping[Hashable, xr.Variable]) -> list[list[tuple[Place, Any]]]:
+    """Group the variables' blocks by their runs, which the same simulation yields together."""
+    dims = {d: None for v in variables.values() for d, c in v.chunksizes.items() if len(c) > 1}
+    pieces = defaultdict(list)
+    for name, variable in variables.items():
+        edges = [np.cumsum([0, *lengths]).tolist() for lengths in variable.data.chunks]
+        for index in np.ndindex(variable.data.numblocks):
+            region = tuple(slice(e[i], e[i + 1]) for e, i in zip(edges, index, strict=True))
+            first = {dim: part.start for dim, part in zip(variable.dims, region, strict=True)}
+            block = ((name, region), (variable.data.name, *index))
+            pieces[tuple(first.get(dim, -1) for dim in dims)].append(block)
+    return [pieces[position] for position in sorted(pieces)]
+
+
+def _on_cluster(client: Any, graph: Any, keys: list[Any], deliver: Callable[..., None]) -> None:
+    """Keep only a few pieces submitted, so that workers cannot run far ahead of the writer."""
+    from distributed import wait
+
+    cluster.require_same_numerics(client)
+    waiting = iter(keys)
+    running: set[Any] = set()
+    try:
+        while True:
+            limit = _PIECES_IN_FLIGHT_PER_THREAD * max(sum(client.nthreads().values()), 1)
+            if more := list(itertools.islice(waiting, max(limit - len(running), 0))):
+                running |= set(client.get(cull(graph, more)[0], more, sync=False))
+            if not running:
+                return
+            with contextlib.suppress(TimeoutError):
+                done, running = wait(running, timeout=1, return_when="FIRST_COMPLETED")
+                while done:
+                    future = done.pop()
+                    deliver(future.key, future.result())
+                    future.release()
+    finally:
+        for future in running:
+            future.release()
+
+
+def stream(
+    variables: Mapping[Hashable, xr.Variable], receive: Receiver, progress: Progress | None = None
+) -> None:
+    """Pass every block of lazy variables to ``receive(name, region, values)``, on this thread.
+
+    The active dask scheduler does the work, and no task runs twice.
+    """
+    if not variables:
+        return None
+    optimised = dask.optimize(*(variable.data for variable in variables.values()))
+    graph = dict(optimised[0].__dask_graph__())
+    name, places = f"piece-{uuid.uuid4().hex}", {}
+    for number, piece in enumerate(_pieces(variables)):
+        places[name, number] = [place for place, _ in piece]
+        graph[name, number] = Task((name, number), list, List(*(TaskRef(key) for _, key in piece)))
+    keys, finished = list(places), itertools.count(1)
+
+    def deliver(key: Any, blocks: list[Any], *_: Any) -> None:
+        if key in places:
+            for (variable, region), values in zip(places[key], blocks, strict=True):
+                receive(variable, region, values)
+            blocks.clear()  # The scheduler holds on to this list until the end.
+            if progress:
+                progress(next(finished), len(keys))
+
+    if progress:
+        progress(0, len(keys))
+    if client := cluster.active_client():
+        return _on_cluster(client, graph, keys, deliver)
+    try:
+        with Callback(posttask=deliver):
+            (dask.base.get_scheduler() or dask.threaded.get)(graph, keys)
+    except KeyboardInterrupt:
+        interrupt()
+        raise
