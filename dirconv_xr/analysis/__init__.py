@@ -1,0 +1,1 @@
+"""Checks, fits and intervals: array mathematics under `xarray.apply_ufunc`."""

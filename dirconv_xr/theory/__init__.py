@@ -1,0 +1,1 @@
+"""The paper's claims, and laws beyond it, as declarative records."""

@@ -1,0 +1,30 @@
+"""The paper's claims by label."""
+
+from collections.abc import Sequence
+
+from ..spec import rules
+from . import linear, two_neuron
+from .claim import Claim
+
+CLAIMS = {claim.label: claim for claim in (*linear.CLAIMS, *two_neuron.CLAIMS)}
+
+Claims = str | Claim | Sequence[str | Claim]
+
+
+def _named(item: object) -> list[Claim]:
+    if isinstance(item, Claim):
+        return [item]
+    if not isinstance(item, str):
+        raise TypeError(rules.complaint("claims", "labels such as 'theorem1', or Claims", item))
+    parts = [claim for label, claim in CLAIMS.items() if label.startswith(f"{item}_")]
+    return parts if parts and item not in CLAIMS else [CLAIMS[rules.choose("claim", item, CLAIMS)]]
+
+
+def select(claims: Claims | None, model: str) -> list[Claim]:
+    """Resolve labels and Claims; ``theorem5`` stands for both its sides, and None for all."""
+    if claims is None:
+        return [claim for claim in CLAIMS.values() if claim.model.kind == model]
+    items: Sequence[object] = claims if rules.is_sequence(claims) else [claims]  # type: ignore[assignment]
+    chosen = [claim for item in items for claim in _named(item)]
+    rules.distinct("claims", [claim.label for claim in chosen])
+    return chosen

@@ -1,0 +1,169 @@
+"""A statement about trajectories, as a record that `check` can evaluate."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..spec import rules
+from ..spec.methods import Flow, Method
+from ..spec.models import Linear, Model
+from ..spec.rules import Array
+from ..spec.setting import Setting
+from .quantities import QUANTITIES
+from .run import Run
+
+Formula = Callable[[Run], ArrayLike]
+
+FORMS = ("printed", "corrected")
+_SIDES = {"lower": 1.0, "upper": -1.0}
+
+
+class Evaluation(NamedTuple):
+    """One form of a claim on runs of one setting. Arrays broadcast to (run, time)."""
+
+    bound: Array
+    margin: Array  # NaN wherever the claim says nothing, or nothing can be judged.
+    tolerance: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Claim:
+    """A bound on a quantity along trajectories: one of the paper's, or your own conjecture.
+
+    Parameters
+    ----------
+    label : str
+        The claim's label along the ``claim`` dimension.
+    printed : callable
+        Maps a `Run` to the bound over time, in the quantity's own terms: u for a direction.
+        Where it returns NaN, the claim says nothing.
+    corrected : callable, optional
+        The same for a corrected form. The default is the printed one.
+    statement, citation : str, optional
+        The claim in words, and where it comes from.
+    quantity : str, default "direction"
+        ``direction`` (u of the neuron nearest to its goal), ``norm`` (of all weights together) or
+        ``loss``; or ``direction_gain``, ``projection_gain``, ``kept_cosine`` or ``separation``.
+    side : {"lower", "upper"}, default "lower"
+        Whether the quantity stays above the bound, or beneath it.
+    model : type, default Linear
+        The model that the claim is about.
+    hypotheses : dict of str to callable, optional
+        Conditions in words, each with a test that maps a `Run` to booleans, per run or over time.
+        The claim is judged where all hold, and is ``not_applicable`` if one never does.
+    methods : sequence of type, default (Flow,)
+        The methods for which the claim is promised. On others it is evaluated, but not ``covered``.
+    needs_symmetry : bool, default True
+        Whether the promise is for spherically symmetric inputs only.
+    allows_weight_decay : bool, default False
+        Whether the promise extends to runs with weight decay.
+
+    Examples
+    --------
+    >>> conjecture = dc.Claim(
+    ...     "linear_in_time",
+    ...     lambda run: run.u0 + 0.1 * run.t,
+    ...     hypotheses={"depth 2": lambda run: run.depth == 2},
+    ... )
+    >>> runs = dc.simulate(dc.Linear([1, 2]), dc.Flow(10), initialization=[0, 1])
+    >>> dc.check(runs, conjecture).verdict.sel(form="printed").values.ravel().tolist()
+    ['not_applicable', 'holds']
+    """
+
+    label: str
+    printed: Formula
+    _: KW_ONLY
+    corrected: Formula | None = None
+    statement: str = ""
+    citation: str = ""
+    quantity: str = "direction"
+    side: str = "lower"
+    model: type[Model] = Linear
+    hypotheses: Mapping[str, Formula] = field(default_factory=dict)
+    methods: Sequence[type[Method]] = (Flow,)
+    needs_symmetry: bool = True
+    allows_weight_decay: bool = False
+
+    def __post_init__(self) -> None:
+        rules.text("label", self.label)
+        object.__setattr__(self, "quantity", rules.choose("quantity", self.quantity, QUANTITIES))
+        object.__setattr__(self, "side", rules.choose("side", self.side, _SIDES))
+        if not isinstance(self.hypotheses, Mapping):
+            wanted = "a dict from a condition in words to a function of the run"
+            raise TypeError(rules.complaint("hypotheses", wanted, self.hypotheses))
+        forms = {form: self.formula(form) for form in FORMS}
+        for name, function in {**forms, **self.hypotheses}.items():
+            if not callable(function):
+                raise TypeError(rules.complaint(name, "a function of the run", function))
+        if self.model not in Model.kinds().values():
+            raise TypeError(rules.complaint("model", "the class Linear or TwoNeuron", self.model))
+        kinds = Method.kinds().values()
+        if not rules.is_sequence(self.methods) or any(m not in kinds for m in self.methods):
+            wanted = "a list of the classes Flow, GD and SGD"
+            raise TypeError(rules.complaint("methods", wanted, self.methods))
+
+    def __repr__(self) -> str:
+        return f"Claim({self.label!r}, statement={self.statement!r})"
+
+    def formula(self, form: str) -> Formula:
+        """Return the printed or the corrected bound."""
+        return self.corrected if form == "corrected" and self.corrected else self.printed
+
+    def covers(self, setting: Setting) -> bool:
+        """Tell whether a setting lies within what the claim promises."""
+        return (
+            any(setting.method == method.kind for method in self.methods)
+            and (setting.spherical or not self.needs_symmetry)
+            and (setting.weight_decay == 0 or self.allows_weight_decay)
+        )
+
+    @property
+    def conditions(self) -> dict[str, Formula]:
+        """All hypotheses in the order that they are tested, beginning with the model."""
+
+        def right_model(run: Run) -> bool:
+            return run.setting.neurons == self.model().neurons
+
+        return {f"the model {self.model.__name__}": right_model, **self.hypotheses}
+
+    def _call(self, name: str, function: Formula, run: Run, dtype: type) -> Any:
+        shape = run["log_gap"].shape[-2:]
+        result: Any = np.asarray(function(run), dtype=dtype)
+        try:
+            return np.broadcast_to(result, shape)
+        except ValueError:
+            raise ValueError(
+                f"{name!r} of claim {self.label!r} must give one value per run and time, {shape}; "
+                f"got {result.shape}. Reduce over the neurons, which are the first axis"
+            ) from None
+
+    def scope(self, run: Run) -> tuple[Any, Any]:
+        """Return where the hypotheses hold, and per run the first that never does (or "")."""
+        holds = np.ones(run["log_gap"].shape[-2:], bool)
+        failed = np.full(len(holds), "", object)
+        later = run.time > 0 if run.time[-1] > 0 else run.time == 0
+        with np.errstate(all="ignore"):
+            for words, test in self.conditions.items():
+                holds &= self._call(words, test, run, bool)
+                failed[(failed == "") & ~holds[:, later].any(axis=1)] = words
+                if not holds[:, later].any():
+                    break
+        return holds & (failed == "")[:, None], failed
+
+    def evaluate(self, run: Run, holds: Any) -> list[Evaluation]:
+        """Compare the runs with each form, where ``holds``."""
+        quantity, results = QUANTITIES[self.quantity], {}
+        with np.errstate(all="ignore"):
+            value = quantity.value(run)
+            tolerance, scaled = quantity.tolerance(run, value), quantity.scale(value)
+            for formula in {self.formula(form) for form in FORMS}:
+                bound = np.where(holds, self._call("the bound", formula, run, float), np.nan)
+                limit = quantity.scale(bound)
+                # A run that starts on its goal meets an infinite bound exactly.
+                margin = np.where(scaled == limit, 0.0, _SIDES[self.side] * (scaled - limit))
+                margin[np.isnan(np.broadcast_to(tolerance, margin.shape))] = np.nan
+                results[formula] = Evaluation(quantity.report(bound), margin, tolerance)
+        return [results[self.formula(form)] for form in FORMS]

@@ -1,0 +1,116 @@
+"""What a claim's formulas may read of a run."""
+
+import functools
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..dynamics.track import angle_to_u, log_gap_to_u, toward_goal
+from ..spec.rules import Array
+from ..spec.setting import Setting
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """Runs of one setting, as arrays that broadcast to (run, time).
+
+    Write formulas as for a single run. In a two-neuron run, whatever belongs to a neuron has a
+    leading axis of two, so ``first, second = run.u`` works. Directions are given as
+    u = artanh cos ψ = -ln tan(ψ/2), where ψ is the angle to the neuron's goal: v, or -v for
+    neuron 2.
+
+    Attributes
+    ----------
+    setting : Setting
+        ``depth``, ``activation``, ``distribution``, ``dimension``, ``schedule``, ``batch_size``,
+        ``weight_decay`` and ``method``.
+    time, t : ndarray
+        The recorded times on the method's own clock, and as flow time.
+    variables : mapping
+        The Dataset's variables by name; ``run["loss"]`` reads one.
+    restart : int or None
+        The index of the record at which `check` was asked to restart the bound.
+    """
+
+    setting: Setting
+    time: Array
+    t: Array
+    variables: Mapping[str, Array]
+    restart: int | None = None
+
+    def __getitem__(self, name: str) -> Array:
+        """Return a variable of the Dataset, or NaN if these runs do not have it."""
+        return self.variables.get(name, np.full((1, 1), math.nan))
+
+    @property
+    def depth(self) -> int:
+        """The number of layers N; 1 for two neurons."""
+        return self.setting.depth
+
+    @property
+    def c0(self) -> Array:
+        """The paper's c0: the mean length of the inputs' first two coordinates."""
+        return self["c0"]
+
+    @property
+    def norm(self) -> Array:
+        """‖w‖ over time."""
+        return self["norm"]
+
+    @property
+    def r0(self) -> Array:
+        """‖w(0)‖."""
+        return self["start_norm"]
+
+    def _u_of_angle(self, angle: Array) -> Array:
+        u = angle_to_u(angle)
+        return toward_goal(u) if self.setting.neurons == 2 and u.ndim == 3 else u
+
+    @functools.cached_property
+    def u(self) -> Array:
+        """The direction over time: from the gap near the goal, and from the angle far from it."""
+        log_gap = self["log_gap"]
+        u = log_gap_to_u(log_gap)
+        return (
+            np.where(log_gap > 0, self._u_of_angle(self["angle"]), u) if (log_gap > 0).any() else u
+        )
+
+    @functools.cached_property
+    def u0(self) -> Array:
+        """The direction at the start."""
+        return self._u_of_angle(self["start_angle"])
+
+    @property
+    def projection(self) -> Array:
+        """The weights' component along their goal, ‖w‖ cos ψ, over time."""
+        return np.where(self.norm == 0, 0.0, self.norm * np.tanh(self.u))
+
+    def previous(self, values: Array) -> Array:
+        """Return at each record the value of the record before it, and NaN at the first."""
+        return np.concatenate([np.full_like(values[..., :1], np.nan), values[..., :-1]], axis=-1)
+
+    def step_sum(
+        self, offset: Array, increment: Callable[[Array], Array], since: Array | float = 0
+    ) -> Array:
+        """Return S_n = Σ η_k/√(offset + Σ_{i≤k} increment(η_i)), over every step from ``since``.
+
+        ``offset`` and ``since`` may differ between runs. Before ``since`` the sum is NaN.
+        """
+        assert self.setting.schedule is not None
+        starts = np.column_stack([a.ravel() for a in np.broadcast_arrays(offset, since)])
+        usable = np.isfinite(starts).all(axis=1)
+        distinct, which = np.unique(starts[usable], axis=0, return_inverse=True)
+        sums = np.full((len(distinct), self.time.size), np.nan)
+        for row, (square, first) in zip(sums, distinct, strict=True):
+            row[self.time == first] = total = 0.0
+            for step, rates in self.setting.schedule.slices(int(first), int(self.time[-1])):
+                squares = square + np.cumsum(increment(rates))
+                totals = total + np.cumsum(rates / np.sqrt(squares))
+                inside = (self.time > step) & (self.time <= step + rates.size)
+                row[inside] = totals[self.time[inside].astype(int) - step - 1]
+                square, total = squares[-1], totals[-1]
+        result = np.full((len(starts), self.time.size), np.nan)
+        result[usable] = sums[which.ravel()]
+        return result
