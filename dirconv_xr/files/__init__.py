@@ -1,0 +1,1 @@
+"""Study files, netCDF files, and other people's trajectories."""

@@ -1,0 +1,193 @@
+"""Study files: a sweep in TOML. Reading one never runs code."""
+
+import contextlib
+import json
+import re
+import tomllib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import xarray as xr
+
+from ..spec import rules
+from ..spec.distributions import Distribution
+from ..spec.methods import Method
+from ..spec.models import Model
+from ..spec.starts import Start
+from ..sweep import schema
+from ..sweep.graph import Sweep
+from ..sweep.simulate import describe_sweep
+from .paths import PathLike, as_path
+from .reading import is_netcdf, load
+from .shipped import shipped
+
+OPTIONS_ATTRIBUTE = "summary_options"
+_SUMMARY_KEYS = ("claims", "restart", "law", "exponent", "window", "gap", "level")
+
+
+class Study(NamedTuple):
+    """A sweep, and the keywords for `summarize` that go with it."""
+
+    sweep: Sweep
+    summary: dict[str, Any]
+
+
+def _table(name: str, value: Any, keys: tuple[str, ...]) -> dict[str, Any]:
+    if not isinstance(value, Mapping):
+        raise TypeError(rules.complaint(name, f"a table with any of {', '.join(keys)}", value))
+    for key in value.keys() - set(keys):
+        raise rules.unknown(f"key of {name}", key, keys)
+    return dict(value)
+
+
+def _seeds(value: Any) -> Any:
+    if not isinstance(value, Mapping):
+        return value
+    table = _table("seed", value, ("start", "count"))
+    first = rules.INDEX("start", table.get("start", 0))
+    return range(first, first + rules.COUNT("count", table.get("count")))
+
+
+def _starts(value: Any) -> Any:
+    return Start.from_data(value) if isinstance(value, list) else Start.sweep_from_data(value)
+
+
+def _unchanged(value: Any) -> Any:
+    return value
+
+
+_READERS = {
+    "title": _unchanged,
+    "model": Model.from_data,
+    "method": Method.from_data,
+    "distribution": Distribution.sweep_from_data,
+    "initialization": _starts,
+    "target": _unchanged,
+    "dimension": _unchanged,
+    "seed": _seeds,
+    "time": _unchanged,
+    "summary": lambda value: _table("summary", value, _SUMMARY_KEYS),
+}
+
+
+def _line_of(text: str, section: str | None, message: str) -> int | None:
+    """Find the line that an error is about, by its words: tomllib keeps no positions."""
+    lines = [line.partition("#")[0] for line in text.split("\n")]
+
+    def first(pattern: str, since: int = 0) -> int | None:
+        return next((i for i in range(since, len(lines)) if re.search(pattern, lines[i])), None)
+
+    start = first(rf"^[\s\[]*{re.escape(section)}\b") if section else 0
+    cause = message.partition(";")[0]
+    quoted = [rf"(?<!\w){re.escape(word)}(?!\w)" for word in re.findall(r"'([^']+)'", cause)]
+    keys = [rf"(?<!\w){word}\s*[=\]]" for word in re.findall(r"\w+", cause)[:3]]
+    found = (first(pattern, start or 0) for pattern in [*quoted, *keys])
+    line = next((line for line in found if line is not None), start if section else None)
+    return None if line is None else line + 1
+
+
+@contextlib.contextmanager
+def _located(path: Path, text: str, section: str | None) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, TypeError) as error:
+        line = _line_of(text, section, str(error))
+        place = f"{path}, line {line}" if line else path
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"{place}: {error}") from None
+
+
+def _decode(path: Path) -> str:
+    raw = path.read_bytes()
+    try:
+        return re.sub(r"\r\n?", "\n", raw.decode(json.detect_encoding(raw)))
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise ValueError(f"{path}, line {line}: this is not UTF-8 text; save it as UTF-8") from None
+
+
+def _from_toml(path: Path) -> Study:
+    text = _decode(path)
+    try:
+        document = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise ValueError(f"{path} is not valid TOML: {error}") from None
+    arguments: dict[str, Any] = {"title": path.stem}
+    for key, value in document.items():
+        with _located(path, text, key):
+            if key not in _READERS:
+                raise rules.unknown("key", key, _READERS)
+            _require_top_level(key, value)
+            arguments[key] = _READERS[key](value)
+    for key in sorted({"model", "method"} - arguments.keys()):
+        raise ValueError(
+            f"{path} has no [{key}] table; `dirconv studies figure2` prints an example"
+        )
+    summary = arguments.pop("summary", {})
+    with _located(path, text, None):
+        return Study(describe_sweep(**arguments), summary)
+
+
+def _require_top_level(section: str, value: Any) -> None:
+    """Catch a key that TOML has filed under the table above it, where it would pass for a label."""
+    for key in value.keys() & _READERS.keys() if isinstance(value, Mapping) else ():
+        if "kind" not in value or key != "distribution":
+            raise ValueError(
+                f"{key!r} has fallen inside [{section}]; move it above the first table"
+            )
+
+
+def _from_result(path: Path) -> Study:
+    with load(path) as runs:
+        schema.require_runs(runs)
+        if "source" not in runs.coords or (runs["source"] != "simulated").any():
+            raise ValueError(f"{path} holds imported runs, which cannot be simulated again")
+        summary = _table(
+            "summary", json.loads(runs.attrs.get(OPTIONS_ATTRIBUTE, "{}")), _SUMMARY_KEYS
+        )
+        return Study(Sweep.of(runs).checked(), summary)
+
+
+def locate(source: PathLike) -> Path:
+    """Return the file that a path, or the name of a shipped study, stands for."""
+    path = as_path("source", source)
+    if path.is_file():
+        return path
+    if path.suffix or len(path.parts) > 1:
+        raise FileNotFoundError(f"there is no file {path}")
+    return shipped()[rules.choose("study", str(source), shipped())]
+
+
+def open_study(source: PathLike) -> Study:
+    """Read a study file, a shipped study or a result file."""
+    path = locate(source)
+    if path.suffix == ".py":
+        raise ValueError(f"{source} is a Python script, not a study file; run it with python")
+    return _from_result(path) if path.suffix == ".nc" or is_netcdf(path) else _from_toml(path)
+
+
+def read_study(source: PathLike) -> xr.Dataset:
+    """Return the lazy runs that a study describes.
+
+    Parameters
+    ----------
+    source : path or str
+        A study file in TOML, the name of a shipped study, or a result file to repeat.
+
+    Returns
+    -------
+    xarray.Dataset
+        What `simulate` gives for the same arguments.
+
+    Raises
+    ------
+    ValueError, TypeError
+        For a mistake in the file, naming its line and cause.
+
+    Examples
+    --------
+    >>> dc.read_study("figure2").angle.dims
+    ('distribution', 'depth', 'initialization', 'seed', 'time')
+    """
+    return open_study(source).sweep.runs()
