@@ -94,7 +94,7 @@ def _chunks(data: xr.Dataset) -> dict[Any, int]:
     sizes = {dim: data.sizes[dim] for dim in dims}
     largest = max(data.data_vars.values(), key=lambda variable: variable.size, default=None)
     on_disk = largest.encoding.get("preferred_chunks", {}) if largest is not None else {}
-    order = sorted(dims[::-1], key=lambda dim: -on_disk.get(dim, 1) / max(sizes[dim], 1))
+    order = sorted(dims, key=lambda dim: on_disk.get(dim, 1) / max(sizes[dim], 1))[::-1]
     per_run = data.sizes.get("time", 1) * data.sizes.get("neuron", 1)
     return fill(sizes, order, RECORDS_PER_BLOCK // max(per_run, 32))
 
