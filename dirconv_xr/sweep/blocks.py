@@ -125,7 +125,7 @@ class Plan:
     def __call__(self, block_id: Position) -> dict[str, Any]:
         """Compute a block: an array for each measurement."""
         if numerics() != self.numerics:
-            raise RuntimeError(
+            raise ValueError(
                 f"a worker has the numerics {numerics()}, and the client {self.numerics}; install "
                 "the same versions of dirconv_xr, NumPy, SciPy and numba on both"
             )
@@ -169,7 +169,7 @@ class Portable:
             try:
                 task = pickle.loads(payload)
             except Exception as error:
-                raise RuntimeError(
+                raise ValueError(
                     f"a worker cannot load the simulation ({error!r}); install dirconv_xr, and "
                     "whatever a Sampler's function imports, on every worker"
                 ) from None

@@ -52,7 +52,7 @@ def cores() -> int:
     """Count the threads that will run tasks: the active cluster's, or else this machine's."""
     client = active_client()
     on_cluster = sum(client.nthreads().values()) if client else 0
-    return max(on_cluster, dask.config.get("num_workers", None) or dask.system.CPU_COUNT)
+    return on_cluster or dask.config.get("num_workers", None) or dask.system.CPU_COUNT
 
 
 def fill(sizes: Mapping[str, int], order: list[str], runs: int) -> dict[str, int]:

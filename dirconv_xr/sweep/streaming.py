@@ -5,6 +5,7 @@ import itertools
 import uuid
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping
+from concurrent.futures import CancelledError
 from typing import Any
 
 import dask
@@ -92,7 +93,12 @@ def stream(
     if progress:
         progress(0, len(keys))
     if client := cluster.active_client():
-        return _on_cluster(client, graph, keys, deliver)
+        try:
+            return _on_cluster(client, graph, keys, deliver)
+        except (CancelledError, OSError) as error:
+            if client.status == "running":
+                raise
+            raise ConnectionError(f"lost the connection to the scheduler ({error})") from None
     try:
         with Callback(posttask=deliver):
             (dask.base.get_scheduler() or dask.threaded.get)(graph, keys)

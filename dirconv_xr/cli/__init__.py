@@ -1,0 +1,129 @@
+"""The ``dirconv`` command. Each command imports what it needs, so that ``--help`` is immediate."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+_INTERRUPTED = 130
+
+app = typer.Typer(
+    help="Uncertainty studies of how gradient methods converge in direction.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+ResultFile = Annotated[Path, typer.Argument(metavar="FILE.nc", help="A result file.")]
+
+
+@app.command()
+def run(
+    study: Annotated[
+        str, typer.Argument(help="A study file, a result file to repeat, or a shipped study.")
+    ],
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", help="The result file (default: the study's name, .nc)."),
+    ] = None,
+    workers: Annotated[
+        int | None, typer.Option(min=1, help="Local workers (default: one per core).")
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Join a running dask cluster.")
+    ] = None,
+    store: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Keep finished runs here, also after the study ends."),
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Print the runs, the size and the time, and stop.")
+    ] = False,
+) -> None:
+    """Simulate a study, summarise it, save it and print the findings.
+
+    If it is stopped, the same command carries on from the runs that were finished.
+    """
+    from . import running
+
+    running.run(study, output, workers, scheduler, store, dry_run)
+
+
+@app.command()
+def report(
+    file: ResultFile,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="DIR", help="The folder (default: FILE_report)."),
+    ] = None,
+) -> None:
+    """Write a result's figures as PNG, its tables as CSV, and one self-contained page."""
+    from ..plots import page
+    from .terminal import say
+
+    say(f"Wrote {page.report(file, output or file.with_name(f'{file.stem}_report'))}")
+
+
+@app.command()
+def info(file: ResultFile) -> None:
+    """Say what a result file holds, and verify its checksums."""
+    from . import listings
+
+    listings.info(file)
+
+
+@app.command()
+def merge(
+    files: Annotated[list[Path], typer.Argument(metavar="A.nc B.nc ...", help="The shards.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The joined result file.")],
+) -> None:
+    """Join shards of one study, and summarise them anew."""
+    from . import running
+
+    running.merge(files, output)
+
+
+@app.command()
+def studies(
+    name: Annotated[str | None, typer.Argument(help="A study to print, to edit a copy.")] = None,
+) -> None:
+    """List the shipped studies, or print one."""
+    from . import listings
+
+    listings.studies(name)
+
+
+@app.command()
+def audit(seed: Annotated[int, typer.Option(min=0, help="Seeds the cases.")] = 0) -> None:
+    """Test each statement of the paper, and print the verdicts."""
+    from . import listings
+
+    listings.audit(seed)
+
+
+def main() -> None:
+    """Run the command. A user's mistake is a message and exit status 2, with no traceback."""
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(prog_name="dirconv")
+    except (ValueError, TypeError, OSError) as error:
+        _leave(2, f"error: {error}")
+    except SystemExit as stop:
+        if stop.code != _INTERRUPTED:
+            raise
+        _leave(_INTERRUPTED, "Stopped.")
+
+
+def _leave(status: int, message: str) -> None:
+    from .terminal import warn
+
+    warn(message)
+    sys.stdout.flush()
+    # An ordinary exit would wait for threads that are still compiling or simulating.
+    os._exit(status)

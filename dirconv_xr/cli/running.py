@@ -1,0 +1,140 @@
+"""``dirconv run`` and ``dirconv merge``."""
+
+import contextlib
+import dataclasses
+import datetime
+import json
+import runpy
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import dask
+import xarray as xr
+from dask.utils import format_bytes
+
+from ..files import merging, paths, shipped, studies
+from ..plots.findings import findings
+from ..plots.summary import summarize
+from ..sweep import cluster
+from ..sweep.chunks import cores
+from ..sweep.graph import Sweep
+from ..sweep.store import Store
+from . import terminal
+
+MOST_PROCESSOR_DAYS = 365
+_SUMMARY_SECONDS, _SUMMARY_SECONDS_PER_RUN = 5.0, 1.5e-3
+
+
+def _summarise(runs: xr.Dataset, output: Path, options: dict[str, Any]) -> None:
+    with terminal.progress_bar() as progress:
+        summarize(runs, output, progress=progress, **options).close()
+    found = findings(output)
+    terminal.say(f"\n{found.title}", style="bold")
+    for table in found.tables:
+        terminal.say(f"\n{table.title}", style="bold")
+        terminal.table(list(table.display.columns), table.display.values.tolist())
+        terminal.say(table.note, style="dim")
+    terminal.say("\nFindings", style="bold")
+    for headline in found.headlines:
+        terminal.say(f"- {headline}")
+    terminal.say(f"\nSaved {output}. For its figures and a page to share: dirconv report {output}")
+
+
+def _announce(sweep: Sweep, size: int) -> None:
+    """Print what the study will cost, and refuse one that would never end."""
+    days = sweep.seconds / 86_400
+    if days > MOST_PROCESSOR_DAYS:
+        raise ValueError(
+            f"the study would take about {days:,.0f} days of processor time, and the limit is "
+            f"{MOST_PROCESSOR_DAYS}; use fewer runs or steps, or split it into shards"
+        )
+    workers = min(cores(), sweep.run_count)
+    seconds = (
+        sweep.seconds / workers + _SUMMARY_SECONDS + _SUMMARY_SECONDS_PER_RUN * sweep.run_count
+    )
+    terminal.say(
+        f"{sweep.run_count:,} runs, a file of about {format_bytes(size)}, and an estimated time "
+        f"of {datetime.timedelta(seconds=round(seconds))} on {workers} worker(s)."
+    )
+
+
+@contextlib.contextmanager
+def _workers(count: int | None, address: str | None) -> Iterator[None]:
+    if address is None:
+        with dask.config.set(scheduler="threads", num_workers=count):
+            yield
+    else:
+        with cluster.connect(address):
+            yield
+
+
+@contextlib.contextmanager
+def _store(folder: Path, temporary: bool) -> Iterator[Store | None]:
+    """Open the store, if the workers see it. A temporary one goes once the result is safe."""
+    store = Store.open(folder)
+    visible = cluster.workers_see(store)
+    if not visible:
+        terminal.warn(f"The workers cannot see {folder}, so this study cannot resume if it stops.")
+    try:
+        yield store if visible else None
+    except KeyboardInterrupt:
+        if visible:
+            terminal.warn(f"Finished runs are kept in {folder}; the same command carries on.")
+        raise
+    if temporary:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _run_script(script: Path, folder: Path, dry_run: bool) -> None:
+    if folder.suffix == ".nc":
+        raise ValueError(f"{script.stem} is a script that writes a folder; give -o a folder's name")
+    if dry_run:
+        terminal.say(f"{script.stem} is a script that writes to {folder}, in about a minute.")
+        return
+    folder.mkdir(exist_ok=True)
+    runpy.run_path(str(script))["main"](folder)
+    terminal.say(f"\nSaved in {folder}")
+
+
+def run(
+    source: str,
+    output: Path | None,
+    workers: int | None,
+    scheduler: str | None,
+    store: Path | None,
+    dry_run: bool,
+) -> None:
+    """Run a study."""
+    if workers and scheduler:
+        raise ValueError("give --workers to run here or --scheduler to join a cluster, not both")
+    path = studies.locate(source)
+    # Only the package's own scripts are run: a file that a user names is always data.
+    if path.suffix == ".py" and path in shipped.shipped().values():
+        if store:
+            raise ValueError(f"{path.stem} is a script, which has no use for --store")
+        with _workers(workers, scheduler):
+            return _run_script(path, output or Path(path.stem), dry_run)
+    sweep, options = studies.open_study(path)
+    output = output or Path(f"{path.stem}.nc")
+    if output.exists() and output.samefile(path) and path.suffix != ".nc":
+        raise ValueError(f"the output {output} would replace the study file; choose another name")
+    size = sweep.runs().nbytes
+    # The temporary store holds a second copy of the runs until the file is complete.
+    paths.require_writable(output, size if store else 2 * size)
+    with _workers(workers, scheduler):
+        _announce(sweep, size)
+        if dry_run:
+            return None
+        with _store(store or output.with_name(f"{output.name}.store"), store is None) as kept:
+            plan = dataclasses.replace(sweep.plan(), store=kept)
+            if reused := plan.count_stored():
+                terminal.say(f"Reused {reused:,} of {sweep.run_count:,} runs from the store.")
+            return _summarise(sweep.runs(plan), output, options)
+
+
+def merge(files: Sequence[Path], output: Path) -> None:
+    """Join shards, and summarise them as the first was."""
+    runs = merging.merge(files)
+    _summarise(runs, output, json.loads(runs.attrs.get(studies.OPTIONS_ATTRIBUTE, "{}")))
