@@ -1,7 +1,7 @@
 """A statement about trajectories, as a record that `check` can evaluate."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -111,6 +111,11 @@ class Claim:
     def formula(self, form: str) -> Formula:
         """Return the printed or the corrected bound."""
         return self.corrected if form == "corrected" and self.corrected else self.printed
+
+    def narrowed(self, label: str, statement: str, hypotheses: Mapping[str, Formula]) -> "Claim":
+        """Return the same bounds as a new claim, under further hypotheses."""
+        combined = {**self.hypotheses, **hypotheses}
+        return replace(self, label=label, statement=statement, hypotheses=combined)
 
     def covers(self, setting: Setting) -> bool:
         """Tell whether a setting lies within what the claim promises."""

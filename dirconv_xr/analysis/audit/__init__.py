@@ -1,0 +1,1 @@
+"""A computed verdict on each statement of the paper."""
