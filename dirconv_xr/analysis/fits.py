@@ -86,7 +86,8 @@ def fit_rate(
         Hold the stretched law's exponent at this value. Otherwise it is sought from 0.02 to 5.
     window : pair of time labels, optional
         The default is each run's last decade of flow time, after twice its turning time and
-        before its noise floor or the limit of its resolution. A diverged run has none.
+        before its noise floor (the predicted one, or else the one it shows) or the limit of its
+        resolution. A run that diverged, or whose gap ends at its largest, has none.
 
     Returns
     -------

@@ -14,7 +14,7 @@ _NOTES = (
     "no runs with a value",
     "one run gives no interval",
     "censored runs have no mean: ask for a quantile",
-    "too few runs to bound this quantile on both sides",
+    "too few finite values to bound this quantile on both sides",
 )
 _FIELDS = {
     "n_runs": schema.Field("number of runs used"),
@@ -64,7 +64,7 @@ def _interval(values: Array, level: float, quantile: float | None) -> tuple[Any,
             estimate, low, high = _mean(ordered, count, level)
         else:
             estimate, low, high = _quantile(ordered, count, level, quantile)
-    open_ended = (np.isinf(low) | np.isinf(high)) & (censored == 0)
+    open_ended = np.isinf(low) | np.isinf(high)
     cases = [count == 0, count == 1, (censored > 0) & (quantile is None), open_ended]
     low, high = (np.where(count > 1, limit, np.nan) for limit in (low, high))
     return estimate, low, high, count, censored, np.select(cases, _NOTES, "")

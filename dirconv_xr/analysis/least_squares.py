@@ -88,7 +88,8 @@ def fit_windows(
                 count += 1
         if not varies:
             continue
-        middle, half = math.sqrt(times[0]) * math.sqrt(times[count - 1]), 0
+        earliest = times[0] if times[0] > 0.0 else times[1]
+        middle, half = math.sqrt(earliest) * math.sqrt(times[count - 1]), 0
         while half < count and times[half] < middle:
             half += 1
         for part, (low, high) in enumerate(((0, count), (0, half), (half, count))):

@@ -10,20 +10,16 @@ import xarray as xr
 from ..dynamics.track import log_gap_to_u
 from ..spec import rules
 from .per_run import Group, Output, map_runs
+from .windows import log_resolution
 
 _GAP = rules.number("a gap 1 - cos θ above 0 and at most 2, such as 1e-6", gt=0, le=2)
 _HALF_WIDTH = 0.05
 
 
-def _resolved(group: Group) -> Any:
-    with np.errstate(divide="ignore"):
-        return np.log(group.variables.get("resolution", np.zeros((1, 1))) ** 2 / 2)
-
-
 def _local_exponent(group: Group) -> list[Any]:
     log_gap, t = group.variables["log_gap"], group.t
     with np.errstate(all="ignore"):
-        u = log_gap_to_u(np.where(log_gap > _resolved(group), log_gap, np.nan))
+        u = log_gap_to_u(np.where(log_gap > log_resolution(group), log_gap, np.nan))
         index, log_t, log_u = np.arange(t.size), np.log(t), np.log(np.where(u > 0, u, np.nan))
         # A difference across close records would be mostly noise, so it spans at least 10% in t.
         before = np.minimum(np.searchsorted(log_t, log_t - _HALF_WIDTH), index - 1)
@@ -58,7 +54,8 @@ def _hitting_time(log_goal: float, group: Group) -> list[Any]:
     log_gap = group.variables["log_gap"]
     reached = log_gap <= log_goal
     first, arrived = reached.argmax(axis=1), reached.any(axis=1)
-    known = (log_goal >= _resolved(group)[:, 0]) | ~(log_gap <= _resolved(group)).any(axis=1)
+    limit = log_resolution(group)
+    known = (log_goal >= limit[:, 0]) | ~(log_gap <= limit).any(axis=1)
     # A cell of an imported table may hold no run at all.
     diverged = group.variables.get("status", np.array([["ok"]]))[:, 0] == "diverged"
     known &= diverged | ~np.isnan(log_gap).all(axis=1)

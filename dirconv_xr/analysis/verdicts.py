@@ -67,8 +67,8 @@ def violations(checks: xr.Dataset, level: float = 0.95) -> xr.Dataset:
 
     A valid bound touches the flow at its anchors, so most SGD runs dip under it by chance.
     ``beyond_noise`` asks instead whether the mean margin is negative: a one-sided t test at each
-    time, corrected for their number, that allows for the bias of finite steps and keeps to the
-    times when the flow's gap is over 100 times SGD's noise floor.
+    time, corrected for their number, that allows for the bias of finite steps and of noise, and
+    keeps to the times when the flow's gap is over 100 times SGD's noise floor.
 
     Parameters
     ----------

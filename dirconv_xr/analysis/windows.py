@@ -5,72 +5,96 @@ from typing import Any
 
 import numpy as np
 
+from ..dynamics.kernels.jit import kernel
 from ..spec.rules import Array
 from ..theory.laws import FLOOR_CLEARANCE, log_floor
 from .per_run import Group
 
 INPUTS = ("log_gap", "norm", "turning_time", "resolution")
 
-_TAIL_SHARE, _SHORTEST_TAIL, _RISES_AT_FLOOR = 0.1, 12, 0.2
 _RESOLUTION_CLEARANCE = 100.0
+# Noise is sought among records that differ by 3% in time or by 0.3 in log_gap, so that it matters
+# little how densely a run was logged.
+_SPACING, _MOVE, _PER_DOUBLING = 1.03, 0.3, 24
+# At its floor a run changes direction at half of those records or more, and before it at none.
+_TURN_SHARE, _EVIDENCE = 0.25, 2.0
 
 
-def _last(flags: Any) -> Any:
-    """Return the index of each row's last true flag, or -1."""
-    return np.where(flags.any(axis=1), flags.shape[1] - 1 - flags[:, ::-1].argmax(axis=1), -1)
+def log_resolution(group: Group, clearance: float = 1.0) -> Array:
+    """Return the log_gap of an angle ``clearance`` times the smallest that is trusted."""
+    angle = clearance * group.variables.get("resolution", np.zeros((1, 1)))
+    with np.errstate(divide="ignore"):
+        return np.log(angle**2 / 2)
 
 
-def _observed_floor(log_gap: Array) -> Array:
-    """Return ln of the mean gap over the last records, if they wander as noise does; else -inf.
+@kernel
+def _onset_of_noise(values: Array) -> int:
+    """Return where a final stretch of ups and downs begins, by a cumulative sum; -1 if none."""
+    onset, score, best = -1, 0.0, 0.0
+    for i in range(values.size - 2, 0, -1):
+        score += ((values[i + 1] - values[i]) * (values[i] - values[i - 1]) < 0) - _TURN_SHARE
+        if score > best:
+            onset, best = i, score
+        elif score < best - _EVIDENCE:
+            break
+    return onset if best >= _EVIDENCE else -1
 
-    A converging run falls from record to record. At its floor it rises about every other time.
+
+@kernel
+def _clear_of_observed_floor(t: Array, log_gap: Array, clearance: float) -> Any:
+    """Flag the records that come before a run's own noise, and lie well above it.
+
+    The floor sinks with time, so it is measured soon after the noise sets in, not at the end.
     """
-    known = np.isfinite(log_gap)
-    from_end = np.cumsum(known[:, ::-1], axis=1)[:, ::-1]
-    length = np.maximum(_TAIL_SHARE * from_end[:, :1], _SHORTEST_TAIL).astype(int)
-    tail = np.take_along_axis(
-        np.where(known & (from_end <= length), log_gap, np.nan),
-        np.argsort(~(known & (from_end <= length)), axis=1, kind="stable")[:, : length.max()],
-        axis=1,
-    )
-    steps = np.diff(tail, axis=1)
-    enough = _RISES_AT_FLOOR * np.isfinite(steps).sum(axis=1)
-    wanders = ((steps > 0).sum(axis=1) > enough) & ((steps < 0).sum(axis=1) > enough)
-    level = np.log(np.nansum(np.exp(tail), axis=1) / np.isfinite(tail).sum(axis=1))
-    return np.where(wanders, level, -np.inf)[:, None]
+    clear, kept = np.ones(log_gap.shape, np.bool_), np.empty(t.size, np.int64)
+    for run, gaps in enumerate(log_gap):
+        count = 0
+        for i in range(t.size):
+            j = kept[count - 1] if count else i
+            apart = t[i] > _SPACING * t[j] or abs(gaps[i] - gaps[j]) > _MOVE
+            if math.isfinite(gaps[i]) and (count == 0 or apart):
+                kept[count], count = i, count + 1
+        values = gaps[kept[:count]]
+        onset = _onset_of_noise(values)
+        if onset >= 0:
+            stretch = values[onset : onset + _PER_DOUBLING]
+            level = np.log(clearance * np.exp(stretch[stretch.size // 2 :]).mean())
+            for i in range(t.size):
+                clear[run, i] = i < kept[onset] and gaps[i] > level
+    return clear
+
+
+def _clear_of_floor(group: Group, turned: Any) -> Any:
+    """Flag the records before the noise floor: the predicted one, or else the one observed."""
+    setting, log_gap = group.setting, np.ascontiguousarray(group.variables["log_gap"], float)
+    if setting is not None and not setting.stochastic:
+        return True
+    observed = _clear_of_observed_floor(np.array(group.t, float), log_gap, FLOOR_CLEARANCE)
+    if setting is None or not setting.reduced or "norm" not in group.variables:
+        return observed
+    floor, _ = log_floor(setting, group.time, group.variables["norm"])
+    near = log_gap < floor + math.log(FLOOR_CLEARANCE)
+    # Near the origin the floor is high, so only an approach after the run was clear of it counts.
+    begun = np.logical_or.accumulate(turned & ~near, axis=1)
+    predicted = begun & ~np.logical_or.accumulate(near & begun, axis=1)
+    unknown = (np.isnan(floor) & np.isfinite(log_gap)).any(axis=1, keepdims=True)
+    return np.where(unknown, observed, predicted)
 
 
 def default_window(group: Group) -> tuple[Any, Any]:
     """Return each run's first and last record: [max(2T, t_end/10), t_end].
 
     t_end is the last record before the gap comes within a factor of 100 of the noise floor, or
-    the angle within that factor of the resolution.
+    the angle within that factor of the resolution. Where no turning time T tells when convergence
+    sets in, the window begins at its largest gap.
     """
-    setting, t, variables = group.setting, group.t, group.variables
-    log_gap = variables["log_gap"]
-    turned = t >= 2 * np.nan_to_num(variables.get("turning_time", np.zeros((1, 1))), posinf=np.inf)
-    smallest = _RESOLUTION_CLEARANCE * variables.get("resolution", np.zeros((1, 1)))
-    with np.errstate(all="ignore"):
-        usable = np.isfinite(log_gap) & np.isfinite(t) & (log_gap > np.log(smallest**2 / 2))
-        if setting is None or (setting.stochastic and not setting.reduced):
-            usable &= log_gap > _observed_floor(log_gap) + math.log(FLOOR_CLEARANCE)
-        elif setting.stochastic:
-            floor, _ = log_floor(setting, group.time, variables["norm"])
-            floor = (
-                np.where(np.isnan(floor), _observed_floor(log_gap), floor)
-                if np.isnan(floor).any()
-                else floor
-            )
-            near = log_gap < floor + math.log(FLOOR_CLEARANCE)
-            # Early on, a run far from the target can be as noisy as its gap is large.
-            clear = np.logical_or.accumulate(turned & ~near, axis=1)
-            usable &= clear & ~np.logical_or.accumulate(near & clear, axis=1)
-    last = _last(usable)
+    t, log_gap, index = group.t, group.variables["log_gap"], np.arange(group.t.size)
+    turning = group.variables.get("turning_time", np.full((1, 1), np.nan))
+    turned = (t > 0) & ~(t < 2 * turning)
+    usable = turned & np.isfinite(t) & (log_gap > log_resolution(group, _RESOLUTION_CLEARANCE))
+    usable &= _clear_of_floor(group, turned)
+    last = np.where(usable, index, -1).max(axis=1)
     decade = np.searchsorted(t, t[last] / 10 * (1 + 1e-12), side="right") - 1
-    first = np.maximum(decade, np.where(turned & (t > 0), np.arange(t.size), t.size).min(axis=1))
-    # Where no turning time tells when convergence sets in, the largest gap does.
-    if setting is None or not setting.reduced:
-        candidates = usable & (np.arange(t.size) >= first[:, None])
-        highest = np.where(candidates, log_gap, -np.inf).argmax(axis=1)
-        first = np.where(candidates.any(axis=1), highest, first)
-    return first, last
+    usable &= index >= decade[:, None]
+    highest = np.where(usable, log_gap, -np.inf).argmax(axis=1)
+    return np.where(np.isnan(turning[:, 0]), highest, usable.argmax(axis=1)), last
