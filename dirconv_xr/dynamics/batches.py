@@ -11,6 +11,7 @@ from ..spec.laws import Law
 from ..spec.rules import Array
 from ..spec.setting import Setting, stream
 from .kernels import sampling
+from .kernels.jit import aligned
 
 HELD_OUT_SIZE = 2**14
 _NUMBERS_PER_SLICE = 2**17
@@ -69,17 +70,22 @@ def _drawer(setting: Setting, seed: int) -> Callable[[int], Array]:
     if not isinstance(distribution, Spherical) or dimension > 2:
         return functools.partial(_draw, distribution, dimension, setting.frame, rng)
 
+    points, scratch = aligned(2, _NUMBERS_PER_SLICE // 2), aligned(1, 8 * sampling.LANES)[0]
+
     def draw_in_plane(size: int) -> Array:
         scale, stretch = draw_stretch(distribution, dimension, rng, size)
-        points = np.empty((2, sampling.whole_lanes(size)))
-        sampling.fill_points(lanes, distribution.gaussian_core, scale, stretch, points)
-        return points
+        drawn = points if size == points.shape[1] else aligned(2, sampling.whole_lanes(size))
+        sampling.fill_points(lanes, distribution.gaussian_core, scale, stretch, drawn, scratch)
+        return drawn
 
     return draw_in_plane
 
 
 def sample_slices(setting: Setting, seed: int) -> Iterator[tuple[tuple[int, int], Array]]:
-    """Yield all of SGD's samples in slices of bounded size, each with the numbers that it spans."""
+    """Yield all of SGD's samples in slices of bounded size, each with the numbers that it spans.
+
+    A slice's array may be overwritten by the next.
+    """
     assert setting.batch_size is not None
     draw, total = _drawer(setting, seed), int(setting.end) * setting.batch_size
     size = max(_NUMBERS_PER_SLICE // setting.dimension, 8)

@@ -58,37 +58,48 @@ def quarter_turn(t: float) -> tuple[float, float]:
 
 
 @inline
-def _exp2_parts(x: float) -> tuple[float, float, float]:
-    """Return (power, even, odd) with 2^x = power·(even + odd)/(even - odd)."""
-    x = 1020.0 if x > 1020.0 else x
-    x = -1020.0 if x < -1020.0 else x
+def split2(x: float) -> tuple[float, float]:
+    """Return (power, rest) with 2^x = power·2^rest and |rest| ≤ 1/2, saturating near overflow."""
+    x = x if x < 1020.0 else 1020.0
+    x = x if x > -1020.0 else -1020.0
     shifted = x + (_SHIFTER + 1023.0)
-    rest = x - (shifted - (_SHIFTER + 1023.0))
     power: Any = np.int64(np.float64(shifted).view(np.int64) << 52).view(np.float64)
+    return power, x - (shifted - (_SHIFTER + 1023.0))
+
+
+@inline
+def _pade(rest: float) -> tuple[float, float]:
     square = rest * rest
-    return power, _horner(_EVEN, square), rest * _horner(_ODD, square)
+    return _horner(_EVEN, square), rest * _horner(_ODD, square)
 
 
 @inline
 def exp(x: float) -> float:
-    """Return e^x, saturating near the ends of the float64 range."""
-    power, even, odd = _exp2_parts(x * LOG2_E)
+    """Return e^x."""
+    power, rest = split2(x * LOG2_E)
+    even, odd = _pade(rest)
     return power * (even + odd) / (even - odd)
 
 
 @inline
 def expm1(x: float) -> float:
     """Return e^x - 1, to full relative accuracy near 0."""
-    power, even, odd = _exp2_parts(x * LOG2_E)
+    power, rest = split2(x * LOG2_E)
+    even, odd = _pade(rest)
     return ((power - 1.0) * even + (power + 1.0) * odd) / (even - odd)
 
 
 @inline
-def logistic2(x: float) -> float:
-    """Return 1/(1 + 2^x), with a single division."""
-    power, even, odd = _exp2_parts(x)
-    below = even - odd
-    return below / (power * (even + odd) + below)
+def logistic(power: float, rest: float) -> float:
+    """Return 1/(1 + 2^x) from `split2`'s parts, with a single division.
+
+    The two halves belong in separate loops: together their chain of dependent operations is too
+    long for the processor to overlap iterations.
+    """
+    square = rest * rest
+    even, odd_factor = _horner(_EVEN, square), _horner(_ODD, square)
+    below = even - rest * odd_factor
+    return below / (power * (even + rest * odd_factor) + below)
 
 
 @inline

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
 import platformdirs
 from numba.extending import overload_method
 
@@ -41,6 +42,14 @@ def kernel(function: Function) -> Function:
     return _cached(function, nogil=True)
 
 
+def lean(function: Function) -> Function:
+    """Compile a kernel that allocates nothing, and so need not count references to its arrays.
+
+    With small batches that counting would take most of each step.
+    """
+    return _cached(function, nogil=True, _nrt=False)
+
+
 def callback(function: Function) -> Function:
     """Compile a function too brief to be worth releasing the GIL for."""
     return _cached(function)
@@ -48,12 +57,22 @@ def callback(function: Function) -> Function:
 
 def summing(function: Function) -> Function:
     """Compile a loop whose sums may be reordered into vector lanes, in an order that is fixed."""
-    return _cached(function, fastmath={"contract", "reassoc"}, forceinline=True)
+    return _cached(function, fastmath={"contract", "reassoc"}, forceinline=True, _nrt=False)
 
 
 def inline(function: Function) -> Function:
     """Compile a helper that dissolves into the loop that calls it."""
-    return _cached(function, forceinline=True)
+    return _cached(function, forceinline=True, _nrt=False)
+
+
+def aligned(rows: int, columns: int, dtype: type = np.float64) -> Any:
+    """Allocate rows that begin on a cache line; vector stores that straddle two take twice as long.
+
+    ``columns`` must be a multiple of 8.
+    """
+    memory: Any = np.empty(rows * columns + 8, dtype)
+    first = -memory.ctypes.data % 64 // 8
+    return memory[first : first + rows * columns].reshape(rows, columns)
 
 
 def compile_method(example: Callable[..., Any], **options: Any) -> None:

@@ -14,8 +14,8 @@ import numpy as np
 from ...spec.activations import ACTIVATIONS, Activation
 from ...spec.rules import Array
 from . import elementary
-from .elementary import LOG2_E, exp, log, logistic2
-from .jit import compile_method, inline, kernel, summing
+from .elementary import LOG2_E, exp, log, logistic, split2
+from .jit import aligned, compile_method, inline, lean, summing
 
 Network = Any  # An instance of one of the classes that `_define` makes.
 
@@ -61,7 +61,7 @@ compile_method(type(NETWORKS[None, False]).apply_activation, forceinline=True)
 
 def workspace() -> Array:
     """Allocate the scratch rows that `add_force` needs."""
-    return np.zeros((2, TILE))
+    return aligned(4, TILE)
 
 
 @inline
@@ -88,7 +88,7 @@ def _add_sums(work: Array, points: Array, first: Any, count: Any, scale: float, 
             out[neuron, axis] += scale * total
 
 
-@kernel
+@lean
 def add_force(
     network: Network,
     weights: Array,
@@ -110,8 +110,12 @@ def add_force(
             label = 1.0 if points[0, first + i] >= 0.0 else -1.0
             value1, slope1 = network.apply_activation(work[0, i])
             value2, slope2 = network.apply_activation(work[1, i])
-            coefficient = label * logistic2(label * LOG2_E * (value1 - value2))
-            work[0, i], work[1, i] = coefficient * slope1, -coefficient * slope2
+            work[0, i], work[1, i] = label * slope1, -label * slope2
+            work[2, i], work[3, i] = split2(label * LOG2_E * (value1 - value2))
+        for i in range(count):
+            coefficient = logistic(work[2, i], work[3, i])
+            work[0, i] *= coefficient
+            work[1, i] *= coefficient
         _add_sums(work, measured, first, count, scale, out)
 
 
@@ -127,7 +131,7 @@ def _tile_loss(
     return total
 
 
-@kernel
+@lean
 def point_loss(
     network: Network, weights: Array, points: Array, masses: Array, work: Array
 ) -> float:

@@ -11,13 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...spec.rules import Array
-from .elementary import LOG2_E, logistic2
-from .jit import inline, kernel, summing
+from .elementary import LOG2_E, logistic, split2
+from .jit import inline, lean, summing
 from .layers import BLOWN_UP, VANISHED, power, step_outer, step_slack
 from .sampling import Generator, fill_cosines, fill_plane
 
 OUTER, ALONG, ACROSS, SLACK = range(4)
-WORK_ROWS = 5
+WORK_ROWS = 7
+_ALONG, _ACROSS, _REST, _COSINES, _POWER, _FRACTION, _PIECES = range(WORK_ROWS)
 
 
 class Source(NamedTuple):
@@ -44,34 +45,37 @@ class Runs(NamedTuple):
     records: Array
 
 
+@inline
+def _split_margins(work: Array, first: Any, size: Any, w1: float, w2: float) -> None:
+    for i in range(size):
+        margin = w1 * work[_ALONG, first + i] + w2 * work[_ACROSS, first + i]
+        work[_POWER, i], work[_FRACTION, i] = split2(margin)
+
+
 @summing
-def _plane_sums(
-    along: Array, across: Array, first: Any, last: Any, w1: float, w2: float
-) -> tuple[float, float]:
+def _plane_sums(work: Array, first: Any, size: Any) -> tuple[float, float]:
     sum1 = sum2 = 0.0
-    for i in range(first, last):
-        coefficient = logistic2(w1 * along[i] + w2 * across[i])
-        sum1 += coefficient * along[i]
-        sum2 += coefficient * across[i]
+    for i in range(size):
+        coefficient = logistic(work[_POWER, i], work[_FRACTION, i])
+        sum1 += coefficient * work[_ALONG, first + i]
+        sum2 += coefficient * work[_ACROSS, first + i]
     return sum1, sum2
 
 
 @summing
-def _space_sums(
-    along: Array, across: Array, rest: Array, pieces: Array, first: Any, last: Any, w: Any
-) -> tuple[float, float, float]:
+def _space_sums(work: Array, first: Any, size: Any) -> tuple[float, float, float]:
     """Sum as in the plane, and keep each sample's length outside it, and their sum of squares."""
     sum1 = sum2 = squares = 0.0
-    for i in range(first, last):
-        coefficient = logistic2(w[0] * along[i] + w[1] * across[i])
-        sum1 += coefficient * along[i]
-        sum2 += coefficient * across[i]
-        pieces[i] = coefficient * rest[i]
-        squares += pieces[i] * pieces[i]
+    for i in range(size):
+        coefficient = logistic(work[_POWER, i], work[_FRACTION, i])
+        sum1 += coefficient * work[_ALONG, first + i]
+        sum2 += coefficient * work[_ACROSS, first + i]
+        work[_PIECES, i] = piece = coefficient * work[_REST, first + i]
+        squares += piece * piece
     return sum1, sum2, squares
 
 
-@kernel
+@lean
 def _join(left: Array, right: Array, cosines: Array) -> None:
     for i in range(left.size):
         square = left[i] * left[i] + right[i] * (right[i] + 2.0 * left[i] * cosines[i])
@@ -79,20 +83,20 @@ def _join(left: Array, right: Array, cosines: Array) -> None:
 
 
 @inline
-def _length_of_sum(pieces: Array, cosines: Array, first: int, count: int) -> float:
+def _length_of_sum(pieces: Array, cosines: Array, count: int) -> float:
     """Add vectors of given lengths and independent directions, in pairs so as to vectorise."""
-    used = first
+    used = 0
     while count > 1:
         half = count // 2
         count -= half
-        _join(pieces[first : first + half], pieces[first + count :], cosines[used:])
+        _join(pieces[:half], pieces[count:], cosines[used:])
         used += half
-    return pieces[first]
+    return pieces[0]
 
 
-@kernel
+@lean
 def _draw(source: Source, work: Array, first_sample: int) -> None:
-    along, across, rest, cosines = work[0], work[1], work[2], work[3]
+    along, across, rest, cosines = work[_ALONG], work[_ACROSS], work[_REST], work[_COSINES]
     if source.dimension > 2 and not source.gaussian:
         fill_cosines(source.generator, source.dimension - 2, cosines, along, rest)
     fill_plane(source.generator, source.gaussian, source.dimension, along, across, rest)
@@ -103,39 +107,38 @@ def _draw(source: Source, work: Array, first_sample: int) -> None:
         rest[i] *= stretch[i]
 
 
-@kernel
+@lean
 def descend(source: Source, runs: Runs, first_step: int, rates: Array, work: Array) -> None:
     """Take an SGD step for each column of ``rates``, recording the state where asked.
 
     A row of ``work`` holds one or more whole batches, and stays in the processor's cache.
     """
     state, depths, decays, schedules, recorded, records = runs
-    along, across, rest, cosines, pieces = work[0], work[1], work[2], work[3], work[4]
     size, chi_square = source.batch_size, source.chi_square
     to_mean, to_bits = source.scale / size, source.scale * LOG2_E
-    record, first = np.searchsorted(recorded, first_step + 1), along.size
+    record, first = np.searchsorted(recorded, first_step + 1), work.shape[1]
     for n in range(rates.shape[1]):
-        if first + size > along.size:
+        if first + size > work.shape[1]:
             _draw(source, work, n * size)
             first = 0
         # Unsigned indices spare the inner loops their checks for negative ones.
-        low, high = np.uint64(first), np.uint64(first + size)
+        offset, count = np.uint64(first), np.uint64(size)
         for run in range(len(state)):
             outer, b1, b2 = state[run, OUTER], state[run, ALONG], state[run, ACROSS]
             if math.isnan(outer):
                 continue
             depth, rate = depths[run], rates[schedules[run], n]
             gain, keep = power(outer, depth - 1), 1.0 - rate * decays[run]
-            w = (gain * to_bits * b1, gain * to_bits * b2)
+            _split_margins(work, offset, count, gain * to_bits * b1, gain * to_bits * b2)
             if source.dimension == 2:
-                sum1, sum2 = _plane_sums(along, across, low, high, w[0], w[1])
+                sum1, sum2 = _plane_sums(work, offset, count)
                 outside = 0.0
             else:
-                sum1, sum2, squares = _space_sums(along, across, rest, pieces, low, high, w)
+                sum1, sum2, squares = _space_sums(work, offset, count)
                 if source.gaussian:
                     outside = math.sqrt(squares * chi_square[n])
                 else:
-                    outside = _length_of_sum(pieces, cosines, first, size)
+                    outside = _length_of_sum(work[_PIECES], work[_COSINES, first:], size)
             push = rate * gain * to_mean
             new1, new2 = keep * b1 + push * sum1, keep * b2 + push * sum2
             overlap = b1 * new1 + b2 * new2

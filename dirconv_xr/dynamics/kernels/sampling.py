@@ -11,13 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...spec.rules import Array
-from .elementary import exp, expm1, log, quarter_turn
-from .jit import inline, kernel
+from .elementary import expm1, log, quarter_turn
+from .jit import aligned, inline, lean
 
 LANES = 128
 Generator = NDArray[np.uint64]
 
-_TILE = 8 * LANES
 _ONE_BITS = np.float64(1.0).view(np.uint64)
 # Centres the 2^52 values in their cells, so that neither 0 nor 1 is ever drawn.
 _ALMOST_ONE = 1.0 - 2.0**-53
@@ -25,7 +24,9 @@ _ALMOST_ONE = 1.0 - 2.0**-53
 
 def generator(stream: np.random.SeedSequence) -> Generator:
     """Seed the four state words of every lane; word k of lane j is at ``k * LANES + j``."""
-    return stream.generate_state(4 * LANES, np.uint64).astype(np.uint64)
+    state = aligned(1, 4 * LANES, np.uint64)[0]
+    state[:] = stream.generate_state(state.size, np.uint64)
+    return state
 
 
 def whole_lanes(size: int) -> int:
@@ -52,7 +53,7 @@ def next_word(state: Generator, lane: int) -> Any:
     return result
 
 
-@kernel
+@lean
 def fill_uniform(state: Generator, out: Array) -> None:
     """Fill an array with numbers uniform on the open interval (0, 1)."""
     for block in range(out.size // LANES):
@@ -62,14 +63,20 @@ def fill_uniform(state: Generator, out: Array) -> None:
             out[first + np.uint64(lane)] = bits.view(np.float64) - _ALMOST_ONE
 
 
-@kernel
+@lean
 def _fill_half_circle(state: Generator, cosine: Array, sine: Array) -> None:
     fill_uniform(state, sine)
     for i in range(sine.size):
         cosine[i], sine[i] = quarter_turn(2.0 * sine[i] - 1.0)
 
 
-@kernel
+@lean
+def _take_logs(values: Array, factor: float) -> None:
+    for i in range(values.size):
+        values[i] = factor * log(values[i])
+
+
+@lean
 def fill_plane(
     state: Generator, gaussian: bool, dimension: int, along: Array, across: Array, rest: Array
 ) -> None:
@@ -81,24 +88,25 @@ def fill_plane(
     _fill_half_circle(state, along, across)
     if gaussian:
         fill_uniform(state, rest)
+        _take_logs(rest, -2.0)
         for i in range(rest.size):
-            radius = math.sqrt(-2.0 * log(rest[i]))
+            radius = math.sqrt(rest[i])
             along[i] *= radius
             across[i] *= radius
             rest[i] = 1.0
     elif dimension > 2:
         fill_uniform(state, rest)
-        power = 1.0 / (dimension - 2)
+        _take_logs(rest, 1.0 / (dimension - 2))
         for i in range(rest.size):
-            rest[i] = power * log(rest[i])
+            rest[i] = -expm1(rest[i])
         for i in range(rest.size):
-            radius = math.sqrt(-expm1(2.0 * rest[i]))
+            radius = math.sqrt(rest[i] * (2.0 - rest[i]))
             along[i] *= radius
             across[i] *= radius
-            rest[i] = exp(rest[i])
+            rest[i] = 1.0 - rest[i]
 
 
-@kernel
+@lean
 def fill_cosines(state: Generator, dimension: int, out: Array, spare: Array, unused: Array) -> None:
     """Draw one coordinate of uniform unit vectors: the cosines between independent directions."""
     if dimension == 1:
@@ -109,15 +117,15 @@ def fill_cosines(state: Generator, dimension: int, out: Array, spare: Array, unu
         fill_plane(state, False, dimension, spare, out, unused)
 
 
-@kernel
+@lean
 def fill_points(
-    state: Generator, gaussian: bool, scale: float, stretch: Array, points: Array
+    state: Generator, gaussian: bool, scale: float, stretch: Array, points: Array, scratch: Array
 ) -> None:
     """Draw two-dimensional inputs, unfolded: cores times ``scale`` and any ``stretch`` given."""
-    scratch = np.empty(_TILE)
-    for first in range(0, points.shape[1], _TILE):
-        along, across = points[0, first : first + _TILE], points[1, first : first + _TILE]
-        spare, factors = scratch[: along.size], stretch[first : first + _TILE]
+    tile = scratch.size
+    for first in range(0, points.shape[1], tile):
+        along, across = points[0, first : first + tile], points[1, first : first + tile]
+        spare, factors = scratch[: along.size], stretch[first : first + tile]
         fill_plane(state, gaussian, 2, along, across, spare)
         fill_uniform(state, spare)
         for i in range(along.size):

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ...spec.rules import Array
 from .fields import Field
-from .jit import callback, inline, kernel
+from .jit import callback, inline, kernel, lean
 from .layers import BLOWN_UP, VANISHED, power, step_outer, step_slack
 from .networks import Network, add_force
 
@@ -71,7 +71,7 @@ def _watch_sides(run: Descent, norm: float, step: int) -> None:
             run.scalars[SIDE + neuron] = math.copysign(1.0, across)
 
 
-@kernel
+@lean
 def _step(run: Descent, step: int, rate: float, record: int) -> int:
     """Apply and clear ``run.force``. Return the index of the next record."""
     inner, weights, force, scalars = run.inner, run.weights, run.force, run.scalars
@@ -118,7 +118,7 @@ def descend(run: Descent, field: Field, first_step: int, rates: Array) -> None:
         record = _step(run, first_step + n, rates[n], record)
 
 
-@kernel
+@lean
 def consume(
     run: Descent,
     network: Network,
