@@ -15,9 +15,10 @@ INPUTS = ("log_gap", "norm", "turning_time", "resolution")
 _RESOLUTION_CLEARANCE = 100.0
 # Noise is sought among records that differ by 3% in time or by 0.3 in log_gap, so that it matters
 # little how densely a run was logged.
-_SPACING, _MOVE, _PER_DOUBLING = 1.03, 0.3, 24
+_SPACING, _MOVE = 1.03, 0.3
 # At its floor a run changes direction at half of those records or more, and before it at none.
-_TURN_SHARE, _EVIDENCE = 0.25, 2.0
+# A cumulative sum, run backwards, finds the change; a calm over a factor of 1.3 in time ends it.
+_TURN_SHARE, _EVIDENCE, _CALM = 0.25, 2.0, 1.3
 
 
 def log_resolution(group: Group, clearance: float = 1.0) -> Array:
@@ -28,16 +29,16 @@ def log_resolution(group: Group, clearance: float = 1.0) -> Array:
 
 
 @kernel
-def _onset_of_noise(values: Array) -> int:
-    """Return where a final stretch of ups and downs begins, by a cumulative sum; -1 if none."""
-    onset, score, best = -1, 0.0, 0.0
+def _onset_of_noise(t: Array, values: Array) -> float:
+    """Return the time at which a final stretch of ups and downs begins; inf if there is none."""
+    onset, score, best = math.inf, 0.0, 0.0
     for i in range(values.size - 2, 0, -1):
         score += ((values[i + 1] - values[i]) * (values[i] - values[i - 1]) < 0) - _TURN_SHARE
         if score > best:
-            onset, best = i, score
-        elif score < best - _EVIDENCE:
+            onset, best = t[i], score
+        elif score < best - _EVIDENCE and _CALM * t[i] < min(onset, t[-1]):
             break
-    return onset if best >= _EVIDENCE else -1
+    return onset if best >= _EVIDENCE else math.inf
 
 
 @kernel
@@ -54,13 +55,11 @@ def _clear_of_observed_floor(t: Array, log_gap: Array, clearance: float) -> Any:
             apart = t[i] > _SPACING * t[j] or abs(gaps[i] - gaps[j]) > _MOVE
             if math.isfinite(gaps[i]) and (count == 0 or apart):
                 kept[count], count = i, count + 1
-        values = gaps[kept[:count]]
-        onset = _onset_of_noise(values)
-        if onset >= 0:
-            stretch = values[onset : onset + _PER_DOUBLING]
+        onset = _onset_of_noise(t[kept[:count]], gaps[kept[:count]])
+        if onset < math.inf:
+            stretch = gaps[(onset <= t) & (t <= 2 * onset) & np.isfinite(gaps)]
             level = np.log(clearance * np.exp(stretch[stretch.size // 2 :]).mean())
-            for i in range(t.size):
-                clear[run, i] = i < kept[onset] and gaps[i] > level
+            clear[run] = (t < onset) & (gaps > level)
     return clear
 
 
