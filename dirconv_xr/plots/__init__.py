@@ -1,0 +1,1 @@
+"""Figures, summaries and the report, from reduced data."""

@@ -1,0 +1,95 @@
+"""Words for dimensions, their labels and claims, shared by figures and tables."""
+
+import re
+import textwrap
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ..theory.linear import PAPER
+
+_GRID = ("polar_angle", "polar_norm", "first_angle", "first_norm", "second_angle", "second_norm")
+
+
+def printable(text: object) -> str:
+    """Blank out control characters, which a terminal would obey."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", str(text))
+
+
+def words(name: object) -> str:
+    """Spell a dimension's name for a reader."""
+    return printable(name).replace("_", " ").strip()
+
+
+def wrap(text: str, width: int, lines: int = 4) -> str:
+    """Break text into a few lines. What is too long loses its middle, as labels end differently."""
+    broken = textwrap.wrap(text, width, break_on_hyphens=False)
+    if len(broken) > lines:
+        broken = [*broken[: lines - 1], "…" + text[1 - width :]]
+    return "\n".join(broken)
+
+
+def _brief(values: Any) -> list[str]:
+    """Write values as text, numbers with the fewest digits that tell them apart."""
+    if values.dtype.kind != "f":
+        return [printable(value) for value in values.tolist()]
+    options = ([f"{float(f'{v:.{digits}g}'):.12g}" for v in values] for digits in range(3, 13))
+    distinct = np.unique(values).size
+    return next((o for o in options if len(set(o)) == distinct), list(map(str, values)))
+
+
+def start_grid(data: xr.Dataset) -> list[str]:
+    """Name the angles and norms that vary along a grid of starts."""
+    along = [n for n in _GRID if n in data.coords and data[n].dims == ("initialization",)]
+    return [n for n in along if np.isfinite(data[n]).all() and np.unique(data[n]).size > 1]
+
+
+def of(data: xr.Dataset, dim: str) -> list[str]:
+    """Return the labels along a dimension. Starts on a grid are named by what varies."""
+    if dim == "initialization" and (grid := start_grid(data)):
+        columns = [[f"{words(n)} {text}" for text in _brief(data[n].values)] for n in grid]
+        short = [", ".join(parts) for parts in zip(*columns, strict=True)]
+        if len(set(short)) == len(short):
+            return short
+    return _brief(data[dim].values)
+
+
+def named(data: xr.Dataset, dim: str) -> list[str]:
+    """Return labels that stand alone: numbers come with the name of their dimension."""
+    numeric = data[dim].dtype.kind in "biuf"
+    return [f"{words(dim)} {label}" if numeric else label for label in of(data, dim)]
+
+
+def claim_name(label: str, citation: str) -> str:
+    """Name one of the paper's claims as the paper does, and any other by its label."""
+    statement = citation.removeprefix(f"{PAPER}, ")
+    stem, _, part = label.partition("_")
+    if stem != statement.lower().replace(" ", ""):
+        return printable(label)
+    return printable(f"{statement}'s {part} bound" if part else statement)
+
+
+def claim_names(data: xr.Dataset) -> list[str]:
+    """Name each claim of a result of `check` or `violations`."""
+    labels, citations = (np.ravel(data[name]).tolist() for name in ("claim", "citation"))
+    return list(map(claim_name, labels, citations))
+
+
+def listing(items: Iterable[str], most: int = 6) -> str:
+    """Join items as a sentence would."""
+    parts = list(items)
+    if len(parts) > most:
+        parts = [*parts[: most - 1], f"{len(parts) - most + 1} more"]
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+
+
+def counts_steps(data: xr.Dataset) -> bool:
+    """Tell whether ``time`` is the step number."""
+    return "steps" in data.coords
+
+
+def time_axis(data: xr.Dataset) -> str:
+    """Name the time axis."""
+    return "step $n$" if counts_steps(data) else "time $t$"

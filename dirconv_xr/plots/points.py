@@ -1,0 +1,162 @@
+"""Draw one estimate per cell, as points with intervals or as a heat map.
+
+The data has ``estimate``, ``low``, ``high``, ``predicted``, a boolean ``flag``, and ``short``: the
+number of runs that fell short of a value, in a cell that has one all the same.
+"""
+
+import dataclasses
+import functools
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from . import labels
+from .canvas import FAINT, INK, Panel, Picture, literal
+from .facets import Facets
+
+_CENSORED = "not reached by the last record"
+_MOST_TICKS = 12
+
+
+class Flag(NamedTuple):
+    """What a hollow point, or this marker on a heat map, stands for."""
+
+    text: str
+    marker: str
+
+
+class Quantity(NamedTuple):
+    """The words that go with the estimates."""
+
+    axis: str
+    statistic: str
+    flag: Flag
+    missing: str
+    short: str
+    logarithmic: bool = False
+
+
+def label_axis(axis: Any, names: list[str], inches: float) -> None:
+    """Label the positions 0, 1, ... with as many names as fit, slanted if they are long."""
+    longest = max(map(len, names))
+    fit = int(11 * inches / (longest + 1)) if longest < 8 and axis.axis_name == "x" else _MOST_TICKS
+    shown = range(0, len(names), math.ceil(len(names) / max(fit, 1)))
+    room = int(11 * inches / len(shown))
+    slanted = axis.axis_name == "x" and max(len(w) for n in names for w in [*n.split(), ""]) > room
+    look = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+    width = room if axis.axis_name == "x" and not slanted else 40
+    axis.set_ticks(shown, [literal(names[i], width) for i in shown], **look)
+
+
+def _values(panel: Panel, data: xr.Dataset, *roles: str) -> dict[str, Any]:
+    dims = [panel.facets.dims.get(role, role) for role in roles]
+    sizes = dict(zip(dims, map(panel.facets.size, roles), strict=True))
+    return {str(name): data.variables[name].set_dims(sizes).values for name in data}
+
+
+def _points(quantity: Quantity, inches: float, log: bool, panel: Panel) -> None:
+    ax, every = panel.axes, list(panel.series())
+    edge = ax.get_xaxis_transform()
+    for number, series in enumerate(every):
+        cell, color = _values(panel, series.data, "x"), series.color
+        y, flag = cell["estimate"], cell["flag"].astype(bool)
+        x = np.arange(y.size) + (number - (len(every) - 1) / 2) * min(0.2, 0.7 / len(every))
+        known, marker = np.isfinite(y), "s" if series.second_neuron else "o"
+        bounded = known & np.isfinite(cell["low"]) & np.isfinite(cell["high"])
+        ax.vlines(x[bounded], cell["low"][bounded], cell["high"][bounded], color=color)
+        if bounded.any():
+            panel.key(quantity.statistic, marker="|", markersize=12, linestyle="")
+        if (unbounded := known & (np.isinf(cell["low"]) | np.isinf(cell["high"]))).any():
+            ax.vlines(x[unbounded], 0, 1, color=color, linestyle=":", linewidth=0.8, transform=edge)
+            panel.key("interval is unbounded", linestyle=":", linewidth=0.8)
+        for chosen, face in ((known & ~flag, color), (known & flag, "white")):
+            ax.plot(x[chosen], y[chosen], marker, color=color, markerfacecolor=face, zorder=3)
+        if (known & flag).any():
+            panel.key(quantity.flag.text, marker="o", markerfacecolor="white", linestyle="")
+        predicted = np.isfinite(cell["predicted"])
+        dash = {"marker": "_", "markersize": 14, "markeredgewidth": 1.2}
+        panel.mark(x[predicted], cell["predicted"][predicted], "predicted limit", INK, **dash)
+        for where, height, symbol, text in (
+            (y == np.inf, 1.0, "^", _CENSORED),
+            (np.isnan(y), 0.0, "x", quantity.missing),
+        ):
+            heights = np.full(where.sum(), height)
+            panel.mark(x[where], heights, text, color, marker=symbol, transform=edge)
+        for at in np.flatnonzero(known & (cell["short"] > 0)):
+            look = {"xytext": (5, 3), "textcoords": "offset points", "fontsize": "x-small"}
+            ax.annotate(f"({cell['short'][at]:.0f})", (x[at], y[at]), **look)
+            panel.key(f"(n): runs {quantity.short}", linestyle="")
+    ax.set_xlim(-0.5, panel.facets.size("x") - 0.5)
+    label_axis(ax.xaxis, panel.facets.labels("x"), inches)
+    ax.margins(y=0.1)
+    if log:
+        ax.set_yscale("log")
+    else:
+        ax.ticklabel_format(axis="y", useOffset=False)
+
+
+def _map(quantity: Quantity, inches: float, scale: Any, panel: Panel) -> None:
+    ax, cell = panel.axes, _values(panel, panel.data, "y", "x")
+    values = cell["estimate"]
+    y, x = np.indices(values.shape)
+    ax.pcolormesh(x, y, np.ma.masked_invalid(values), norm=scale, cmap="viridis", shading="nearest")
+    ax.set_facecolor(FAINT)
+    if (values == np.inf).any():
+        panel.key(_CENSORED, color=FAINT, marker="s", markersize=9, linestyle="")
+    size = min(5.0, 25 * inches / max(values.shape))
+    hollow = {"markerfacecolor": "white", "markeredgewidth": 0.7, "markersize": size}
+    for where, marker, text in (
+        (
+            cell["flag"].astype(bool),
+            "X" if quantity.flag.marker == "x" else "o",
+            quantity.flag.text,
+        ),
+        (np.isnan(values), "_", quantity.missing),
+        (cell["short"] > 0, "|", f"some runs {quantity.short}"),
+    ):
+        panel.mark(x[where], y[where], text, INK, marker=marker, **hollow)
+    label_axis(ax.xaxis, panel.facets.labels("x"), inches)
+    label_axis(ax.yaxis, panel.facets.labels("y"), inches)
+
+
+def _neurons_in_panels(facets: Facets) -> Facets:
+    """Give the neurons of a heat map a panel each, since it has neither styles nor hues."""
+    dims = dict(facets.dims)
+    free = [role for role in ("col", "row") if role not in dims]
+    if "hue" in dims or ("style" in dims and not free):
+        raise ValueError(
+            "with y the colour shows the estimate; use col and row in place of hue, and leave "
+            "one of them for two neurons"
+        )
+    if "style" in dims:
+        dims[free[0]] = dims.pop("style")
+    return dataclasses.replace(facets, dims=dims)
+
+
+def per_cell(data: xr.Dataset, facets: Facets, quantity: Quantity) -> Picture:
+    """Describe the figure: a heat map if a dimension has the role ``y``, and else points."""
+    from matplotlib.colors import LogNorm, Normalize
+
+    x_label, y_label = (literal(labels.words(facets.dims.get(role, ""))) for role in "xy")
+    finite = data["estimate"].values[np.isfinite(data["estimate"].values)]
+    low, high = (finite.min(), finite.max()) if finite.size else (0.0, 1.0)
+    log = quantity.logarithmic and 0 < 20 * low < high
+    if "y" in facets.dims:
+        scale = (LogNorm if log else Normalize)(low, high)
+        draw = functools.partial(_map, quantity, 3.0, scale)
+        panels = _neurons_in_panels(facets)
+        return Picture(data, panels, draw, x_label, y_label, True, (3.4, 3.3), quantity.axis)
+    marks = facets.size("x") * max(facets.size("hue") * facets.size("style"), 3)
+    inches = float(np.clip(0.16 * marks, 2.8, 7.0))
+    return Picture(
+        data,
+        facets,
+        functools.partial(_points, quantity, inches, log),
+        x_label,
+        quantity.axis,
+        share_y=True,
+        panel_inches=(inches, 3.3),
+        neuron_looks=tuple({"marker": marker, "linestyle": ""} for marker in "os"),
+    )
