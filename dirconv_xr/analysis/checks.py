@@ -15,9 +15,9 @@ from ..sweep import cells, schema
 from ..sweep.simulate import population_where_known
 from ..theory import catalogue
 from ..theory.claim import FORMS, Claim
-from ..theory.laws import FLOOR_CLEARANCE, log_floor
 from ..theory.run import Run
 from .per_run import Group, Output, map_runs, text
+from .predictions import noise_allowance
 
 Restart = float | Mapping[str, float] | None
 
@@ -75,9 +75,8 @@ def _check_group(
         "reason": np.zeros(each, reason),
         "first_violation": np.full(each, np.inf),
     }
-    runs = {
-        at: Run(group.setting, group.time, group.t, group.variables, at) for at in set(restarts)
-    }
+    variables = dict.fromkeys(_INPUTS, np.full((1, 1), np.nan)) | group.variables
+    runs = {at: Run(group.setting, group.time, group.t, variables, at) for at in set(restarts)}
     for index, (claim, restart) in enumerate(zip(claims, restarts, strict=True)):
         _judge(claim, runs[restart], {name: array[:, index] for name, array in results.items()})
     return list(results.values())
@@ -128,22 +127,12 @@ def verdicts(runs: xr.Dataset, claims: Sequence[Claim], restart: Restart = None)
     return schema.describe(result, _CLAIM_COORDINATES)
 
 
-def _clear_of_floor(group: Group) -> list[Any]:
-    setting, log_gap = group.setting, group.variables["log_gap"]
-    assert setting is not None
-    clear = np.full(log_gap.shape, not setting.stochastic)
-    if setting.stochastic and setting.spherical:
-        floor, _ = log_floor(setting, group.time, group.variables["norm"])
-        clear = log_gap > floor + math.log(FLOOR_CLEARANCE)
-    return [clear.reshape(-1, *log_gap.shape[-2:]).all(axis=0)]
-
-
 def _has_reference(setting: Setting) -> bool:
     return setting.spherical
 
 
 def _allowance(runs: xr.Dataset, claims: Sequence[Claim], restart: Restart) -> xr.Variable:
-    """Return what finite steps alone do to each margin, and NaN where noise forbids a test."""
+    """Return what finite steps and noise alone do to each margin; NaN where no test is possible."""
     methods = runs.variables["method"].to_base_variable()
     exact = xr.Variable((), 0.0).where(methods != "sgd")
     if (methods == Flow.kind).all() or "initialization_spec" not in runs.coords:
@@ -159,11 +148,8 @@ def _allowance(runs: xr.Dataset, claims: Sequence[Claim], restart: Restart) -> x
     spherical = xr.apply_ufunc(np.vectorize(_has_reference, otypes=[bool]), cells.settings(shared))
     bias = abs(margins[1] - margins[0]).where(margins[1] != margins[0], 0.0).where(about_flow, 0.0)
     as_run = flow.assign_coords(method=shared["method"].variable)
-    output = {"clear": Output("", ("time",), bool)}
-    clear = map_runs(as_run, _clear_of_floor, ["log_gap", "norm"], output, neurons_together=True)
-    return (
-        bias.where(clear["clear"].variable).where(spherical, exact).where(methods != Flow.kind, 0.0)
-    )
+    shift = bias + noise_allowance(as_run)
+    return shift.where(spherical, exact).where(methods != Flow.kind, 0.0)
 
 
 def check(
@@ -197,8 +183,8 @@ def check(
             False where the claim promises nothing: another method, inputs that are not
             spherical, or weight decay.
         ``allowance``
-            Over time, for `violations`: how far finite steps alone move the margin, and NaN
-            where SGD is too near its noise floor for a test.
+            Over time, for `violations`: how far finite steps and noise alone move the mean
+            margin, and NaN where SGD is too near its noise floor for a test.
 
     Examples
     --------
@@ -225,6 +211,6 @@ def check(
     }
     fields = {
         "covered": schema.Field("whether the claim promises anything for this run"),
-        "allowance": schema.Field("shift of the margin by finite steps; NaN near the noise floor"),
+        "allowance": schema.Field("shift of the margin by steps and noise; NaN near the floor"),
     }
     return schema.describe(result.assign(extra), fields)

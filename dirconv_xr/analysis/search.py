@@ -1,7 +1,10 @@
 """Search the starts for a counterexample to a claim."""
 
+import functools
 import math
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -10,7 +13,7 @@ from scipy.optimize import differential_evolution
 
 from ..spec import rules
 from ..spec.distributions import Distribution
-from ..spec.methods import Flow, Method
+from ..spec.methods import Method
 from ..spec.models import Model
 from ..spec.rules import Array
 from ..spec.starts import Pair, Polar, Start
@@ -22,11 +25,12 @@ from .checks import verdicts
 
 _RECORDS = 100
 _CANDIDATES = 32
-# Every margin is 0 at an anchor, so records this close to one, as a share of the run, are left out.
-_ANCHOR_WIDTH = 0.005
-_WORST = 1e6  # The score of a start to which the claim does not apply.
+_LARGEST_SCORE = 1e6  # That of a start to which the claim does not apply.
 
 _FIELDS = {
+    "claim": schema.Field("claim"),
+    "form": schema.Field("form of the claim"),
+    "neuron": schema.COORDINATES["neuron"],
     "found": schema.Field("whether a counterexample was found"),
     "margin": schema.Field("least margin found, away from the anchors"),
     "at_time": schema.Field("time of that margin"),
@@ -54,50 +58,74 @@ def _start(point: Array) -> Start:
     return Pair(*parts) if len(parts) == 2 else parts[0]
 
 
+class _Worst(NamedTuple):
+    """The record that is furthest on the wrong side of the bound, or nearest to it."""
+
+    excess: float  # The margin plus its tolerance: a violation if negative.
+    margin: float
+    time: float
+    point: Array
+
+
+@dataclass
 class _Objective:
     """The least margin of each of many starts, with a memory of the worst so far."""
 
-    def __init__(self, claim: Claim, form: str, model: Model, method: Method, **sweep: Any) -> None:
-        self.claim, self.form, self.model, self.method, self.sweep = (
-            claim,
-            form,
-            model,
-            method,
-            sweep,
-        )
-        time = np.linspace(0, method.end, _RECORDS + 1)
-        self.time = time if isinstance(method, Flow) else np.unique(np.rint(time))
-        self.tried = self.judged = 0
-        self.best: tuple[float, float, float, Any] = (math.inf, math.nan, math.nan, None)
-
-    def runs(self, points: Array) -> xr.Dataset:
-        starts = {str(number): _start(point) for number, point in enumerate(points)}
-        chunks = {"initialization": -1}
-        return simulate(
-            self.model,
-            self.method,
-            initialization=starts,
-            time=self.time,
-            chunks=chunks,
-            **self.sweep,
-        )
+    claim: Claim
+    form: str
+    time: Array
+    simulate: Callable[..., xr.Dataset]
+    worst: _Worst
+    tried: int = 0
+    judged: int = 0
 
     def __call__(self, columns: Array) -> Array:
-        runs = self.runs(columns.T).compute(scheduler="synchronous")
+        starts = {str(number): _start(point) for number, point in enumerate(columns.T)}
+        runs = self.simulate(initialization=starts, time=self.time, chunks={"initialization": -1})
+        runs = runs.compute(scheduler="synchronous")
         checks = verdicts(runs, [self.claim]).sel(form=self.form, claim=self.claim.label)
-        t, near = runs["flow_time"], _ANCHOR_WIDTH * runs["flow_time"][-1].item()
-        away = (t > near) & ~(abs(t - runs.get("turning_time", math.inf)) <= near)
-        margin, excess = (
-            values.where(away).transpose("initialization", "time").fillna(math.inf).values
-            for values in (checks["margin"], checks["margin"] + checks["tolerance"])
+        margin, tolerance, anchored = (
+            values.broadcast_like(checks["margin"]).transpose("initialization", "time").values
+            for values in (checks["margin"], checks["tolerance"], _at_anchor(runs, checks))
         )
-        scores = excess.min(axis=1)
-        self.tried += scores.size
-        self.judged += int((scores < math.inf).sum())
-        run, record = np.unravel_index(excess.argmin(), excess.shape)
-        if scores[run] < self.best[0]:
-            self.best = scores[run], margin[run, record], self.time[record], columns[:, run].copy()
-        return np.clip(scores, -_WORST, _WORST)
+        excess = margin + tolerance
+        # A violation counts wherever it is. Elsewhere an anchor's margin of 0 would be the least.
+        excess[np.isnan(excess) | (anchored & (excess >= 0))] = math.inf
+        self.tried += len(starts)
+        self.judged += int(checks["verdict"].isin(["holds", "violated"]).sum())
+        at = np.unravel_index(excess.argmin(), excess.shape)
+        if excess[at] < self.worst.excess:
+            self.worst = _Worst(excess[at], margin[at], self.time[at[1]], columns[:, at[0]].copy())
+        return np.clip(excess.min(axis=1), -_LARGEST_SCORE, _LARGEST_SCORE)
+
+
+def _at_anchor(runs: xr.Dataset, checks: xr.Dataset) -> xr.DataArray:
+    """Mark the records where a bound meets the run by construction, and those beside T."""
+    past_turn = runs["flow_time"] > runs.get("turning_time", math.inf)
+    before, after = (past_turn.shift(time=by, fill_value=by < 0) for by in (1, -1))
+    return (runs["time"] == 0) | (checks["margin"] == 0) | (after & ~before & past_turn.any("time"))
+
+
+def _one_claim(claim: str | Claim, model: Model) -> Claim:
+    first, *others = chosen = catalogue.select([claim], model.kind)
+    if others:
+        raise ValueError(rules.complaint("claim", " or ".join(c.label for c in chosen), claim))
+    if not isinstance(model, first.model):
+        raise ValueError(rules.complaint("model", f"{first.model.__name__} for this claim", model))
+    return first
+
+
+def _conclusion(search: _Objective, region: str, covered: bool) -> str:
+    name, worst = f"{search.claim.label} ({search.form})", search.worst
+    aside = "" if covered else " The claim promises nothing for this method and these inputs."
+    if worst.excess < 0:
+        start = _start(worst.point)
+        return f"{name} fails from {start!r}: margin {worst.margin:.4g} at {worst.time:g}.{aside}"
+    return (
+        f"No counterexample to {name} among {search.tried} starts with {region}, at "
+        f"{search.time.size} times up to {search.time[-1]:g}; it could be judged on "
+        f"{search.judged} of them. This is not a proof.{aside}"
+    )
 
 
 def falsify(
@@ -128,7 +156,7 @@ def falsify(
     seed : int, default 0
         Seeds the search, and the batches or training set if there are any.
     max_starts : int, default 1000
-        About how many starts to try.
+        How many starts to try, rounded down to generations of 32, and at least one of those.
 
     Returns
     -------
@@ -142,9 +170,6 @@ def falsify(
     >>> dc.falsify("theorem5_lower", dc.Linear(4), dc.Flow(10), max_starts=100).found.item()
     True
     """
-    chosen = catalogue.select([claim], "")
-    if len(chosen) > 1:
-        raise ValueError(rules.complaint("claim", " or ".join(c.label for c in chosen), claim))
     angle, norm = _range("angle", angle, rules.REAL), _range("norm", norm, rules.POSITIVE)
     form, seed = rules.choose("form", form, FORMS), rules.INDEX("seed", seed)
     generations = max(rules.COUNT("max_starts", max_starts) // _CANDIDATES - 1, 0)
@@ -153,42 +178,44 @@ def falsify(
     example = describe_sweep(model, method, initialization=Polar(stats.uniform()), **sweep)
     if swept := schema.sweep_dims(example.coordinates):
         raise ValueError(f"falsify searches one setting; give one value for {', '.join(swept)}")
-    setting = example.distinct_settings[0]
+    chosen, setting = _one_claim(claim, model), example.distinct_settings[0]
     sweep |= {"seed": seed} if setting.draws_inputs else {}
-    objective = _Objective(chosen[0], form, model, method, **sweep)
+    time = np.linspace(0, method.end, _RECORDS + 1)
     bounds = [angle, (math.log(norm[0]), math.log(norm[1]))] * model.neurons
+    search = _Objective(
+        chosen,
+        form,
+        time if setting.continuous else np.unique(np.rint(time)),
+        functools.partial(simulate, model, method, **sweep),
+        _Worst(math.inf, math.nan, math.nan, np.full(len(bounds), np.nan)),
+    )
     rng, (low, high) = np.random.default_rng(seed), np.transpose(bounds)
-    first = rng.uniform(low, high, size=(_CANDIDATES, len(bounds)))
     differential_evolution(
-        objective,
+        search,
         bounds,
-        init=first,
+        init=rng.uniform(low, high, size=(_CANDIDATES, len(bounds))),
         maxiter=generations,
+        # Never stop early: equal scores may only mean that the claim has not yet applied.
         tol=0,
+        atol=-1,
         polish=False,
         vectorized=True,
         updating="deferred",
         rng=rng,
     )
-    excess, margin, time, point = objective.best
-    point = np.full(len(bounds), np.nan) if point is None else point
-    angles, norms = point[::2], np.exp(point[1::2])
-    name = f"{chosen[0].label} ({form})"
-    reach = (
-        f"{objective.tried} starts with angles from {angle[0]:.4g} to {angle[1]:.4g} and norms "
-        f"from {norm[0]:.4g} to {norm[1]:.4g}, at {objective.time.size} times up to {method.end:g}"
-    )
-    if excess < 0:
-        conclusion = f"{name} fails from {_start(point)!r}: its margin is {margin:.4g} at {time:g}."
-    else:
-        conclusion = (
-            f"No counterexample to {name} among {reach}; it could be judged on "
-            f"{objective.judged} of them. This is not a proof."
-        )
-    per_neuron = (("neuron", v) if model.neurons == 2 else v[0] for v in (angles, norms))
-    values = (excess < 0, margin, time, *per_neuron, chosen[0].covers(setting))
-    results = (*values, objective.tried, objective.judged, conclusion)
-    labels = {"claim": chosen[0].label, "form": form} | (
-        {"neuron": [1, 2]} if model.neurons == 2 else {}
-    )
-    return schema.describe(xr.Dataset(dict(zip(_FIELDS, results, strict=True)), labels), _FIELDS)
+    worst, covered, pair = search.worst, chosen.covers(setting), model.neurons == 2
+    region = "angles from {:.4g} to {:.4g} and norms from {:.4g} to {:.4g}".format(*angle, *norm)
+    angles, norms = worst.point[::2], np.exp(worst.point[1::2])
+    variables = {
+        "found": worst.excess < 0,
+        "margin": worst.margin,
+        "at_time": worst.time,
+        "start_angle": ("neuron", angles) if pair else angles[0],
+        "start_norm": ("neuron", norms) if pair else norms[0],
+        "covered": covered,
+        "n_starts": search.tried,
+        "n_judged": search.judged,
+        "conclusion": _conclusion(search, region, covered),
+    }
+    labels = {"claim": chosen.label, "form": form} | ({"neuron": [1, 2]} if pair else {})
+    return schema.describe(xr.Dataset(variables, labels), _FIELDS)

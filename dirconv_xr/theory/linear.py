@@ -8,7 +8,7 @@ from math import pi
 
 import numpy as np
 
-from ..dynamics.track import angle_to_u, log_gap_to_u, u_to_log_gap
+from ..dynamics.track import angle_to_u, u_to_log_gap
 from ..spec.methods import GD, Flow
 from ..spec.rules import Array
 from .claim import Claim
@@ -54,7 +54,10 @@ def _theorem1(run: Run) -> Array:
 
 def contract(u: Array, exponent: Array) -> Array:
     """Return the direction whose gap is that of ``u`` times e^-exponent."""
-    return np.where(exponent == 0, u, log_gap_to_u(u_to_log_gap(u) - exponent))
+    # What 1 - cos θ loses, 1 + cos θ gains. Near π only the second has the digits to show it.
+    log_gap = u_to_log_gap(u)
+    log_rest = np.logaddexp(u_to_log_gap(-u), log_gap + np.log(-np.expm1(-exponent)))
+    return np.where(exponent == 0, u, (log_rest - log_gap + exponent) / 2)
 
 
 def one_plus_cosine(u: Array) -> Array:

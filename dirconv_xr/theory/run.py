@@ -1,13 +1,13 @@
 """What a claim's formulas may read of a run."""
 
 import functools
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..dynamics.track import angle_to_u, log_gap_to_u, toward_goal
+from ..spec import rules
 from ..spec.rules import Array
 from ..spec.setting import Setting
 
@@ -41,8 +41,10 @@ class Run:
     restart: int | None = None
 
     def __getitem__(self, name: str) -> Array:
-        """Return a variable of the Dataset, or NaN if these runs do not have it."""
-        return self.variables.get(name, np.full((1, 1), math.nan))
+        """Return a variable of the Dataset. It is NaN if only other kinds of run have it."""
+        if name not in self.variables:
+            raise rules.unknown("variable of a run", name, self.variables)
+        return self.variables[name]
 
     @property
     def depth(self) -> int:
@@ -98,7 +100,8 @@ class Run:
 
         ``offset`` and ``since`` may differ between runs. Before ``since`` the sum is NaN.
         """
-        assert self.setting.schedule is not None
+        if self.setting.schedule is None:
+            raise ValueError("step_sum needs learning rates, and a Flow has none; use GD or SGD")
         starts = np.column_stack([a.ravel() for a in np.broadcast_arrays(offset, since)])
         usable = np.isfinite(starts).all(axis=1)
         distinct, which = np.unique(starts[usable], axis=0, return_inverse=True)

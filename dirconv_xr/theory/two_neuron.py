@@ -47,7 +47,8 @@ def _theorem6(run: Run, anchor: Array) -> Array:
 
 
 def _before_meeting(run: Run) -> Array:
-    return np.where(np.logical_and.accumulate(run.u.sum(axis=0) < 0, axis=-1), 0.0, np.nan)
+    """Say that u rises while θ1 > θ2. Angles that have met regain that order only by a crossing."""
+    return _until_crossing(run, np.where(run.u.sum(axis=0) < 0, 0.0, np.nan))
 
 
 def _theorem8_time_printed(run: Run) -> Array:
@@ -132,7 +133,10 @@ CLAIMS = (
         "theorem8_time",
         _theorem8_time_printed,
         corrected=_theorem8_time,
-        statement="θ1 ≤ θ2 after a time O(ln²δ) (corrected: u1 + u2 rises to 0 at least as √t).",
+        statement=(
+            "θ1 ≤ θ2 after a time O(ln²δ), which can be judged only if δ = 1 "
+            "(corrected: u1 + u2 rises to 0 at least as √t)."
+        ),
         citation=f"{PAPER}, Theorem 8",
         quantity="separation",
         model=TwoNeuron,
