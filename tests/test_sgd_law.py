@@ -1,0 +1,163 @@
+"""Linear SGD never draws whole inputs, yet must have the law of a run that does."""
+
+import numpy as np
+import oracles
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import dirconv_xr as dc
+
+STEPS, RIVALS, RATE, DECAY = 4000, 7, 1.0, 0.3
+LEVEL = 1e-4
+
+
+def _ball(rng, shape):
+    return 2 * oracles.unit_vectors(rng, shape) * rng.random((*shape[:-1], 1)) ** (1 / shape[-1])
+
+
+def _student_t(rng, shape):
+    return rng.standard_normal(shape) / np.sqrt(rng.chisquare(3, (*shape[:-1], 1)) / 3)
+
+
+def _gamma(rng, shape):
+    return oracles.unit_vectors(rng, shape) * rng.gamma(2, size=(*shape[:-1], 1))
+
+
+BRUTE_FORCE = {
+    dc.Sphere(2): lambda rng, shape: 2 * oracles.unit_vectors(rng, shape),
+    dc.Ball(2): _ball,
+    dc.Gaussian(0.7): lambda rng, shape: 0.7 * rng.standard_normal(shape),
+    dc.StudentT(3): _student_t,
+    dc.Radial(stats.gamma(2)): _gamma,
+}
+
+
+def long_run(law, dimension, batch_size, steps=STEPS):
+    """Return a run in the plane of w and v. Weight decay keeps every step large."""
+    runs = dc.simulate(
+        dc.Linear(),
+        dc.SGD(RATE, batch_size, steps, DECAY),
+        distribution=law,
+        dimension=dimension,
+        initialization=dc.Polar(2.0),
+        time=range(steps + 1),
+    ).compute()
+    if dimension == 2:
+        return runs.weight.values
+    return (runs.norm.values * [np.cos(runs.angle), np.sin(runs.angle)]).T
+
+
+def p_value(path, draw, dimension, batch_size):
+    """Rank each step among steps from the same state by brute force: the ranks must be uniform."""
+    before = np.pad(path[:-1], [(0, 0), (0, dimension - 2)])
+    batches = draw(np.random.default_rng(1), (RIVALS, len(before), batch_size, dimension))
+    after = (1 - RATE * DECAY) * before + RATE * oracles.linear_pull(before, batches)
+    across = after[..., 1] if dimension == 2 else np.linalg.norm(after[..., 1:], axis=-1)
+    states = np.concatenate([path[None, 1:], np.stack([after[..., 0], across], axis=-1)])
+    moves = states - (1 - RATE * DECAY) * path[:-1]
+    summaries = [*moves.T, np.hypot(*moves.T), np.arctan2(*moves.T)]
+    ranks = [(values[:, 1:] < values[:, :1]).sum(axis=1) for values in summaries]
+    uniform = [stats.chisquare(np.bincount(rank, minlength=RIVALS + 1)).pvalue for rank in ranks]
+    independent = [stats.pearsonr(rank[1:], rank[:-1]).pvalue for rank in ranks]
+    return min(uniform + independent)
+
+
+@pytest.mark.parametrize("batch_size", [1, 2, 5])
+@pytest.mark.parametrize("dimension", [2, 3, 4, 20])
+@pytest.mark.parametrize("law", BRUTE_FORCE, ids=lambda law: law.kind)
+def test_each_step_has_the_law_of_a_step_on_whole_inputs(law, dimension, batch_size):
+    path = long_run(law, dimension, batch_size)
+    assert p_value(path, BRUTE_FORCE[law], dimension, batch_size) > LEVEL
+
+
+@pytest.mark.parametrize(("law", "dimension"), [(dc.Sphere(2), 3), (dc.StudentT(3), 5)])
+@pytest.mark.parametrize("batch_size", [67, 1100])
+def test_batches_that_fill_no_whole_number_of_vectors(law, dimension, batch_size):
+    path = long_run(law, dimension, batch_size, steps=250)
+    assert p_value(path, BRUTE_FORCE[law], dimension, batch_size) > LEVEL
+
+
+@pytest.mark.parametrize("dimension", [2, 3, 4, 20])
+def test_the_ranks_reject_a_gaussian_with_the_spheres_covariance(dimension):
+    path = long_run(dc.Gaussian(2 / dimension**0.5), dimension, 2)
+    assert p_value(path, BRUTE_FORCE[dc.Sphere(2)], dimension, 2) < LEVEL
+
+
+@pytest.mark.parametrize("dimension", [3, 4, 20])
+def test_the_ranks_reject_inputs_that_all_leave_the_plane_in_one_direction(dimension):
+    def aligned(rng, shape):
+        points = BRUTE_FORCE[dc.Sphere(2)](rng, shape)
+        points[..., 2] = np.sign(points[..., 0]) * np.linalg.norm(points[..., 2:], axis=-1)
+        points[..., 3:] = 0
+        return points
+
+    assert p_value(long_run(dc.Sphere(2), dimension, 2), aligned, dimension, 2) < LEVEL
+
+
+@pytest.mark.parametrize(("law", "dimension"), [(dc.Sphere(2), 3), (dc.Gaussian(0.7), 20)])
+def test_deep_runs_from_random_starts_end_as_real_layers_do(law, dimension):
+    seeds, rivals, steps, rate = 300, 3000, 10, 0.15
+    method, start = dc.SGD(rate, 2, steps, 0.1), dc.NormalStart(0.4)
+    runs = dc.simulate(
+        dc.Linear(2),
+        method,
+        distribution=law,
+        dimension=dimension,
+        initialization=start,
+        seed=range(seeds),
+        time=[steps],
+    ).compute()
+    rng = np.random.default_rng(2)
+    starts = 0.4 * rng.standard_normal((rivals, dimension))
+    root = np.linalg.norm(starts, axis=1, keepdims=True) ** 0.5
+    top = root * oracles.unit_vectors(rng, (rivals, 3))
+    bottom = np.einsum("rh,ri->rhi", top, starts / root**2)
+    for _ in range(steps):
+        weights = np.einsum("rh,rhi->ri", top, bottom)
+        pull = oracles.linear_pull(weights, BRUTE_FORCE[law](rng, (rivals, 2, dimension)))
+        top, bottom = (
+            top + rate * (np.einsum("rhi,ri->rh", bottom, pull) - 0.1 * top),
+            bottom + rate * (np.einsum("rh,ri->rhi", top, pull) - 0.1 * bottom),
+        )
+    weights = np.einsum("rh,rhi->ri", top, bottom)
+    angles = oracles.angle_between(weights, np.eye(dimension)[0])
+    assert stats.ks_2samp(runs.angle[:, 0], angles).pvalue > 0.01
+    assert stats.ks_2samp(runs.norm[:, 0], np.linalg.norm(weights, axis=1)).pvalue > 0.01
+    assert stats.ks_2samp(runs.start_angle, angles).pvalue < LEVEL
+
+
+@pytest.mark.parametrize("dimension", [2, 5])
+def test_large_batches_follow_gd_for_every_depth_schedule_and_decay(dimension):
+    schedules = [
+        0.2,
+        dc.PowerSchedule(0.5, -0.5),
+        dc.GeometricSchedule(0.1, 1.05),
+        dc.PiecewiseSchedule({0: 0.05, 10: 0.4}),
+    ]
+    runs = dc.simulate(
+        dc.Linear([1, 2, 4]),
+        dc.SGD(schedules, 50_000, 20, weight_decay=[0, 0.1]),
+        distribution=[dc.Sphere(), dc.Gaussian()],
+        dimension=dimension,
+        initialization=dc.Polar(1.5),
+        time=[10, 20],
+    ).compute()
+    exact = dc.population(runs, "gd").compute()
+    assert_allclose(runs.angle, exact.angle, atol=0.01)
+    assert_allclose(runs.norm, exact.norm, rtol=0.01)
+
+
+@pytest.mark.parametrize("dimension", [2, 3, 1_000_000])
+def test_noise_moves_a_start_off_the_axis_and_off_the_origin(dimension):
+    starts = {"on": dc.Polar(0), "opposite": dc.Polar(np.pi), "origin": dc.Polar(0, 0)}
+    runs = dc.simulate(
+        dc.Linear(),
+        dc.SGD(0.1, 4, 20),
+        distribution=[dc.Sphere(), dc.Gaussian()],
+        dimension=dimension,
+        initialization=starts,
+        time=[1, 20],
+    ).compute()
+    assert ((runs.angle > 0) & (runs.angle < np.pi)).all()
+    assert (runs.status == "ok").all()
