@@ -32,24 +32,25 @@ def ours(starts, distribution, size, steps, rate=1e-3, dimension=2):
 def against_peers(name, starts, law, size, steps, target=None):
     from . import peers
 
-    # NumPy's cost per step does not depend on their number, so a tenth of them will do.
-    jobs = [
-        functools.partial(ours, starts, LAWS[law], size, steps),
-        functools.partial(peers.jax_sgd, starts, law, size, steps),
-        functools.partial(peers.numpy_sgd, starts, law, size, min(steps // 10, 50_000)),
+    runners = [
+        functools.partial(ours, starts, LAWS[law], size),
+        functools.partial(peers.jax_sgd, starts, law, size),
+        functools.partial(peers.numpy_sgd, starts, law, size),
     ]
-    counts = np.array([steps, steps, min(steps // 10, 50_000)]) * size * len(starts)
-    own, jax, numpy = 1e9 * np.array(best_times(*jobs)) / counts
-    brief = [job.func(*job.args[:-1], 2000 * 1000 // max(size, 100)) for job in jobs]
-    for theirs in brief[1:]:  # The three must be running the same descent.
-        np.testing.assert_allclose(brief[0].weight.isel(time=-1), theirs, atol=0.2 / size**0.5)
+    # The peers' cost per step does not depend on the number of steps, so fewer will do for them.
+    lengths = np.array([steps, steps // 10, min(steps // 40, 20_000)])
+    jobs = [functools.partial(run, int(n)) for run, n in zip(runners, lengths, strict=True)]
+    own, jax, numpy = 1e9 * np.array(best_times(*jobs)) / (lengths * size * len(starts))
+    mine, *theirs = (run(2000) for run in runners)
+    for weights in theirs:  # The three must be running the same descent.
+        np.testing.assert_allclose(mine.weight.isel(time=-1), weights, atol=0.15 / size**0.5)
     detail = f"{own:.2f} ns; JAX {jax:.1f} ns; NumPy {numpy:.1f} ns ({numpy / own:.1f}x)"
     show(f"{name}, against JAX", jax / own, detail, at_least=target)
     return own
 
 
 def in_dimensions(law):
-    steps = 20_000
+    steps = 10_000
     jobs = [functools.partial(ours, ONE, law, 1000, steps, dimension=d) for d in (10, 10**6)]
     low, high = 1e9 * np.array(best_times(*jobs)) / (1000 * steps)
     detail = f"{low:.1f} ns and {high:.1f} ns"
@@ -81,7 +82,7 @@ def against_peak(nanoseconds):
 
 if __name__ == "__main__":
     use_one_core()
-    circle = against_peers("circle, 1 start", ONE, "sphere", 1000, 200_000, target=20)
+    circle = against_peers("circle, 1 start", ONE, "sphere", 1000, 300_000, target=20)
     against_peers("circle, 8 starts", EIGHT, "sphere", 1000, 100_000, target=6)
     against_peers("Gaussian, 1 start", ONE, "gaussian", 1000, 100_000, target=8)
     against_peers("two ReLU neurons on the circle", PAIR, "sphere", 1000, 100_000, target=10)

@@ -11,7 +11,7 @@ from ..spec.laws import Law
 from ..spec.rules import Array
 from ..spec.setting import Setting, stream
 from .kernels import sampling
-from .kernels.jit import aligned
+from .kernels.jit import PADDING, aligned
 
 HELD_OUT_SIZE = 2**14
 _NUMBERS_PER_SLICE = 2**17
@@ -70,13 +70,15 @@ def _drawer(setting: Setting, seed: int) -> Callable[[int], Array]:
     if not isinstance(distribution, Spherical) or dimension > 2:
         return functools.partial(_draw, distribution, dimension, setting.frame, rng)
 
-    points, scratch = aligned(2, _NUMBERS_PER_SLICE // 2), aligned(1, 8 * sampling.LANES)[0]
+    scratch = aligned(1, 4 * sampling.LANES)[0]
+    buffer = functools.cache(lambda size: aligned(2, sampling.whole_lanes(size) + PADDING))
 
     def draw_in_plane(size: int) -> Array:
         scale, stretch = draw_stretch(distribution, dimension, rng, size)
-        drawn = points if size == points.shape[1] else aligned(2, sampling.whole_lanes(size))
-        sampling.fill_points(lanes, distribution.gaussian_core, scale, stretch, drawn, scratch)
-        return drawn
+        sampling.fill_points(
+            lanes, distribution.gaussian_core, scale, stretch, buffer(size), scratch
+        )
+        return buffer(size)
 
     return draw_in_plane
 

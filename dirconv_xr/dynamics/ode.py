@@ -27,6 +27,14 @@ class System:
     arguments: tuple[Any, ...]
     relative: float
     absolute: Any
+    # Set where all components share one scale. LSODA's own differences step each in proportion
+    # to itself, and so see only rounding along a component that has converged to almost 0.
+    one_scale: bool = False
+
+    def _jacobian(self, y: Array, t: float, *arguments: Any) -> Array:
+        step, here = 1e-9 * np.abs(y).max() or 1e-9, self.velocity(y, t, *arguments)
+        moved = [self.velocity(shifted, t, *arguments) for shifted in y + step * np.eye(y.size)]
+        return (np.array(moved) - here).T / step
 
     def solve(self, first: Array, times: Array, since: float = 0.0) -> Array:
         """Return y at increasing times, from y(since) = first; NaN once the solver fails."""
@@ -47,6 +55,7 @@ class System:
                 first,
                 np.append(since, times[wanted]),
                 self.arguments,
+                Dfun=self._jacobian if self.one_scale else None,
                 rtol=self.relative,
                 atol=self.absolute,
                 h0=first_step,

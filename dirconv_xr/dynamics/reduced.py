@@ -14,7 +14,7 @@ from ..spec.setting import Setting
 from .batches import batch_streams, draw_stretch
 from .interrupt import interruptible
 from .kernels import reduced_exact, reduced_sgd, sampling
-from .kernels.jit import aligned
+from .kernels.jit import PADDING, aligned
 from .ode import System
 from .profile import Profile, profile
 from .track import Track, to_u, u_to_angle
@@ -115,7 +115,9 @@ def descend_together(
     source = functools.partial(
         reduced_sgd.Source, lanes, gaussian, dimension, size, law_of(shared).c0
     )
-    work = aligned(reduced_sgd.WORK_ROWS, sampling.whole_lanes(max(_TILE // size, 1) * size))
+    work = aligned(
+        reduced_sgd.WORK_ROWS, sampling.whole_lanes(max(_TILE // size, 1) * size) + PADDING
+    )
     end, per_slice = int(shared.end), min(-(-_SAMPLES_PER_SLICE // size), _MOST_STEPS_PER_SLICE)
     for first in interruptible(range(0, end, per_slice)):
         steps = np.arange(first, min(first + per_slice, end))

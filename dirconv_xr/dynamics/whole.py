@@ -38,9 +38,10 @@ def _system(setting: Setting, field: fields.Field, start: Array) -> tuple[System
     if setting.depth == 1:
         arguments = (field, setting.neurons, setting.weight_decay)
         absolute = 0.1 * relative * min(norm or 1.0, 1.0)
-        return System(whole.shallow_velocity, arguments, relative, absolute), start.ravel()
+        system = System(whole.shallow_velocity, arguments, relative, absolute, one_scale=True)
+        return system, start.ravel()
     arguments = (field, setting.depth, setting.weight_decay)
-    system = System(whole.deep_velocity, arguments, relative, 0.1 * relative)
+    system = System(whole.deep_velocity, arguments, relative, 0.1 * relative, one_scale=True)
     return system, np.append(start[0] / norm, math.log(norm))
 
 

@@ -54,32 +54,40 @@ class EllipsoidField(NamedTuple):
     c0: float
 
     def write_force(self, weights: Array, out: Array) -> None:
-        """Write (c0/π) Σv/√(vᵀΣv) - k(q) Σw, with q² = wᵀΣw."""
-        spread = _whitened_norm(self.covariance, weights[0], out[0])
-        _, drag = growth_and_drag(self.table, self.c0, math.log(spread))
-        pull = self.c0 / math.pi / math.sqrt(self.covariance[0, 0])
+        """Write (c0/π) Σv/√(vᵀΣv) - k(q) Σw, with q² = wᵀΣw, in a form where nothing cancels."""
+        spread, gap = _whiten(self.covariance, weights[0], out[0])
+        growth, drag = growth_and_drag(self.table, self.c0, math.log(spread))
+        along = (self.c0 / math.pi * gap + growth * (1.0 - gap)) / math.sqrt(self.covariance[0, 0])
         for axis in range(out.shape[1]):
-            out[0, axis] = pull * self.covariance[0, axis] - drag * out[0, axis]
+            out[0, axis] = along * self.covariance[0, axis] - drag * out[0, axis]
 
     def evaluate_loss(self, weights: Array) -> float:
         """Return the spherical loss of the whitened weights."""
-        product = np.empty(weights.shape[1])
-        spread = _whitened_norm(self.covariance, weights[0], product)
-        misalignment = spread - product[0] / math.sqrt(self.covariance[0, 0])
+        spread, gap = _whiten(self.covariance, weights[0], np.empty(weights.shape[1]))
         aligned = lookup(self.table, LOSS, math.log(self.c0 * spread))
-        return aligned + self.c0 / math.pi * misalignment
+        return aligned + self.c0 / math.pi * spread * gap
 
 
 @kernel
-def _whitened_norm(covariance: Array, vector: Array, product: Array) -> float:
-    """Return √(wᵀΣw), and write Σw."""
-    square = 0.0
-    for row in range(vector.size):
-        product[row] = 0.0
-        for column in range(vector.size):
+def _whiten(covariance: Array, vector: Array, product: Array) -> tuple[float, float]:
+    """Return the norm of w and its gap to v in the metric Σ, and write Σe.
+
+    Here w = αv + e, with e orthogonal to v in that metric.
+    """
+    shift = across = 0.0
+    for axis in range(1, vector.size):
+        shift += covariance[0, axis] * vector[axis] / covariance[0, 0]
+    product[0] = 0.0
+    for row in range(1, vector.size):
+        product[row] = -covariance[row, 0] * shift
+        for column in range(1, vector.size):
             product[row] += covariance[row, column] * vector[column]
-        square += product[row] * vector[row]
-    return math.sqrt(square)
+        across += product[row] * vector[row]
+    along = (vector[0] + shift) * math.sqrt(covariance[0, 0])
+    spread = math.sqrt(along * along + across)
+    if along > 0.0:
+        return spread, across / (spread * (spread + along))
+    return spread, 1.0 - along / spread if spread > 0.0 else 1.0
 
 
 class PlaneField(NamedTuple):

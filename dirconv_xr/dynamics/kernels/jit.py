@@ -65,6 +65,10 @@ def inline(function: Function) -> Function:
     return _cached(function, forceinline=True, _nrt=False)
 
 
+# Spare columns. Rows that lie a multiple of 4 KiB apart make loads wait on unrelated stores.
+PADDING = 72
+
+
 def aligned(rows: int, columns: int, dtype: type = np.float64) -> Any:
     """Allocate rows that begin on a cache line; vector stores that straddle two take twice as long.
 

@@ -15,7 +15,7 @@ from ...spec.activations import ACTIVATIONS, Activation
 from ...spec.rules import Array
 from . import elementary
 from .elementary import LOG2_E, exp, log, logistic, split2
-from .jit import aligned, compile_method, inline, lean, summing
+from .jit import PADDING, aligned, compile_method, inline, lean, summing
 
 Network = Any  # An instance of one of the classes that `_define` makes.
 
@@ -61,7 +61,7 @@ compile_method(type(NETWORKS[None, False]).apply_activation, forceinline=True)
 
 def workspace() -> Array:
     """Allocate the scratch rows that `add_force` needs."""
-    return aligned(4, TILE)
+    return aligned(4, TILE + PADDING)
 
 
 @inline

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from ...spec.rules import Array
 from .elementary import LOG2_E, logistic, split2
-from .jit import inline, lean, summing
+from .jit import PADDING, inline, lean, summing
 from .layers import BLOWN_UP, VANISHED, power, step_outer, step_slack
 from .sampling import Generator, fill_cosines, fill_plane
 
@@ -96,7 +96,8 @@ def _length_of_sum(pieces: Array, cosines: Array, count: int) -> float:
 
 @lean
 def _draw(source: Source, work: Array, first_sample: int) -> None:
-    along, across, rest, cosines = work[_ALONG], work[_ACROSS], work[_REST], work[_COSINES]
+    along, across = work[_ALONG, :-PADDING], work[_ACROSS, :-PADDING]
+    rest, cosines = work[_REST, :-PADDING], work[_COSINES, :-PADDING]
     if source.dimension > 2 and not source.gaussian:
         fill_cosines(source.generator, source.dimension - 2, cosines, along, rest)
     fill_plane(source.generator, source.gaussian, source.dimension, along, across, rest)
@@ -118,7 +119,7 @@ def descend(source: Source, runs: Runs, first_step: int, rates: Array, work: Arr
     to_mean, to_bits = source.scale / size, source.scale * LOG2_E
     record, first = np.searchsorted(recorded, first_step + 1), work.shape[1]
     for n in range(rates.shape[1]):
-        if first + size > work.shape[1]:
+        if first + size > work.shape[1] - PADDING:
             _draw(source, work, n * size)
             first = 0
         # Unsigned indices spare the inner loops their checks for negative ones.

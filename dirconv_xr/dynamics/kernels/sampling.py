@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from ...spec.rules import Array
 from .elementary import expm1, log, quarter_turn
-from .jit import aligned, inline, lean
+from .jit import PADDING, aligned, inline, lean
 
 LANES = 128
 Generator = NDArray[np.uint64]
@@ -77,6 +77,15 @@ def _take_logs(values: Array, factor: float) -> None:
 
 
 @lean
+def _scale_to_gaussian(along: Array, across: Array, uniform: Array) -> None:
+    _take_logs(uniform, -2.0)
+    for i in range(uniform.size):
+        radius = math.sqrt(uniform[i])
+        along[i] *= radius
+        across[i] *= radius
+
+
+@lean
 def fill_plane(
     state: Generator, gaussian: bool, dimension: int, along: Array, across: Array, rest: Array
 ) -> None:
@@ -88,12 +97,8 @@ def fill_plane(
     _fill_half_circle(state, along, across)
     if gaussian:
         fill_uniform(state, rest)
-        _take_logs(rest, -2.0)
-        for i in range(rest.size):
-            radius = math.sqrt(rest[i])
-            along[i] *= radius
-            across[i] *= radius
-            rest[i] = 1.0
+        _scale_to_gaussian(along, across, rest)
+        rest[:] = 1.0
     elif dimension > 2:
         fill_uniform(state, rest)
         _take_logs(rest, 1.0 / (dimension - 2))
@@ -122,15 +127,20 @@ def fill_points(
     state: Generator, gaussian: bool, scale: float, stretch: Array, points: Array, scratch: Array
 ) -> None:
     """Draw two-dimensional inputs, unfolded: cores times ``scale`` and any ``stretch`` given."""
-    tile = scratch.size
-    for first in range(0, points.shape[1], tile):
-        along, across = points[0, first : first + tile], points[1, first : first + tile]
-        spare, factors = scratch[: along.size], stretch[first : first + tile]
-        fill_plane(state, gaussian, 2, along, across, spare)
+    size = points.shape[1] - PADDING
+    for first in range(0, size, scratch.size):
+        last = min(first + scratch.size, size)
+        along, across = points[0, first:last], points[1, first:last]
+        spare, factors = scratch[: last - first], stretch[first:last]
         fill_uniform(state, spare)
-        for i in range(along.size):
-            along[i] *= scale if spare[i] > 0.5 else -scale
-            across[i] *= scale
+        for i in range(spare.size):
+            # The sign of one uniform number picks the half circle, and its size the angle.
+            turn = 4.0 * spare[i] - 2.0
+            cosine, sine = quarter_turn(abs(turn) - 1.0)
+            along[i], across[i] = cosine * math.copysign(scale, turn), sine * scale
+        if gaussian:
+            fill_uniform(state, spare)
+            _scale_to_gaussian(along, across, spare)
         for i in range(factors.size):
             along[i] *= factors[i]
             across[i] *= factors[i]
