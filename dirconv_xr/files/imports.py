@@ -1,6 +1,7 @@
 """Import weight vectors from PyTorch, JAX or anything else."""
 
 import dataclasses
+import functools
 import math
 from typing import Any
 
@@ -23,77 +24,110 @@ from ..sweep import coordinates, schema
 from . import foreign
 
 
+def _plain(weights: Any) -> Any:
+    """Free PyTorch's tensors, alone or in lists, of their graph, device and half precision."""
+    if isinstance(weights, list | tuple):
+        return [_plain(item) for item in weights]
+    return weights.detach().cpu().double().numpy() if hasattr(weights, "detach") else weights
+
+
 def _numbers(weights: Any) -> tuple[Array, float]:
     """Convert any framework's array, or a list of them, and tell how coarsely it was rounded."""
-    if isinstance(weights, list | tuple) and weights and hasattr(weights[0], "dtype"):
-        parts = [_numbers(item) for item in weights]
-        return np.stack([values for values, _ in parts]), max(coarse for _, coarse in parts)
-    rounding = foreign.rounding(getattr(weights, "dtype", float))
-    if hasattr(weights, "detach"):
-        weights = weights.detach().cpu().double()
     try:
-        return np.asarray(weights, dtype=float), rounding
+        values = np.asarray(_plain(weights)).astype(float, casting="same_kind")
     except (TypeError, ValueError):
-        wanted = "an array of numbers with the axes (time, coordinate)"
+        wanted = "real numbers in an array with the axes (time, coordinate)"
         raise TypeError(rules.complaint("weights", wanted, weights)) from None
+    while isinstance(weights, list | tuple) and weights:
+        weights = weights[0]
+    return values, foreign.rounding(values, getattr(weights, "dtype", float))
 
 
-def _as_array(weights: Any, time: Any, model: Model | None) -> tuple[xr.DataArray, float]:
-    values, rounding = _numbers(weights.data if isinstance(weights, xr.DataArray) else weights)
+def _name_axes(weights: Any, values: Array, model: Model | None) -> xr.DataArray:
     if isinstance(weights, xr.DataArray):
-        array = weights.copy(data=values)
-        if not {"time", "coordinate"} <= set(array.dims):
-            raise ValueError(
-                f"weights must have the dimensions time and coordinate; got {array.dims}"
-            )
-    else:
-        two = isinstance(model, Model) and model.neurons == 2
-        dims = ("time", "neuron", "coordinate") if two else ("time", "coordinate")
-        if values.ndim != len(dims):
-            raise ValueError(
-                f"weights must have the axes {dims}; got the shape {values.shape}. For more axes, "
-                "such as seed, pass a DataArray that names them"
-            )
-        array = xr.DataArray(values, dims=dims)
-    if time is not None and np.shape(time) != (array.sizes["time"],):
+        if not {"time", "coordinate"} <= set(weights.dims):
+            wanted = "a DataArray with the dimensions time and coordinate"
+            raise ValueError(rules.complaint("weights", wanted, weights.dims))
+        foreign.require_free_names(weights.dims)
+        # What the schema's other coordinates say is stated anew, or not at all.
+        stale = [n for n in weights.coords if n in foreign.RESERVED or n in schema.SWEEP_DIMS]
+        return weights.copy(data=values).drop_vars(set(stale) - set(weights.dims))
+    two = isinstance(model, Model) and model.neurons == 2
+    dims = ("time", "neuron", "coordinate") if two else ("time", "coordinate")
+    if values.ndim != len(dims):
         raise ValueError(
-            rules.complaint("time", f"{array.sizes['time']} times, as in weights", time)
+            f"weights must have the axes {dims}; got the shape {values.shape}. For more axes, "
+            "such as seed, pass a DataArray that names them"
         )
-    if array.sizes.get("neuron", 2) != 2 or not array.size:
-        raise ValueError(
-            f"weights must not be empty, and any neuron axis has 2; got {dict(array.sizes)}"
-        )
-    labels = {dim: np.arange(n) for dim, n in array.sizes.items() if dim not in array.coords}
-    return array.assign_coords(
-        labels | ({} if time is None else {"time": np.asarray(time)})
-    ), rounding
+    return xr.DataArray(values, dims=dims)
 
 
-def _every_step(
-    setting: Setting, time: Array, path: Array, c0: float, rounding: float
-) -> dict[str, Any]:
-    """Measure what binds every step, as far as every step was recorded."""
-    known = np.logical_and.accumulate(time == np.arange(time.size)) & (not setting.continuous)
-    if setting.neurons == 2:
-        if not known.all() or path.shape[-1] > 2:
-            return {"crossing_time": math.nan}
-        sides = whole.clear_sides(path, max(rounding, whole.RESOLUTION))
-        steps = [step for column in sides.T if (step := whole.first_switch(column)) is not None]
-        return {"crossing_time": setting.flow_time(min(steps)) if steps else math.inf}
-    slack, vectors = np.full(time.size, np.nan), path[known, 0]
+def _label_axes(array: xr.DataArray, time: Any) -> xr.DataArray:
+    sizes = dict(array.sizes)
+    if sizes.get("neuron", 2) != 2 or not array.size:
+        raise ValueError(f"weights must not be empty, and any neuron axis has 2; got {sizes}")
+    if time is not None:
+        if np.shape(time) != (sizes["time"],):
+            raise ValueError(rules.complaint("time", f"{sizes['time']} times, as in weights", time))
+        array = array.assign_coords(time=np.asarray(time))
+    array = array.assign_coords({dim: array[dim].values for dim in sizes})
+    for dim in schema.sweep_dims(array):
+        rules.distinct(dim, array[dim].values.tolist())
+    return array.sortby("neuron") if "neuron" in sizes else array
+
+
+def _crossing_time(setting: Setting, time: Array, path: Array, rounding: float) -> float:
+    """Find the first crossing, if every step up to it was recorded, in the plane."""
+    if setting.continuous or setting.dimension > 2:
+        return math.nan
+    sides = whole.clear_sides(path, max(rounding, whole.RESOLUTION))
+    steps = [step for column in sides.T if (step := whole.first_switch(column)) is not None]
+    last = min(steps, default=time.size - 1)
+    if time[last] != last:
+        return math.nan
+    return float(setting.flow_time(last)) if steps else math.inf
+
+
+def _step_slack(setting: Setting, time: Array, path: Array, c0: float) -> Array:
+    """Follow Theorem 3's condition, as far as every step was recorded."""
+    known, slack = time == np.arange(time.size), np.full(time.size, np.nan)
     if setting.schedule is not None and setting.depth == 1 and known[0]:
+        vectors = path[known, 0]
         norms, overlaps = length(vectors), (vectors[:-1] * vectors[1:]).sum(axis=1)
         rates = c0 * setting.schedule.rates(np.arange(overlaps.size))
         each = map(step_slack, rates, vectors[:, 0], norms, overlaps, norms[1:])
         slack[known] = np.minimum.accumulate([math.inf, *each])
-    return {} if setting.continuous else {"step_slack": slack}
+    return slack
 
 
-def _start_spec(start: Array) -> str:
-    if not np.isfinite(start).all():
-        return ""
-    vectors = [Vector(tuple(row)) for row in start]
-    return (Pair(*vectors) if len(vectors) == 2 else vectors[0]).to_json()
+def _measure(
+    frame: Frame, time: Array, rounding: float, setting: Setting | None, weight: Array
+) -> foreign.Measured:
+    """Measure one run, from weights of shape (time, coordinate) or (neuron, time, coordinate)."""
+    weight = weight.reshape(-1, *weight.shape[-2:])
+    broken = np.logical_or.accumulate(~np.isfinite(weight).all(axis=(0, 2)))
+    weight = np.where(broken[:, None], np.nan, weight)
+    path = frame.enter(weight.swapaxes(0, 1))
+    track = Track.from_weights(path, bool(broken.any()))
+    found: dict[str, Any] = engine.observe(track) | {"resolution": rounding}
+    has_start = time[0] == 0 and not broken[0]
+    for name in ("angle", "norm"):
+        found[f"start_{name}"] = np.where(has_start, found[name][:, 0], np.nan)
+    if weight.shape[-1] == 2:
+        found["weight"] = weight
+    if setting is None:
+        return foreign.Measured(found)
+    found |= foreign.constants(setting, np.where(has_start, path[0], np.nan))
+    # Unlike the flow's, these weights need not share a plane with the target.
+    found["loss"] = engine.loss(dataclasses.replace(setting, method=SGD.kind), track)
+    if setting.neurons == 2:
+        found["crossing_time"] = _crossing_time(setting, time, path, rounding)
+    elif not setting.continuous:
+        found["step_slack"] = _step_slack(setting, time, path, found["c0"])
+    if not has_start:
+        return foreign.Measured(found)
+    starts = [Vector(tuple(row)) for row in weight[:, 0]]
+    return foreign.Measured(found, Pair(*starts) if setting.neurons == 2 else starts[0])
 
 
 def from_weights(
@@ -135,48 +169,14 @@ def from_weights(
     >>> dc.from_weights([[0, 1], [1, 1], [2, 0]], target=[1, 0]).angle.values.round(4)
     array([1.5708, 0.7854, 0.    ])
     """
-    array, rounding = _as_array(weights, time, model)
+    values, rounding = _numbers(weights.data if isinstance(weights, xr.DataArray) else weights)
+    array = _label_axes(_name_axes(weights, values, model), time)
     unit, dimension = coordinates.unit_target(target), array.sizes["coordinate"]
     if len(unit) != dimension:
         raise ValueError(
             f"target must have {dimension} coordinates, as the weights do; got {len(unit)}"
         )
-    own = [name for name in array.coords if name in array.dims or name not in schema.COORDINATES]
-    data = xr.Dataset(coords={name: array[name].variable for name in own})
-    known = {"dimension": dimension, "target": coordinates.target_coordinate(unit)}
-    runs = foreign.stated(data, model, method, distribution, **known)
-    dims, times = schema.sweep_dims(runs), runs["time"].values
-    paths = (
-        (array if "neuron" in array.dims else array.expand_dims("neuron"))
-        .transpose(*dims, "time", "neuron", "coordinate")
-        .values
-    )
-    broken = np.logical_or.accumulate(~np.isfinite(paths).all(axis=(-2, -1)), axis=-1)
-    paths = np.where(broken[..., None, None], np.nan, paths)
-
-    def measure(setting: Setting | None, position: tuple[int, ...]) -> dict[str, Any]:
-        path = Frame(unit).enter(paths[position])
-        track = Track.from_weights(path, bool(broken[position].any()))
-        result: dict[str, Any] = engine.observe(track) | {"resolution": rounding}
-        first = 1.0 if times[0] == 0 else math.nan
-        result |= {f"start_{name}": first * result[name][:, 0] for name in ("angle", "norm")}
-        if dimension == 2:
-            result["weight"] = paths[position].swapaxes(0, 1)
-        if setting is None:
-            return result
-        result |= foreign.constants(setting, first * path[0])
-        # Unlike the flow's, these weights need not share a plane with the target.
-        result["loss"] = engine.loss(dataclasses.replace(setting, method=SGD.kind), track)
-        return result | _every_step(setting, times, path, result["c0"], rounding)
-
-    runs = foreign.per_run(runs, measure)
-    runs["status"] = (dims, schema.status(runs["status"].values != 0))
-    starts = None
-    if times[0] == 0 and None not in (model, method, distribution):
-        starts = xr.Variable(
-            dims,
-            np.vectorize(_start_spec, signature="(n,d)->()", otypes=[object])(
-                paths[..., 0, :, :]
-            ).astype(str),
-        )
-    return foreign.finish(runs if dimension == 2 else runs.drop_vars("coordinate"), starts, title)
+    data = array.to_dataset(name="weight")
+    data, settings = foreign.stated(data, model, method, distribution, unit, dimension)
+    measure = functools.partial(_measure, Frame(unit), data["time"].values, rounding)
+    return foreign.measure_each(data, settings, measure, title)

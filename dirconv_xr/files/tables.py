@@ -1,8 +1,9 @@
 """Import trajectories from a tidy table."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,60 +17,72 @@ from ..spec.models import Model
 from ..spec.rules import Array
 from ..spec.setting import Setting
 from ..spec.starts import Polar
-from ..sweep import coordinates, schema
+from ..sweep import schema
 from . import foreign
 
-# For each column that can give the direction, best first: its range, and how it gives u.
-_DIRECTIONS: dict[str, tuple[float, float, Callable[[Array], Array]]] = {
-    "log_gap": (-math.inf, math.log(2), log_gap_to_u),
-    "angle": (0.0, math.pi, angle_to_u),
-    "gap": (0.0, 2.0, lambda gap: log_gap_to_u(np.log(gap))),
-    "cosine": (-1.0, 1.0, np.arctanh),
+
+class _Direction(NamedTuple):
+    """A column that can give the direction."""
+
+    low: float
+    high: float
+    to_u: Callable[[Array], Array]
+    resolution: Callable[[Array, float], float]  # Of the angle, from the values and their rounding.
+    to_goal: bool  # Whether it is measured to each neuron's goal, and not to the target.
+
+
+def _cosine_resolution(cosine: Array, rounding: float) -> float:
+    return math.sqrt(2 * rounding)
+
+
+def _gap_resolution(gap: Array, rounding: float) -> float:
+    # A gap that was computed as 1 - cosine has no digits beyond the cosine's.
+    finer = np.nan_to_num(gap % (rounding / 8)).any()
+    return rounding if finer else _cosine_resolution(1 - gap, rounding)
+
+
+# Those that keep the most digits come first.
+_DIRECTIONS = {
+    "log_gap": _Direction(-math.inf, math.log(2), log_gap_to_u, lambda *_: 0.0, True),
+    "angle": _Direction(0, math.pi, angle_to_u, lambda _, rounding: rounding, False),
+    "gap": _Direction(0, 2, lambda gap: log_gap_to_u(np.log(gap)), _gap_resolution, True),
+    "cosine": _Direction(-1, 1, np.arctanh, _cosine_resolution, False),
 }
 _IDENTIFIERS = (*schema.SWEEP_DIMS, "neuron", "run")
+# Single precision can put a cosine or an angle this far outside its range.
+_OVERSHOOT = 1e-6
 
 
-def _numeric(frame: pd.DataFrame, name: str) -> Any:
+def _numbers(frame: pd.DataFrame, name: str, low: float, high: float) -> Array:
     if not pd.api.types.is_numeric_dtype(frame[name]):
         raise TypeError(f"the column {name} must hold numbers; got {frame[name].dtype}")
-    return frame[name].to_numpy(dtype=float, na_value=np.nan)
-
-
-def _direction(frame: pd.DataFrame) -> tuple[str, Array, float]:
-    """Return the column used, its values as u, and the smallest angle that it resolves."""
-    name = next((name for name in _DIRECTIONS if name in frame), None)
-    if name is None:
-        raise ValueError(
-            f"frame needs a column {' or '.join(_DIRECTIONS)}; got {list(frame.columns)}"
-        )
-    (low, high, to_u), values = _DIRECTIONS[name], _numeric(frame, name)
-    rounding = foreign.rounding(frame[name].dtype)
-    slack = foreign.rounding("float32")  # Tables are often float64 copies of float32 results.
-    if (outside := (values < low - slack) | (values > high + slack)).any():
-        unit = " radians" if name == "angle" else ""
-        wanted = f"from {low:.5g} to {high:.5g}{unit}"
+    values = frame[name].to_numpy(dtype=float, na_value=np.nan)
+    if (outside := (values < low - _OVERSHOOT) | (values > high + _OVERSHOOT)).any():
+        wanted = f"from {low:.5g} to {high:.5g}{' radians' * (name == 'angle')}"
         raise ValueError(rules.complaint(f"the column {name}", wanted, values[outside][0].item()))
-    with np.errstate(divide="ignore"):
-        u = to_u(np.clip(values, low, high))
-    return name, u, math.sqrt(2 * rounding) if name == "cosine" else 0.0
+    return np.clip(values, low, high)
 
 
 def _run_columns(frame: pd.DataFrame, dims: Sequence[str] | str | None, time: str) -> list[str]:
+    """Name the columns that tell runs apart."""
     if dims is None:
-        others = [
-            name for name in frame.columns if name not in (time, *_DIRECTIONS, "norm", "loss")
-        ]
-        return [n for n in others if n in _IDENTIFIERS or pd.api.types.is_string_dtype(frame[n])]
-    names = [dims] if isinstance(dims, str) else list(dims)
-    for name in set(names) - set(frame.columns):
-        raise rules.unknown("column", name, map(str, frame.columns))
+        text = [n for n in frame if pd.api.types.infer_dtype(frame[n].to_numpy()) == "string"]
+        dims = [n for n in frame if n in (*_IDENTIFIERS, *text) and n not in foreign.RESERVED]
+    names = [name for name in ([dims] if isinstance(dims, str) else dims) if name != time]
+    for name in names:
+        if name not in frame:
+            raise rules.unknown("column", name, map(str, frame.columns))
+    foreign.require_free_names(names)
     return names
 
 
-def _require_unique(frame: pd.DataFrame, keys: list[str]) -> None:
-    for name in (name for name in keys if frame[name].isna().any()):
-        raise ValueError(f"the column {name} has missing values, so some rows belong nowhere")
-    repeated = frame.loc[frame.duplicated(keys), keys].drop_duplicates()
+def _require_runs(frame: pd.DataFrame, keys: list[str], time: str) -> None:
+    """Refuse rows that do not form runs, with each step once."""
+    columns = [*keys, time]
+    for name in columns:
+        if frame[name].isna().any():
+            raise ValueError(f"the column {name} has missing values, so some rows belong nowhere")
+    repeated = frame.loc[frame.duplicated(columns), columns].drop_duplicates()
     if len(repeated):
         examples = "; ".join(
             ", ".join(f"{name}={value}" for name, value in row.items())
@@ -79,13 +92,59 @@ def _require_unique(frame: pd.DataFrame, keys: list[str]) -> None:
             f"{len(repeated)} step(s) are repeated within a run: {examples}. Drop the repeats, or "
             "name in dims every column that tells runs apart"
         )
+    if keys and frame[time].nunique() > 1 and not frame.duplicated(keys).any():
+        raise ValueError(
+            f"the columns {keys} make each row a run of its own; name in dims only those that "
+            "tell runs apart"
+        )
+    if "neuron" in keys and set(frame["neuron"]) != {1, 2}:
+        found = frame["neuron"].unique().tolist()
+        raise ValueError(rules.complaint("the column neuron", "1 or 2, with both", found))
+
+
+def _measure(
+    time: Array,
+    direction: _Direction,
+    resolution: float,
+    setting: Setting | None,
+    value: Array,
+    row: Array,
+    norm: Array,
+    loss: Array | None = None,
+) -> foreign.Measured:
+    """Measure one run, from arrays over (neuron,) time; ``row`` is NaN where it has no row."""
+    value, row, norm = np.atleast_2d(value, row, norm)
+    with np.errstate(divide="ignore"):
+        u = direction.to_u(value)
+    u = toward_goal(u) if direction.to_goal else u
+    angle, last = u_to_angle(u), np.flatnonzero(np.isfinite(row).any(axis=0))[-1:]
+    start_angle, start_norm = np.where(time[0] == 0, [angle[:, 0], norm[:, 0]], np.nan)
+    found: dict[str, Any] = {
+        "angle": angle,
+        "log_gap": u_to_log_gap(toward_goal(u)),
+        "norm": norm,
+        "start_angle": start_angle,
+        "start_norm": start_norm,
+        "resolution": resolution,
+        "status": (np.isnan(u) & np.isfinite(row))[:, last].any(),
+    }
+    if loss is not None:
+        found["loss"] = np.fmax.reduce(np.atleast_2d(loss))
+    if setting is None:
+        return foreign.Measured(found)
+    # An angle and a norm are the whole state only of a linear network on spherical inputs.
+    if setting.reduced and np.isfinite([start_angle, start_norm]).all():
+        start = Polar(start_angle[0], start_norm[0])
+        weights = start.place(None, setting.frame, 2, whole=False)[None]
+        return foreign.Measured(found | foreign.constants(setting, weights), start)
+    return foreign.Measured(found | foreign.constants(setting, np.full((len(u), 2), np.nan)))
 
 
 def from_table(
     frame: pd.DataFrame,
     *,
     time: str | None = None,
-    dims: Sequence[str] | None = None,
+    dims: str | Sequence[str] | None = None,
     model: Model | None = None,
     method: Method | None = None,
     distribution: Distribution | None = None,
@@ -99,16 +158,16 @@ def from_table(
     frame : pandas.DataFrame
         It has a column ``angle`` (radians), ``cosine``, ``gap`` (1 - cosine) or ``log_gap``, and
         may have ``norm`` and ``loss``. For neuron 2 the gap is 1 + cosine. Runs may differ in
-        length; what a run lacks is NaN.
+        length; what a run lacks is NaN. A run whose own last row is NaN is ``diverged``.
     time : str, optional
         The column of times. The default is ``time``, or else ``step``.
-    dims : sequence of str, optional
+    dims : str or sequence of str, optional
         The columns that tell runs apart. The default is every column of text, and any that is
         named ``run``, ``neuron`` or after a sweep dimension, such as ``seed``.
     model, method, distribution : optional
         What produced the runs, as in `from_weights`. Most claims also need ``norm`` at time 0.
     dimension : int, default 2
-        The dimension of the inputs, on which c0 can depend.
+        The dimension of the inputs, on which c0 can depend. A column of that name comes first.
     title : str, optional
         The title of files and reports.
 
@@ -131,74 +190,25 @@ def from_table(
     """
     if not isinstance(frame, pd.DataFrame):
         raise TypeError(f"frame must be a pandas DataFrame; got {type(frame).__name__}")
-    frame = frame.reset_index(
-        drop=not any(frame.index.names) or any(n in frame for n in frame.index.names)
-    )
+    frame = frame.reset_index([n for n in frame.index.names if n is not None and n not in frame])
     time = time or ("step" if "step" in frame and "time" not in frame else "time")
-    if time not in frame or frame.empty:
+    column = next((name for name in _DIRECTIONS if name in frame), None)
+    if column is None or time not in frame or frame.empty:
         raise ValueError(
-            f"frame needs rows, and a column {time!r} of times; got {list(frame.columns)}"
+            f"frame needs rows, a column {time!r} of times and one of {', '.join(_DIRECTIONS)}; "
+            f"got {len(frame)} rows of {list(frame.columns)}"
         )
-    column, u, resolution = _direction(frame)
-    keys = _run_columns(frame, dims, time)
-    _require_unique(frame, [*keys, time])
-    columns = {"u": u, "norm": np.nan} | {
-        n: _numeric(frame, n) for n in ("norm", "loss") if n in frame
+    keys, direction = _run_columns(frame, dims, time), _DIRECTIONS[column]
+    _require_runs(frame, keys, time)
+    values = _numbers(frame, column, direction.low, direction.high)
+    resolution = direction.resolution(values, foreign.rounding(values, frame[column].dtype))
+    others = {
+        name: _numbers(frame, name, 0, math.inf) for name in ("norm", "loss") if name in frame
     }
-    index = {name: np.asarray(frame[name].tolist()) for name in keys} | {
-        "time": frame[time].tolist()
-    }
-    data = pd.DataFrame(index | columns).set_index(list(index)).to_xarray().sortby("time")
-    data = data.assign_coords({name: np.asarray(data[name].values.tolist()) for name in index})
-    if "neuron" in data.dims and data["neuron"].values.tolist() != [1, 2]:
-        raise ValueError(
-            rules.complaint("the column neuron", "1 or 2, with both", data["neuron"].values)
-        )
-    return _as_runs(data, column, resolution, model, method, distribution, dimension, title)
-
-
-def _as_runs(
-    data: xr.Dataset,
-    column: str,
-    resolution: float,
-    model: Model | None,
-    method: Method | None,
-    distribution: Distribution | None,
-    dimension: int,
-    title: str | None,
-) -> xr.Dataset:
-    axis = coordinates.dimension_axis(dimension, None, [], []).coordinates()
-    known = {"dimension": data["dimension"].values} if "dimension" in data.dims else axis
-    runs = foreign.stated(data, model, method, distribution, target="[1.0,0.0]", **known)
-    runs = runs.transpose(*schema.sweep_dims(runs), ..., "time")
-    u = flipped = runs["u"].values
-    if "neuron" in runs.dims:
-        flipped = toward_goal(u, axis=-2)
-        runs = runs.assign({"loss": runs["loss"].mean("neuron")} if "loss" in runs else {})
-    to_target, to_goal = (flipped, u) if "gap" in column else (u, flipped)
-    dims = runs["u"].dims
-    runs = runs.drop_vars("u").assign(
-        angle=(dims, u_to_angle(to_target)), log_gap=(dims, u_to_log_gap(to_goal))
-    )
-    first = runs[["angle", "norm"]].isel(time=0, drop=True) * (
-        1.0 if runs["time"][0] == 0 else np.nan
-    )
-    angles, norms = first["angle"].values, first["norm"].values
-    sweep = schema.sweep_dims(runs)
-    specs = np.full([runs.sizes[dim] for dim in sweep], "", object)
-
-    def measure(setting: Setting | None, position: tuple[int, ...]) -> dict[str, Any]:
-        angle, norm = angles[position], norms[position]
-        result = {"start_angle": angle, "start_norm": norm, "resolution": resolution}
-        if setting is None:
-            return result
-        # An angle and a norm are the whole state only of a linear network on spherical inputs.
-        start: Any = np.full((setting.neurons, 2), np.nan)
-        if setting.reduced and np.isfinite([angle, norm]).all():
-            specs[position] = Polar(angle, norm).to_json()
-            start = setting.place(Polar(angle, norm), None)
-        return result | foreign.constants(setting, start)
-
-    runs = foreign.per_run(runs, measure)
-    runs["status"] = (sweep, schema.status(np.zeros(specs.shape, bool)))
-    return foreign.finish(runs, xr.Variable(sweep, specs.astype(str)), title)
+    index = {name: frame[name].tolist() for name in keys} | {"time": frame[time].tolist()}
+    tidy = pd.DataFrame(index | {"value": values, "row": 1.0, "norm": math.nan} | others)
+    data = tidy.set_index(list(index)).to_xarray().sortby("time")
+    dimensions = data["dimension"].values if "dimension" in keys else dimension
+    data, settings = foreign.stated(data, model, method, distribution, (1.0, 0.0), dimensions)
+    measure = functools.partial(_measure, data["time"].values, direction, resolution)
+    return foreign.measure_each(data, settings, measure, title)
