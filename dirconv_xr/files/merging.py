@@ -2,7 +2,8 @@
 
 import math
 import reprlib
-from collections.abc import Hashable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,126 +14,156 @@ from ..sweep import coordinates, schema
 from .paths import PathLike
 from .reading import load
 
+Shards = Sequence[xr.Dataset]
+
 _SHARED = ("model", "method", "source", "until", "steps", "target", "time", "neuron")
+# One sweep has these only if every run does.
+_ALL_OR_NONE = ("weight", "coordinate", "initialization_spec")
+# One sweep has these if any run does: the dimension that decides, and the other runs' value.
+_FILLED = {"sample_size": ("distribution", math.inf)} | {
+    f"{start}_{part}": ("initialization", math.nan)
+    for start in ("polar", "first", "second")
+    for part in ("angle", "norm")
+}
+_FINITE_SAMPLES_ONLY = {"max_margin_angle", "max_margin_offset"}
 
 
-def _labels(shard: xr.Dataset, name: str) -> list[Any] | None:
-    return np.atleast_1d(shard[name].values).tolist() if name in shard.coords else None
+def _labels(shard: xr.Dataset, name: str) -> list[Any]:
+    return np.ravel(shard[name]).tolist() if name in shard.coords else []
 
 
-def _difference(name: str, first: Any, second: Any, hint: str = "") -> ValueError:
-    one, other = (
-        reprlib.repr(v[0] if isinstance(v, list) and len(v) == 1 else v) for v in (first, second)
-    )
+def _different(what: str, one: Any, other: Any, hint: str = "") -> ValueError:
     return ValueError(
-        f"these are not shards of one study: {name} is {one} in one and {other} in another{hint}"
+        f"these are not shards of one study: {what} is {one} in one and {other} in another{hint}"
     )
 
 
-def _require_same_meaning(shards: Sequence[xr.Dataset]) -> None:
-    for name in _SHARED:
-        for shard in shards[1:]:
-            if _labels(shard, name) != _labels(shards[0], name):
-                raise _difference(name, _labels(shards[0], name), _labels(shard, name))
-    for dim in schema.SWEEP_DIMS:
-        meanings: dict[Any, str] = {}
-        for shard in (shard for shard in shards if f"{dim}_spec" in shard.coords):
-            if set(shard[f"{dim}_spec"].dims) <= {dim}:
-                pairs = zip(
-                    _labels(shard, dim) or [], _labels(shard, f"{dim}_spec") or [], strict=False
-                )
-                for label, spec in pairs:
-                    if meanings.setdefault(label, spec) != spec:
-                        raise ValueError(
-                            f"these are not shards of one study: the {dim} {label!r} is "
-                            f"{meanings[label]} in one and {spec} in another"
-                        )
+def _require_equal(shards: Shards, name: str, hint: str = "") -> None:
+    first = _labels(shards[0], name)
+    for other in (_labels(shard, name) for shard in shards):
+        if other != first:
+            # Long lists are shown from where they part.
+            skip = next(
+                (i for i, (a, b) in enumerate(zip(first, other, strict=False)) if a != b), 0
+            )
+            shown = (
+                v[0] if len(v) == 1 else reprlib.repr(v[skip:]) if v else "absent"
+                for v in (first, other)
+            )
+            what = f"{name}, after {skip} equal values," if skip else name
+            raise _different(what, next(shown), next(shown), hint)
 
 
-def _differing_dims(shards: Sequence[xr.Dataset]) -> list[str]:
-    swept = {dim: None for shard in shards for dim in schema.sweep_dims(shard)}
+def _require_one_meaning(shards: Shards, dim: str) -> None:
+    """Refuse a label that stands for different values."""
+    meanings: dict[Any, str] = {}
+    for shard in shards:
+        if f"{dim}_spec" in shard.coords and set(shard[f"{dim}_spec"].dims) <= {dim}:
+            for label, spec in zip(
+                _labels(shard, dim), _labels(shard, f"{dim}_spec"), strict=False
+            ):
+                if meanings.setdefault(label, spec) != spec:
+                    raise _different(f"the {dim} {label!r}", meanings[label], spec)
+
+
+def _with_common_labels(shards: Shards) -> Shards:
+    """Label the shards as one sweep would: learning rates of one type, and seeds throughout."""
+    rates = [shard["learning_rate"] for shard in shards if "learning_rate" in shard.coords]
+    if len({rate.dtype.kind == "f" for rate in rates}) > 1:  # Constants beside schedules.
+        as_text = [(r.dims, np.vectorize(to_label)(r.values.astype(object))) for r in rates]
+        shards = [s.assign_coords(learning_rate=r) for s, r in zip(shards, as_text, strict=True)]
+    seeds = sorted({seed for shard in shards for seed in _labels(shard, "seed")})
+
+    def seeded(shard: xr.Dataset) -> xr.Dataset:
+        if not seeds or "seed" in shard.coords or any(_labels(shard, "random")):
+            return shard
+        swept = len(seeds) > 1 or any("seed" in other.dims for other in shards)
+        return shard.expand_dims(seed=seeds) if swept else shard.assign_coords(seed=seeds[0])
+
+    return [seeded(shard) for shard in shards]
+
+
+def _with_common_variables(shards: Shards) -> Shards:
+    everywhere = set.intersection(*(set(shard.variables) for shard in shards))
+    partial = {name for shard in shards for name in shard.variables} - everywhere
+    for name in partial - {*_ALL_OR_NONE, *_FILLED, *_FINITE_SAMPLES_ONLY}:
+        raise _different(str(name), "present", "absent", "; select the variables that all have")
+
+    def completed(shard: xr.Dataset) -> xr.Dataset:
+        filled = {
+            name: (shard[dim].dims, np.full(shard[dim].shape, value))
+            for name, (dim, value) in _FILLED.items()
+            if name in partial and name not in shard.variables
+        }
+        return shard.assign_coords(filled).drop_vars(partial & {*_ALL_OR_NONE}, errors="ignore")
+
+    return [completed(shard) for shard in shards]
+
+
+def _differing_dims(shards: Shards) -> list[str]:
+    """Name the dimensions to join along, and refuse any other difference in the parameters."""
+    swept = [dim for shard in shards for dim in schema.sweep_dims(shard)]
     differing = []
     for dim in dict.fromkeys([*schema.SWEEP_DIMS, *swept]):
-        found = [_labels(shard, dim) for shard in shards]
-        other = next((f for f in found if set(f or []) != set(found[0] or [])), found[0])
-        if other is found[0]:
-            continue
-        if None in found:
-            raise _difference(dim, found[0] or "absent", other or "absent")
-        if dim not in swept and dim != "seed":
+        found = {frozenset(_labels(shard, dim)) for shard in shards}
+        if frozenset() in found:
+            _require_equal(shards, dim)
+        elif dim not in (*swept, "seed"):
             hint = f". To join along {dim}, give it as a list in each shard, even of one item"
-            raise _difference(dim, found[0], other, hint)
-        differing.append(dim)
+            _require_equal(shards, dim, hint)
+        elif len(found) > 1:
+            differing.append(dim)
     return differing
 
 
-def _concatenate(shards: Sequence[xr.Dataset], dim: str) -> xr.Dataset:
-    """Join along one dimension, variable by variable, so that labels widen and nothing is cast."""
-    variables: dict[Hashable, xr.Variable] = {}
-    for name in {name: None for shard in shards for name in shard.variables}:
-        parts = [
-            shard.variables[name].to_base_variable() for shard in shards if name in shard.variables
-        ]
-        is_coordinate = any(name in shard.coords for shard in shards)
-        if len(parts) < len(shards) and name in ("weight", "coordinate"):
-            continue  # As in one sweep, which has weights only if every run is in the plane.
-        everywhere = is_coordinate and len(parts) == len(shards)
-        if everywhere and all(dim not in p.dims and p.equals(parts[0]) for p in parts):
-            variables[name] = parts[0]
-            continue
-        widest = max(parts, key=lambda part: part.ndim)
-        dims = widest.dims if dim in widest.dims else (dim, *widest.dims)
-        absent = xr.Variable((), math.inf if name == "sample_size" else math.nan)
-        pieces = []
-        for shard in shards:
-            part = shard.variables[name].to_base_variable() if name in shard.variables else absent
-            pieces.append(part.set_dims({d: shard.sizes.get(d, 1) for d in dims}))
-        variables[name] = xr.Variable.concat(pieces, dim)
-        variables[name].attrs = {k: v for part in parts for k, v in part.attrs.items()}
-    names = {name for shard in shards for name in shard.coords}
-    kept = {name: variables.pop(name) for name in list(variables) if name in names}
-    joined = xr.Dataset(variables, kept)
-    return joined.transpose(*schema.sweep_dims(joined), *schema.RUN_DIMS, missing_dims="ignore")
+def _select(shard: xr.Dataset, dim: str, labels: list[Any]) -> xr.Dataset:
+    return shard if len(labels) == shard[dim].size else shard.sel({dim: labels})
 
 
-def _join(shards: list[xr.Dataset], dims: list[str]) -> xr.Dataset:
+def _join(shards: Shards, dims: list[str]) -> xr.Dataset:
+    """Join any tiling: cut it into slabs along one dimension, and join each along the others."""
     if not dims:
         if len(shards) > 1:
-            seeds = reprlib.repr(_labels(shards[0], "seed"))
-            raise ValueError(f"two shards hold the same runs (seed {seeds}); give each run once")
+            names = [name for name in schema.SWEEP_DIMS if name in shards[0].coords]
+            run = ", ".join(f"{name}={_labels(shards[0], name)[0]}" for name in names)
+            raise ValueError(f"the shards overlap: two hold the run {run}; give each run once")
         return shards[0]
-    dim = dims[0]
-    slabs: dict[frozenset[Any], list[xr.Dataset]] = {}
-    for shard in shards:
-        slabs.setdefault(frozenset(_labels(shard, dim) or []), []).append(shard)
-    parts = [_join(slab, dims[1:]) for slab in slabs.values()]
+    dim, holders, slabs = dims[0], defaultdict(list), defaultdict(list)
+    for index, shard in enumerate(shards):
+        for label in _labels(shard, dim):
+            holders[label].append(index)
+    for label, indices in holders.items():
+        slabs[tuple(indices)].append(label)
+    parts = [
+        _join([_select(shards[index], dim, labels) for index in indices], dims[1:])
+        for indices, labels in slabs.items()
+    ]
     if len(parts) == 1:
         return parts[0]
-    if uneven := [other for other in _differing_dims(parts) if other != dim]:
-        raise ValueError(
-            f"the shards leave holes in the grid: they differ in both {dim} and {uneven[0]}; "
-            "add the missing shards, or select the labels that all have"
-        )
-    labels, counts = np.unique([x for slab in slabs for x in slab], return_counts=True)
-    if (counts > 1).any():
-        repeated = reprlib.repr(labels[counts > 1].tolist())
-        raise ValueError(
-            f"the shards overlap: {dim} {repeated} is in more than one; give each once"
-        )
-    if labels.dtype.kind != "U":
-        parts.sort(key=lambda part: part[dim].min().item())
-    others = {
-        d: parts[0][d].values
-        for d in schema.sweep_dims(parts[0])
-        if d != dim and d in parts[0].coords
-    }
-    aligned = [
-        part.sel(
-            {d: v for d, v in others.items() if d in part.dims and (part[d].values != v).any()}
-        )
-        for part in parts
-    ]
-    return _concatenate(aligned, dim)
+    for other in dims[1:]:
+        found = [set(_labels(part, other)) for part in parts]
+        for part, labels in zip(parts, found, strict=True):
+            if missing := set.union(*found) - labels:
+                raise ValueError(
+                    f"the shards leave holes in the grid: {dim} {_labels(part, dim)[0]!r} lacks "
+                    f"{other} {reprlib.repr(sorted(missing))}; add the missing shards, or select "
+                    "the labels that all have"
+                )
+    joined = xr.concat(
+        parts, dim, "all", "different", "equals", join="inner", combine_attrs="drop_conflicts"
+    )
+    index = joined.indexes[dim]
+    in_order = joined[dim].dtype.kind not in "iuf" or index.is_monotonic_increasing
+    return joined if in_order else joined.sortby(dim)
+
+
+def _attributes(shards: Shards) -> dict[Any, Any]:
+    """Keep the first shard's attributes, but name every version that computed a part."""
+    result = dict(shards[0].attrs)
+    for key in ("numerics", "package_versions"):
+        versions = [v for s in shards if key in s.attrs for v in str(s.attrs[key]).split("; ")]
+        result |= {key: "; ".join(dict.fromkeys(versions))} if versions else {}
+    return result
 
 
 def merge(datasets: Iterable[xr.Dataset | PathLike]) -> xr.Dataset:
@@ -146,7 +177,8 @@ def merge(datasets: Iterable[xr.Dataset | PathLike]) -> xr.Dataset:
     Returns
     -------
     xarray.Dataset
-        The runs, as lazy as the shards. Summaries are not carried over: `summarize` anew.
+        The runs, as lazy as the shards, with joined numbers in increasing order. Summaries are
+        not carried over: `summarize` anew.
 
     Raises
     ------
@@ -166,16 +198,15 @@ def merge(datasets: Iterable[xr.Dataset | PathLike]) -> xr.Dataset:
         raise ValueError("datasets is empty; give at least one")
     for shard in shards:
         schema.require_runs(shard)
-    _require_same_meaning(shards)
-    rates = [shard["learning_rate"] for shard in shards if "learning_rate" in shard.coords]
-    if len({rate.dtype.kind == "f" for rate in rates}) > 1:  # Constants beside schedules.
-        as_text = [(r.dims, np.vectorize(to_label)(r.values.astype(object))) for r in rates]
-        shards = [s.assign_coords(learning_rate=r) for s, r in zip(shards, as_text, strict=True)]
-    result = _join(shards, _differing_dims(shards)).drop_encoding()
-    if "random" in result.coords:
-        result = result.assign_coords(random=coordinates.squeeze(result.variables["random"]))
-    origins = {
-        key: "; ".join(dict.fromkeys(str(s.attrs[key]) for s in shards if key in s.attrs))
-        for key in ("numerics", "package_versions")
-    }
-    return schema.describe(result, schema.COORDINATES).assign_attrs(shards[0].attrs | origins)
+    for name in _SHARED:
+        _require_equal(shards, name)
+    labelled = _with_common_labels(shards)
+    for dim in schema.SWEEP_DIMS:
+        _require_one_meaning(labelled, dim)
+    dims = _differing_dims(labelled)
+    runs = _join(_with_common_variables(labelled), dims).drop_encoding()
+    runs = runs.transpose(*schema.sweep_dims(runs), *schema.RUN_DIMS, missing_dims="ignore")
+    if "random" in runs.coords:
+        runs.coords["random"] = coordinates.squeeze(runs.variables["random"])
+    runs.attrs = _attributes(shards)
+    return schema.describe(runs, schema.COORDINATES)
