@@ -1,7 +1,9 @@
 """Open result files lazily. Opening a file never runs code."""
 
+import contextlib
 import numbers
 import uuid
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,6 +21,7 @@ from .paths import PathLike, as_path
 from .writing import BYTES_PER_CHARACTER, TEXT_DIM_PREFIX, UNFINISHED_ATTRIBUTE
 
 _SIGNATURES = (b"\x89HDF\r\n\x1a\n", b"CDF\x01", b"CDF\x02", b"CDF\x05")
+_SUMMARY_DIMS = ("claim", "form", "figure", "byte")
 
 
 def is_netcdf(path: Path) -> bool:
@@ -27,8 +30,16 @@ def is_netcdf(path: Path) -> bool:
         return file.read(8).startswith(_SIGNATURES)
 
 
-def _damaged(path: Path, error: Exception) -> ValueError:
-    return ValueError(f"{path} is truncated or damaged; copy it or run it again ({error})")
+@contextlib.contextmanager
+def _naming_damage(path: Path) -> Iterator[None]:
+    """Turn the netCDF library's many errors for a damaged file into one."""
+    try:
+        yield
+    except (FileNotFoundError, PermissionError):
+        raise
+    except (OSError, RuntimeError, AttributeError, UnicodeError) as error:
+        message = f"{path} is truncated or damaged; copy it or run it again ({error})"
+        raise ValueError(message) from None
 
 
 def groups(path: PathLike) -> list[str]:
@@ -39,11 +50,8 @@ def groups(path: PathLike) -> list[str]:
     if not file.is_file() or not is_netcdf(file):
         empty = file.is_file() and file.stat().st_size < 8
         raise ValueError(f"{file} is {'empty or truncated' if empty else 'not a netCDF file'}")
-    try:
-        with NETCDF4_PYTHON_LOCK, netCDF4.Dataset(file) as root:
-            attributes, names, found = root.__dict__, set(root.variables), list(root.groups)
-    except (OSError, RuntimeError, AttributeError) as error:
-        raise _damaged(file, error) from None
+    with _naming_damage(file), NETCDF4_PYTHON_LOCK, netCDF4.Dataset(file) as root:
+        attributes, names, found = root.__dict__, set(root.variables), list(root.groups)
     if UNFINISHED_ATTRIBUTE in attributes:
         raise ValueError(f"{file} is unfinished: the process that was writing it stopped")
     # xarray drops attributes in some operations, so the variables may vouch for a study too.
@@ -71,26 +79,26 @@ class _Stored:
     ndim: int
 
     def __getitem__(self, key: Any) -> Any:
-        try:
+        with _naming_damage(self.path):
             return np.asarray(self.variable[key].values, self.dtype)
-        except RuntimeError as error:
-            raise _damaged(self.path, error) from None
 
 
-def _dtype(variable: xr.Variable) -> np.dtype[Any]:
-    if variable.dtype.kind in "biufU":
+def _dtype(variable: xr.Variable, lazy: bool) -> np.dtype[Any]:
+    """Return a variable's type, with a fixed width for text."""
+    if variable.dtype.kind not in "OS":
         return variable.dtype
-    dim = variable.encoding.get("char_dim_name", "")
-    if dim.startswith(TEXT_DIM_PREFIX):
-        return np.dtype(
-            f"U{max(variable.encoding['original_shape'][-1] // BYTES_PER_CHARACTER, 1)}"
-        )
+    encoding = variable.encoding
+    # `save` leaves room for the widest characters. Plain xarray keeps the dimension's prefix but
+    # not that room; it shows itself by listing the coordinates on each variable.
+    padded = encoding.get("char_dim_name", "").startswith(TEXT_DIM_PREFIX)
+    if lazy and padded and "coordinates" not in encoding:
+        return np.dtype(f"U{encoding['original_shape'][-1] // BYTES_PER_CHARACTER}")
     return np.asarray(variable.values).astype(str).dtype
 
 
 def _chunks(data: xr.Dataset) -> dict[Any, int]:
     """Choose blocks of whole runs and bounded size, which follow the chunks on disk."""
-    dims = [dim for dim in schema.sweep_dims(data) if dim not in ("claim", "form")]
+    dims = [dim for dim in schema.sweep_dims(data) if dim not in _SUMMARY_DIMS]
     sizes = {dim: data.sizes[dim] for dim in dims}
     largest = max(data.data_vars.values(), key=lambda variable: variable.size, default=None)
     on_disk = largest.encoding.get("preferred_chunks", {}) if largest is not None else {}
@@ -99,34 +107,31 @@ def _chunks(data: xr.Dataset) -> dict[Any, int]:
     return fill(sizes, order, RECORDS_PER_BLOCK // max(per_run, 32))
 
 
+def _lazy(path: Path, raw: xr.Dataset) -> xr.Dataset:
+    """Read the coordinates now, and leave the data on disk."""
+    lengths = _chunks(raw)
+
+    def read(name: Hashable) -> xr.Variable:
+        base = raw.variables[name].to_base_variable()
+        stored = _Stored(path, base, _dtype(base, name not in raw.coords), base.shape, base.ndim)
+        if name in raw.coords or not base.size:
+            return xr.Variable(base.dims, stored[...], base.attrs)
+        chunks = tuple(lengths.get(dim, -1) for dim in base.dims)
+        meta = np.empty((0,) * base.ndim, stored.dtype)
+        data = da.from_array(stored, chunks, f"load-{uuid.uuid4().hex}", meta=meta, fancy=False)
+        return xr.Variable(base.dims, data, base.attrs)
+
+    return xr.Dataset({n: read(n) for n in raw}, {n: read(n) for n in raw.coords}, raw.attrs)
+
+
 def open_group(path: Path, group: str | None = None) -> xr.Dataset:
     """Open a group of a file that is known to be readable."""
-    try:
-        raw = xr.open_dataset(
-            path,
-            group=group,
-            engine="netcdf4",
-            decode_times=False,
-            decode_timedelta=False,
-            cache=False,
-        )
-        lengths, variables = _chunks(raw), {}
-        for name, variable in raw.variables.items():
-            base = variable.to_base_variable()
-            stored = _Stored(path, base, _dtype(variable), base.shape, base.ndim)
-            if name in raw.coords or not base.size:
-                data = stored[...]
-            else:
-                chunks = tuple(lengths.get(dim, -1) for dim in base.dims)
-                meta = np.empty((0,) * base.ndim, stored.dtype)
-                data = da.from_array(
-                    stored, chunks, f"load-{uuid.uuid4().hex}", meta=meta, fancy=False
-                )
-            variables[name] = xr.Variable(base.dims, data, base.attrs)
-    except (OSError, RuntimeError, AttributeError, UnicodeError) as error:
-        raise _damaged(path, error) from None
-    coordinates = {name: variables.pop(name) for name in raw.coords}
-    result = xr.Dataset(variables, coordinates, raw.attrs)
+    options: dict[str, Any] = {"decode_times": False, "decode_timedelta": False, "cache": False}
+    with _naming_damage(path), contextlib.ExitStack() as on_failure:
+        raw = xr.open_dataset(path, group=group, engine="netcdf4", **options)
+        on_failure.callback(raw.close)
+        result = _lazy(path, raw)
+        on_failure.pop_all()
     result.set_close(raw.close)
     return result
 
