@@ -1,10 +1,9 @@
 """Study files: a sweep in TOML. Reading one never runs code."""
 
-import contextlib
 import json
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -36,8 +35,9 @@ class Study(NamedTuple):
 def _table(name: str, value: Any, keys: tuple[str, ...]) -> dict[str, Any]:
     if not isinstance(value, Mapping):
         raise TypeError(rules.complaint(name, f"a table with any of {', '.join(keys)}", value))
-    for key in value.keys() - set(keys):
-        raise rules.unknown(f"key of {name}", key, keys)
+    for key in value:
+        if key not in keys:
+            raise rules.unknown(f"key of {name}", key, keys)
     return dict(value)
 
 
@@ -71,71 +71,73 @@ _READERS = {
 }
 
 
-def _line_of(text: str, section: str | None, message: str) -> int | None:
-    """Find the line that an error is about, by its words: tomllib keeps no positions."""
-    lines = [line.partition("#")[0] for line in text.split("\n")]
+def _require_top_level(section: str, value: Any) -> None:
+    """Catch a key that TOML has filed under the table above it, where it would pass for a label."""
+    for key in value if isinstance(value, Mapping) else ():
+        # A finite sample has a distribution of its own.
+        if key in _READERS and not (key == section == "distribution" and "kind" in value):
+            raise ValueError(
+                f"{key!r} has fallen inside [{section}]; move it above the first table, or if it "
+                "is a label, choose another"
+            )
 
-    def first(pattern: str, since: int = 0) -> int | None:
-        return next((i for i in range(since, len(lines)) if re.search(pattern, lines[i])), None)
 
-    start = first(rf"^[\s\[]*{re.escape(section)}\b") if section else 0
+def _interpret(text: str, title: str) -> Study:
+    arguments: dict[str, Any] = {"title": title}
+    for key, value in tomllib.loads(text).items():
+        if key not in _READERS:
+            raise rules.unknown("key", key, _READERS)
+        _require_top_level(key, value)
+        arguments[key] = _READERS[key](value)
+    for key in ("model", "method"):
+        if key not in arguments:
+            raise ValueError(f"there is no [{key}]; `dirconv studies figure2` prints an example")
+    summary = arguments.pop("summary", {})
+    return Study(describe_sweep(**arguments), summary)
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"[\w.+-]+", text)
+
+
+def _line_of(message: str, text: str) -> int | None:
+    """Find the line that an error is about, since tomllib keeps no positions.
+
+    Lines are struck out until the error changes, beginning with those that echo it most. Among
+    equals the last goes first: a file is read from the top, so later lines cannot hide the error.
+    """
     cause = message.partition(";")[0]
-    quoted = [rf"(?<!\w){re.escape(word)}(?!\w)" for word in re.findall(r"'([^']+)'", cause)]
-    keys = [rf"(?<!\w){word}\s*[=\]]" for word in re.findall(r"\w+", cause)[:3]]
-    found = (first(pattern, start or 0) for pattern in [*quoted, *keys])
-    line = next((line for line in found if line is not None), start if section else None)
-    return None if line is None else line + 1
-
-
-@contextlib.contextmanager
-def _located(path: Path, text: str, section: str | None) -> Iterator[None]:
-    try:
-        yield
-    except (ValueError, TypeError) as error:
-        line = _line_of(text, section, str(error))
-        place = f"{path}, line {line}" if line else path
-        kind = TypeError if isinstance(error, TypeError) else ValueError
-        raise kind(f"{place}: {error}") from None
-
-
-def _decode(path: Path) -> str:
-    raw = path.read_bytes()
-    try:
-        return re.sub(r"\r\n?", "\n", raw.decode(json.detect_encoding(raw)))
-    except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
-        raise ValueError(f"{path}, line {line}: this is not UTF-8 text; save it as UTF-8") from None
+    quoted = " ".join(re.findall(r"'(.+?)'", cause))
+    clues = [*_words(cause)[:3], *2 * _words(quoted), *set(_words(message.partition("; got ")[2]))]
+    lines = text.split("\n")
+    scores = [sum(clue in words for clue in clues) for words in map(_words, lines)]
+    for score, index in sorted(zip(scores, range(len(lines)), strict=True), reverse=True):
+        if not score:
+            break
+        lines[index] = ""
+        try:
+            _interpret("\n".join(lines), "untitled")
+        except (ValueError, TypeError) as error:
+            if str(error) == message:
+                continue
+        return index + 1
+    return None
 
 
 def _from_toml(path: Path) -> Study:
-    text = _decode(path)
     try:
-        document = tomllib.loads(text)
+        text = path.read_text(encoding=json.detect_encoding(path.read_bytes()))
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise ValueError(f"{path}, line {line}: this is not UTF-8 text; save it as UTF-8") from None
+    try:
+        return _interpret(text, path.stem)
     except tomllib.TOMLDecodeError as error:
         raise ValueError(f"{path} is not valid TOML: {error}") from None
-    arguments: dict[str, Any] = {"title": path.stem}
-    for key, value in document.items():
-        with _located(path, text, key):
-            if key not in _READERS:
-                raise rules.unknown("key", key, _READERS)
-            _require_top_level(key, value)
-            arguments[key] = _READERS[key](value)
-    for key in sorted({"model", "method"} - arguments.keys()):
-        raise ValueError(
-            f"{path} has no [{key}] table; `dirconv studies figure2` prints an example"
-        )
-    summary = arguments.pop("summary", {})
-    with _located(path, text, None):
-        return Study(describe_sweep(**arguments), summary)
-
-
-def _require_top_level(section: str, value: Any) -> None:
-    """Catch a key that TOML has filed under the table above it, where it would pass for a label."""
-    for key in value.keys() & _READERS.keys() if isinstance(value, Mapping) else ():
-        if "kind" not in value or key != "distribution":
-            raise ValueError(
-                f"{key!r} has fallen inside [{section}]; move it above the first table"
-            )
+    except (ValueError, TypeError) as error:
+        found = _line_of(str(error), text)
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"{path}, line {found}: {error}" if found else f"{path}: {error}") from None
 
 
 def _from_result(path: Path) -> Study:
