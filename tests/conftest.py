@@ -14,3 +14,18 @@ hypothesis.settings.load_profile("seeded")
 def figure2():
     """The paper's Figure 2 at full size, over 8 seeds, in memory. Do not modify it."""
     return dc.read_study("figure2").isel(seed=slice(8)).compute()
+
+
+@pytest.fixture
+def simulated(monkeypatch):
+    """The (setting, seed) of every run that the engine simulates in this process."""
+    from dirconv_xr.dynamics import engine
+
+    seen, run = [], engine.run
+
+    def counting(settings, starts, seed, time):
+        seen.extend((setting, seed) for setting in settings)
+        return run(settings, starts, seed, time)
+
+    monkeypatch.setattr(engine, "run", counting)
+    return seen
