@@ -1,6 +1,9 @@
-"""Curves over time: the median and a band over seeds, with predictions and bounds beside them."""
+"""Draw curves over time: a median and a band, with predictions and bounds beside them.
 
-import itertools
+The data has ``runs`` (the band's edges and the median, along ``quantile``), ``ends`` (how many runs
+diverge after each record), ``guide0``, ``guide1``, ... and ``bounds``.
+"""
+
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -8,16 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from ..analysis.intervals import counted
-from ..spec import rules
 from ..spec.rules import Array
-from . import labels
-from .canvas import INK, Panel, Picture, Series, palette
-from .facets import Facets, compute
+from .canvas import INK, Panel, Series, palette, plain_ticks
 
-_SHARE = rules.number("a share of the runs from 0 to 1, such as 0.9", ge=0, le=1)
 _CLAIM_MARKERS = "^sDvPp<>"
-_WIDEST_LINEAR_RANGE = 1000.0
+_WIDEST_LINEAR_RANGE, _LARGEST_LINEAR_RATIO = 1000.0, 200.0
 
 
 class Guide(NamedTuple):
@@ -29,93 +27,57 @@ class Guide(NamedTuple):
 
 
 class Bounds(NamedTuple):
-    """Bounds along ``claim`` and ``form``, in the units of the figure."""
+    """Bounds along ``claim`` and ``form``, and the time at which each restarts (inf for never)."""
 
     values: xr.Variable
     names: Sequence[str]
+    restarts: Sequence[float]
 
 
-def _quantiles(values: Array, shares: Array) -> Array:
-    """Interpolate along the last axis. NaN is left out, and infinite values keep their rank."""
-    ordered = np.sort(values, axis=-1)
-    position = np.maximum((~np.isnan(values)).sum(axis=-1, keepdims=True) - 1, 0) * shares
-    below, above = (
-        np.take_along_axis(ordered, rank(position).astype(int), axis=-1)
-        for rank in (np.floor, np.ceil)
-    )
-    with np.errstate(invalid="ignore"):
-        return np.where(below == above, below, below * (1 - position % 1) + above * (position % 1))
+class Axis(NamedTuple):
+    """The vertical axis. Without limits the runs set them; an upper one of inf, their late part."""
 
-
-def _over_seeds(values: xr.Variable, facets: Facets, shares: Sequence[float]) -> xr.Variable:
-    values = values.to_base_variable()
-    if "seed" not in values.dims or "seed" in facets.dims.values():
-        return values.set_dims({**values.sizes, "quantile": len(shares)})
-    return xr.apply_ufunc(
-        _quantiles,
-        values.chunk({"seed": -1}) if values.chunks else values,
-        kwargs={"shares": np.array(shares)},
-        input_core_dims=[["seed"]],
-        output_core_dims=[["quantile"]],
-        dask="parallelized",
-        output_dtypes=[float],
-        dask_gufunc_kwargs={"output_sizes": {"quantile": len(shares)}},
-        keep_attrs=False,
-    )
-
-
-def _median(values: xr.Variable, facets: Facets) -> xr.Variable:
-    return _over_seeds(values, facets, [0.5]).isel(quantile=0)
-
-
-def diverged(runs: xr.Dataset) -> xr.Variable:
-    """Mark the runs that diverged."""
-    return runs["status"].variable == "diverged" if "status" in runs else xr.Variable((), False)
-
-
-def _last_records(runs: xr.Dataset, facets: Facets) -> xr.Variable:
-    """Count, at each time, the diverged runs whose last record it is."""
-    known = runs["log_gap"].variable.notnull()
-    last = known & ~known.shift(time=-1, fill_value=False) & diverged(runs)
-    return (last & counted(runs, "seed")).sum("seed") if facets.seeds > 1 else last.astype(int)
+    label: str
+    limits: tuple[float, float] | None = None
+    positive: bool = False
 
 
 @dataclass(frozen=True)
-class _Curves:
+class Curves:
+    """Draws one panel."""
+
     time: Array
-    guides: Sequence[Guide]
-    claims: Sequence[str]
-    band: float
     log_time: bool
-    y_scale: str
-    y_limits: tuple[float, float] | None
+    axis: Axis
+    guides: Sequence[Guide]
+    bounds: Bounds | None
+    band_text: str
     diverged_text: str
+
+    @property
+    def _on_axis(self) -> Any:
+        return (self.time > 0) | (not self.log_time)
 
     def _shown(self, values: Any) -> Array:
         """Blank what the axes cannot show, which breaks a line there."""
-        visible = np.isfinite(values) & ((self.time > 0) | (not self.log_time))
-        return np.where(visible & ((values > 0) | (self.y_scale != "log")), values, np.nan)
+        return np.where(np.isfinite(values) & self._on_axis, values, np.nan)
 
     def _runs(self, panel: Panel, series: Series) -> None:
         ax, color, style = panel.axes, series.color, "-." if series.second_neuron else "-"
-        low, median, high = series.data["runs"].transpose("quantile", "time").values
-        line = self._shown(median)
-        ax.plot(self.time, line, color=color, linestyle=style, linewidth=1.8, zorder=3)
-        known = np.pad(~np.isnan(line), 1)
+        quantiles = series.data["runs"].transpose("quantile", "time").values
+        low, median, high = self._shown(quantiles)
+        ax.plot(self.time, median, color=color, linestyle=style, linewidth=2, zorder=3)
+        known = np.pad(~np.isnan(median), 1)
         if (alone := known[1:-1] & ~known[:-2] & ~known[2:]).any():
-            ax.plot(self.time[alone], line[alone], ".", color=color)
+            ax.plot(self.time[alone], median[alone], ".", color=color)
         if (low < high).any():
-            ax.fill_between(
-                self.time, *map(self._shown, (low, high)), color=color, alpha=0.25, lw=0
-            )
-            text = f"median and central {100 * self.band:g}% of {panel.facets.seeds} seeds"
-            panel.key(text, color="gray", linewidth=8, alpha=0.35, solid_capstyle="butt")
-        on_axis = (self.time > 0) | (not self.log_time)
+            ax.fill_between(self.time, low, high, color=color, alpha=0.25, linewidth=0)
+            panel.key(self.band_text, color="gray", linewidth=8, alpha=0.35, solid_capstyle="butt")
         for where, height, marker, text in (
-            (low == -np.inf, 0.0, "v", "runs exactly on their goal (−∞)"),
+            (quantiles[0] == -np.inf, 0.0, "v", "runs exactly on their goal (−∞)"),
             (series.data["ends"].values > 0, 1.0, "X", self.diverged_text),
         ):
-            x = np.where(on_axis, self.time, self.time[on_axis.argmax()])[where]
+            x = np.maximum(self.time, self.time[self._on_axis][0])[where]
             edge = {"transform": ax.get_xaxis_transform(), "marker": marker, "markersize": 6}
             panel.mark(x, np.full(x.shape, height), text, color, **edge)
 
@@ -128,86 +90,62 @@ class _Curves:
                 panel.axes.plot(self.time, line, zorder=4, **look)
                 panel.key(guide.text, **guide.look)
 
-    def _bounds(self, panel: Panel, series: Series) -> None:
-        coloured = len(panel.colors) > 1
-        own_colors = palette(len(self.claims) + 1)[1:]
-        each = series.data["bounds"].transpose("claim", "form", "time").values
-        markers = itertools.cycle(_CLAIM_MARKERS)
-        for number, (name, forms, marker) in enumerate(
-            zip(self.claims, each, markers, strict=False)
-        ):
-            differ = bool(panel.data["corrected"][number])
-            variants = [(f"{name}, as printed", ":"), (f"{name}, corrected", "--")]
-            for values, (text, style) in zip(
-                forms, variants if differ else [(name, "--")], strict=False
-            ):
-                if np.isnan(line := self._shown(values)).all():
-                    continue
-                look = {"linestyle": style, "linewidth": 1.2, "marker": marker, "markersize": 4.5}
-                look |= {"markerfacecolor": "white"} if style == ":" else {}
-                color = series.color if coloured else own_colors[number]
-                every = (0.03 * number + 0.06 * (style == ":"), 0.18)
-                panel.axes.plot(self.time, line, color=color, markevery=every, **look)
-                panel.key(text, color=INK if coloured else color, **look)
+    def _bounds(self, panel: Panel, series: Series, bounds: Bounds) -> None:
+        """Tell claims apart by their markers, and by colour too where the runs need only one."""
+        own_colors = palette(len(bounds.names) + 1)[1:] if len(panel.colors) == 1 else None
+        each = self._shown(series.data["bounds"].transpose("claim", "form", "time").values)
+        for claim, form in zip(*np.nonzero(~np.isnan(each).all(axis=-1)), strict=True):
+            differ, name = bool(panel.data["corrected"][claim]), bounds.names[claim]
+            printed = differ and form == 0
+            if not differ and form == 1:
+                continue
+            look = {
+                "color": own_colors[claim] if own_colors else INK,
+                "linestyle": ":" if printed else "--",
+                "linewidth": 1.2,
+                "marker": _CLAIM_MARKERS[claim % len(_CLAIM_MARKERS)],
+                "markersize": 4.5,
+            } | ({"markerfacecolor": "white"} if printed else {})
+            panel.key(name + (", as printed" if printed else ", corrected" * differ), **look)
+            look |= {} if own_colors else {"color": series.color}
+            # A restart is a jump, not a stretch of the bound.
+            cut = np.searchsorted(self.time, bounds.restarts[claim])
+            x, y = (np.insert(values, cut, np.nan) for values in (self.time, each[claim, form]))
+            panel.axes.plot(x, y, markevery=(0.03 * claim + 0.07 * printed, 0.18), **look)
+
+    def _scale_time(self, panel: Panel) -> None:
+        runs, ends = panel.data["runs"].variable, panel.data["ends"].variable
+        drawn = runs.notnull() | (ends > 0)
+        first = (drawn.any(set(drawn.dims) - {"time"}).values & self._on_axis).argmax()
+        time = self.time[first:][self._on_axis[first:]]
+        if time.size > 1:
+            panel.axes.set_xlim(time[0], time[-1])
+        if self.log_time:
+            panel.axes.set_xscale("log")
+        # A short logarithmic axis has too few powers of ten.
+        if not self.log_time or time[-1] < 100 * time[0]:
+            plain_ticks(panel.axes.xaxis, 4)
+
+    def _scale_values(self, ax: Any) -> None:
+        low, high = ax.dataLim.intervaly
+        if not np.isfinite(low):
+            ax.text(0.5, 0.5, "no finite values", ha="center", color="gray", transform=ax.transAxes)
+        elif self.axis.positive:
+            if high > _LARGEST_LINEAR_RATIO * ax.dataLim.minposy:
+                ax.set_yscale("log", nonpositive="mask")
+        elif high - low > _WIDEST_LINEAR_RANGE and not self.axis.limits:
+            ax.set_yscale("symlog", linthresh=1)
+            ax.yaxis.get_major_locator().set_params(numticks=7)
+            ax.set_ylim(2 * min(low, -0.5), 2 * max(high, 0.5))
+        ax.set_ylim(self.axis.limits or ax.get_ylim())
 
     def __call__(self, panel: Panel) -> None:
-        ax = panel.axes
+        """Draw the runs, fix the axes, and only then add bounds: a loose one would squash them."""
         for series in panel.series():
             self._runs(panel, series)
             self._guides(panel, series)
-        positive = self.time[self.time > 0]
-        if self.log_time:
-            ax.set_xscale("log")
-        else:
-            ax.locator_params(axis="x", nbins=4)
-        if (shown := positive if self.log_time else self.time).size > 1:
-            ax.set_xlim(shown[0], shown[-1])
-        if np.isnan(
-            [line.get_ydata() for line in ax.lines if len(line.get_ydata()) == self.time.size]
-        ).all():
-            ax.text(0.5, 0.5, "no finite values", ha="center", color="gray", transform=ax.transAxes)
-        elif self.y_scale == "log":
-            if ax.dataLim.y1 > 10 * ax.dataLim.y0:
-                ax.set_yscale("log")
-        elif ax.dataLim.height > _WIDEST_LINEAR_RANGE and not self.y_limits:
-            ax.set_yscale("symlog", linthresh=1)
-            ax.yaxis.get_major_locator().set_params(numticks=7)
-            ax.set_ylim(1.5 * min(ax.dataLim.y0, -0.5), 1.5 * max(ax.dataLim.y1, 0.5))
-        # The runs set the limits: a loose bound would squash them.
-        ax.set_ylim(self.y_limits or ax.get_ylim())
-        for series in panel.series() if self.claims else ():
-            if not series.second_neuron:
-                self._bounds(panel, series)
-
-
-def over_time(
-    runs: xr.Dataset,
-    facets: Facets,
-    values: xr.Variable,
-    y_label: str,
-    *,
-    band: float,
-    log_time: bool,
-    guides: Sequence[Guide] = (),
-    bounds: Bounds | None = None,
-    y_scale: str = "linear",
-    y_limits: tuple[float, float] | None = None,
-) -> Picture:
-    """Reduce ``values`` and what goes with them over seeds, and describe their figure."""
-    band, time = _SHARE("band", band), runs["time"].values.astype(float)
-    if log_time and time[-1] <= 0:
-        raise ValueError("log_time needs a recorded time above 0")
-    variables = {
-        "runs": _over_seeds(values, facets, [(1 - band) / 2, 0.5, (1 + band) / 2]),
-        "ends": _last_records(runs, facets),
-    }
-    variables |= {f"guide{i}": _median(guide.values, facets) for i, guide in enumerate(guides)}
-    data = compute(variables | ({"bounds": _median(bounds.values, facets)} if bounds else {}))
-    if bounds:
-        printed, corrected = (data["bounds"].isel(form=form).fillna(np.inf) for form in (0, 1))
-        data["corrected"] = (printed != corrected).any(set(printed.dims) - {"claim"})
-    count = int(data["ends"].sum()) // runs.sizes.get("neuron", 1)
-    text = f"diverged here, and left out from then on ({count} in all)"
-    claims = bounds.names if bounds else ()
-    draw = _Curves(time, guides, claims, band, log_time, y_scale, y_limits, text)
-    return Picture(data, facets, draw, labels.time_axis(runs), y_label, share_y=bool(y_limits))
+        self._scale_time(panel)
+        self._scale_values(panel.axes)
+        for series in panel.series():
+            if self.bounds and not series.second_neuron:
+                self._bounds(panel, series, self.bounds)

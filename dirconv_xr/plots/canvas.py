@@ -6,7 +6,7 @@ import io
 import itertools
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec
 
 import numpy as np
@@ -22,7 +22,7 @@ Parameters = ParamSpec("Parameters")
 
 INK, FAINT = "#222222", "#bbbbbb"
 DOTS_PER_INCH = 150
-_MOST_PANELS, _MOST_KEYS, _KEY_WIDTH = 100, 10, 30
+_MOST_PANELS, _MOST_KEYS, _KEY_WIDTH = 100, 10, 36
 
 
 def literal(text: str, width: int = _KEY_WIDTH) -> str:
@@ -36,6 +36,14 @@ def palette(count: int, ordered: bool = False) -> list[Any]:
 
     sequential = count > (6 if ordered else _MOST_KEYS)
     return list(seaborn.color_palette("viridis" if sequential else "colorblind", count))
+
+
+def plain_ticks(axis: Any, count: int) -> None:
+    """Give an axis about so many evenly spaced ticks, whatever its scale."""
+    from matplotlib import ticker
+
+    axis.set_major_locator(ticker.MaxNLocator(count, steps=[1, 2, 2.5, 5, 10]))
+    axis.set_major_formatter(ticker.ScalarFormatter(useOffset=False, useMathText=True))
 
 
 class Series(NamedTuple):
@@ -87,7 +95,7 @@ class Picture:
     panel_inches: tuple[float, float] = (3.8, 3.1)
     color_bar: str | None = None
     hue_in_legend: bool = True
-    neuron_looks: tuple[dict[str, Any], ...] = field(default=({}, {"linestyle": "-."}))
+    neuron_looks: tuple[dict[str, Any], ...] = ({}, {"linestyle": "-."})
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -137,7 +145,7 @@ def _add_legend(figure: Any, keys: list[tuple[str, dict[str, Any]]]) -> Any:
 def _paint(picture: Picture, figure: Any, axes: Any) -> Any:
     """Fill a figure's grid of axes, and return its legend if it needs one."""
     facets, (rows, columns), (width, height) = picture.facets, axes.shape, picture.panel_inches
-    figure.set_layout_engine("constrained")
+    figure.set_layout_engine("constrained", w_pad=0.08, h_pad=0.08)
     figure.set_size_inches(columns * width + 0.6 + bool(picture.color_bar), rows * height + 0.3)
     ordered = "hue" in facets.dims and facets.coordinates[facets.dims["hue"]].dtype.kind in "iuf"
     colors, names = palette(facets.size("hue"), ordered), (facets.names("row"), facets.names("col"))

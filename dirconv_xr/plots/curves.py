@@ -1,7 +1,7 @@
 """The figures over time."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,9 +15,10 @@ from ..sweep import cells, schema
 from ..sweep.simulate import population_where_known
 from ..theory import catalogue
 from . import labels
-from .bands import Bounds, Guide, over_time
+from .bands import Axis, Bounds, Guide
 from .canvas import INK, Picture
 from .facets import arrange
+from .spread import over_time
 
 
 class _View(NamedTuple):
@@ -72,7 +73,7 @@ def _flow(runs: xr.Dataset, wanted: bool, read: Callable[[xr.Dataset], Any]) -> 
     flow = without_repeats(population_where_known(runs, "flow"))
     if "neuron" in runs.coords:
         flow = flow.sel(neuron=runs["neuron"].values)
-    return [Guide(read(flow), "gradient flow", {"color": INK, "linewidth": 0.8})]
+    return [Guide(read(flow), "gradient flow", {"color": INK, "linewidth": 0.6})]
 
 
 def _bounds(runs: xr.Dataset, wanted: Any, restart: Restart, quantity: str) -> Bounds | None:
@@ -88,7 +89,10 @@ def _bounds(runs: xr.Dataset, wanted: Any, restart: Restart, quantity: str) -> B
     checks = check(runs, claims, restart).drop_sel(claim=others)
     about = {"direction": " (better neuron)", "norm": " (both neurons together)"}
     suffix = about.get(quantity, "") * ("neuron" in runs.dims)
-    return Bounds(checks["bound"].variable, [name + suffix for name in labels.claim_names(checks)])
+    names, kept = [name + suffix for name in labels.claim_names(checks)], checks["claim"].values
+    restarts = restart if isinstance(restart, Mapping) else dict.fromkeys(kept, restart)
+    times = [restarts.get(label) or math.inf for label in kept]
+    return Bounds(checks["bound"].variable, names, times)
 
 
 def convergence(
@@ -151,10 +155,10 @@ def convergence(
         gaps = runs["log_gap"].variable
         second = gaps.isel(neuron=1) < gaps.isel(neuron=0) if "neuron" in gaps.dims else False
         found = found._replace(values=view.of_gap(found.values, second))
-    axis = _TWO_GAPS if y == "log_gap" and "neuron" in runs.coords else view.axis
-    options: dict[str, Any] = {"guides": guides, "bounds": found, "y_limits": view.limits}
+    axis = Axis(_TWO_GAPS if y == "log_gap" and "neuron" in runs.coords else view.axis, view.limits)
+    values = view.of_runs(runs)
     return over_time(
-        runs, facets, view.of_runs(runs), axis, band=band, log_time=log_time, **options
+        runs, facets, values, axis, band=band, log_time=log_time, guides=guides, bounds=found
     )
 
 
@@ -169,7 +173,7 @@ def norm(
     log_time: bool = False,
     band: float = 0.9,
 ) -> Picture:
-    """Plot ‖w‖ over time, on a logarithmic axis if it spans more than a decade.
+    """Plot ‖w‖ over time, on a logarithmic axis if it spans several decades.
 
     The parameters are those of `convergence`.
 
@@ -183,12 +187,11 @@ def norm(
         runs,
         facets,
         _needed(runs, "norm"),
-        r"norm $\Vert w\Vert$",
+        Axis(r"norm $\Vert w\Vert$", positive=True),
         band=band,
         log_time=log_time,
         guides=_flow(runs, flow, lambda data: data["norm"].variable),
         bounds=_bounds(runs, bounds, None, "norm"),
-        y_scale="log",
     )
 
 
@@ -202,7 +205,7 @@ def loss(
     log_time: bool = False,
     band: float = 0.9,
 ) -> Picture:
-    """Plot the population loss over time, on a logarithmic axis if it spans more than a decade.
+    """Plot the population loss over time, on a logarithmic axis if it spans several decades.
 
     The parameters are those of `convergence`.
 
@@ -211,17 +214,16 @@ def loss(
     seaborn.FacetGrid
     """
     schema.require_runs(runs)
-    runs = runs.isel(neuron=0, drop=True, missing_dims="ignore")
+    runs = runs.isel(neuron=0, missing_dims="ignore")
     runs, facets = arrange(runs, hue=hue, col=col, row=row)
     return over_time(
         runs,
         facets,
         _needed(runs, "loss"),
-        "loss $L(w)$",
+        Axis("loss $L(w)$", positive=True),
         band=band,
         log_time=log_time,
         guides=_flow(runs, flow, lambda data: data["loss"].variable),
-        y_scale="log",
     )
 
 
@@ -237,8 +239,8 @@ def local_exponent(
 ) -> Picture:
     """Plot d ln u/d ln t over time, against the limit that `asymptote` predicts.
 
-    The axis shows exponents up to 3: the slope is infinite where the angle passes 90°. The
-    parameters are those of `convergence`.
+    The axis is fitted to the late records, since the slope is infinite where the angle passes 90°.
+    The parameters are those of `convergence`.
 
     Returns
     -------
@@ -258,9 +260,8 @@ def local_exponent(
         runs,
         facets,
         slope(runs),
-        r"local exponent $\mathrm{d}\ln u\,/\,\mathrm{d}\ln t$",
+        Axis(r"local exponent $\mathrm{d}\ln u\,/\,\mathrm{d}\ln t$", (-0.1, math.inf)),
         band=band,
         log_time=log_time,
         guides=guides,
-        y_limits=(-0.25, 3.0),
     )

@@ -10,6 +10,7 @@ from ..files import reading
 from ..files.paths import PathLike
 from ..files.studies import OPTIONS_ATTRIBUTE
 from . import headlines, labels, tables
+from .statistics import is_exact
 from .tables import Table
 
 
@@ -34,7 +35,7 @@ def _claims(path: PathLike, options: dict[str, Any]) -> tuple[list[str], list[st
     with reading.load(path, "violations") as group:
         cells = tables.claim_cells(group)
         names = dict(zip(group["claim"].values.tolist(), labels.claim_names(group), strict=True))
-        exact = bool(((group["method"] == "flow") & (group["source"] == "simulated")).all())
+        exact = is_exact(group, "flow")
     rows = tables.applicable(cells.frame)
     if rows.empty:
         return [], ["None of the claims applies to these runs."], []

@@ -1,5 +1,6 @@
 """Choose the figures for any sweep, and keep them as PNGs in the group ``figures``."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from . import curves, estimates, labels, plane, verdict_map
 from .canvas import Picture, to_png
 from .facets import unstack_starts
 from .groups import Options
+from .statistics import is_exact
 
 MOST_SEEDS = 200
 _CURVE_ROLES = {"hue": 6, "col": 3, "row": 3}
@@ -87,33 +89,49 @@ def _has(runs: xr.Dataset, name: str) -> bool:
     return name in runs and bool(runs[name].notnull().any())
 
 
-def _over_time(runs: xr.Dataset, options: Options, checked: bool) -> Iterator[_Figure]:
+def _bounds(runs: xr.Dataset, found: xr.Dataset, options: Options) -> Iterator[_Figure]:
+    """Draw the bounds on the direction, for the cells in which any of them could be judged."""
+    judged = (found["n_runs"] > 0).any("form").compute()
+    judged &= found["quantity"] == "direction"
+    if not judged.any():
+        return
+    where = {dim: judged.any(set(judged.dims) - {dim}).values for dim in judged.dims}
+    claims = catalogue.select(options.claims, str(runs["model"].values.flat[0]))
+    claims = list(itertools.compress(claims, where.pop("claim")))
+    restart = options.restart
+    if isinstance(restart, Mapping):
+        restart = {c.label: restart[c.label] for c in claims if c.label in restart}
+    part = _part(runs.isel(where), _PANEL_ROLES)
+    part = part._replace(data=part.data.compute())
+    keywords = _time_axis(runs) | {"bounds": claims, "restart": restart}
+    caption = "The cosine against the bounds, where they apply."
+    yield _Figure("bounds_cosine", caption, part, curves.convergence, keywords | {"y": "cosine"})
+    caption = "The gap against the same bounds. A lower bound on the cosine should stay above it."
+    yield _Figure("bounds_gap", caption, part, curves.convergence, keywords)
+
+
+def _time_axis(runs: xr.Dataset) -> dict[str, Any]:
+    return {"log_time": bool(runs["flow_time"].max() > _LONG_FLOW_TIME)}
+
+
+def _over_time(runs: xr.Dataset) -> Iterator[_Figure]:
     part = _part(runs, _CURVE_ROLES)
     part = part._replace(data=part.data.compute())
-    stated, time = not cells.unstated(runs), runs["flow_time"]
-    exact = stated and bool(((runs["method"] == "flow") & (runs["source"] == "simulated")).all())
-    long = {"log_time": bool(time.max() > _LONG_FLOW_TIME)}
-    flow = long | {"flow": stated and not exact and "initialization_spec" in runs.coords}
-    floor = {"floor": stated and "norm" in runs}
+    stated, time = not cells.unstated(runs), _time_axis(runs)
+    extras = {
+        "flow": stated and "initialization_spec" in runs.coords and not is_exact(runs, "flow"),
+        "floor": stated and "norm" in runs,
+    }
     caption = "The gap between the direction and its goal."
-    yield _Figure("convergence", caption, part, curves.convergence, flow | floor)
-    claims = catalogue.select(options.claims, str(runs["model"].values.flat[0])) if checked else []
-    if directed := [claim for claim in claims if claim.quantity == "direction"]:
-        restart = options.restart
-        if isinstance(restart, Mapping):
-            restart = {c.label: restart[c.label] for c in directed if c.label in restart}
-        keywords = long | {"bounds": directed, "restart": restart}
-        caption = "The gap against the bounds. A lower bound on the cosine should stay above it."
-        panels = _part(runs, _PANEL_ROLES)
-        yield _Figure("bounds", caption, panels, curves.convergence, keywords)
+    yield _Figure("convergence", caption, part, curves.convergence, time | extras)
     if runs["time"].max() > 0:
         caption = "The slope of ln u against ln t, which tends to the exponent of convergence."
         yield _Figure("local_exponent", caption, part, curves.local_exponent)
     if _has(part.data, "norm"):
-        yield _Figure("norm", "The norm of the weights.", part, curves.norm, long)
+        yield _Figure("norm", "The norm of the weights.", part, curves.norm, time)
     if _has(part.data, "loss"):
-        yield _Figure("loss", "The population loss.", part, curves.loss, long)
-    if _has(part.data, "norm") and "angle" in runs:
+        yield _Figure("loss", "The population loss.", part, curves.loss, time)
+    if _has(part.data, "norm") and _has(part.data, "angle"):
         yield _Figure("paths", "The paths of the weights.", part, plane.paths)
 
 
@@ -142,9 +160,10 @@ def figures(
     progress: Callable[[int, int], None],
 ) -> xr.Dataset:
     """Draw what suits these runs and their summary groups."""
-    timed = list(_over_time(runs, options, "violations" in groups))
-    lead = 1 + any(figure.name == "bounds" for figure in timed)
-    chosen, images = [*timed[:lead], *_per_cell(groups, options), *timed[lead:]], []
+    first, *others = _over_time(runs)
+    bounds = _bounds(runs, groups["violations"], options) if "violations" in groups else ()
+    chosen = [first, *bounds, *_per_cell(groups, options), *others]
+    images: list[Any] = []
     for figure in chosen:
         progress(len(images), len(chosen))
         picture = figure.make(figure.part.data, **figure.part.roles, **figure.keywords)

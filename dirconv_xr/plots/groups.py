@@ -21,7 +21,6 @@ from ..sweep.simulate import population_where_known
 from ..theory import catalogue
 from ..theory.claim import FORMS, Claim
 from . import statistics
-from .bands import diverged
 from .curves import without_repeats
 from .estimates import DEFAULT_GAP
 
@@ -57,7 +56,8 @@ class Options:
 
     def require_suited(self, runs: xr.Dataset) -> None:
         """Check every option, by building the groups on one lazy run. Nothing is computed."""
-        summary_groups(runs.isel({dim: [0] for dim in schema.sweep_dims(runs)}).chunk(), self)
+        one = runs.isel({dim: slice(1) for dim in schema.sweep_dims(runs)})
+        summary_groups(one.assign({name: one[name].variable.chunk() for name in one}), self)
 
     def to_json(self) -> str:
         """Write what a file can hold, which is all but the user's own Claims."""
@@ -79,8 +79,8 @@ def _rates(runs: xr.Dataset, options: Options) -> xr.Dataset:
     schema.describe(result, _FIELDS)
     hit = result["hit_time"].variable
     flags = {
-        "n_runs": runs["log_gap"].variable.notnull().any("time") | diverged(runs),
-        "n_diverged": diverged(runs),
+        "n_runs": runs["log_gap"].variable.notnull().any("time") | statistics.diverged(runs),
+        "n_diverged": statistics.diverged(runs),
         "n_arrived": hit < np.inf,
         "n_censored": hit == np.inf,
     }
@@ -113,7 +113,7 @@ def _on_reference(
         exact = dataclasses.replace(setting, method=method)
         return claim.covers(exact) and not cells.obstacle(exact)
 
-    if ((runs["method"] == method) & (runs["source"] == "simulated")).all():
+    if statistics.is_exact(runs, method):
         judged = checks.sel(claim=labels)
     elif method and "initialization_spec" in runs.coords:
         if isinstance(restart, Mapping):

@@ -27,8 +27,9 @@ def _where(cells: Cells, rows: pd.DataFrame, out_of: int) -> str:
 
 
 def _subjects(rows: pd.DataFrame, names: Mapping[str, str]) -> list[str]:
-    pairs = rows[["claim", "form"]].drop_duplicates().itertuples(index=False)
-    return [names[claim] + _FORMS[form] for claim, form in pairs]
+    """Name claims, with their form if only one is meant."""
+    forms = rows.groupby("claim", sort=False)["form"].unique()
+    return [names[claim] + _FORMS[own[0]] * (len(own) == 1) for claim, own in forms.items()]
 
 
 def _only(rows: pd.DataFrame, flags: pd.Series) -> pd.DataFrame:

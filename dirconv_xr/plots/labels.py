@@ -10,7 +10,15 @@ import xarray as xr
 
 from ..theory.linear import PAPER
 
-_GRID = ("polar_angle", "polar_norm", "first_angle", "first_norm", "second_angle", "second_norm")
+# The coordinates of a grid of starts, and their symbols.
+_GRID = {
+    "polar_angle": "θ",
+    "polar_norm": "‖w‖",
+    "first_angle": "θ₁",
+    "first_norm": "‖w₁‖",
+    "second_angle": "θ₂",
+    "second_norm": "‖w₂‖",
+}
 
 
 def printable(text: object) -> str:
@@ -18,8 +26,10 @@ def printable(text: object) -> str:
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", str(text))
 
 
-def words(name: object) -> str:
+def words(name: str) -> str:
     """Spell a dimension's name for a reader."""
+    if name in _GRID:
+        return f"initial {_GRID[name]}"
     return printable(name).replace("_", " ").strip()
 
 
@@ -27,7 +37,7 @@ def wrap(text: str, width: int, lines: int = 4) -> str:
     """Break text into a few lines. What is too long loses its middle, as labels end differently."""
     broken = textwrap.wrap(text, width, break_on_hyphens=False)
     if len(broken) > lines:
-        broken = [*broken[: lines - 1], "…" + text[1 - width :]]
+        broken = [*broken[: lines - 1], "…" + text[len(text) + 1 - width :]]
     return "\n".join(broken)
 
 
@@ -49,7 +59,7 @@ def start_grid(data: xr.Dataset) -> list[str]:
 def of(data: xr.Dataset, dim: str) -> list[str]:
     """Return the labels along a dimension. Starts on a grid are named by what varies."""
     if dim == "initialization" and (grid := start_grid(data)):
-        columns = [[f"{words(n)} {text}" for text in _brief(data[n].values)] for n in grid]
+        columns = [[f"{_GRID[n]}={text}" for text in _brief(data[n].values)] for n in grid]
         short = [", ".join(parts) for parts in zip(*columns, strict=True)]
         if len(set(short)) == len(short):
             return short

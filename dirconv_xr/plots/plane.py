@@ -8,9 +8,9 @@ import xarray as xr
 
 from ..spec import rules
 from ..sweep import schema
-from .bands import diverged
 from .canvas import INK, Panel, Picture
 from .facets import arrange, compute
+from .statistics import diverged
 
 
 def _draw(target: list[float], note: str, panel: Panel) -> None:

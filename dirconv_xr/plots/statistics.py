@@ -25,6 +25,16 @@ def count(data: xr.Dataset, flags: xr.Variable) -> xr.Variable:
     return (flags & counted(data, "seed")).sum("seed")
 
 
+def is_exact(data: xr.Dataset, method: str) -> bool:
+    """Tell whether all runs were simulated by this noise-free method."""
+    return bool(((data["method"] == method) & (data["source"] == "simulated")).all())
+
+
+def diverged(runs: xr.Dataset) -> xr.Variable:
+    """Mark the runs that diverged."""
+    return runs["status"].variable == "diverged" if "status" in runs else xr.Variable((), False)
+
+
 def estimate(values: xr.DataArray, level: float, median: bool) -> dict[str, xr.Variable]:
     """Return ``name_estimate``, ``name_low`` and ``name_high`` for the values called ``name``."""
     found = interval(values, level=level, quantile=0.5 if median else None)

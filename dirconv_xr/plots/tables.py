@@ -56,7 +56,8 @@ def number(value: float, digits: int = 3) -> str:
     """Write a number briefly."""
     if not math.isfinite(value):
         return "–" if math.isnan(value) else "∞" if value > 0 else "-∞"
-    return f"{value:.0f}" if 10**digits <= abs(value) < 1e7 else f"{value:.{digits}g}"
+    whole = abs(value) < 1e7 and (abs(value) >= 10**digits or value == round(value))
+    return f"{value:.0f}" if whole else f"{value:#.{digits}g}".rstrip(".")
 
 
 def with_interval(row: Mapping[str, Any], name: str) -> str:
