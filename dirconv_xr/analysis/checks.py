@@ -152,6 +152,15 @@ def _allowance(runs: xr.Dataset, claims: Sequence[Claim], restart: Restart) -> x
     return shift.where(spherical, exact).where(methods != Flow.kind, 0.0)
 
 
+def _required(setting: Setting) -> list[str]:
+    """Name the variables without which a claim would fall silent, or skip a hypothesis."""
+    common = ["angle", "norm", "start_angle", "start_norm", "c0", "resolution", "status"]
+    if setting.neurons == 2:
+        return [*common, "start_side", "crossing_time"]
+    turn = ["turning_time", "turning_angle", "turning_norm"]
+    return [*common, *turn] if setting.continuous else [*common, *turn, "step_slack"]
+
+
 def check(
     runs: xr.Dataset, claims: catalogue.Claims | None = None, restart: Restart = None
 ) -> xr.Dataset:
@@ -198,7 +207,7 @@ def check(
         "neuron" in runs.dims and list(runs["neuron"].values) != [1, 2]
     ):
         raise ValueError("claims about two neurons need both, in order; do not select along neuron")
-    for name in ("angle", "norm", "start_angle", "start_norm", "c0", "resolution", "status"):
+    for name in _required(settings.values.flat[0]):
         if name not in runs:
             raise ValueError(f"check needs the variable {name}; pass the runs with all variables")
     chosen = catalogue.select(claims, str(runs["model"].values.flat[0]))

@@ -93,9 +93,9 @@ class _Objective:
         excess[np.isnan(excess) | (anchored & (excess >= 0))] = math.inf
         self.tried += len(starts)
         self.judged += int(checks["verdict"].isin(["holds", "violated"]).sum())
-        at = np.unravel_index(excess.argmin(), excess.shape)
-        if excess[at] < self.worst.excess:
-            self.worst = _Worst(excess[at], margin[at], self.time[at[1]], columns[:, at[0]].copy())
+        run, at = divmod(int(excess.argmin()), self.time.size)
+        found = _Worst(excess[run, at], margin[run, at], self.time[at], columns[:, run].copy())
+        self.worst = min(self.worst, found, key=lambda worst: worst.excess)
         return np.clip(excess.min(axis=1), -_LARGEST_SCORE, _LARGEST_SCORE)
 
 

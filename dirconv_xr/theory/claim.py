@@ -94,12 +94,17 @@ class Claim:
         if not isinstance(self.hypotheses, Mapping):
             wanted = "a dict from a condition in words to a function of the run"
             raise TypeError(rules.complaint("hypotheses", wanted, self.hypotheses))
-        forms = {form: self.formula(form) for form in FORMS}
-        for name, function in {**forms, **self.hypotheses}.items():
+        for name in ("statement", "citation"):
+            if getattr(self, name) != "":
+                rules.text(name, getattr(self, name))
+        forms = [(form, self.formula(form)) for form in FORMS]
+        for name, function in (*forms, *self.hypotheses.items()):
             if not callable(function):
                 raise TypeError(rules.complaint(name, "a function of the run", function))
         if self.model not in Model.kinds().values():
             raise TypeError(rules.complaint("model", "the class Linear or TwoNeuron", self.model))
+        if self.model().neurons < QUANTITIES[self.quantity].least_neurons:
+            raise ValueError(rules.complaint("model", f"TwoNeuron for {self.quantity}", self.model))
         kinds = Method.kinds().values()
         if not rules.is_sequence(self.methods) or any(m not in kinds for m in self.methods):
             wanted = "a list of the classes Flow, GD and SGD"
@@ -110,7 +115,7 @@ class Claim:
 
     def formula(self, form: str) -> Formula:
         """Return the printed or the corrected bound."""
-        return self.corrected if form == "corrected" and self.corrected else self.printed
+        return self.printed if form == "printed" or self.corrected is None else self.corrected
 
     def narrowed(self, label: str, statement: str, hypotheses: Mapping[str, Formula]) -> "Claim":
         """Return the same bounds as a new claim, under further hypotheses."""
@@ -136,7 +141,9 @@ class Claim:
 
     def _call(self, name: str, function: Formula, run: Run, dtype: type) -> Any:
         shape = run["log_gap"].shape[-2:]
-        result: Any = np.asarray(function(run), dtype=dtype)
+        if (returned := function(run)) is None:  # NumPy would take it for NaN, or for False.
+            raise ValueError(f"{name!r} of claim {self.label!r} returned None, not an array")
+        result: Any = np.asarray(returned, dtype=dtype)
         try:
             return np.broadcast_to(result, shape)
         except ValueError:

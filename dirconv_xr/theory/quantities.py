@@ -20,6 +20,7 @@ class Quantity(NamedTuple):
     tolerance: Callable[[Run, Array], Array]
     scale: Callable[[Array], Array] = lambda value: value
     report: Callable[[Array], Array] = lambda bound: bound
+    least_neurons: int = 1
 
 
 def _over_neurons(values: Array, reduce: Callable[..., Array]) -> Array:
@@ -94,5 +95,5 @@ QUANTITIES = {
     "projection_gain": Quantity(_projection_gain, _plain_tolerance),
     "kept_cosine": Quantity(_kept_cosine, _plain_tolerance),
     # u1 + u2 of two neurons, which is 0 when θ1 = θ2.
-    "separation": Quantity(lambda run: run.u[0] + run.u[1], _pair_tolerance),
+    "separation": Quantity(lambda run: run.u[0] + run.u[1], _pair_tolerance, least_neurons=2),
 }

@@ -93,7 +93,7 @@ def _condition8_printed(p: PairPoint) -> bool:
 
 def _condition8(p: PairPoint) -> bool:
     mean = p.law.masses @ (np.logaddexp(0, _opening(p) * p.law.radii) - math.log(2))
-    return mean <= p.law.c0 * p.own.norm * p.own.sin
+    return float(mean) <= p.law.c0 * p.own.norm * p.own.sin
 
 
 STATEMENTS = (

@@ -13,8 +13,6 @@ from .paths import Path, from_claim
 from .shallow import converges, keeps_growing
 from .statement import Comparison, Statement, Trial, at_least, equal, positive
 
-_DEPTHS = range(3, 7)
-_LONG_FLOWS = paths.long_flows(_DEPTHS)
 # The two phases have a mistake each, so each is judged alone.
 _BEFORE_TURN = CLAIMS["theorem5_lower"].narrowed(
     "theorem5_lower",
@@ -93,7 +91,8 @@ STATEMENTS = (
         "Remark 6, opposite starts",
         "From θ = π the angle stays, and w tends to the origin without reaching it.",
         Trial(
-            paths.long_flows(_DEPTHS, lambda rng: Polar(pi, points.spread(rng, 0.1, 10))), _sinks
+            paths.long_flows(range(3, 7), lambda rng: Polar(pi, points.spread(rng, 0.1, 10))),
+            _sinks,
         ),
         limit=True,
     ),
@@ -101,15 +100,15 @@ STATEMENTS = (
         "remark7_limit",
         "Remark 7, the limit",
         "From any other start, cos θ → 1 and ‖w‖ → ∞.",
-        Trial(_LONG_FLOWS, lambda path: [converges(path), keeps_growing(path["norm"])]),
+        Trial(paths.long_deep_flows, lambda path: [converges(path), keeps_growing(path["norm"])]),
         limit=True,
     ),
     Statement(
         "remark7",
         "Remark 7",
         "In the end ‖w‖ grows as ln t.",
-        Trial(_LONG_FLOWS, lambda path: _norm_grows_as(path, np.log)),
-        Trial(_LONG_FLOWS, _power_of_depth),
+        Trial(paths.long_deep_flows, lambda path: _norm_grows_as(path, np.log)),
+        Trial(paths.long_deep_flows, _power_of_depth),
         "It grows as t^(N/(N + 2)), if x1 has a finite density at 0.",
     ),
 )

@@ -30,7 +30,7 @@ def _lemma6(p: PairPoint) -> Comparison:
 
 
 def _other_is_on_the_side_of_the_goal(p: PairPoint) -> bool:
-    return p.own.sin > 0 and p.own.across(p.sign * TARGET) @ p.other.vector >= 0
+    return p.own.sin > 0 and float(p.own.across(p.sign * TARGET) @ p.other.vector) >= 0
 
 
 def _second_turns_away(path: Path) -> Comparison:

@@ -1,10 +1,11 @@
 """Orders of growth, measured: of the sums S_n in Remarks 2 and 4, and of norms."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import NDArray
 
 from ...spec.methods import GD
 from ...spec.models import Linear
@@ -35,7 +36,7 @@ def grows_as(name: str, time: Array, values: Array, order: Order) -> Comparison:
         rises = np.diff(values), np.diff(order(time.astype(float)))
         measured, stated = (np.log(rise[-1] / rise[0]) / span for rise in rises)
     held = abs(measured - stated) < _SLOPE_TOLERANCE and (rises[0] * rises[1] > 0).all()
-    words = f"the increments of {name} scale with the power {measured:.4f}, not {stated:.4f}"
+    words = f"the increments of {name} scale with the power {measured:.4f}, not {stated:z.4f}"
     return Comparison(bool(held), words)
 
 
@@ -48,7 +49,7 @@ class Row(NamedTuple):
 
 class _Sum(NamedTuple):
     schedule: Schedule
-    steps: Array
+    steps: NDArray[Any]
     norm: float
     order: Order
 

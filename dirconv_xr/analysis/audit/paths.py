@@ -59,10 +59,8 @@ def _paths(
     labelled = {str(index): start for index, start in enumerate(starts)}
     runs = simulate(model, method, distribution=law, initialization=labelled, **more)
     batch, checks = runs.compute(scheduler="synchronous"), dict[Claim, xr.Dataset]()
-    return [
-        Path(f"{model!r}, {method!r}, {law!r}, from {start!r}", batch, index, checks)
-        for index, start in enumerate(starts)
-    ]
+    setting = f"{model!r}, {method!r}, {law!r}"
+    return [Path(f"{setting}, from {s!r}", batch, index, checks) for index, s in enumerate(starts)]
 
 
 def _batches(rng: Generator, count: int, start: Callable[[Generator], Any]) -> Iterator[list[Any]]:
@@ -139,6 +137,7 @@ def large_step_descents(rng: Generator, count: int) -> Iterator[Path]:
 
 def deep_flows(rng: Generator, count: int) -> Iterator[Path]:
     """Yield flows of three layers or more."""
+    yield from _paths(Linear(4), Flow(0.1), [Polar(pi / 3)], time=[0.1])
     yield from _paths(Linear(4), Flow(1), [_FIGURE2, Polar(0.3, 3)])
     for starts in _batches(rng, count, _start):
         model = Linear(int(rng.integers(3, 9)))
@@ -162,9 +161,15 @@ def long_flows(depths: Sequence[int], start: Callable[[Generator], Any] = _moder
     return family
 
 
+def long_deep_flows(rng: Generator, count: int) -> Iterator[Path]:
+    """Yield long flows of depths 3 to 6."""
+    yield from _paths(Linear(4), Flow(1e9), [_FIGURE2], time=1e9 * _DECADES)
+    yield from long_flows(range(3, 7))(rng, count)
+
+
 def pair_flows(rng: Generator, count: int) -> Iterator[Path]:
     """Yield flows of two ReLU neurons that start on opposite sides of the target."""
-    yield from _paths(TwoNeuron(), Flow(1), [Pair([3, 4], [4, -3])])
+    yield from _paths(TwoNeuron(), Flow(1), [Pair([3, 4], [4, -3])], time=[1])
     yield from _paths(TwoNeuron(), Flow(300), [Pair([10, 1], [0, -10])])
     for starts in _batches(rng, count, _opposite_sides):
         yield from _paths(TwoNeuron(), Flow(300), starts, _circle(rng))
@@ -172,7 +177,7 @@ def pair_flows(rng: Generator, count: int) -> Iterator[Path]:
 
 def one_side_flows(rng: Generator, count: int) -> Iterator[Path]:
     """Yield flows of two ReLU neurons that start on one side, with θ1 > θ2."""
-    yield from _paths(TwoNeuron(), Flow(2), [Pair(Polar(2 * pi / 3), Polar(pi / 3))])
+    yield from _paths(TwoNeuron(), Flow(2), [Pair(Polar(2 * pi / 3), Polar(pi / 3))], time=[1, 2])
     yield from _paths(TwoNeuron(), Flow(300), [Pair([9, 7], [9, 1])])
     for starts in _batches(rng, count, _one_side):
         yield from _paths(TwoNeuron(), Flow(300), starts, _circle(rng))
@@ -221,11 +226,11 @@ def keeps_to(claim: Claim, form: str, cases: Family) -> Trial:
         margin, tolerance, bound, verdict = (
             path.checked(claim, form, name) for name in ("margin", "tolerance", "bound", "verdict")
         )
-        worst = np.nanargmin(margin + tolerance)
+        worst = np.nanargmin(np.where(path["time"] > 0, margin + tolerance, np.inf))
         words = f"at time {path['time'][worst]:g} the margin is {margin[worst]:.6g}"
         if claim.quantity == "direction":
-            gap = path["log_gap"][..., worst].min()
-            words += f": log_gap is {gap:.8g}, and the bound is {bound[worst]:.8g}"
+            cosine, limit = -np.expm1([path["log_gap"][..., worst].min(), bound[worst]])
+            words += f": the cosine is {cosine:.10g}, against the bound {limit:.10g}"
         return Comparison(verdict == "holds", words)
 
     return Trial(
