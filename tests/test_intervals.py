@@ -1,0 +1,111 @@
+"""Intervals over seeds, against SciPy and against their own promise of coverage."""
+
+import dask
+import numpy as np
+import pytest
+import xarray as xr
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+import dirconv_xr as dc
+
+PAPER = {"initialization": [0.6, -0.8], "target": [0, 1]}
+samples = st.lists(st.integers(-1000, 1000), min_size=2, max_size=40, unique=True)
+levels = st.sampled_from([0.6, 0.9, 0.95, 0.99])
+
+
+def over_seeds(values, **options):
+    return dc.interval(xr.DataArray(np.array(values, float), dims="seed"), **options)
+
+
+def limits(found):
+    return found.low.item(), found.high.item()
+
+
+@given(samples, levels)
+def test_the_mean_has_students_interval(values, level):
+    found = over_seeds([np.nan, *values], level=level)
+    expected = stats.ttest_1samp(values, 0).confidence_interval(level)
+    assert limits(found) == pytest.approx(tuple(expected), abs=1e-8)
+    assert found.estimate.item() == pytest.approx(np.mean(values))
+    assert (found.n_runs, found.n_censored, found.note) == (len(values), 0, "")
+
+
+@given(samples, levels, st.sampled_from([0.1, 0.25, 0.5, 0.9]))
+def test_a_quantile_has_the_interval_of_order_statistics(values, level, quantile):
+    found = over_seeds([*values, np.nan], level=level, quantile=quantile)
+    low, high = stats.quantile_test(values, p=quantile).confidence_interval(level)
+    assert limits(found) == (np.nan_to_num(low, nan=-np.inf), np.nan_to_num(high, nan=np.inf))
+    assert found.estimate.item() == pytest.approx(np.quantile(values, quantile))
+    assert bool(found.note.item()) == np.isnan([low, high]).any()
+
+
+def test_censored_runs_are_counted_and_never_dropped():
+    values = [1, 2, 3, 4, 5, 6, np.inf, np.inf, np.inf]
+    mean, median = over_seeds(values), over_seeds(values, quantile=0.5)
+    assert np.isnan([mean.estimate, *limits(mean)]).all()
+    assert "quantile" in mean.note.item()
+    assert (median.estimate, *limits(median)) == (5, 2, np.inf)
+    assert (median.n_runs, median.n_censored) == (9, 3)
+    assert over_seeds(values, quantile=0.7).estimate == np.inf
+
+
+@pytest.mark.parametrize("quantile", [None, 0.5])
+def test_one_run_gives_no_interval_and_says_so(quantile):
+    for values in (xr.DataArray(3.0), xr.DataArray([3.0, np.nan], dims="seed")):
+        found = dc.interval(values, quantile=quantile)
+        assert (found.estimate, found.n_runs) == (3, 1)
+        assert np.isnan(limits(found)).all()
+        assert "one run" in found.note.item()
+    empty = over_seeds([np.nan, np.nan], quantile=quantile)
+    assert empty.n_runs == 0
+    assert np.isnan([empty.estimate, *limits(empty)]).all()
+
+
+def test_a_cell_that_is_not_random_is_one_run():
+    starts = {"fixed": [0, 1], "random": dc.NormalStart()}
+    runs = dc.simulate(dc.Linear(), dc.Flow(1), initialization=starts, seed=range(5))
+    with dask.config.set(scheduler=lambda *_, **__: pytest.fail("something was computed")):
+        found = dc.interval(runs.angle)
+    found = found.isel(time=-1).compute()
+    assert found.n_runs.values.tolist() == [1, 5]
+    assert found.low.isnull().values.tolist() == [True, False]
+    assert found.estimate.attrs["units"] == "rad"
+
+
+def test_differences_are_paired_by_seed():
+    method = dc.SGD(0.01, 16, 100)
+    runs = dc.simulate(dc.Linear([2, 3]), method, seed=range(8), time=[100], **PAPER)
+    first, second = runs.angle.isel(time=0).compute()
+    found = dc.interval(first - second.isel(seed=slice(None, None, -1)))
+    assert limits(found) == pytest.approx(stats.ttest_rel(first, second).confidence_interval())
+    assert np.ptp(limits(found)) < np.ptp(stats.ttest_ind(first, second).confidence_interval()) / 3
+
+
+@pytest.mark.parametrize(
+    ("values", "options", "message"),
+    [
+        (xr.Dataset(), {}, "DataArray"),
+        (xr.DataArray(["a"], dims="seed"), {}, "numbers"),
+        (xr.DataArray([], dims="seed"), {}, "empty"),
+        (xr.DataArray([1.0], dims="seed"), {"dim": "seeds"}, "seed"),
+        (xr.DataArray([1.0], dims="seed"), {"level": 95}, "level"),
+        (xr.DataArray([1.0], dims="seed"), {"quantile": 1}, "quantile"),
+    ],
+)
+def test_bad_arguments_are_refused(values, options, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        dc.interval(values, **options)
+
+
+def test_intervals_from_eight_seeds_cover_the_noise_free_fit():
+    options = {"seed": range(8 * 1000), "time": np.arange(0, 251, 5), **PAPER}
+    runs = dc.simulate(dc.Linear(), dc.SGD(0.04, 192, 250), **options).compute()
+    exact = dc.population(runs.isel(seed=[0]), "gd")
+    for name, exponent in (("exponent", None), ("rate", 0.5)):
+        truth = dc.fit_rate(exact, exponent=exponent)[name].values[0]
+        fitted = dc.fit_rate(runs, exponent=exponent)[name].values.reshape(1000, 8)
+        found = dc.interval(xr.DataArray(fitted, dims=("experiment", "seed")))
+        assert (found.n_runs == 8).all()
+        assert 0.93 <= ((found.low <= truth) & (truth <= found.high)).mean() <= 0.97

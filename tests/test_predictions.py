@@ -1,0 +1,122 @@
+"""The predicted late laws and noise floors, against quadrature and against measured runs."""
+
+import dask
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import integrate, special, stats
+
+import dirconv_xr as dc
+
+START = dc.Polar(np.pi / 3)
+
+
+@pytest.mark.parametrize(
+    ("law", "dimension", "c0", "density"),
+    [
+        (dc.Sphere(2), 2, 2, 1 / (2 * np.pi)),
+        (dc.Sphere(), 3, np.pi / 4, 1 / 2),
+        (dc.Ball(), 2, 2 / 3, 2 / np.pi),
+        (dc.Gaussian(), 50, np.sqrt(np.pi / 2), stats.norm.pdf(0)),
+        (dc.StudentT(5), 4, np.pi * stats.t(5).expect(lb=0), stats.t(5).pdf(0)),
+        (dc.Radial(stats.uniform(1, 1)), 2, 1.5, np.log(2) / np.pi),
+    ],
+    ids=str,
+)
+def test_the_asymptote_is_the_closed_form_and_the_flows(law, dimension, c0, density):
+    options = {"distribution": law, "dimension": dimension, "initialization": START}
+    runs = dc.simulate(dc.Linear([1, 2, 5]), dc.Flow(1e8), time=[1e8], **options)
+    found, depth = dc.asymptote(runs), runs.depth
+    exponent, growth = 2 * depth / (depth + 2), (depth + 2) * density * np.pi**2 / 6
+    rate = 2 * c0 / np.pi * growth ** ((depth - 2) / (depth + 2)) / exponent
+    np.testing.assert_allclose(found.exponent, exponent)
+    np.testing.assert_allclose(found.rate, rate, rtol=1e-6)
+    np.testing.assert_allclose(-runs.log_gap[:, 0], found.rate * 1e8**found.exponent, rtol=2e-3)
+
+
+@pytest.mark.parametrize("radius", [stats.expon(), stats.uniform()], ids=["expon", "uniform"])
+@pytest.mark.parametrize("dimension", [2, 5])
+def test_an_infinite_density_has_no_prediction_but_at_depth_2(radius, dimension):
+    options = {"distribution": dc.Radial(radius), "dimension": dimension, "initialization": START}
+    found = dc.asymptote(dc.simulate(dc.Linear([1, 2, 4]), dc.Flow(1), **options))
+    np.testing.assert_array_equal(found.exponent, [np.nan, 1, np.nan])
+    assert found.rate.isnull().values.tolist() == [True, False, True]
+
+
+@pytest.mark.parametrize(
+    ("model", "law"),
+    [
+        (dc.TwoNeuron(), dc.Sphere()),
+        (dc.Linear(2), dc.Anisotropic([[1, 0], [0, 9]])),
+        (dc.Linear(), dc.FiniteSample(dc.Sphere(), 10)),
+    ],
+    ids=str,
+)
+def test_nothing_is_predicted_outside_the_theory(model, law):
+    runs = dc.simulate(model, dc.SGD(0.1, 4, 3), distribution=law)
+    assert dc.asymptote(runs).rate.isnull().all()
+    assert dc.noise_floor(runs).log_gap.isnull().all()
+
+
+def test_weight_decay_gives_the_rate_that_the_flow_has():
+    method = dc.Flow(5000, weight_decay=[0.01, 0.1])
+    runs = dc.simulate(dc.Linear([1, 2, 4]), method, initialization=dc.Polar(1.0, [1, 30]))
+    found = dc.asymptote(runs)
+    assert (found.exponent == 1).all()
+    assert found.rate.values[0, 0] == pytest.approx(0.160759, abs=1e-6)
+    np.testing.assert_allclose(dc.fit_rate(runs, exponent=1).rate, found.rate, rtol=1e-4)
+
+
+def test_a_decay_that_collapses_every_run_has_no_prediction():
+    runs = dc.simulate(dc.Linear(4), dc.Flow(100, weight_decay=1), initialization=START)
+    assert runs.norm.values[-1] < 1e-20
+    assert dc.asymptote(runs).rate.isnull()
+
+
+def test_the_asymptote_simulates_nothing():
+    runs = dc.simulate(dc.Linear([1, 3]), dc.SGD(0.1, 4, 10), seed=range(3))
+    with dask.config.set(scheduler=lambda *_, **__: pytest.fail("something was computed")):
+        assert dc.asymptote(runs).rate.values.shape == (2, 3)
+
+
+@pytest.mark.parametrize("dimension", [2, 100])
+def test_the_floor_is_within_a_fifth_of_the_measured_mean(dimension):
+    options = {"distribution": dc.Gaussian(), "dimension": dimension, "initialization": START}
+    runs = dc.simulate(dc.Linear([1, 2]), dc.SGD(0.01, 32, 10_000), seed=range(64), **options)
+    runs = runs.sel(time=slice(5000, None)).compute()
+    floor = np.exp(dc.noise_floor(runs).log_gap).mean(["seed", "time"], skipna=False)
+    np.testing.assert_allclose(np.exp(runs.log_gap).mean(["seed", "time"]), floor, rtol=0.2)
+
+
+def test_the_floor_is_its_formula_at_each_steps_own_rate():
+    method = dc.SGD(dc.PowerSchedule(0.02, -0.5), 16, 100)
+    runs = dc.simulate(dc.Linear(3), method, initialization=dc.Polar(0.1, 2), time=[100]).compute()
+    r = runs.norm.item()
+
+    def squared(angle):
+        return (np.sin(angle) * special.expit(-r * np.cos(angle))) ** 2
+
+    variance = integrate.quad(squared, 0, np.pi / 2)[0] / (np.pi / 2)
+    floor = np.pi * 0.002 * r ** (1 / 3) * variance / (4 * 16)
+    assert dc.noise_floor(runs).log_gap.item() == pytest.approx(np.log(floor))
+
+
+@pytest.mark.parametrize(("rate", "batch_size", "dimension"), [(0.9, 256, 2), (0.1, 8, 100)])
+def test_no_floor_is_predicted_for_large_steps_or_angles(rate, batch_size, dimension):
+    options = {"distribution": dc.Gaussian(), "dimension": dimension, "initialization": START}
+    runs = dc.simulate(dc.Linear(2), dc.SGD(rate, batch_size, 500), time=[500], **options)
+    assert np.isnan(dc.noise_floor(runs).log_gap.values).all()
+
+
+def test_exact_gradients_have_no_floor():
+    runs = dc.simulate(dc.Linear(), dc.GD(0.1, 5), initialization=START)
+    assert (dc.noise_floor(runs).log_gap == -np.inf).all()
+
+
+def test_an_imported_table_needs_its_setting_and_norm():
+    frame = pd.DataFrame({"step": [0, 1], "gap": [0.5, 0.1]})
+    with pytest.raises(ValueError, match="method"):
+        dc.noise_floor(dc.from_table(frame))
+    stated = {"model": dc.Linear(), "method": dc.SGD(0.1, 8, 1), "distribution": dc.Sphere()}
+    assert dc.noise_floor(dc.from_table(frame, **stated)).log_gap.isnull().all()
+    assert dc.noise_floor(dc.from_table(frame.assign(norm=1.0), **stated)).log_gap.notnull().all()

@@ -1,0 +1,125 @@
+"""Every shipped study runs, here at a small size, and finds what it says that it does."""
+
+import ast
+import runpy
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import dirconv_xr as dc
+from dirconv_xr.files.shipped import purpose, shipped
+from dirconv_xr.files.studies import open_study
+
+
+@pytest.fixture
+def run(tmp_path, capsys):
+    """Run a script, and return its tables in the order of their names."""
+
+    def run_script(name, **sizes):
+        runpy.run_path(str(shipped()[name]))["main"](tmp_path, **sizes)
+        assert capsys.readouterr().out
+        assert (tmp_path / f"{name}.png").read_bytes().startswith(b"\x89PNG")
+        return [pd.read_csv(path) for path in sorted(tmp_path.glob("*.csv"))]
+
+    return run_script
+
+
+@pytest.mark.parametrize("name", shipped())
+def test_a_study_says_what_it_shows_and_is_tested(name):
+    path = shipped()[name]
+    assert purpose(path).endswith(".")
+    assert any(test.startswith(f"test_{name}") for test in globals())
+    if path.suffix == ".py":
+        nodes = list(ast.walk(ast.parse(path.read_text(encoding="utf-8"))))
+        modules = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
+        assert not [module for module in modules if module.startswith("dirconv_xr")]
+    else:
+        assert dc.read_study(name).log_gap.chunks
+
+
+def test_figure1(run):
+    (table,) = run("figure1", points=20, samples=20_000, extent=4)
+    assert 0.05 < table["exact"].mean() < 0.5
+    assert (table["sampled"] == table["exact"]).mean() > 0.99
+
+
+def test_figure2(figure2):
+    options = open_study("figure2").summary
+    checks = dc.check(dc.population(figure2.isel(seed=[0])), options["claims"], options["restart"])
+    verdict = checks.verdict.compute().squeeze()
+    assert verdict.sel(depth=4, claim="theorem5_lower").values.tolist() == ["violated", "holds"]
+    assert (verdict.sel(depth=1, claim="theorem1") == "holds").all()
+
+
+def test_figure3_left():
+    runs = dc.read_study("figure3_left").isel(seed=0).compute().squeeze()
+    assert (runs.log_gap.isel(time=-1) < np.log(0.01)).all()
+    assert runs.crossing_time.item() == pytest.approx(87.3, rel=0.05)
+
+
+def test_figure3_right():
+    flow = dc.population(dc.read_study("figure3_right").isel(seed=[0])).compute().squeeze()
+    assert (flow.log_gap.isel(time=-1) < np.log(0.01)).all()
+    assert (flow.log_gap.diff("time").max("time") > 1e-3).all()
+
+
+def test_rates():
+    runs = dc.read_study("rates")
+    assert "window" not in open_study("rates").summary
+    expected = 2 * runs.depth / (runs.depth + 2)
+    np.testing.assert_allclose(dc.fit_rate(runs).exponent.squeeze(), expected, atol=0.01)
+
+
+def test_anisotropic():
+    law = open_study("anisotropic").summary["law"]
+    fits = dc.fit_rate(dc.read_study("anisotropic"), law).compute()
+    np.testing.assert_allclose(fits.exponent, [[4 / 3, 2]] * 2, atol=0.01)
+    assert (fits.fit_status == "settled").all()
+
+
+def test_open_case():
+    runs = dc.read_study("open_case").isel(initialization=slice(3, None, 37)).compute()
+    assert (runs.start_side.prod("neuron") == 1).all()
+    assert np.isfinite(dc.hitting_time(runs, open_study("open_case").summary["gap"]).hit_time).all()
+    assert 0 < np.isfinite(runs.crossing_time).mean() < 1
+
+
+def test_schedules(run):
+    table = run("schedules", steps=10_000)[0].set_index("learning_rate")
+    slopes = table.loc[["1.001^n", "n^0.5", "constant", "n^-1.5"], ["slope_minus", "slope_plus"]]
+    np.testing.assert_allclose(slopes.T, [[1, 0.5, 0.5, 0]] * 2, atol=0.11)
+    assert table["steps_to_90°"][1:].is_monotonic_increasing
+    assert table["last_log_gap"][1:].is_monotonic_increasing
+    assert table["last_log_gap"]["n^-1.5"] > -1
+    assert table["condition_until"]["1.001^n"] < 10_000 == table["condition_until"]["constant"]
+    assert (table[["theorem2", "theorem3"]] == "holds").all(axis=None)
+
+
+def test_initializations(run):
+    second, first = run("initializations", seeds=100, dimensions=[2])
+    assert ((first["low"] < first["exact"]) & (first["exact"] < first["high"])).all()
+    assert (first["paper_bound"] < first["exact"]).all()
+    broken = second.set_index("form")["broken_promises"]
+    assert broken["corrected"] == 0 < broken["printed"]
+
+
+def test_finite_sample(run):
+    (table,) = run("finite_sample", sizes=(10, 100), seeds=8, margin_seeds=100)
+    np.testing.assert_allclose(table["offset"], table["predicted_offset"], rtol=0.3)
+    assert (table["leaves_population"] < 200).all()
+    assert (np.abs(np.log10(table["turns_logarithmic"] / table["size"] ** 3)) < 2).all()
+
+
+def test_weight_decay(run):
+    table = run("weight_decay", depths=(1, 2, 4), decays=(0.03, 0.1), until=2000)[0]
+    np.testing.assert_allclose(table["rate"], table["predicted_rate"], rtol=1e-4)
+    assert np.sign(np.log(table["speed_up"]).round(6)).tolist() == [1, 1, 0, 0, -1, -1]
+
+
+def test_coverage(run):
+    covered, raised = run("coverage", experiments=40, tests=10, settings=["large steps"])
+    share = covered.set_index("interval")["share"]
+    assert share["rate at a given exponent: along one run"] < 0.8 < share["exponent: interval"]
+    share = raised.groupby("rule")["share"].max()
+    assert share["beyond_noise"] <= 0.1 < 0.9 <= share["Bonferroni alone"]
