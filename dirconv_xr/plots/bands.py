@@ -12,7 +12,7 @@ import numpy as np
 import xarray as xr
 
 from ..spec.rules import Array
-from .canvas import INK, Panel, Series, palette, plain_ticks
+from .canvas import INK, Panel, Series, palette
 
 _CLAIM_MARKERS = "^sDvPp<>"
 _WIDEST_LINEAR_RANGE, _LARGEST_LINEAR_RATIO = 1000.0, 200.0
@@ -120,11 +120,13 @@ class Curves:
         time = self.time[first:][self._on_axis[first:]]
         if time.size > 1:
             panel.axes.set_xlim(time[0], time[-1])
-        if self.log_time:
-            panel.axes.set_xscale("log")
-        # A short logarithmic axis has too few powers of ten.
-        if not self.log_time or time[-1] < 100 * time[0]:
-            plain_ticks(panel.axes.xaxis, 4)
+        if not self.log_time:
+            panel.axes.locator_params(axis="x", nbins=4)
+            return
+        panel.axes.set_xscale("log")
+        if time[-1] < 100 * time[0]:  # Powers of ten alone would be too few.
+            panel.axes.locator_params(axis="x", subs=(1, 3))
+            panel.axes.xaxis.set_major_formatter("{x:g}")
 
     def _scale_values(self, ax: Any) -> None:
         low, high = ax.dataLim.intervaly

@@ -38,14 +38,6 @@ def palette(count: int, ordered: bool = False) -> list[Any]:
     return list(seaborn.color_palette("viridis" if sequential else "colorblind", count))
 
 
-def plain_ticks(axis: Any, count: int) -> None:
-    """Give an axis about so many evenly spaced ticks, whatever its scale."""
-    from matplotlib import ticker
-
-    axis.set_major_locator(ticker.MaxNLocator(count, steps=[1, 2, 2.5, 5, 10]))
-    axis.set_major_formatter(ticker.ScalarFormatter(useOffset=False, useMathText=True))
-
-
 class Series(NamedTuple):
     """One line or set of points in a panel."""
 
@@ -157,7 +149,7 @@ def _paint(picture: Picture, figure: Any, axes: Any) -> Any:
         ax.minorticks_off()
         title = " | ".join(filter(None, [names[0][row], names[1][col]]))
         # A given height spares matplotlib a search for one at every draw.
-        ax.set_title(literal(title, int(11 * width)), fontsize="medium", y=1.0)
+        ax.set_title(literal(title, int(9 * width)), fontsize="medium", y=1.0)
         ax.set_xlabel(picture.x_label if row == rows - 1 else "")
         ax.set_ylabel(picture.y_label if col == 0 else "")
     if picture.color_bar:

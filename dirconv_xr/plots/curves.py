@@ -22,22 +22,21 @@ from .spread import over_time
 
 
 class _View(NamedTuple):
-    """A way to show the direction: its axis, and its value at a given log_gap of neuron 1 or 2."""
+    """A way to show the direction: its axis, and its value at a given log_gap."""
 
     axis: str
     of_runs: Callable[[xr.Dataset], Any]
-    of_gap: Callable[[Any, Any], Any]
+    of_gap: Callable[[Any], Any]
     limits: tuple[float, float] | None = None
 
 
-def _angle(log_gap: Any, second: Any) -> Any:
-    to_goal = 2 * np.arcsin(np.exp((log_gap - math.log(2)) / 2).clip(0, 1))
-    return abs(math.pi * second - to_goal)
+def _angle(log_gap: Any) -> Any:
+    return 2 * np.arcsin(np.exp((log_gap - math.log(2)) / 2).clip(0, 1))
 
 
 _VIEWS = {
     "log_gap": _View(
-        r"$\ln(1 - \cos\theta)$", lambda runs: _needed(runs, "log_gap"), lambda log_gap, _: log_gap
+        r"$\ln(1 - \cos\theta)$", lambda runs: _needed(runs, "log_gap"), lambda log_gap: log_gap
     ),
     "angle": _View(
         r"angle $\theta$ (rad)", lambda runs: _needed(runs, "angle"), _angle, (-0.1, math.pi + 0.1)
@@ -45,7 +44,7 @@ _VIEWS = {
     "cosine": _View(
         r"$\cos\theta$",
         lambda runs: np.cos(_needed(runs, "angle")),
-        lambda log_gap, second: np.cos(_angle(log_gap, second)),
+        lambda log_gap: np.cos(_angle(log_gap)),
         (-1.06, 1.06),
     ),
 }
@@ -87,7 +86,7 @@ def _bounds(runs: xr.Dataset, wanted: Any, restart: Restart, quantity: str) -> B
     if others and (wanted is not True or len(others) == len(claims)):
         raise ValueError(rules.complaint("bounds", f"claims that bound the {quantity}", others))
     checks = check(runs, claims, restart).drop_sel(claim=others)
-    about = {"direction": " (better neuron)", "norm": " (both neurons together)"}
+    about = {"direction": " (better neuron, to its goal)", "norm": " (both neurons together)"}
     suffix = about.get(quantity, "") * ("neuron" in runs.dims)
     names, kept = [name + suffix for name in labels.claim_names(checks)], checks["claim"].values
     restarts = restart if isinstance(restart, Mapping) else dict.fromkeys(kept, restart)
@@ -149,12 +148,10 @@ def convergence(
     guides = _flow(runs, flow, view.of_runs)
     if floor:
         look = {"linestyle": (0, (1, 2)), "linewidth": 2.0}
-        level = view.of_gap(noise_floor(runs)["log_gap"].variable, False)
+        level = view.of_gap(noise_floor(runs)["log_gap"].variable)
         guides.append(Guide(level, "noise floor (predicted mean)", look))
     if found := _bounds(runs, bounds, restart, "direction"):
-        gaps = runs["log_gap"].variable
-        second = gaps.isel(neuron=1) < gaps.isel(neuron=0) if "neuron" in gaps.dims else False
-        found = found._replace(values=view.of_gap(found.values, second))
+        found = found._replace(values=view.of_gap(found.values))
     axis = Axis(_TWO_GAPS if y == "log_gap" and "neuron" in runs.coords else view.axis, view.limits)
     values = view.of_runs(runs)
     return over_time(

@@ -27,7 +27,9 @@ def stored_options(data: xr.Dataset) -> dict[str, Any]:
     return dict(json.loads(data.attrs.get(OPTIONS_ATTRIBUTE, "{}")))
 
 
-def _claims(path: PathLike, options: dict[str, Any]) -> tuple[list[str], list[str], list[Table]]:
+def _claims(
+    path: PathLike, options: dict[str, Any], unit: str
+) -> tuple[list[str], list[str], list[Table]]:
     """Return the refutations, the other sentences on claims, and their table."""
     if "violations" not in reading.groups(path):
         lacking = "their model, method and distribution, or lack a variable that claims need"
@@ -41,7 +43,7 @@ def _claims(path: PathLike, options: dict[str, Any]) -> tuple[list[str], list[st
         return [], ["None of the claims applies to these runs."], []
     others = [*headlines.confirmations(rows, names), *headlines.on_the_runs(rows, names, exact)]
     table = tables.claims_table(cells, rows, options)
-    return list(headlines.refutations(cells, rows, names)), others, [table]
+    return list(headlines.refutations(cells, rows, names, unit)), others, [table]
 
 
 def findings(path: PathLike) -> Findings:
@@ -50,7 +52,7 @@ def findings(path: PathLike) -> Findings:
         options, title = stored_options(rates), labels.printable(rates.attrs.get("title", "Study"))
         fits, arrivals = tables.fit_cells(rates), tables.arrival_cells(rates)
         unit = "step" if labels.counts_steps(rates) else "time"
-        refuted, on_claims, claim_tables = _claims(path, options)
+        refuted, on_claims, claim_tables = _claims(path, options, unit)
     sentences = [
         *refuted,
         *headlines.divergence(arrivals),

@@ -103,7 +103,7 @@ def _bounds(runs: xr.Dataset, found: xr.Dataset, options: Options) -> Iterator[_
         restart = {c.label: restart[c.label] for c in claims if c.label in restart}
     part = _part(runs.isel(where), _PANEL_ROLES)
     part = part._replace(data=part.data.compute())
-    keywords = _time_axis(runs) | {"bounds": claims, "restart": restart}
+    keywords = _time_axis(part.data) | {"bounds": claims, "restart": restart}
     caption = "The cosine against the bounds, where they apply."
     yield _Figure("bounds_cosine", caption, part, curves.convergence, keywords | {"y": "cosine"})
     caption = "The gap against the same bounds. A lower bound on the cosine should stay above it."
@@ -117,7 +117,7 @@ def _time_axis(runs: xr.Dataset) -> dict[str, Any]:
 def _over_time(runs: xr.Dataset) -> Iterator[_Figure]:
     part = _part(runs, _CURVE_ROLES)
     part = part._replace(data=part.data.compute())
-    stated, time = not cells.unstated(runs), _time_axis(runs)
+    stated, time = not cells.unstated(runs), _time_axis(part.data)
     extras = {
         "flow": stated and "initialization_spec" in runs.coords and not is_exact(runs, "flow"),
         "floor": stated and "norm" in runs,

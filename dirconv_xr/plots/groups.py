@@ -26,6 +26,7 @@ from .estimates import DEFAULT_GAP
 
 # From the least to the most telling. An ensemble takes the last that any of its runs has.
 _REFERENCE_VERDICTS = np.array(["", "not_applicable", "no_data", "holds", "violated"])
+_LARGEST_SHARED_BYTES = 2**27
 _FIELDS = {
     "final_log_gap": schema.Field("log_gap at the last record"),
     "n_runs": schema.Field("number of distinct runs"),
@@ -177,6 +178,15 @@ def _least_margin(checks: xr.Dataset) -> xr.Variable:
     )
 
 
+def _with_shared_allowance(checks: xr.Dataset) -> xr.Dataset:
+    """Compute first what many blocks share, or their margins pile up while they wait for it."""
+    allowance, margin = checks["allowance"].variable, checks["margin"].variable
+    shared = allowance.size < margin.size and allowance.nbytes < _LARGEST_SHARED_BYTES
+    if shared and margin.data.npartitions > 1:
+        return checks.assign(allowance=allowance.compute())
+    return checks
+
+
 def _checks(runs: xr.Dataset, options: Options) -> xr.Dataset | None:
     try:
         return check(runs, options.claims, options.restart)
@@ -188,12 +198,12 @@ def _checks(runs: xr.Dataset, options: Options) -> xr.Dataset | None:
 
 
 def summary_groups(runs: xr.Dataset, options: Options) -> dict[str, xr.Dataset]:
-    """Build the groups. On lazy runs nothing is computed."""
+    """Build the groups of lazy runs, without computing the runs."""
     groups: dict[str, Any] = {"rates": _rates(runs, options)}
     if (checks := _checks(runs, options)) is not None:
         per_run = checks[["verdict", "reason", "first_violation", "covered"]]
         groups["claims"] = per_run.assign(least_margin=_least_margin(checks))
-        ensemble = violations(checks, options.level)
+        ensemble = violations(_with_shared_allowance(checks), options.level)
         sizes = ensemble["probability"].sizes
         extra = _references(runs, checks, options)
         groups["violations"] = ensemble.assign(

@@ -37,7 +37,9 @@ def _only(rows: pd.DataFrame, flags: pd.Series) -> pd.DataFrame:
     return rows[~flags.groupby([rows["claim"], rows["form"]]).transform("any").astype(bool)]
 
 
-def refutations(cells: Cells, rows: pd.DataFrame, names: Mapping[str, str]) -> Iterator[str]:
+def refutations(
+    cells: Cells, rows: pd.DataFrame, names: Mapping[str, str], unit: str
+) -> Iterator[str]:
     """Say which claims fail on the very method that they are about."""
     judged = rows[rows["reference_verdict"].isin(["holds", "violated"])]
     for (claim, form), own in judged.groupby(["claim", "form"], sort=False):
@@ -46,7 +48,8 @@ def refutations(cells: Cells, rows: pd.DataFrame, names: Mapping[str, str]) -> I
             continue
         method = _METHODS[own["reference"].iloc[0]]
         sentence = f"{names[claim]}{_FORMS[form]} fails: {method} itself breaks it"
-        sentence += f"{_where(cells, broken, len(own))}."
+        sentence += _where(cells, broken, len(own))
+        sentence += f", first at {unit} {number(broken['reference_first_violation'].min())}."
         corrected = judged[(judged["claim"] == claim) & (judged["form"] == "corrected")]
         if (
             form == "printed"
@@ -67,12 +70,15 @@ def confirmations(rows: pd.DataFrame, names: Mapping[str, str]) -> Iterator[str]
         yield f"{labels.listing(subjects, 12)} {verb} for {_METHODS[method]} in every case judged."
 
 
-def _tally(rows: pd.DataFrame, names: Mapping[str, str]) -> str:
-    sums = rows.groupby(["claim", "form"], sort=False)[["n_violations", "n_runs"]].sum()
-    return labels.listing(
-        f"{names[claim]}{_FORMS[form]} ({broken:,} of {_count(total, 'run')})"
-        for (claim, form), broken, total in sums.itertuples()
-    )
+def _tally(chosen: pd.DataFrame, rows: pd.DataFrame, names: Mapping[str, str]) -> str:
+    """List claims with their violations in the chosen cases, and say if there are other cases."""
+    cases, parts = rows.groupby(["claim", "form"]).size(), []
+    for (claim, form), own in chosen.groupby(["claim", "form"], sort=False):
+        runs = f"{own['n_violations'].sum():,} of {_count(own['n_runs'].sum(), 'run')}"
+        if len(own) < cases[claim, form]:
+            runs += f" in {len(own):,} of {cases[claim, form]:,} cases"
+        parts.append(f"{names[claim]}{_FORMS[form]} ({runs})")
+    return labels.listing(parts)
 
 
 def on_the_runs(rows: pd.DataFrame, names: Mapping[str, str], exact: bool) -> Iterator[str]:
@@ -91,12 +97,16 @@ def on_the_runs(rows: pd.DataFrame, names: Mapping[str, str], exact: bool) -> It
         ),
         (
             broken & ~real & ~untested,
-            "Runs dip past {}, but by no more than noise and step size explain.",
+            "Runs dip past {}, but where tested by no more than noise and step size explain.",
         ),
-        (untested, "Runs break {}; whether that is noise was not tested."),
+        (untested & own["covered"], "Runs break {}; whether that is noise was not tested."),
+        (
+            untested & ~own["covered"],
+            "Runs that are not covered break {}; whether that is noise was not tested.",
+        ),
     ):
         if chosen.any():
-            yield sentence.format(_tally(own[chosen], names))
+            yield sentence.format(_tally(own[chosen], rows, names))
     kept = _only(rows, rows["n_violations"] > 0)
     kept = _only(kept, kept["reference_verdict"] != "")
     if (kept["n_runs"] > 0).any():
@@ -113,7 +123,7 @@ def fits(cells: Cells, options: Mapping[str, Any]) -> Iterator[str]:
     frame, value = cells.frame, "rate" if "exponent" in options else "exponent"
     fitted = frame[frame["n_fitted"] > 0]
     if fitted.empty:
-        yield "No rate could be fitted: too few records lie between the turn and the noise floor."
+        yield "No rate could be fitted: no run has enough usable records in its window."
         return
     compare = value == "exponent" and options["law"] == "stretched"
     if len(fitted) <= _MOST_CASES:
@@ -135,10 +145,8 @@ def fits(cells: Cells, options: Mapping[str, Any]) -> Iterator[str]:
             )
         yield sentence
     if drifting := int((fitted["fit_status"] == "drifting").sum()):
-        yield (
-            f"The fits are still drifting in {drifting:,} of {_count(len(fitted), 'case')}: they "
-            "describe their windows, not the limit."
-        )
+        where = "" if drifting == len(fitted) else f" in {drifting:,} of {len(fitted):,} cases"
+        yield f"Fits are still drifting{where}: they describe their windows, not the limit."
     if len(fitted) < len(frame):
         yield f"No rate could be fitted{_where(cells, frame[frame['n_fitted'] == 0], len(frame))}."
 
