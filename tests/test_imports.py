@@ -222,6 +222,11 @@ def test_a_table_is_checked_as_the_simulation_is(linear):
     assert_same_values(dc.population(runs), dc.population(linear), ["angle"])
 
 
+def test_a_table_does_not_tell_the_neurons_sides(two):
+    runs = dc.from_table(table_of(two, "angle", "norm"), **TWO)
+    assert (dc.check(runs, "theorem9").verdict == "not_applicable").all()
+
+
 def test_the_table_of_a_dataset_with_all_its_coordinates_comes_back(linear):
     runs = dc.from_table(linear.drop_dims("coordinate").to_dataframe(), **LINEAR)
     assert_same_values(runs.squeeze(), linear, ["log_gap", "norm"])

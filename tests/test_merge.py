@@ -33,26 +33,35 @@ def grid():
 @pytest.mark.parametrize(
     ("name", "first", "second"),
     [
-        ("seed", [0, 1], [2**63 - 1]),
+        ("seed", [0, 1], [2]),
         ("depth", [1], [2, 300]),
         ("batch_size", [1], [3]),
         ("weight_decay", [0], [0.1]),
         ("dimension", [2], [5]),
         ("learning_rate", [0.1], [0.2]),
         ("learning_rate", [0.1], [dc.PowerSchedule(0.1, -0.5)]),
-        ("distribution", [dc.Sphere()], [dc.StudentT(5), dc.FiniteSample(dc.Ball(), 4)]),
-        ("initialization", {"a": [1, 2]}, {LONG: dc.Polar([1, 2])}),
+        ("distribution", [dc.Sphere()], [dc.Gaussian(), dc.FiniteSample(dc.Sphere(), 4)]),
     ],
 )
-def test_files_joined_along_each_dimension(name, first, second, tmp_path):
-    paths = [tmp_path / "a.nc", tmp_path / "b.nc"]
-    for path, labels in zip(paths, (first, second), strict=True):
-        dc.save(sweep(**{name: labels}), path)
-    dc.save(dc.merge(paths), tmp_path / "c.nc")
-    direct = sweep(**{name: first | second if isinstance(first, dict) else first + second})
-    with dc.load(tmp_path / "c.nc") as merged:
+def test_along_each_dimension(name, first, second):
+    merged = dc.merge(sweep(**{name: labels}) for labels in (first, second))
+    assert_same(merged, sweep(**{name: first + second}))
+
+
+def test_long_labels_and_large_seeds_survive_files(tmp_path):
+    short, long, seeds = {"a": [1, 2]}, {LONG: dc.Polar([1, 2])}, [0, 2**63 - 1]
+    shards = {
+        tmp_path / "a.nc": sweep(initialization=short, seed=seeds[:1]),
+        tmp_path / "b.nc": sweep(initialization=short, seed=seeds[1:]),
+        tmp_path / "c.nc": sweep(initialization=long, seed=seeds),
+    }
+    for path, shard in shards.items():
+        dc.save(shard, path)
+    dc.save(dc.merge(list(shards)), tmp_path / "all.nc")
+    direct = sweep(initialization=short | long, seed=seeds).compute()
+    with dc.load(tmp_path / "all.nc") as merged:
         assert_same(merged, direct)
-    xr.testing.assert_equal(dc.read_study(tmp_path / "c.nc").compute(), direct)
+    assert_same(dc.read_study(tmp_path / "all.nc"), direct)
 
 
 def test_two_neurons_along_activation():

@@ -212,6 +212,7 @@ def test_toml_python_and_the_result_file_give_the_same_runs(read, keys, tmp_path
         ("\n\n[method]", "\ndimension = 5\n[method]", "'dimension' has fallen inside [model]"),
         ("near =", "target =", "'target' has fallen inside [initialization]"),
         ('"linear"', "linear", "not valid TOML"),
+        ("steps = ", "steps =\N{NO-BREAK SPACE}", r"in 'steps =\xa030000'"),
         ('"linear"', "“linear”", "not valid TOML"),
     ],
 )

@@ -133,7 +133,10 @@ def _from_toml(path: Path) -> Study:
     try:
         return _interpret(text, path.stem)
     except tomllib.TOMLDecodeError as error:
-        raise ValueError(f"{path} is not valid TOML: {error}") from None
+        # Quoting the line shows what an editor hides, such as a no-break space.
+        lines = [text.split("\n")[int(n) - 1] for n in re.findall(r"at line (\d+)", str(error))]
+        quoted = f" in {lines[-1][:200]!r}" if lines else ""
+        raise ValueError(f"{path} is not valid TOML: {error}{quoted}") from None
     except (ValueError, TypeError) as error:
         found = _line_of(str(error), text)
         kind = TypeError if isinstance(error, TypeError) else ValueError

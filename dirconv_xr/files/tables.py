@@ -107,17 +107,17 @@ def _measure(
     direction: _Direction,
     resolution: float,
     setting: Setting | None,
-    value: Array,
-    row: Array,
+    direction_values: Array,
+    has_row: Array,
     norm: Array,
     loss: Array | None = None,
 ) -> foreign.Measured:
-    """Measure one run, from arrays over (neuron,) time; ``row`` is NaN where it has no row."""
-    value, row, norm = np.atleast_2d(value, row, norm)
+    """Measure one run, from arrays over (neuron,) time; ``has_row`` is 1 or NaN."""
+    values, has_row, norm = np.atleast_2d(direction_values, has_row == 1, norm)
     with np.errstate(divide="ignore"):
-        u = direction.to_u(value)
+        u = direction.to_u(values)
     u = toward_goal(u) if direction.to_goal else u
-    angle, last = u_to_angle(u), np.flatnonzero(np.isfinite(row).any(axis=0))[-1:]
+    angle, last = u_to_angle(u), np.flatnonzero(has_row.any(axis=0))[-1:]
     start_angle, start_norm = np.where(time[0] == 0, [angle[:, 0], norm[:, 0]], np.nan)
     found: dict[str, Any] = {
         "angle": angle,
@@ -126,12 +126,17 @@ def _measure(
         "start_angle": start_angle,
         "start_norm": start_norm,
         "resolution": resolution,
-        "status": (np.isnan(u) & np.isfinite(row))[:, last].any(),
+        "status": (np.isnan(u) & has_row)[:, last].any(),
     }
     if loss is not None:
         found["loss"] = np.fmax.reduce(np.atleast_2d(loss))
     if setting is None:
         return foreign.Measured(found)
+    # These need the weights themselves.
+    if setting.neurons == 2:
+        found["crossing_time"] = math.nan
+    elif not setting.continuous:
+        found["step_slack"] = np.full(time.size, np.nan)
     # An angle and a norm are the whole state only of a linear network on spherical inputs.
     if setting.reduced and np.isfinite([start_angle, start_norm]).all():
         start = Polar(start_angle[0], start_norm[0])
@@ -202,11 +207,13 @@ def from_table(
     _require_runs(frame, keys, time)
     values = _numbers(frame, column, direction.low, direction.high)
     resolution = direction.resolution(values, foreign.rounding(values, frame[column].dtype))
-    others = {
-        name: _numbers(frame, name, 0, math.inf) for name in ("norm", "loss") if name in frame
+    columns = {"direction_values": values, "has_row": 1.0, "norm": math.nan} | {
+        name: _numbers(frame, name, low, math.inf)
+        for name, low in (("norm", 0), ("loss", -math.inf))
+        if name in frame
     }
     index = {name: frame[name].tolist() for name in keys} | {"time": frame[time].tolist()}
-    tidy = pd.DataFrame(index | {"value": values, "row": 1.0, "norm": math.nan} | others)
+    tidy = pd.DataFrame(index | columns)
     data = tidy.set_index(list(index)).to_xarray().sortby("time")
     dimensions = data["dimension"].values if "dimension" in keys else dimension
     data, settings = foreign.stated(data, model, method, distribution, (1.0, 0.0), dimensions)
