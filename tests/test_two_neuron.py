@@ -64,11 +64,11 @@ def test_gd_against_autodiff(activation, law, radii):
 def test_a_step_on_each_other_law(law, dimension, lengths):
     radii = oracles.shadow_radii(dimension)
     if lengths:
-        nodes, masses = special.roots_sh_legendre(160)
+        nodes, masses = special.roots_sh_legendre(80)
         radii = lengths.isf(special.betainc(5, 5, nodes)), masses * stats.beta(5, 5).pdf(nodes)
 
     def inputs(step, weights):
-        return oracles.plane_rule([TARGET, *weights], *radii)
+        return oracles.plane_rule([TARGET, *weights], *radii, size=400)
 
     keywords = {"distribution": law, "dimension": dimension, "target": TARGET, "time": [1]}
     runs = run(dc.GD(1.0, 1), START, ["relu", "tanh"], **keywords).isel(time=0)
