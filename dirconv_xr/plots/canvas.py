@@ -164,14 +164,20 @@ def _grid(picture: Picture) -> "FacetGrid":
     import pandas as pd
     import seaborn
 
+    class Grid(seaborn.FacetGrid):
+        legend = None  # add_legend cannot show keys that differ in style.
+
+        def tight_layout(self, *args: Any, **kwargs: Any) -> "Grid":
+            """Leave it to the constrained layout; this would also parse labels as mathematics."""
+            return self
+
     facets, (rows, columns) = picture.facets, picture.shape
     cells = pd.DataFrame(np.ndindex(rows, columns), columns=["row", "col"])
     used = {role: role for role in ("row", "col") if role in facets.dims}
     for role in used:
         cells[role] = np.array(facets.labels(role), object)[cells[role]]
-    grid = seaborn.FacetGrid(cells, **used, sharex=False, sharey=picture.share_y)
-    # FacetGrid.add_legend cannot show keys that differ in style, so it is handed this one.
-    grid._legend = _paint(picture, grid.figure, grid.axes)
+    grid = Grid(cells, **used, sharex=False, sharey=picture.share_y)
+    grid.legend = _paint(picture, grid.figure, grid.axes)
     return grid
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from . import labels
-from .tables import Cells, fit_status, number, with_interval
+from .tables import Cells, fit_status, fitted_value, number
 
 _METHODS = {"flow": "the flow", "gd": "GD"}
 _FORMS = {"both": "", "printed": " as printed", "corrected": " as corrected"}
@@ -132,7 +132,7 @@ def fits(cells: Cells, options: Mapping[str, Any]) -> Iterator[str]:
             status = fit_status(row).replace("\n", ", ")
             known = compare and pd.notna(row["predicted_exponent"])
             limit = f"; the predicted limit is {number(row['predicted_exponent'], 4)}" * known
-            yield f"The fitted {value}{case} is {with_interval(row, value)} ({status}){limit}."
+            yield f"The fitted {value}{case} is {fitted_value(row, value)} ({status}){limit}."
     else:
         low, high = fitted[f"{value}_estimate"].agg(["min", "max"])
         settled = fitted[fitted["fit_status"] == "settled"]

@@ -26,9 +26,18 @@ def _draw(target: list[float], note: str, panel: Panel) -> None:
         runs = np.flatnonzero(known.any(axis=1))
         first = each[runs, known[runs].argmax(axis=1)]
         last = each[runs, -1 - known[runs, ::-1].argmax(axis=1)]
-        panel.mark(*first.T, "start", color, marker="o", markersize=5, markerfacecolor="white")
-        panel.mark(*last[~failed[runs]].T, "end", color, marker="o", markersize=4)
-        panel.mark(*last[failed[runs]].T, "diverged", color, marker="X", markersize=6)
+        panel.mark(
+            first[:, 0],
+            first[:, 1],
+            "start",
+            color,
+            marker="o",
+            markersize=5,
+            markerfacecolor="white",
+        )
+        (x, y), lost = last.T, failed[runs]
+        panel.mark(x[~lost], y[~lost], "end", color, marker="o", markersize=4)
+        panel.mark(x[lost], y[lost], "diverged", color, marker="X", markersize=6)
     look = {"color": "gray", "linewidth": 0.8, "linestyle": "--"}
     ax.plot(0, 0, "+", color=INK)
     # The second point is as near as the smallest paths need, since it counts for the limits.

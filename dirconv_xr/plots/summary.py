@@ -17,6 +17,7 @@ from ..files.studies import OPTIONS_ATTRIBUTE
 from ..files.writing import UNFINISHED_ATTRIBUTE, write_groups
 from ..spec import rules
 from ..sweep import schema
+from ..sweep.streaming import Progress
 from ..theory import catalogue
 from ..theory.laws import RATE_LAWS
 from . import gallery
@@ -25,13 +26,21 @@ from .groups import Options, summary_groups
 
 StageProgress = Callable[[str, int, int], None]
 
-# Each thread holds the margins of one block, about 100 MB.
-_THREADS = 2
+# A thread holds the margins of one block and their temporaries, about 200 MB.
+_THREADS = 1
 
 
 def _mark_unfinished(path: Path) -> None:
     with NETCDF4_PYTHON_LOCK, netCDF4.Dataset(path, "a") as file:
         file.setncattr(UNFINISHED_ATTRIBUTE, 1)
+
+
+def _reduce(path: Path, groups: dict[str, xr.Dataset], progress: Progress) -> None:
+    """Write the rates, then the rest. Together, verdicts would pile up behind unrelated reads."""
+    others = {name: group for name, group in groups.items() if name != "rates"}
+    write_groups(path, {"rates": groups["rates"]}, None if others else progress)
+    if others:
+        write_groups(path, others, progress)
 
 
 def _write(runs: xr.Dataset, target: Path, options: Options, progress: StageProgress) -> None:
@@ -47,7 +56,7 @@ def _write(runs: xr.Dataset, target: Path, options: Options, progress: StageProg
         # A file cannot be extended while it is being read, so the groups go through another.
         with reading.open_group(partial) as stored:
             lazy = summary_groups(stored, options)
-            write_groups(reduced, lazy, functools.partial(progress, "summaries"))
+            _reduce(reduced, lazy, functools.partial(progress, "summaries"))
             groups = {name: stack.enter_context(reading.open_group(reduced, name)) for name in lazy}
             drawn = gallery.figures(stored, groups, options, functools.partial(progress, "figures"))
         write_groups(partial, groups | {"figures": drawn})

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ..analysis.least_squares import HIGHEST_EXPONENT, LOWEST_EXPONENT
 from . import labels
 
 WIDTH, MOST_ROWS = 100, 24
@@ -69,6 +70,15 @@ def with_interval(row: Mapping[str, Any], name: str) -> str:
     return f"{number(middle, digits)} [{number(low, digits)}, {number(high, digits)}]"
 
 
+def fitted_value(row: Mapping[str, Any], name: str) -> str:
+    """Write a fitted number, unless the search for the exponent just ran into its limit."""
+    limits = (LOWEST_EXPONENT, HIGHEST_EXPONENT)
+    searched = name == "exponent" and not math.isnan(row["rate_estimate"])
+    if searched and np.isclose(row["exponent_estimate"], limits, rtol=1e-4).any():
+        return f"{row['exponent_estimate']:.2g}, the search's limit"
+    return with_interval(row, name)
+
+
 def fit_status(row: Mapping[str, Any]) -> str:
     """Give the status of a cell's fits, with counts if they differ."""
     counts = {
@@ -122,7 +132,7 @@ def rates_table(cells: Cells, options: Mapping[str, Any]) -> Table:
     held, stretched = "exponent" in options, options["law"] == "stretched"
     columns: dict[str, Callable[[Mapping[str, Any]], str]] = {
         "exponent": lambda row: (
-            f"{options['exponent']:g} (given)" if held else with_interval(row, "exponent")
+            f"{options['exponent']:g} (given)" if held else fitted_value(row, "exponent")
         )
     }
     if stretched:
