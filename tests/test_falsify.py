@@ -22,6 +22,7 @@ def test_a_counterexample_is_found_and_can_be_run_again(claim, model, method):
     result = dc.falsify(claim, model, method, max_starts=64)
     assert result.found
     assert result.covered
+    assert result.at_time > 0
     polars = map(dc.Polar, result.start_angle.values.flat, result.start_norm.values.flat)
     start = dc.Pair(*polars) if "neuron" in result.dims else next(polars)
     assert repr(start) in result.conclusion.item()

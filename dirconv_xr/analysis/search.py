@@ -89,8 +89,8 @@ class _Objective:
             for values in (checks["margin"], checks["tolerance"], _at_anchor(runs, checks))
         )
         excess = margin + tolerance
-        # A violation counts wherever it is. Elsewhere an anchor's margin of 0 would be the least.
-        excess[np.isnan(excess) | (anchored & (excess >= 0))] = math.inf
+        # Beside an anchor a valid bound's margin would always be the least; a violation counts.
+        excess[np.isnan(excess) | (self.time == 0) | (anchored & (excess >= 0))] = math.inf
         self.tried += len(starts)
         self.judged += int(checks["verdict"].isin(["holds", "violated"]).sum())
         run, at = divmod(int(excess.argmin()), self.time.size)
@@ -100,10 +100,10 @@ class _Objective:
 
 
 def _at_anchor(runs: xr.Dataset, checks: xr.Dataset) -> xr.DataArray:
-    """Mark the records where a bound meets the run by construction, and those beside T."""
+    """Mark the records where a bound meets the run exactly, and the two beside T."""
     past_turn = runs["flow_time"] > runs.get("turning_time", math.inf)
     before, after = (past_turn.shift(time=by, fill_value=by < 0) for by in (1, -1))
-    return (runs["time"] == 0) | (checks["margin"] == 0) | (after & ~before & past_turn.any("time"))
+    return (checks["margin"] == 0) | (after & ~before & past_turn.any("time"))
 
 
 def _one_claim(claim: str | Claim, model: Model) -> Claim:
