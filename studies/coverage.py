@@ -87,7 +87,7 @@ def coverage(experiments):
 
 
 def against_the_flow(runs, model):
-    """Check the claims that u is at least, and at most, the flow's: true but for noise and steps."""
+    """Check that u is at least, and at most, the flow's: true but for noise and finite steps."""
     flow = dc.population(runs)[["log_gap", "start_angle"]].compute()
     gap = flow.log_gap.min(flow.log_gap.dims[1:-1]).values
     u = (np.log(2 - np.exp(gap)) - gap) / 2
@@ -125,7 +125,7 @@ def false_alarms(experiments, settings):
                 yield {"setting": setting, "seeds": seeds, "rule": rule, **share(worse.values)}
 
 
-def main(folder: Path, experiments: int = 2000, tests: int = 200, settings=tuple(SETTINGS)):
+def main(folder: Path, experiments: int = 2000, tests: int = 250, settings=tuple(SETTINGS)):
     covered = pd.DataFrame({"interval": name, **found} for name, found in coverage(experiments))
     raised = pd.DataFrame(false_alarms(tests, settings))
     covered.to_csv(folder / "coverage.csv", index=False)
@@ -139,11 +139,12 @@ def main(folder: Path, experiments: int = 2000, tests: int = 200, settings=tuple
     sns.barplot(few, x="share", y="setting", hue="rule", palette="colorblind", ax=bottom)
     sns.move_legend(bottom, "upper center", bbox_to_anchor=(0.5, -0.15), ncols=3, title=None)
     labels = ["share of the 95% intervals that cover", "share of false alarms against the flow"]
+    backing = {"color": "white", "pad": 0}
     for axes, nominal, label in zip((top, bottom), (0.95, 0.05), labels, strict=True):
-        axes.axvline(nominal, color="k", linestyle="--", linewidth=1)
+        axes.axvline(nominal, color="k", linestyle="--", linewidth=1, zorder=0)
         axes.set(xlim=(0, 1.08), xlabel=f"{label}, with {SEEDS} seeds", ylabel="")
         for bars in axes.containers:
-            axes.bar_label(bars, fmt="{:.1%}", padding=3, fontsize="small")
+            axes.bar_label(bars, fmt="{:.1%}", padding=3, fontsize="small", bbox=backing)
     sns.despine(figure)
     figure.savefig(folder / "coverage.png", dpi=150)
     plt.close(figure)

@@ -7,12 +7,14 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-import seaborn as sns
+from matplotlib.colors import ListedColormap
+from matplotlib.patches import Patch
 from scipy.special import expit
 
 import dirconv_xr as dc
 
 TARGET = np.array([0.0, 1.0])
+COLORS = {"N(w) < 0: the norm shrinks": "#a6cee3", "N(w) > 0: the norm grows": "#de8f05"}
 
 
 def sampled_growth(weights, samples, rng):
@@ -45,24 +47,22 @@ def main(folder: Path, points: int = 100, samples: int = 1000, extent: float = 1
     across = radius * np.sin(np.arccos(boundary_cosine(radius).clip(0, 1)))
     along = radius * boundary_cosine(radius)
     figure, panels = plt.subplots(1, 2, figsize=(9, 4.8), sharey=True, layout="constrained")
-    colors = {"N(w) > 0: the norm grows": "#de8f05", "N(w) < 0: the norm shrinks": "#a6cee3"}
     titles = {"sampled": f"From {samples:,} samples at each w", "exact": "Exact"}
     for axes, (name, title) in zip(panels, titles.items(), strict=True):
-        sign = np.where(table[name], *colors)
-        look = {"marker": "s", "s": 7e4 / points**2, "linewidth": 0, "legend": name == "exact"}
-        sns.scatterplot(table, x="w1", y="w2", hue=sign, palette=colors, ax=axes, **look)
+        signs = table[name].to_numpy().reshape(points, points)
+        axes.pcolormesh(axis, axis, signs, cmap=ListedColormap(list(COLORS.values())))
         axes.set(title=title, xlabel="$w_1$", ylabel="$w_2$", aspect=1)
         axes.set(xlim=(-extent, extent), ylim=(-extent, extent))
-    panels[1].plot([*-across[::-1], *across], [*along[::-1], *along], "k", label="N(w) = 0")
-    panels[1].legend(loc="lower center", markerscale=3)
+        axes.locator_params(nbins=4)
+    line = panels[1].plot([*-across[::-1], *across], [*along[::-1], *along], "k", label="N(w) = 0")
+    keys = [Patch(color=color, label=label) for label, color in COLORS.items()]
+    panels[1].legend(handles=keys + line, loc="lower center")
     figure.savefig(folder / "figure1.png", dpi=150)
     plt.close(figure)
 
     agreement = (table["sampled"] == table["exact"]).mean()
     print(f"The sampled sign is the exact one at {agreement:.1%} of {len(table):,} points.")
-    print(
-        f"Up to a norm of {radius[-1]:g}, the norm grows only within {across.max():.3f} of v's line."
-    )
+    print(f"The norm grows only within {across.max():.3f} of the line of the target.")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """When a finite training set ends the population's fast rate, against its size n. The run leaves
-the population's path early, and only at t of order n³ enters the logarithmic phase of Soudry et al.
-(2018), in which it creeps to the max-margin direction, on average π/(2(n + 1)) from the target.
+the population's path early, and only at t of order n³ enters the phase of Soudry et al. (2018), in
+which its angle to the max-margin direction falls as 1/ln t.
 """
 
 from pathlib import Path
@@ -13,6 +13,7 @@ import seaborn as sns
 import dirconv_xr as dc
 
 START = dc.Polar(1.0)
+TIME = 10 ** np.concatenate([np.arange(-1, 15, 0.05), np.arange(15, 59), np.linspace(59, 60, 6)])
 PHASES = {"leaves_population": "leaves the population", "turns_logarithmic": "turns logarithmic"}
 
 
@@ -37,38 +38,45 @@ def draw(runs, population, table, path):
     for row, color in enumerate(sns.color_palette("colorblind", len(table))):
         run, size = middle.isel(distribution=row), table["size"][row]
         gap.semilogx(run.time, run.log_gap, color=color, label=f"n = {size}")
-        margin.loglog(run.time, run.max_margin_angle, color=color)
+        late = run.sel(time=slice(10, None))
+        margin.loglog(np.log(late.time), late.max_margin_angle, color=color)
     gap.semilogx(population.time, population.log_gap, "k--", label="population")
     gap.set(
         xlabel="$t$", ylabel=r"median $\ln(1 - \cos\theta)$", ylim=(middle.log_gap.min() - 2, 0)
     )
-    margin.set(xlabel="$t$", ylabel="median angle to the max-margin direction")
+    margin.set(xlabel=r"$\ln t$", ylabel="median angle to the max-margin direction")
     for (name, label), marker in zip(PHASES.items(), "os", strict=True):
         phases.loglog(table["size"], table[name], "k-", marker=marker, label=label)
         phases.vlines(table["size"], table[f"{name}_low"], table[f"{name}_high"], "k")
     phases.loglog(table["size"], table["size"] ** 3.0, "k:", label="$n^3$")
     phases.set(xlabel="sample size $n$", ylabel="median time, with its 95% interval")
-    for axes in (gap, phases):
-        axes.legend(frameon=False)
+    gap.set_xlim(TIME[0], 1e15)
+    gap.legend(frameon=False, loc="upper right", ncols=2, fontsize="small")
+    phases.legend(frameon=False)
     sns.despine(figure)
     figure.savefig(path, dpi=150)
     plt.close(figure)
 
 
 def main(folder: Path, sizes=(10, 30, 100, 300, 1000), seeds: int = 32, margin_seeds: int = 1000):
-    samples = [dc.FiniteSample(dc.Sphere(), size) for size in sizes]
-    time = np.geomspace(0.1, 1e15, 321)
-    runs, population = flow(time, distribution=samples, seed=range(seeds)), flow(time)
+    # On the circle the two support vectors are equally long, and the 1/ln t term vanishes.
+    samples = [dc.FiniteSample(dc.Gaussian(), size) for size in sizes]
+    runs = flow(TIME, distribution=samples, seed=range(seeds))
+    population = flow(TIME[TIME < 1e4], distribution=dc.Gaussian())
     dc.save(runs, folder / "finite_sample.nc")
-    # The population's norm grows as t^(1/3), and a sample's ends up growing as ln t.
-    growth = np.log(runs.norm).diff("time") / np.log(time[1] / time[0])
-    slowed = (growth < 1 / 6) & (growth.time > 100)
     departed = runs.log_gap > population.log_gap + np.log(10)
-    offset = flow([1e-6], distribution=samples, seed=range(margin_seeds)).max_margin_offset
+    # The population's norm grows as t^(1/3), and a sample's ends up growing as ln t.
+    growth = np.log(runs.norm).diff("time") / np.log(runs.time).diff("time")
+    slowed = (growth < 1 / 6) & (growth.time > 100)
+    to_margin = runs.assign(log_gap=np.log(2 * np.sin(runs.max_margin_angle / 2) ** 2))
+    exponent = dc.fit_rate(to_margin, "logarithmic").exponent
+    circles = [dc.FiniteSample(dc.Sphere(), size) for size in sizes]
+    offset = flow([1e-6], distribution=circles, seed=range(margin_seeds)).max_margin_offset
     table = pd.DataFrame(
         {"size": sizes}
         | estimates("leaves_population", first_time(departed), quantile=0.5)
         | estimates("turns_logarithmic", first_time(slowed), quantile=0.5)
+        | estimates("exponent", exponent, quantile=0.5)
         | estimates("offset", offset)
         | {"predicted_offset": np.pi / (2 * (np.array(sizes) + 1))}
     )
@@ -78,7 +86,8 @@ def main(folder: Path, sizes=(10, 30, 100, 300, 1000), seeds: int = 32, margin_s
     headings = {
         "leaves_population": "Median time at which the gap is 10 times the population's",
         "turns_logarithmic": "Median time at which d ln ‖w‖/d ln t falls to 1/6, from 1/3",
-        "offset": "Mean angle from the max-margin direction to the target",
+        "exponent": "Median p in (gap to the max-margin direction) ~ (ln t)^-p; its limit is 2",
+        "offset": "On the circle, the mean angle from the max-margin direction to the target",
     }
     for name, heading in headings.items():
         part = table.set_index("size").filter(like=name)

@@ -1,5 +1,6 @@
 """The learning rates of the paper's Remarks 2 and 4 under GD: how the sums S_n in Theorems 2 and 3
-grow, and what the runs do. Larger rates leave the wrong half-plane sooner; summable ones stall.
+grow, and what the runs do. Larger rates leave the wrong half-plane sooner and summable ones stall;
+geometric ones break Theorem 3's condition, and lose what they gained.
 """
 
 from pathlib import Path

@@ -1,5 +1,5 @@
 """Whether weight decay speeds convergence up, as the paper remarks. It does at depth 1, changes
-nothing at depth 2, and slows deeper networks, each at the rate predicted for the norm it settles at.
+nothing at depth 2, and slows deeper networks, each to the rate predicted from its final norm.
 """
 
 from pathlib import Path

@@ -82,7 +82,7 @@ def test_open_case():
     runs = dc.read_study("open_case").isel(initialization=slice(3, None, 37)).compute()
     assert (runs.start_side.prod("neuron") == 1).all()
     assert np.isfinite(dc.hitting_time(runs, open_study("open_case").summary["gap"]).hit_time).all()
-    assert 0 < np.isfinite(runs.crossing_time).mean() < 1
+    assert (runs.crossing_time == np.inf).all()
 
 
 def test_schedules(run):
@@ -97,18 +97,20 @@ def test_schedules(run):
 
 
 def test_initializations(run):
-    second, first = run("initializations", seeds=100, dimensions=[2])
+    second, first = run("initializations", seeds=150, dimensions=[2])
     assert ((first["low"] < first["exact"]) & (first["exact"] < first["high"])).all()
     assert (first["paper_bound"] < first["exact"]).all()
-    broken = second.set_index("form")["broken_promises"]
-    assert broken["corrected"] == 0 < broken["printed"]
+    printed, corrected = second.itertuples()
+    assert corrected.broken_promises == 0
+    assert corrected.promised < printed.probability < corrected.probability
 
 
 def test_finite_sample(run):
-    (table,) = run("finite_sample", sizes=(10, 100), seeds=8, margin_seeds=100)
+    (table,) = run("finite_sample", sizes=(10, 100), seeds=6, margin_seeds=100)
     np.testing.assert_allclose(table["offset"], table["predicted_offset"], rtol=0.3)
-    assert (table["leaves_population"] < 200).all()
-    assert (np.abs(np.log10(table["turns_logarithmic"] / table["size"] ** 3)) < 2).all()
+    np.testing.assert_allclose(table["exponent"], 2, atol=0.3)
+    assert (table["leaves_population"] < 50).all()
+    assert (np.abs(np.log10(table["turns_logarithmic"] / table["size"] ** 3) - 2) < 1.5).all()
 
 
 def test_weight_decay(run):
