@@ -13,6 +13,8 @@ import dirconv_xr as dc
 from dirconv_xr.plots import gallery
 from dirconv_xr.plots.findings import findings
 
+pytestmark = pytest.mark.filterwarnings("error:constrained_layout not applied")
+
 TITLE = '</title><script>alert("$x$")</script> [red]'
 LABELS = ["=1+1", "<script>$^$</script>", "-1.5", "@sum [red] " + "very long " * 20]
 

@@ -203,7 +203,8 @@ def test_diverged_runs_and_missing_claims_are_said(undrawn, tmp_path):
     runs = dc.from_weights(xr.DataArray(weights, dims=("seed", "time", "coordinate")), [1, 0])
     text = headlines(runs, tmp_path, law="power", window=(10, 39))
     assert text.startswith("1 of 3 runs diverged.")
-    assert "The fitted exponent is 4.0" in text
+    # The angle is 1/t², so the gap falls as t^-4.
+    assert float(text.partition("exponent is ")[2].split()[0]) == pytest.approx(4, abs=1e-3)
     assert "No claim was checked" in text
 
 

@@ -25,9 +25,9 @@ DOTS_PER_INCH = 150
 _MOST_PANELS, _MOST_KEYS, _KEY_WIDTH = 100, 10, 36
 
 
-def literal(text: str, width: int = _KEY_WIDTH) -> str:
+def literal(text: str, width: int = _KEY_WIDTH, lines: int = 4) -> str:
     """Wrap text, and keep matplotlib from reading it as mathematics."""
-    return labels.wrap(text, width).replace("$", r"\$")
+    return labels.wrap(text, width, lines).replace("$", r"\$")
 
 
 def palette(count: int, ordered: bool = False) -> list[Any]:

@@ -17,7 +17,7 @@ from .canvas import FAINT, INK, Panel, Picture, literal
 from .facets import Facets
 
 _CENSORED = "not reached by the last record"
-_MOST_TICKS = 12
+_MOST_TICKS, _SLANTED_WIDTH = 12, 24
 
 
 class Flag(NamedTuple):
@@ -46,8 +46,13 @@ def label_axis(axis: Any, names: list[str], inches: float) -> None:
     room = int(11 * inches / len(shown))
     slanted = axis.axis_name == "x" and max(len(w) for n in names for w in [*n.split(), ""]) > room
     look = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
-    width = room if axis.axis_name == "x" and not slanted else 40
-    axis.set_ticks(shown, [literal(names[i], width) for i in shown], **look)
+    width, lines = (room, 4) if axis.axis_name == "x" and not slanted else (_SLANTED_WIDTH, 2)
+    axis.set_ticks(shown, [literal(names[i], width, lines) for i in shown], **look)
+
+
+def room_for(names: list[str]) -> float:
+    """Return the extra inches that tick labels need, if they are long."""
+    return 0.05 * max(min(max(map(len, names)), _SLANTED_WIDTH) - 8, 0)
 
 
 def _values(panel: Panel, data: xr.Dataset, *roles: str) -> dict[str, Any]:
@@ -150,6 +155,7 @@ def per_cell(data: xr.Dataset, facets: Facets, quantity: Quantity) -> Picture:
         return Picture(data, panels, draw, x_label, y_label, True, (3.4, 3.3), quantity.axis)
     marks = facets.size("x") * max(facets.size("hue") * facets.size("style"), 3)
     inches = float(np.clip(0.16 * marks, 2.8, 7.0))
+    extra = room_for(facets.labels("x"))
     return Picture(
         data,
         facets,
@@ -157,6 +163,6 @@ def per_cell(data: xr.Dataset, facets: Facets, quantity: Quantity) -> Picture:
         x_label,
         quantity.axis,
         share_y=True,
-        panel_inches=(inches, 3.3),
+        panel_inches=(inches + extra, 3.3 + extra),
         neuron_looks=tuple({"marker": marker, "linestyle": ""} for marker in "os"),
     )

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import dask
@@ -35,6 +35,17 @@ def _mark_unfinished(path: Path) -> None:
         file.setncattr(UNFINISHED_ATTRIBUTE, 1)
 
 
+@contextlib.contextmanager
+def _small_read_cache() -> Iterator[None]:
+    """Shrink netCDF's cache, which would keep 64 MB of each variable that is read only once."""
+    before = netCDF4.get_chunk_cache()
+    netCDF4.set_chunk_cache(2**22)
+    try:
+        yield
+    finally:
+        netCDF4.set_chunk_cache(*before)
+
+
 def _reduce(path: Path, groups: dict[str, xr.Dataset], progress: Progress) -> None:
     """Write the rates, then the rest. Together, verdicts would pile up behind unrelated reads."""
     others = {name: group for name, group in groups.items() if name != "rates"}
@@ -53,6 +64,7 @@ def _write(runs: xr.Dataset, target: Path, options: Options, progress: StageProg
         _mark_unfinished(partial)
         # A cluster's workers may not see this folder, so the rest happens here.
         stack.enter_context(dask.config.set(scheduler="threads", num_workers=_THREADS))
+        stack.enter_context(_small_read_cache())
         # A file cannot be extended while it is being read, so the groups go through another.
         with reading.open_group(partial) as stored:
             lazy = summary_groups(stored, options)

@@ -12,7 +12,7 @@ from ..theory import catalogue
 from . import labels
 from .canvas import INK, Panel, Picture, literal
 from .facets import arrange
-from .points import label_axis
+from .points import label_axis, room_for
 
 _SHOWN = ["probability", "n_runs", "n_violations", "n_undecided", "beyond_noise", "tested_from"]
 _MOST_NUMBERED_COLUMNS = 16
@@ -121,6 +121,7 @@ def violations(
     names, data = _lines(found.compute())
     inches = float(np.clip(0.8 * facets.size("x") * facets.size("hue"), 1.3, 9.0))
     margin = 0.075 * min(max(map(len, names)), 44) / facets.size("col")
+    height = max(0.34 * len(names) + 0.9, 2.3) + room_for(facets.labels("x") + facets.names("hue"))
     return Picture(
         data,
         facets,
@@ -128,7 +129,7 @@ def violations(
         literal(labels.words(facets.dims.get("x", ""))),
         "",
         share_y=True,
-        panel_inches=(inches + margin, max(0.34 * len(names) + 0.9, 2.3)),
+        panel_inches=(inches + margin, height),
         color_bar="share of runs violated",
         hue_in_legend=False,
     )
