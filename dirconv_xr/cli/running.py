@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import datetime
-import json
 import runpy
 import shutil
 from collections.abc import Iterator, Sequence
@@ -137,4 +136,4 @@ def run(
 def merge(files: Sequence[Path], output: Path) -> None:
     """Join shards, and summarise them as the first was."""
     runs = merging.merge(files)
-    _summarise(runs, output, json.loads(runs.attrs.get(studies.OPTIONS_ATTRIBUTE, "{}")))
+    _summarise(runs, output, studies.summary_options(runs))

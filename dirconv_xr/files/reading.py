@@ -18,7 +18,7 @@ from ..spec import rules
 from ..sweep import schema
 from ..sweep.chunks import RECORDS_PER_BLOCK, fill
 from .paths import PathLike, as_path
-from .writing import BYTES_PER_CHARACTER, TEXT_DIM_PREFIX, UNFINISHED_ATTRIBUTE
+from .writing import BYTES_PER_CHARACTER, PADDED_SUFFIX, UNFINISHED_ATTRIBUTE
 
 _SIGNATURES = (b"\x89HDF\r\n\x1a\n", b"CDF\x01", b"CDF\x02", b"CDF\x05")
 _SUMMARY_DIMS = ("claim", "form", "figure", "byte")
@@ -88,10 +88,7 @@ def _dtype(variable: xr.Variable, lazy: bool) -> np.dtype[Any]:
     if variable.dtype.kind not in "OS":
         return variable.dtype
     encoding = variable.encoding
-    # `save` leaves room for the widest characters. Plain xarray keeps the dimension's prefix but
-    # not that room; it shows itself by listing the coordinates on each variable.
-    padded = encoding.get("char_dim_name", "").startswith(TEXT_DIM_PREFIX)
-    if lazy and padded and "coordinates" not in encoding:
+    if lazy and encoding.get("char_dim_name", "").endswith(PADDED_SUFFIX):
         return np.dtype(f"U{encoding['original_shape'][-1] // BYTES_PER_CHARACTER}")
     return np.asarray(variable.values).astype(str).dtype
 

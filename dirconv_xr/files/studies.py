@@ -143,15 +143,17 @@ def _from_toml(path: Path) -> Study:
         raise kind(f"{path}, line {found}: {error}" if found else f"{path}: {error}") from None
 
 
+def summary_options(runs: xr.Dataset) -> dict[str, Any]:
+    """Return the keywords with which the runs of a result file were summarised."""
+    return _table("summary", json.loads(runs.attrs.get(OPTIONS_ATTRIBUTE, "{}")), _SUMMARY_KEYS)
+
+
 def _from_result(path: Path) -> Study:
     with load(path) as runs:
         schema.require_runs(runs)
         if "source" not in runs.coords or (runs["source"] != "simulated").any():
             raise ValueError(f"{path} holds imported runs, which cannot be simulated again")
-        summary = _table(
-            "summary", json.loads(runs.attrs.get(OPTIONS_ATTRIBUTE, "{}")), _SUMMARY_KEYS
-        )
-        return Study(Sweep.of(runs).checked(), summary)
+        return Study(Sweep.of(runs).checked(), summary_options(runs))
 
 
 def locate(source: PathLike) -> Path:

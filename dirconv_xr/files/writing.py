@@ -18,7 +18,8 @@ from .paths import PathLike, replacing
 
 UNFINISHED_ATTRIBUTE = "dirconv_unfinished"
 # Text is stored as UTF-8 characters, which unlike netCDF's strings can have a checksum.
-TEXT_DIM_PREFIX, BYTES_PER_CHARACTER = "utf8_", 4
+# Its last dimension has room for the widest characters, and says so by this suffix.
+PADDED_SUFFIX, BYTES_PER_CHARACTER = "_padded", 4
 
 _LARGEST_CHUNK = 2**23
 
@@ -71,7 +72,7 @@ def _define(group: netCDF4.Group, name: str, variable: xr.Variable) -> netCDF4.V
     is_text = dtype.kind == "U"
     if is_text:
         width = max(dtype.itemsize, BYTES_PER_CHARACTER)
-        dims, chunk = [*dims, f"{TEXT_DIM_PREFIX}{width}"], [*chunk, width]
+        dims, chunk = [*dims, f"string{width}{PADDED_SUFFIX}"], [*chunk, width]
         if dims[-1] not in group.dimensions:
             group.createDimension(dims[-1], width)
         dtype, attributes["_Encoding"] = np.dtype("S1"), "utf-8"

@@ -8,11 +8,12 @@ from collections.abc import Callable, Hashable, Mapping
 from concurrent.futures import CancelledError
 from typing import Any
 
-import dask
+import dask.array
 import dask.threaded
 import numpy as np
 import xarray as xr
 from dask.callbacks import Callback
+from dask.highlevelgraph import HighLevelGraph
 from dask.optimization import cull
 from dask.task_spec import List, Task, TaskRef
 
@@ -74,8 +75,10 @@ def stream(
     """
     if not variables:
         return None
-    optimised = dask.optimize(*(variable.data for variable in variables.values()))
-    graph = dict(optimised[0].__dask_graph__())
+    # Optimised one by one, each array would absorb the tasks that they share, and repeat them.
+    arrays = [variable.data for variable in variables.values()]
+    merged = HighLevelGraph.merge(*(array.dask for array in arrays))
+    graph = dict(dask.array.optimize(merged, [array.__dask_keys__() for array in arrays]))
     name, places = f"piece-{uuid.uuid4().hex}", {}
     for number, piece in enumerate(_pieces(variables)):
         places[name, number] = [place for place, _ in piece]
