@@ -132,6 +132,7 @@ class Curves:
         low, high = ax.dataLim.intervaly
         if not np.isfinite(low):
             ax.text(0.5, 0.5, "no finite values", ha="center", color="gray", transform=ax.transAxes)
+            ax.tick_params(left=bool(self.axis.limits), labelleft=bool(self.axis.limits))
         elif self.axis.positive:
             if high > _LARGEST_LINEAR_RATIO * ax.dataLim.minposy:
                 ax.set_yscale("log", nonpositive="mask")
