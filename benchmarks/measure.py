@@ -3,9 +3,13 @@
 import contextlib
 import os
 import subprocess
+import sys
 import time
+from pathlib import Path
 
 import psutil
+
+DIRCONV = [Path(sys.executable).with_name("dirconv")]
 
 
 def use_one_core():

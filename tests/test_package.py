@@ -1,0 +1,79 @@
+"""The package as it is installed and imported."""
+
+import inspect
+import shutil
+import sys
+import zipfile
+from pathlib import Path
+
+import processes
+import pytest
+
+import dirconv_xr as dc
+
+ROOT = Path(__file__).parents[1]
+
+
+def python(code, folder, **environment):
+    status, output = processes.finished([sys.executable, "-c", code], folder, environment)
+    assert status == 0, output
+    return output.strip()
+
+
+def test_importing_loads_nothing_heavy_and_the_accessor_comes_in_either_order(tmp_path):
+    heavy = "{'xarray', 'numpy', 'numba', 'dask', 'scipy', 'seaborn'} & set(sys.modules)"
+    code = (
+        f"import sys, dirconv_xr.cli; print({heavy}); import xarray; print(xarray.Dataset.dirconv)"
+    )
+    assert python(code, tmp_path).splitlines() == [
+        "set()",
+        "<class 'dirconv_xr.accessor.Accessor'>",
+    ]
+    code = "import xarray, dirconv_xr; print(xarray.Dataset().dirconv.fit_rate.__name__)"
+    assert python(code, tmp_path) == "fit_rate"
+
+
+def test_kernels_compile_where_no_cache_can_be_written(tmp_path):
+    package, blocked = tmp_path / "dirconv_xr", tmp_path / "blocked"
+    shutil.copytree(ROOT / "dirconv_xr", package, ignore=shutil.ignore_patterns("__pycache__"))
+    # A file where a folder should be stops root too, as permissions would not.
+    blocked.touch()
+    (package / "dynamics" / "kernels" / "__pycache__").touch()
+    code = "from dirconv_xr.dynamics.kernels.elementary import exp\n"
+    code += "print(exp(0.0), exp.stats.cache_path)"
+    homes = dict.fromkeys(("NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "HOME"), str(blocked))
+    assert python(code, tmp_path, **homes) == "1.0 None"
+
+
+def test_kernels_are_found_in_the_cache_by_a_second_process(tmp_path):
+    dc.simulate(dc.TwoNeuron(), dc.SGD(0.1, 2, 2)).compute()
+    code = (
+        "import dirconv_xr as dc; from dirconv_xr.dynamics.kernels.whole import consume\n"
+        "dc.simulate(dc.TwoNeuron(), dc.SGD(0.1, 2, 2)).compute()\n"
+        "print(len(consume.stats.cache_hits), len(consume.stats.cache_misses))"
+    )
+    assert python(code, tmp_path) == "1 0"
+
+
+def test_the_wheel_has_the_studies_the_template_and_the_types(tmp_path):
+    command = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
+    status, output = processes.finished(command, ROOT)
+    assert status == 0, output
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        names = set(wheel.namelist())
+        wheel.extractall(tmp_path / "site")
+    needed = [*ROOT.glob("studies/*.*"), *ROOT.glob("dirconv_xr/**/*.*")]
+    for path in (path for path in needed if "__pycache__" not in path.parts):
+        assert (
+            f"dirconv_xr/{path.relative_to(ROOT).as_posix().removeprefix('dirconv_xr/')}" in names
+        )
+    code = "from dirconv_xr.files.shipped import shipped; print(shipped()['figure2'])"
+    assert Path(python(code, tmp_path / "site")).is_relative_to(tmp_path / "site")
+
+
+@pytest.mark.parametrize("name", [name for name in dc.__all__ if name != "plot"])
+def test_public_names_document_every_parameter(name):
+    public = getattr(dc, name)
+    for parameter in inspect.signature(public).parameters:
+        assert parameter in public.__doc__
+    assert f"`{name}" in (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
