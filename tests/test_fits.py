@@ -163,11 +163,15 @@ def test_two_neurons_are_fitted_each_before_its_floor():
 
 def test_anisotropic_sgd_is_fitted_before_its_floor():
     law, method = dc.Anisotropic([[1, 0], [0, 9]]), dc.SGD(0.1, 256, 10_000)
-    options = {"target": [1, 1], "initialization": [1, 0], "seed": range(4)}
+    options = {"target": [1, 1], "initialization": [0, 1], "seed": range(4)}
     runs = dc.simulate(dc.Linear(), method, distribution=law, **options).compute()
-    end = dc.fit_rate(runs, "power").window_end.astype(int)
-    flow = dc.population(runs.isel(seed=[0])).isel(seed=0, drop=True)
-    np.testing.assert_allclose(runs.log_gap.sel(time=end), flow.log_gap.sel(time=end), atol=0.5)
+    fits = dc.fit_rate(runs, "power")
+    flow = dc.population(runs.isel(seed=[0])).compute()
+    for seed in runs.seed:
+        fit = fits.sel(seed=seed)
+        same = dc.fit_rate(flow, "power", window=(fit.window_start.item(), fit.window_end.item()))
+        assert fit.exponent.item() == pytest.approx(same.exponent.item(), rel=0.1)
+        assert 100 < fit.window_end < 5000
 
 
 def test_the_window_ends_before_the_resolution():

@@ -100,8 +100,8 @@ def test_bad_arguments_are_refused(values, options, message):
 
 
 def test_intervals_from_eight_seeds_cover_the_noise_free_fit():
-    options = {"seed": range(8 * 1000), "time": np.arange(0, 251, 5), **PAPER}
-    runs = dc.simulate(dc.Linear(), dc.SGD(0.04, 192, 250), **options).compute()
+    options = {"seed": range(8 * 1000), "time": np.arange(0, 301, 6), **PAPER}
+    runs = dc.simulate(dc.Linear(), dc.SGD(0.05, 256, 300), **options).compute()
     exact = dc.population(runs.isel(seed=[0]), "gd")
     for name, exponent in (("exponent", None), ("rate", 0.5)):
         truth = dc.fit_rate(exact, exponent=exponent)[name].values[0]

@@ -97,7 +97,7 @@ def test_schedules(run):
 
 
 def test_initializations(run):
-    second, first = run("initializations", seeds=150, dimensions=[2])
+    second, first = run("initializations", seeds=300, dimensions=[2])
     assert ((first["low"] < first["exact"]) & (first["exact"] < first["high"])).all()
     assert (first["paper_bound"] < first["exact"]).all()
     printed, corrected = second.itertuples()

@@ -17,7 +17,7 @@ _RESOLUTION_CLEARANCE = 100.0
 # little how densely a run was logged.
 _SPACING, _MOVE = 1.03, 0.3
 # At its floor a run changes direction at half of those records or more, and before it at none.
-# A cumulative sum, run backwards, finds the change; a calm over a factor of 1.3 in time ends it.
+# A cumulative sum, run backwards, finds the change; a steady fall over 30% in time ends it.
 _TURN_SHARE, _EVIDENCE, _CALM = 0.25, 2.0, 1.3
 
 
@@ -31,21 +31,24 @@ def log_resolution(group: Group, clearance: float = 1.0) -> Array:
 @kernel
 def _onset_of_noise(t: Array, values: Array) -> float:
     """Return the time at which a final stretch of ups and downs begins; inf if there is none."""
-    onset, score, best = math.inf, 0.0, 0.0
+    onset, score, best, highest = math.inf, 0.0, 0.0, -math.inf
     for i in range(values.size - 2, 0, -1):
         score += ((values[i + 1] - values[i]) * (values[i] - values[i - 1]) < 0) - _TURN_SHARE
+        highest = max(highest, values[i + 1])
         if score > best:
             onset, best = t[i], score
-        elif score < best - _EVIDENCE and _CALM * t[i] < min(onset, t[-1]):
+        elif score < best - _EVIDENCE and _CALM * t[i] < min(onset, t[-1]) and values[i] > highest:
             break
     return onset if best >= _EVIDENCE else math.inf
 
 
 @kernel
-def _clear_of_observed_floor(t: Array, log_gap: Array, clearance: float) -> Any:
+def _clear_of_observed_floor(t: Array, log_gap: Array, axes: float, clearance: float) -> Any:
     """Flag the records that come before a run's own noise, and lie well above it.
 
     The floor sinks with time, so it is measured soon after the noise sets in, not at the end.
+    Noise along ``axes`` directions gives log_gap a variance of about 2/axes at the floor. Where it
+    has less, only that share of the gap is noise.
     """
     clear, kept = np.ones(log_gap.shape, np.bool_), np.empty(t.size, np.int64)
     for run, gaps in enumerate(log_gap):
@@ -58,7 +61,9 @@ def _clear_of_observed_floor(t: Array, log_gap: Array, clearance: float) -> Any:
         onset = _onset_of_noise(t[kept[:count]], gaps[kept[:count]])
         if onset < math.inf:
             stretch = gaps[(onset <= t) & (t <= 2 * onset) & np.isfinite(gaps)]
-            level = np.log(clearance * np.exp(stretch[stretch.size // 2 :]).mean())
+            stretch = stretch[stretch.size // 2 :]
+            share = axes * stretch.var() / 2
+            level = np.log(clearance * np.exp(stretch).mean() * (share if share < 1 else 1.0))
             clear[run] = (t < onset) & (gaps > level)
     return clear
 
@@ -68,16 +73,20 @@ def _clear_of_floor(group: Group, turned: Any) -> Any:
     setting, log_gap = group.setting, np.ascontiguousarray(group.variables["log_gap"], float)
     if setting is not None and not setting.stochastic:
         return True
-    observed = _clear_of_observed_floor(np.array(group.t, float), log_gap, FLOOR_CLEARANCE)
-    if setting is None or not setting.reduced or "norm" not in group.variables:
-        return observed
-    floor, _ = log_floor(setting, group.time, group.variables["norm"])
-    near = log_gap < floor + math.log(FLOOR_CLEARANCE)
-    # Near the origin the floor is high, so only an approach after the run was clear of it counts.
-    begun = np.logical_or.accumulate(turned & ~near, axis=1)
-    predicted = begun & ~np.logical_or.accumulate(near & begun, axis=1)
-    unknown = (np.isnan(floor) & np.isfinite(log_gap)).any(axis=1, keepdims=True)
-    return np.where(unknown, observed, predicted)
+    predicted: Any = False
+    known: Any = np.False_
+    if setting is not None and setting.reduced and "norm" in group.variables:
+        floor, _ = log_floor(setting, group.time, group.variables["norm"])
+        near = log_gap < floor + math.log(FLOOR_CLEARANCE)
+        # Near the origin the floor is high, so an approach counts only once the run was clear.
+        begun = np.logical_or.accumulate(turned & ~near, axis=1)
+        predicted = begun & ~np.logical_or.accumulate(near & begun, axis=1)
+        known = ~(np.isnan(floor) & np.isfinite(log_gap)).any(axis=1, keepdims=True)
+    if known.all():
+        return predicted
+    axes = math.inf if setting is None else setting.dimension - 1.0
+    observed = _clear_of_observed_floor(np.array(group.t, float), log_gap, axes, FLOOR_CLEARANCE)
+    return np.where(known, predicted, observed)
 
 
 def default_window(group: Group) -> tuple[Any, Any]:
