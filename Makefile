@@ -10,7 +10,7 @@ demo: $(VENV)/.core
 	$(BIN)/dirconv report demo/figure2.nc -o demo/report
 
 test: $(VENV)/.test
-	$(BIN)/pytest -n auto --maxprocesses 4
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

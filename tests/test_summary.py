@@ -113,7 +113,7 @@ def test_each_run_is_simulated_once_and_summaries_are_local(undrawn, tmp_path, m
         tree = dc.summarize(runs, progress=lambda stage, done, total: stages.append(stage))
     assert sum(drawn) == once > 0
     assert remote == ["runs"]
-    assert list(dict.fromkeys(stages)) == ["runs", "summaries", "figures"]
+    assert list(dict.fromkeys(stages)) == ["runs", "fits", "claims", "figures"]
     assert not tree.chunksizes["/rates"]
     assert not list(tmp_path.iterdir())
     xr.testing.assert_equal(tree.to_dataset(), expected)
@@ -143,7 +143,7 @@ def test_mistakes_are_found_before_anything_runs(options, message):
         dc.summarize(runs, **options)
 
 
-@pytest.mark.parametrize("failing", ["summaries", "figures"])
+@pytest.mark.parametrize("failing", ["fits", "claims", "figures"])
 def test_a_failure_between_stages_leaves_nothing_that_passes_as_complete(tmp_path, failing):
     path = tmp_path / "study.nc"
     path.write_text("earlier")

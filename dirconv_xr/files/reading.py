@@ -121,10 +121,21 @@ def _lazy(path: Path, raw: xr.Dataset) -> xr.Dataset:
     return xr.Dataset({n: read(n) for n in raw}, {n: read(n) for n in raw.coords}, raw.attrs)
 
 
+@contextlib.contextmanager
+def _small_read_cache() -> Iterator[None]:
+    """Shrink netCDF's cache, which would keep 64 MB of each variable that is read only once."""
+    before = netCDF4.get_chunk_cache()
+    netCDF4.set_chunk_cache(2**22)
+    try:
+        yield
+    finally:
+        netCDF4.set_chunk_cache(*before)
+
+
 def open_group(path: Path, group: str | None = None) -> xr.Dataset:
     """Open a group of a file that is known to be readable."""
     options: dict[str, Any] = {"decode_times": False, "decode_timedelta": False, "cache": False}
-    with _naming_damage(path), contextlib.ExitStack() as on_failure:
+    with _naming_damage(path), _small_read_cache(), contextlib.ExitStack() as on_failure:
         raw = xr.open_dataset(path, group=group, engine="netcdf4", **options)
         on_failure.callback(raw.close)
         result = _lazy(path, raw)

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 import dask
@@ -17,7 +17,6 @@ from ..files.studies import OPTIONS_ATTRIBUTE
 from ..files.writing import UNFINISHED_ATTRIBUTE, write_groups
 from ..spec import rules
 from ..sweep import schema
-from ..sweep.streaming import Progress
 from ..theory import catalogue
 from ..theory.laws import RATE_LAWS
 from . import gallery
@@ -35,23 +34,12 @@ def _mark_unfinished(path: Path) -> None:
         file.setncattr(UNFINISHED_ATTRIBUTE, 1)
 
 
-@contextlib.contextmanager
-def _small_read_cache() -> Iterator[None]:
-    """Shrink netCDF's cache, which would keep 64 MB of each variable that is read only once."""
-    before = netCDF4.get_chunk_cache()
-    netCDF4.set_chunk_cache(2**22)
-    try:
-        yield
-    finally:
-        netCDF4.set_chunk_cache(*before)
-
-
-def _reduce(path: Path, groups: dict[str, xr.Dataset], progress: Progress) -> None:
+def _reduce(path: Path, groups: dict[str, xr.Dataset], progress: StageProgress) -> None:
     """Write the rates, then the rest. Together, verdicts would pile up behind unrelated reads."""
     others = {name: group for name, group in groups.items() if name != "rates"}
-    write_groups(path, {"rates": groups["rates"]}, None if others else progress)
+    write_groups(path, {"rates": groups["rates"]}, functools.partial(progress, "fits"))
     if others:
-        write_groups(path, others, progress)
+        write_groups(path, others, functools.partial(progress, "claims"))
 
 
 def _write(runs: xr.Dataset, target: Path, options: Options, progress: StageProgress) -> None:
@@ -64,11 +52,10 @@ def _write(runs: xr.Dataset, target: Path, options: Options, progress: StageProg
         _mark_unfinished(partial)
         # A cluster's workers may not see this folder, so the rest happens here.
         stack.enter_context(dask.config.set(scheduler="threads", num_workers=_THREADS))
-        stack.enter_context(_small_read_cache())
         # A file cannot be extended while it is being read, so the groups go through another.
         with reading.open_group(partial) as stored:
             lazy = summary_groups(stored, options)
-            _reduce(reduced, lazy, functools.partial(progress, "summaries"))
+            _reduce(reduced, lazy, progress)
             groups = {name: stack.enter_context(reading.open_group(reduced, name)) for name in lazy}
             drawn = gallery.figures(stored, groups, options, functools.partial(progress, "figures"))
         write_groups(partial, groups | {"figures": drawn})
@@ -115,7 +102,8 @@ def summarize(
     level : float, default 0.95
         The confidence level of every interval and test.
     progress : callable, optional
-        Called as ``progress(stage, done, total)`` during ``runs``, ``summaries`` and ``figures``.
+        Called as ``progress(stage, done, total)`` for the stages ``runs``, ``fits``, ``claims``
+        and ``figures``.
 
     Returns
     -------

@@ -85,7 +85,7 @@ def _as_law(name: str, value: Any) -> Law:
     if not hasattr(value, "dist"):
         raise TypeError(complaint(name, wanted, value))
     family = value.dist
-    if type(family) is not type(_families().get(family.name)):
+    if family.__class__ is not _families().get(family.name).__class__:
         raise TypeError(complaint(name, f"{wanted}, not one of your own", value))
     positional = dict(zip(_parameter_names(family), value.args, strict=False))
     return Law.of(family.name, **positional | value.kwds)

@@ -67,10 +67,11 @@ def workspace() -> Array:
 @inline
 def _project(weights: Array, points: Array, first: Any, count: Any, out: Array) -> None:
     """Write w·x for each neuron; a linear network's missing second neuron gives 0."""
-    for neuron in range(2):
-        w1, w2 = (weights[neuron, 0], weights[neuron, 1]) if neuron < len(weights) else (0.0, 0.0)
-        for i in range(count):
-            out[neuron, i] = w1 * points[0, first + i] + w2 * points[1, first + i]
+    p1, q1 = weights[0, 0], weights[0, 1]
+    p2, q2 = (weights[1, 0], weights[1, 1]) if len(weights) == 2 else (0.0, 0.0)
+    for i in range(count):
+        along, across = points[0, first + i], points[1, first + i]
+        out[0, i], out[1, i] = p1 * along + q1 * across, p2 * along + q2 * across
     for neuron in range(len(weights)):
         for axis in range(2, weights.shape[1]):
             weight = weights[neuron, axis]
@@ -80,12 +81,14 @@ def _project(weights: Array, points: Array, first: Any, count: Any, out: Array) 
 
 @summing
 def _add_sums(work: Array, points: Array, first: Any, count: Any, scale: float, out: Array) -> None:
-    for neuron in range(len(out)):
-        for axis in range(out.shape[1]):
-            total = 0.0
-            for i in range(count):
-                total += work[neuron, i] * points[axis, first + i]
-            out[neuron, axis] += scale * total
+    for axis in range(out.shape[1]):
+        total1 = total2 = 0.0
+        for i in range(count):
+            total1 += work[0, i] * points[axis, first + i]
+            total2 += work[1, i] * points[axis, first + i]
+        out[0, axis] += scale * total1
+        if len(out) == 2:
+            out[1, axis] += scale * total2
 
 
 @lean

@@ -133,11 +133,14 @@ def fill_points(
         along, across = points[0, first:last], points[1, first:last]
         spare, factors = scratch[: last - first], stretch[first:last]
         fill_uniform(state, spare)
+        # A uniform number's side of 1/2 picks the half circle, and its distance the angle.
         for i in range(spare.size):
-            # The sign of one uniform number picks the half circle, and its size the angle.
-            turn = 4.0 * spare[i] - 2.0
-            cosine, sine = quarter_turn(abs(turn) - 1.0)
-            along[i], across[i] = cosine * math.copysign(scale, turn), sine * scale
+            across[i] = abs(4.0 * spare[i] - 2.0) - 1.0
+        for i in range(spare.size):
+            along[i], across[i] = quarter_turn(across[i])
+        for i in range(spare.size):
+            along[i] *= math.copysign(scale, spare[i] - 0.5)
+            across[i] *= scale
         if gaussian:
             fill_uniform(state, spare)
             _scale_to_gaussian(along, across, spare)

@@ -1,0 +1,57 @@
+"""Every example in the README and the manual runs, and every link leads somewhere."""
+
+import re
+import shlex
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import pytest
+import typer.main
+
+import dirconv_xr as dc
+from dirconv_xr import cli
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    text = page.read_text(encoding="utf-8")
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+
+
+def pages_with(language):
+    return pytest.mark.parametrize(
+        "page", [page for page in PAGES if blocks(page, language)], ids=lambda page: page.name
+    )
+
+
+@pages_with("python")
+def test_python_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    namespace = {"__name__": "example"}
+    for block in blocks(page, "python"):
+        exec(compile(block, page.name, "exec"), namespace)
+    plt.close("all")
+
+
+@pages_with("toml")
+def test_study_files_are_valid(page, tmp_path):
+    for block in blocks(page, "toml"):
+        (tmp_path / "study.toml").write_text(block, encoding="utf-8")
+        assert dc.read_study(tmp_path / "study.toml").log_gap.size
+
+
+@pages_with("sh")
+def test_commands_use_real_options(page):
+    commands = typer.main.get_command(cli.app).commands
+    for line in "".join(blocks(page, "sh")).splitlines():
+        words = shlex.split(line.partition(" > ")[0], comments=True)
+        if words[:1] == ["dirconv"]:
+            commands[words[1]].make_context(words[1], words[2:])
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target in re.findall(r"\]\((?!https?:|#)([^)#\s]+)", page.read_text(encoding="utf-8")):
+        assert (page.parent / target).exists(), target
