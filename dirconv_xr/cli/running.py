@@ -116,7 +116,7 @@ def run(
         with _workers(workers, scheduler):
             return _run_script(path, output or Path(path.stem), dry_run)
     sweep, options = studies.open_study(path)
-    output = output or Path(f"{path.stem}.nc")
+    output = output or Path(f"{path.stem}{'_again' if path.suffix == '.nc' else ''}.nc")
     if output.exists() and output.samefile(path) and path.suffix != ".nc":
         raise ValueError(f"the output {output} would replace the study file; choose another name")
     size = sweep.runs().nbytes
