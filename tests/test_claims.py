@@ -501,3 +501,9 @@ def test_check_after_netcdf(sweep, tmp_path):
     assert_same(dc.check(xr.load_dataset(tmp_path / "runs.nc")), checks)
     checks.to_netcdf(tmp_path / "checks.nc")
     assert_same(xr.load_dataset(tmp_path / "checks.nc"), checks)
+
+
+def test_an_inequality_is_not_taken_for_a_bound():
+    runs = dc.simulate(dc.Linear(), dc.Flow(1), initialization=dc.Polar(2.5))
+    with pytest.raises(ValueError, match="returned booleans"):
+        dc.check(runs, dc.Claim("mine", lambda run: run.u >= run.u0)).compute()

@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 
 import dirconv_xr as dc
 from dirconv_xr import cli
+from dirconv_xr.cli import running
 
 
 @pytest.fixture
@@ -115,3 +116,17 @@ def test_a_terminal_gets_a_progress_bar(monkeypatch):
             update("runs", 3, 16)
         assert b"3/16" in os.read(screen, 65_536)
     os.close(screen)
+
+
+def test_a_folder_that_the_run_did_not_make_is_kept(tmp_path):
+    (tmp_path / "notes.txt").touch()
+    with running._store(tmp_path, temporary=True):
+        pass
+    assert (tmp_path / "notes.txt").exists()
+
+
+def test_summary_options_are_checked_before_the_run(dirconv, tmp_path):
+    study = processes.study(tmp_path)
+    study.write_text(study.read_text() + '[summary]\nlaw = "strechted"')
+    with pytest.raises(ValueError, match=r"in \[summary\].*did you mean 'stretched'"):
+        dirconv("run", study, "--dry-run")

@@ -4,6 +4,7 @@ import re
 import signal
 import sys
 
+import dask
 import processes
 import pytest
 import xarray as xr
@@ -114,3 +115,20 @@ def test_two_processes_share_a_store(tmp_path, simulated):
     shared = runs(range(32), tmp_path / "store").compute()
     assert not simulated
     xr.testing.assert_identical(shared, runs(range(32), None).compute())
+
+
+def test_a_scheduler_without_callbacks_still_saves_every_block(tmp_path):
+    runs = dc.simulate(dc.Linear(), dc.GD(0.1, 50), seed=range(4))
+    with dask.config.set(scheduler=lambda graph, keys, **_: dask.core.get(dict(graph), keys)):
+        dc.save(runs, tmp_path / "out.nc")
+    xr.testing.assert_identical(dc.load(tmp_path / "out.nc").compute(), runs.compute())
+
+
+def test_loaded_runs_never_read_the_file_that_replaced_theirs(tmp_path, existing):
+    runs = dc.load(tmp_path / "out.nc")
+    expected = runs.compute()
+    dc.save(dc.simulate(dc.Linear(2), dc.Flow(1), seed=[0, 1]), tmp_path / "out.nc")
+    xr.testing.assert_identical(runs.compute(), expected)
+    runs.close()
+    with pytest.raises(ValueError, match="has changed since it was loaded"):
+        runs.compute()

@@ -29,7 +29,8 @@ def test_the_mean_has_students_interval(values, level):
     expected = stats.ttest_1samp(values, 0).confidence_interval(level)
     assert limits(found) == pytest.approx(tuple(expected), abs=1e-8)
     assert found.estimate.item() == pytest.approx(np.mean(values))
-    assert (found.n_runs, found.n_censored, found.note) == (len(values), 0, "")
+    assert (found.n_runs, found.n_censored) == (len(values), 0)
+    assert "left out" in found.note.item()
 
 
 @given(samples, levels, st.sampled_from([0.1, 0.25, 0.5, 0.9]))
@@ -38,7 +39,7 @@ def test_a_quantile_has_the_interval_of_order_statistics(values, level, quantile
     low, high = stats.quantile_test(values, p=quantile).confidence_interval(level)
     assert limits(found) == (np.nan_to_num(low, nan=-np.inf), np.nan_to_num(high, nan=np.inf))
     assert found.estimate.item() == pytest.approx(np.quantile(values, quantile))
-    assert bool(found.note.item()) == np.isnan([low, high]).any()
+    assert ("too few" in found.note.item()) == np.isnan([low, high]).any()
 
 
 def test_censored_runs_are_counted_and_never_dropped():
@@ -109,3 +110,19 @@ def test_intervals_from_eight_seeds_cover_the_noise_free_fit():
         found = dc.interval(xr.DataArray(fitted, dims=("experiment", "seed")))
         assert (found.n_runs == 8).all()
         assert 0.93 <= ((found.low <= truth) & (truth <= found.high)).mean() <= 0.97
+
+
+def test_a_fixed_cell_minus_a_random_one_counts_every_seed():
+    starts = {"fixed": [0.6, 0.8], "random": dc.NormalStart()}
+    last = dc.simulate(dc.Linear(), dc.Flow(1), initialization=starts, seed=range(8)).angle[..., -1]
+    difference = (last - last.sel(initialization="random", drop=True)).compute()
+    found = dc.interval(difference).sel(initialization="fixed")
+    assert found.n_runs == 8
+    assert found.estimate == pytest.approx(difference.values[0].mean())
+
+
+def test_a_repeated_seed_is_not_taken_for_another_run():
+    angle = dc.simulate(dc.Linear(), dc.Flow(1), seed=[3, 4]).start_angle
+    assert dc.interval(angle).note == ""
+    with pytest.raises(ValueError, match="seed 4 is repeated"):
+        dc.interval(angle.isel(seed=[0, 1, 1]))

@@ -158,7 +158,7 @@ def test_a_failure_between_stages_leaves_nothing_that_passes_as_complete(tmp_pat
         with netCDF4.Dataset(file) as opened:
             return set(opened.variables)
 
-    runs = dc.from_weights([[0, 1], [1, 1]], [1, 0])
+    runs = dc.simulate(dc.Linear(), dc.Flow(1), initialization=[0, 1], time=[0, 1])
     with pytest.raises(OSError, match="full"):
         dc.summarize(runs, path, progress=progress)
     assert path.read_text() == "earlier"

@@ -105,7 +105,7 @@ def test_the_default_times_are_fixed():
     assert (steps.size, steps.sum(), steps.dtype) == (438, 4_696_541, np.int64)
     assert {0, 1, 2, 5000, 18_000, 30_000} <= set(steps)
     times = dc.simulate(dc.Linear(), dc.Flow(1e6)).time.values
-    assert (times.size, times[0], times[1], times[-1]) == (498, 0, 0.01, 1e6)
+    assert (times.size, times[0], times[1], times[-1]) == (497, 0, 0.01, 1e6)
     assert np.diff(times).max() <= 1e6 / 299
     assert (times[2:] / times[1:-1]).max() < 1.11
 
@@ -195,3 +195,46 @@ def test_an_interruption_stops_a_long_run_between_slices():
             runs.compute()
     finally:
         done.set()
+
+
+@pytest.mark.parametrize("model", [dc.Linear(), dc.TwoNeuron()])
+@pytest.mark.parametrize("law", [dc.StudentT(5), dc.Ball(), dc.FiniteSample(dc.Sphere(), 9)])
+def test_early_steps_do_not_depend_on_how_many_follow(model, law):
+    short, long = (
+        dc.simulate(model, dc.SGD(0.1, 7, n), distribution=law, dimension=[2, 3], time=[50]).angle
+        for n in (50, 201)
+    )
+    assert (short.values == long.values).all()
+
+
+def test_the_default_times_have_no_near_repeats():
+    times = dc.simulate(dc.Linear(), dc.Flow(0.3)).time.values
+    assert (times[2:] / times[1:-1]).min() > 1 + 1e-6
+
+
+@pytest.mark.parametrize("name", ["depth", "learning_rate", "batch_size", "weight_decay", "seed"])
+def test_a_dropped_parameter_is_named_and_never_guessed(name):
+    runs = dc.simulate(dc.Linear([4]), dc.SGD([0.1], [8], 10, weight_decay=[0.1]), seed=[5])
+    with pytest.raises(ValueError, match=f"{name}.*without drop=True"):
+        dc.population(runs.isel({name: 0}, drop=True))
+
+
+def test_labels_that_lost_their_own_meaning_are_refused():
+    parts = [dc.simulate(dc.Linear(), dc.Flow(1), distribution=d) for d in (dc.Sphere(), dc.Ball())]
+    joined = xr.concat(parts, "distribution", data_vars="all", coords="minimal", compat="override")
+    with pytest.raises(ValueError, match="one distribution_spec for them all"):
+        dc.check(joined)
+
+
+def test_a_sampler_without_a_version_is_never_remembered():
+    scale = 1
+    law = dc.Sampler(lambda rng, size, d: scale * rng.normal(size=(size, d)), "scaled")
+    runs = dc.simulate(dc.Linear(), dc.SGD(0.1, 2, 2), distribution=law)
+    before = runs.c0.values
+    scale = 10
+    assert runs.c0.values == pytest.approx(10 * before)
+
+
+def test_population_keeps_a_selected_neuron():
+    runs = dc.simulate(dc.TwoNeuron(), dc.Flow(1), initialization=dc.Pair([3, 4], [4, -3]))
+    xr.testing.assert_equal(dc.population(runs.sel(neuron=2)), runs.sel(neuron=2))

@@ -97,6 +97,7 @@ MISTAKES = [
     (lambda: dc.PiecewiseSchedule({5: 0.1}), r"begins at step 0"),
     (lambda: dc.Anisotropic([[1, 2], [2, 1]]), r"covariance .* positive definite"),
     (lambda: dc.FiniteSample(dc.FiniteSample(dc.Ball(), 5), 5), r"not another FiniteSample"),
+    (lambda: dc.Polar(0, stats.bernoulli(0.9)), r"norm .* never gives 0"),
     (lambda: dc.Polar(0, -1), r"norm .* got -1"),
     (lambda: dc.simulate(dc.Linear, dc.Flow(1)), r"model must be a model"),
     (lambda: dc.simulate(dc.Linear(), "sgd"), r"method must be a method"),

@@ -141,7 +141,7 @@ def _allowance(runs: xr.Dataset, claims: Sequence[Claim], restart: Restart) -> x
     specs = np.unique(runs["initialization_spec"])
     fixed = not any(cells.parse_start(str(spec)).random for spec in specs)
     same = fixed and "seed" in runs.dims and "seed" not in runs["initialization_spec"].dims
-    shared = runs.isel(seed=0, drop=True) if same else runs
+    shared = runs.isel(seed=0) if same else runs
     flow, descent = (population_where_known(shared, m.kind, _has_reference) for m in (Flow, GD))
     margins = [verdicts(r, claims, restart)["margin"].variable for r in (flow, descent)]
     about_flow = xr.Variable("claim", [GD not in claim.methods for claim in claims])

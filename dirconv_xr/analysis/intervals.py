@@ -15,11 +15,12 @@ _NOTES = (
     "one run gives no interval",
     "censored runs have no mean: ask for a quantile",
     "too few finite values to bound this quantile on both sides",
+    "some runs have no value, and are left out",
 )
 _FIELDS = {
     "n_runs": schema.Field("number of runs used"),
     "n_censored": schema.Field("number of those runs whose value is infinite"),
-    "note": schema.Field("why a limit is missing"),
+    "note": schema.Field("why a limit is missing, or that runs were left out"),
 }
 
 
@@ -27,6 +28,9 @@ def counted(data: xr.DataArray | xr.Dataset, dim: str) -> xr.Variable:
     """Mark the runs that count: all where the seed matters, and elsewhere the first alone."""
     if dim != "seed" or "random" not in data.coords:
         return xr.Variable((), True)
+    if dim in data.indexes and not data.indexes[dim].is_unique:
+        repeated = data.indexes[dim][data.indexes[dim].duplicated()][0]
+        raise ValueError(f"seed {repeated} is repeated, and would count twice; keep it once")
     first = xr.Variable(dim, np.arange(data.sizes[dim]) == 0)
     return data.coords["random"].variable.astype(bool) | first
 
@@ -56,8 +60,11 @@ def _quantile(ordered: Array, count: Any, level: float, quantile: float) -> tupl
     return np.where(count > 0, estimate, np.nan), ranked(np.asarray(low)), ranked(np.asarray(high))
 
 
-def _interval(values: Array, level: float, quantile: float | None) -> tuple[Any, ...]:
-    ordered = np.sort(values.astype(float), axis=-1)
+def _interval(values: Array, counts: Any, level: float, quantile: float | None) -> tuple[Any, ...]:
+    # A fixed cell minus a random one keeps the first's coordinates, but varies all the same.
+    same = (values == values[..., :1]) | (np.isnan(values) & np.isnan(values[..., :1]))
+    counts = counts | ~same.all(axis=-1, keepdims=True)
+    ordered = np.sort(np.where(counts, values, np.nan), axis=-1)
     count, censored = (~np.isnan(ordered)).sum(axis=-1), np.isinf(ordered).sum(axis=-1)
     with np.errstate(all="ignore"):
         if quantile is None:
@@ -65,7 +72,8 @@ def _interval(values: Array, level: float, quantile: float | None) -> tuple[Any,
         else:
             estimate, low, high = _quantile(ordered, count, level, quantile)
     open_ended = np.isinf(low) | np.isinf(high)
-    cases = [count == 0, count == 1, (censored > 0) & (quantile is None), open_ended]
+    no_mean, partial = (censored > 0) & (quantile is None), count < counts.sum(axis=-1)
+    cases = [count == 0, count == 1, no_mean, open_ended, partial]
     low, high = (np.where(count > 1, limit, np.nan) for limit in (low, high))
     return estimate, low, high, count, censored, np.select(cases, _NOTES, "")
 
@@ -95,7 +103,8 @@ def interval(
     -------
     xarray.Dataset
         ``estimate``, ``low``, ``high``, ``n_runs``, ``n_censored``, and a ``note`` that says why
-        a limit is missing. One run gives NaN limits, and a mean over inf is NaN.
+        a limit is missing or that runs were left out. One run gives NaN limits, and a mean over
+        inf is NaN.
 
     Examples
     --------
@@ -114,12 +123,14 @@ def interval(
         values = values.drop_vars(dim, errors="ignore").expand_dims(dim)
     if not values.sizes[dim]:
         raise ValueError(f"values must not be empty along {dim}")
-    variable = values.variable.to_base_variable().where(counted(values, dim))
+    variable = values.variable.to_base_variable().astype(float)
+    counts = counted(values, dim) & xr.Variable(dim, np.ones(values.sizes[dim], bool))
     results = xr.apply_ufunc(
         _interval,
         variable.chunk({dim: -1}) if variable.chunks else variable,
+        counts.compute(),
         kwargs={"level": level, "quantile": quantile},
-        input_core_dims=[[dim]],
+        input_core_dims=[[dim], [dim]],
         output_core_dims=[[]] * 6,
         dask="parallelized",
         output_dtypes=[float, float, float, int, int, np.array(_NOTES).dtype],

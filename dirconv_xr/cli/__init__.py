@@ -11,7 +11,6 @@ import typer
 _INTERRUPTED = 130
 
 app = typer.Typer(
-    help="Uncertainty studies of how gradient methods converge in direction.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -19,6 +18,23 @@ app = typer.Typer(
 )
 
 ResultFile = Annotated[Path, typer.Argument(metavar="FILE.nc", help="A result file.")]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"dirconv_xr {version('dirconv_xr')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Uncertainty studies of how gradient methods converge in direction."""
 
 
 @app.command()
@@ -113,6 +129,8 @@ def main() -> None:
     try:
         app(prog_name="dirconv")
     except (ValueError, TypeError, OSError) as error:
+        if os.environ.get("DIRCONV_TRACEBACK"):
+            raise
         _leave(2, f"error: {error}")
     except SystemExit as stop:
         if stop.code != _INTERRUPTED:

@@ -15,6 +15,7 @@ from dask.utils import format_bytes
 
 from ..files import merging, paths, shipped, studies
 from ..plots.findings import findings
+from ..plots.groups import Options
 from ..plots.summary import summarize
 from ..sweep import cluster
 from ..sweep.chunks import cores
@@ -29,6 +30,9 @@ _SUMMARY_SECONDS, _SUMMARY_SECONDS_PER_RUN = 5.0, 1.5e-3
 def _summarise(runs: xr.Dataset, output: Path, options: dict[str, Any]) -> None:
     with terminal.progress_bar() as progress:
         summarize(runs, output, progress=progress, **options).close()
+
+
+def _print_findings(output: Path) -> None:
     found = findings(output)
     terminal.say(f"\n{found.title}", style="bold")
     for table in found.tables:
@@ -49,7 +53,9 @@ def _announce(sweep: Sweep, size: int) -> None:
             f"the study would take about {days:,.0f} days of processor time, and the limit is "
             f"{MOST_PROCESSOR_DAYS}; use fewer runs or steps, or split it into shards"
         )
-    workers = min(cores(), sweep.run_count)
+    # Threads take turns at a flow, which holds the GIL.
+    serial = sweep.distinct_settings[0].continuous and not cluster.active_client()
+    workers = 1 if serial else min(cores(), sweep.run_count)
     seconds = (
         sweep.seconds / workers + _SUMMARY_SECONDS + _SUMMARY_SECONDS_PER_RUN * sweep.run_count
     )
@@ -72,7 +78,13 @@ def _workers(count: int | None, address: str | None) -> Iterator[None]:
 @contextlib.contextmanager
 def _store(folder: Path, temporary: bool) -> Iterator[Store | None]:
     """Open the store, if the workers see it. A temporary one goes once the result is safe."""
-    store = Store.open(folder)
+    fresh, store = not folder.exists(), Store.open(folder)
+    # Only a folder that was made for this, and never named with --store, may be removed.
+    mark = folder / "temporary"
+    if not temporary:
+        mark.unlink(missing_ok=True)
+    elif fresh:
+        mark.touch()
     visible = cluster.workers_see(store)
     if not visible:
         terminal.warn(f"The workers cannot see {folder}, so this study cannot resume if it stops.")
@@ -82,7 +94,7 @@ def _store(folder: Path, temporary: bool) -> Iterator[Store | None]:
         if visible:
             terminal.warn(f"Finished runs are kept in {folder}; the same command carries on.")
         raise
-    if temporary:
+    if mark.exists():
         shutil.rmtree(folder, ignore_errors=True)
 
 
@@ -119,7 +131,12 @@ def run(
     output = output or Path(f"{path.stem}{'_again' if path.suffix == '.nc' else ''}.nc")
     if output.exists() and output.samefile(path) and path.suffix != ".nc":
         raise ValueError(f"the output {output} would replace the study file; choose another name")
-    size = sweep.runs().nbytes
+    runs = sweep.runs()
+    try:
+        Options(**options).require_suited(runs)
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"{path}, in [summary]: {error}") from None
+    size = runs.nbytes
     # The temporary store holds a second copy of the runs until the file is complete.
     paths.require_writable(output, size if store else 2 * size)
     with _workers(workers, scheduler):
@@ -130,10 +147,12 @@ def run(
             plan = dataclasses.replace(sweep.plan(), store=kept)
             if reused := plan.count_stored():
                 terminal.say(f"Reused {reused:,} of {sweep.run_count:,} runs from the store.")
-            return _summarise(sweep.runs(plan), output, options)
+            _summarise(sweep.runs(plan), output, options)
+    return _print_findings(output)
 
 
 def merge(files: Sequence[Path], output: Path) -> None:
     """Join shards, and summarise them as the first was."""
     runs = merging.merge(files)
     _summarise(runs, output, studies.summary_options(runs))
+    _print_findings(output)

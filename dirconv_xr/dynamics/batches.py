@@ -29,7 +29,7 @@ def draw_stretch(
     """Return a factor on all samples, and one for each of them unless that would be constant."""
     stretch = distribution.stretch(dimension)
     if isinstance(stretch, Law):
-        return 1.0, np.asarray(stretch.frozen.rvs(size=size, random_state=rng), dtype=float)
+        return 1.0, stretch.draw(rng, size)
     return float(stretch), np.empty(0)
 
 
@@ -49,16 +49,23 @@ def training_set(setting: Setting, seed: int) -> Array:
     return _draw(distribution, dimension, setting.frame, rng, int(distribution.sample_size))
 
 
-@functools.lru_cache(maxsize=4)
+def _held_out(distribution: Distribution, dimension: int, frame: Frame) -> Array:
+    rng = np.random.default_rng(stream(0, "held out", distribution, dimension))
+    if isinstance(distribution, Spherical):
+        return np.ascontiguousarray(distribution.sample(rng, HELD_OUT_SIZE, dimension, keep=3).T)
+    return _draw(distribution, dimension, frame, rng, HELD_OUT_SIZE)
+
+
+_remembered = functools.lru_cache(maxsize=4)(_held_out)
+
+
 def held_out(distribution: Distribution, dimension: int, frame: Frame) -> Array:
     """Return the fixed sample that stands in for a population, as columns in the target's frame.
 
     A spherical law needs only three coordinates: the target's and one for each neuron.
     """
-    rng = np.random.default_rng(stream(0, "held out", distribution, dimension))
-    if isinstance(distribution, Spherical):
-        return np.ascontiguousarray(distribution.sample(rng, HELD_OUT_SIZE, dimension, keep=3).T)
-    return _draw(distribution, dimension, frame, rng, HELD_OUT_SIZE)
+    # A function without a version may read a notebook's variables, which change.
+    return (_remembered if distribution.reproducible else _held_out)(distribution, dimension, frame)
 
 
 def _drawer(setting: Setting, seed: int) -> Callable[[int], Array]:
@@ -71,7 +78,8 @@ def _drawer(setting: Setting, seed: int) -> Callable[[int], Array]:
         return functools.partial(_draw, distribution, dimension, setting.frame, rng)
 
     scratch = aligned(1, 4 * sampling.LANES)[0]
-    buffer = functools.cache(lambda size: aligned(2, sampling.whole_lanes(size) + PADDING))
+    # Whole tiles, so that the first samples do not depend on how many follow.
+    buffer = functools.cache(lambda size: aligned(2, size + -size % scratch.size + PADDING))
 
     def draw_in_plane(size: int) -> Array:
         scale, stretch = draw_stretch(distribution, dimension, rng, size)

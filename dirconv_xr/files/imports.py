@@ -152,6 +152,7 @@ def from_weights(
         The direction that the weights should reach.
     time : array_like, optional
         The step or time of each record. The default is the ``time`` coordinate, else 0, 1, 2, ...
+        up to the end of any stated method.
     model, method, distribution : optional
         What produced the weights, as in `simulate`. The method gives ``flow_time``, which is
         otherwise ``time``. `check` and `population` need all three, and a record at time 0.
@@ -170,7 +171,15 @@ def from_weights(
     array([1.5708, 0.7854, 0.    ])
     """
     values, rounding = _numbers(weights.data if isinstance(weights, xr.DataArray) else weights)
-    array = _label_axes(_name_axes(weights, values, model), time)
+    array = _name_axes(weights, values, model)
+    records = array.sizes["time"]
+    unlabelled = time is None and "time" not in array.coords
+    if unlabelled and isinstance(method, Method) and records != method.end + 1:
+        raise ValueError(
+            f"weights has {records} records, which cannot be the times 0, 1, ..., {method.end:g} "
+            "of the method; say in time when each was recorded"
+        )
+    array = _label_axes(array, time)
     unit, dimension = coordinates.unit_target(target), array.sizes["coordinate"]
     if len(unit) != dimension:
         raise ValueError(

@@ -12,6 +12,7 @@ import dask.array as da
 import netCDF4
 import numpy as np
 import xarray as xr
+from xarray.backends import CachingFileManager, NetCDF4DataStore
 from xarray.backends.netCDF4_ import NETCDF4_PYTHON_LOCK
 
 from ..spec import rules
@@ -121,23 +122,31 @@ def _lazy(path: Path, raw: xr.Dataset) -> xr.Dataset:
     return xr.Dataset({n: read(n) for n in raw}, {n: read(n) for n in raw.coords}, raw.attrs)
 
 
-@contextlib.contextmanager
-def _small_read_cache() -> Iterator[None]:
-    """Shrink netCDF's cache, which would keep 64 MB of each variable that is read only once."""
-    before = netCDF4.get_chunk_cache()
-    netCDF4.set_chunk_cache(2**22)
-    try:
-        yield
-    finally:
-        netCDF4.set_chunk_cache(*before)
+def _identity(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
+
+
+def _open_unchanged(path: Path, identity: tuple[int, int]) -> netCDF4.Dataset:
+    """Open a file, now or whenever xarray needs it again, unless another has taken its place."""
+    if _identity(path) != identity:
+        raise ValueError(f"{path} has changed since it was loaded; load it again")
+    root = netCDF4.Dataset(path)
+    if root.disk_format == "HDF5":
+        # The default would keep 64 MB of each variable, which is read only once.
+        for group in (root, *root.groups.values()):
+            for variable in (v for v in group.variables.values() if v.chunking() != "contiguous"):
+                variable.set_var_chunk_cache(size=2**22)
+    return root
 
 
 def open_group(path: Path, group: str | None = None) -> xr.Dataset:
     """Open a group of a file that is known to be readable."""
     options: dict[str, Any] = {"decode_times": False, "decode_timedelta": False, "cache": False}
-    with _naming_damage(path), _small_read_cache(), contextlib.ExitStack() as on_failure:
-        raw = xr.open_dataset(path, group=group, engine="netcdf4", **options)
-        on_failure.callback(raw.close)
+    with _naming_damage(path), contextlib.ExitStack() as on_failure:
+        file = CachingFileManager(_open_unchanged, path, _identity(path), lock=NETCDF4_PYTHON_LOCK)
+        on_failure.callback(file.close)
+        raw = xr.open_dataset(NetCDF4DataStore(file, group=group, mode="r"), **options)
         result = _lazy(path, raw)
         on_failure.pop_all()
     result.set_close(raw.close)

@@ -90,7 +90,7 @@ def _require_runs(frame: pd.DataFrame, keys: list[str], time: str) -> None:
         )
         raise ValueError(
             f"{len(repeated)} step(s) are repeated within a run: {examples}. Drop the repeats, or "
-            "name in dims every column that tells runs apart"
+            f"name in dims every column that tells runs apart, out of {list(frame.columns)}"
         )
     if keys and frame[time].nunique() > 1 and not frame.duplicated(keys).any():
         raise ValueError(

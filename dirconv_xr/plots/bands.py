@@ -16,6 +16,7 @@ from .canvas import INK, Panel, Series, palette
 
 _CLAIM_MARKERS = "^sDvPp<>"
 _WIDEST_LINEAR_RANGE, _LARGEST_LINEAR_RATIO = 1000.0, 200.0
+_WIDEST_LOG_RATIO = 1e12
 
 
 class Guide(NamedTuple):
@@ -136,6 +137,9 @@ class Curves:
         elif self.axis.positive:
             if high > _LARGEST_LINEAR_RATIO * ax.dataLim.minposy:
                 ax.set_yscale("log", nonpositive="mask")
+                # A run that collapses to the origin would squash all the others.
+                if ax.dataLim.minposy < high / _WIDEST_LOG_RATIO:
+                    ax.set_ylim(high / _WIDEST_LOG_RATIO, 3 * high)
         elif high - low > _WIDEST_LINEAR_RANGE and not self.axis.limits:
             ax.set_yscale("symlog", linthresh=1)
             ax.yaxis.get_major_locator().set_params(numticks=7)

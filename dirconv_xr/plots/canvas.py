@@ -167,6 +167,9 @@ def _grid(picture: Picture) -> "FacetGrid":
     class Grid(seaborn.FacetGrid):
         legend = None  # add_legend cannot show keys that differ in style.
 
+        def __repr__(self) -> str:
+            return f"<FacetGrid of {self.axes.size} panel(s)>"
+
         def tight_layout(self, *args: Any, **kwargs: Any) -> "Grid":
             """Leave it to the constrained layout; this would also parse labels as mathematics."""
             return self

@@ -70,8 +70,6 @@ def _flow(runs: xr.Dataset, wanted: bool, read: Callable[[xr.Dataset], Any]) -> 
     if not wanted:
         return []
     flow = without_repeats(population_where_known(runs, "flow"))
-    if "neuron" in runs.coords:
-        flow = flow.sel(neuron=runs["neuron"].values)
     return [Guide(read(flow), "gradient flow", {"color": INK, "linewidth": 0.6})]
 
 

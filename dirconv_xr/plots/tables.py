@@ -166,8 +166,9 @@ def arrivals_table(cells: Cells, options: Mapping[str, Any], unit: str) -> Table
         if f"n_{name}" in cells.frame and cells.frame[f"n_{name}"].any():
             columns[name] = lambda row, name=name: str(row[f"n_{name}"])  # type: ignore[misc]
     note = (
-        f"Medians over seeds with {100 * options['level']:g}% intervals. A run that never "
-        "arrives counts as ∞; a diverged run has no final log_gap."
+        f"Medians over seeds with {100 * options['level']:g}% intervals, which are unbounded for "
+        "too few seeds (under six at 95%). A run that never arrives counts as ∞; "
+        "a diverged run has no final log_gap."
     )
     title = f"Arrival at a gap of {options['gap']:g}"
     return _table("hitting_times", title, note, cells, cells.frame, columns)

@@ -85,7 +85,7 @@ class Spherical(Distribution):
             points /= np.sqrt(np.einsum("ij,ij->i", points, points) + others)[:, None]
         stretch = self.stretch(dimension)
         if isinstance(stretch, Law):
-            return points * stretch.frozen.rvs(size=(size, 1), random_state=rng)
+            return points * stretch.draw(rng, size)[:, None]
         return points * stretch
 
     def has_gradient(self, neurons: int) -> bool:

@@ -5,7 +5,9 @@ import math
 from collections.abc import Mapping
 from typing import Annotated, Any
 
-from .rules import REAL, complaint, text, unknown
+import numpy as np
+
+from .rules import REAL, Array, complaint, text, unknown
 from .value import Value, to_label
 
 _DEFAULTS = {"loc": 0.0, "scale": 1.0}
@@ -44,6 +46,10 @@ class Law(Value):
     def frozen(self) -> Any:
         """The law as SciPy's own object."""
         return _freeze(self)
+
+    def draw(self, rng: np.random.Generator, size: int) -> Array:
+        """Draw from a new child of ``rng``, so that no other draw depends on how many these are."""
+        return np.asarray(self.frozen.rvs(size=size, random_state=rng.spawn(1)[0]), dtype=float)
 
     @property
     def label(self) -> str:
@@ -85,7 +91,7 @@ def _as_law(name: str, value: Any) -> Law:
     if not hasattr(value, "dist"):
         raise TypeError(complaint(name, wanted, value))
     family = value.dist
-    if family.__class__ is not _families().get(family.name).__class__:
+    if family.name not in _families() or type(_families()[family.name]) is not type(family):
         raise TypeError(complaint(name, f"{wanted}, not one of your own", value))
     positional = dict(zip(_parameter_names(family), value.args, strict=False))
     return Law.of(family.name, **positional | value.kwds)

@@ -130,7 +130,8 @@ class Sampler(Distribution):
     ----------
     function : callable
         ``function(rng, size, dimension)`` returns independent inputs as an array of shape
-        (size, dimension). It must take all its randomness from ``rng``, a NumPy Generator.
+        (size, dimension). It must take all its randomness from ``rng``, a NumPy Generator. Runs
+        are lazy, so a global variable that it reads is read when they are computed.
     name : str
         The label. Results keep the name and version, never the function.
     version : str or int, optional

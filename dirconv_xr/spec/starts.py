@@ -97,6 +97,13 @@ def start(name: str, value: Any) -> Start:
     return Vector(vector(name, value))
 
 
+def _norm_law(name: str, value: Any) -> Law:
+    result = length_law(name, value)
+    if result.frozen.cdf(0) > 0:
+        raise ValueError(complaint(name, "a law that never gives 0", result))
+    return result
+
+
 def _number_law_or_grid(number: Rule, random: Rule) -> Rule:
     return lambda name, value: (random if is_law(value) else sweep(number))(name, value)
 
@@ -117,7 +124,7 @@ class Polar(NeuronStart):
     """
 
     angle: Annotated[Any, _number_law_or_grid(REAL, law)]
-    norm: Annotated[Any, _number_law_or_grid(NON_NEGATIVE, length_law)] = 1.0
+    norm: Annotated[Any, _number_law_or_grid(NON_NEGATIVE, _norm_law)] = 1.0
 
     @property
     def random(self) -> bool:

@@ -1,5 +1,6 @@
 """From coordinates back to the settings and starts that they describe."""
 
+import dataclasses
 import functools
 import json
 from collections.abc import Mapping
@@ -11,12 +12,13 @@ import xarray as xr
 from ..spec import other_inputs  # noqa: F401  (so that their kinds are known)
 from ..spec.distributions import Distribution
 from ..spec.frame import Frame
+from ..spec.methods import SGD
+from ..spec.models import Model
 from ..spec.schedules import Schedule
 from ..spec.setting import Setting
 from ..spec.starts import Start
 
 _MOST_RECORDED_NUMBERS = 2**27
-_NEEDED = ("model", "method", "distribution_spec", "dimension", "target")
 
 
 @functools.lru_cache(maxsize=4096)
@@ -46,9 +48,35 @@ _FIELDS: dict[str, tuple[str, Any]] = {
 }
 
 
+def _model(runs: xr.Dataset) -> type[Model]:
+    return type(Model.from_data(str(runs["model"].values.flat[0])))
+
+
+def _needed(runs: xr.Dataset) -> list[str]:
+    """Name the coordinates that describe these runs; no default may stand in for a dropped one."""
+    names = ["model", "method", "distribution_spec", "dimension", "target"]
+    if "model" in runs.coords:
+        names += [field.name for field in dataclasses.fields(_model(runs))]
+    if "method" in runs.coords:
+        names += ["weight_decay", *["batch_size"] * bool((runs["method"] == SGD.kind).any())]
+        names += ["until"] if "until" in runs.coords else ["steps", "learning_rate_spec"]
+    return names
+
+
 def unstated(runs: xr.Dataset) -> list[str]:
     """Name what the coordinates leave open, as those of imported runs may."""
-    return [name.removesuffix("_spec") for name in _NEEDED if name not in runs.coords]
+    missing = [name for name in _needed(runs) if name not in runs.coords]
+    return [name.removesuffix("_spec") for name in missing]
+
+
+def _require_own_specs(runs: xr.Dataset) -> None:
+    for dim, size in runs.sizes.items():
+        spec = runs.coords.get(f"{dim}_spec")
+        if size > 1 and spec is not None and dim not in spec.dims:
+            raise ValueError(
+                f"{dim} has {size} labels but one {dim}_spec for them all; join runs with "
+                "dirconv_xr.merge, or with xarray.concat(..., coords='different', compat='equals')"
+            )
 
 
 def settings(runs: xr.Dataset, live: Mapping[str, Distribution] | None = None) -> xr.Variable:
@@ -59,15 +87,16 @@ def settings(runs: xr.Dataset, live: Mapping[str, Distribution] | None = None) -
     if missing := unstated(runs):
         raise ValueError(
             f"these runs do not say their {', '.join(missing)}. State model, method and "
-            "distribution when you import them, and keep the coordinates when you select"
+            "distribution when you import them, and select without drop=True"
         )
+    _require_own_specs(runs)
     names = [name for name in _FIELDS if name in runs.coords]
 
     def build(*values: Any) -> Setting:
         cell = dict(zip(names, values, strict=True))
         fields = {_FIELDS[name][0]: _FIELDS[name][1](value) for name, value in cell.items()}
         fields["distribution"] = (live or {}).get(cell["distribution_spec"], fields["distribution"])
-        if fields["method"] != "sgd":
+        if fields["method"] != SGD.kind:
             fields.pop("batch_size", None)
         return Setting(**fields)
 
@@ -78,15 +107,15 @@ def settings(runs: xr.Dataset, live: Mapping[str, Distribution] | None = None) -
 def obstacle(setting: Setting) -> str | None:
     """Say why a setting cannot be simulated, if it cannot."""
     law = setting.distribution
-    if not law.population.runnable:
-        return (
-            f"distribution {law.label} needs its function, which files do not keep; "
-            "build the Sampler again in Python and call simulate"
-        )
     if not setting.stochastic and not law.has_gradient(setting.neurons):
         return (
             f"distribution {law.label} has no exact gradient for this model, which the method "
             f"{setting.method} needs; use SGD, or a FiniteSample of it"
+        )
+    if not law.population.runnable:
+        return (
+            f"distribution {law.label} needs its Sampler's function, which runs and files do not "
+            "keep; call simulate with the Sampler itself"
         )
     return None
 

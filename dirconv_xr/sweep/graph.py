@@ -77,7 +77,9 @@ class Sweep:
 
     def _parameters(self) -> list[xr.Variable]:
         variables = self.coordinates.variables
-        seeded = "seed" in variables and bool(variables["random"].any())
+        seeded = bool(variables["random"].any())
+        if seeded and "seed" not in variables:
+            raise ValueError("these runs do not say their seed; select without drop=True")
         seeds = variables["seed"].to_base_variable() if seeded else xr.Variable((), 0)
         return [self.settings, variables["initialization_spec"].to_base_variable(), seeds]
 
@@ -132,4 +134,7 @@ class Sweep:
                 meta=np.empty((0,) * (len(dims) + len(sizes)), schema.dtype(name)),
             )
             result[name] = xr.Variable([*dims, *sizes], array).set_dims(everything | sizes)
-        return schema.finish(result, self.distinct_settings)
+        result = schema.finish(result, self.distinct_settings)
+        if "neuron" in self.coordinates.coords:  # Both run, though only one may be selected.
+            result = result.sel(neuron=self.coordinates["neuron"].values)
+        return result

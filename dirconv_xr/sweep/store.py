@@ -32,6 +32,8 @@ def _read(path: Path, only: str | None = None) -> dict[str, Any] | None:
             arrays = {name: archive[name] for name in ([only] if only else archive.files)}
         if only or _name(arrays) == path.name:
             return arrays
+    except (MemoryError, PermissionError):
+        raise
     except Exception:  # A flipped byte can surface as almost any error of zipfile's or NumPy's.
         pass
     with contextlib.suppress(OSError):

@@ -12,7 +12,6 @@ import dask.array
 import dask.threaded
 import numpy as np
 import xarray as xr
-from dask.callbacks import Callback
 from dask.highlevelgraph import HighLevelGraph
 from dask.optimization import cull
 from dask.task_spec import List, Task, TaskRef
@@ -41,12 +40,24 @@ def _pieces(variables: Mapping[Hashable, xr.Variable]) -> list[list[tuple[Place,
     return [pieces[position] for position in sorted(pieces)]
 
 
-def _on_cluster(client: Any, graph: Any, keys: list[Any], deliver: Callable[..., None]) -> None:
+def _here(graph: Any, keys: list[Any], deliver: Callable[..., None]) -> None:
+    # Passed by hand: the callbacks of a `with` block are global, and another thread can take them.
+    callbacks = [(None, None, None, deliver, None)]
+    try:
+        results = (dask.base.get_scheduler() or dask.threaded.get)(graph, keys, callbacks=callbacks)
+    except KeyboardInterrupt:
+        interrupt()
+        raise
+    for key, blocks in zip(keys, results, strict=True):  # A scheduler may ignore callbacks.
+        deliver(key, blocks)
+
+
+def _on_cluster(graph: Any, keys: list[Any], deliver: Callable[..., None]) -> None:
     """Keep only a few pieces submitted, so that workers cannot run far ahead of the writer."""
     from distributed import wait
 
+    client, waiting = cluster.active_client(), iter(keys)
     cluster.require_same_numerics(client)
-    waiting = iter(keys)
     running: set[Any] = set()
     try:
         while True:
@@ -61,6 +72,10 @@ def _on_cluster(client: Any, graph: Any, keys: list[Any], deliver: Callable[...,
                     future = done.pop()
                     deliver(future.key, future.result())
                     future.release()
+    except (CancelledError, OSError) as error:
+        if client.status == "running":
+            raise
+        raise ConnectionError(f"lost the connection to the scheduler ({error})") from None
     finally:
         for future in running:
             future.release()
@@ -74,7 +89,7 @@ def stream(
     The active dask scheduler does the work, and no task runs twice.
     """
     if not variables:
-        return None
+        return
     # Optimised one by one, each array would absorb the tasks that they share, and repeat them.
     arrays = [variable.data for variable in variables.values()]
     merged = HighLevelGraph.merge(*(array.dask for array in arrays))
@@ -87,7 +102,7 @@ def stream(
 
     def deliver(key: Any, blocks: list[Any], *_: Any) -> None:
         if key in places:
-            for (variable, region), values in zip(places[key], blocks, strict=True):
+            for (variable, region), values in zip(places.pop(key), blocks, strict=True):
                 receive(variable, region, values)
             blocks.clear()  # The scheduler holds on to this list until the end.
             if progress:
@@ -95,16 +110,4 @@ def stream(
 
     if progress:
         progress(0, len(keys))
-    if client := cluster.active_client():
-        try:
-            return _on_cluster(client, graph, keys, deliver)
-        except (CancelledError, OSError) as error:
-            if client.status == "running":
-                raise
-            raise ConnectionError(f"lost the connection to the scheduler ({error})") from None
-    try:
-        with Callback(posttask=deliver):
-            (dask.base.get_scheduler() or dask.threaded.get)(graph, keys)
-    except KeyboardInterrupt:
-        interrupt()
-        raise
+    (_on_cluster if cluster.active_client() else _here)(graph, keys, deliver)

@@ -12,12 +12,13 @@ def default_times(method: Method) -> Array:
     """Return 300 even intervals from 0 to the end, merged with 200 geometric ones.
 
     The geometric points begin at step 1, or for the flow at min(0.01, end/10⁴), and are rounded to
-    three digits. Stored results depend on this formula, so it never changes.
+    three digits; the even ones to twelve. Stored results depend on this, so it never changes.
     """
     continuous, end = isinstance(method, Flow), method.end
     first = min(0.01, end / 1e4) if continuous else 1
     geometric = np.array([float(f"{t:.2e}") for t in np.geomspace(first, end, 201)[:-1]])
-    times = np.concatenate([end * np.arange(300) / 300, geometric[geometric < end], [end]])
+    even = [float(f"{t:.11e}") for t in end * np.arange(300) / 300]
+    times = np.concatenate([even, geometric[geometric < end], [end]])
     return np.unique(times if continuous else np.rint(times).astype(np.int64))
 
 

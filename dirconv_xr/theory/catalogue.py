@@ -17,7 +17,12 @@ def _named(item: object) -> list[Claim]:
     if not isinstance(item, str):
         raise TypeError(rules.complaint("claims", "labels such as 'theorem1', or Claims", item))
     parts = [claim for label, claim in CLAIMS.items() if label.startswith(f"{item}_")]
-    return parts if parts and item not in CLAIMS else [CLAIMS[rules.choose("claim", item, CLAIMS)]]
+    if parts and item not in CLAIMS:
+        return parts
+    try:
+        return [CLAIMS[rules.choose("claim", item, CLAIMS)]]
+    except ValueError as error:
+        raise ValueError(f"{error}. The paper's other statements are tested by audit") from None
 
 
 def select(claims: Claims | None, model: str) -> list[Claim]:

@@ -46,7 +46,9 @@ class Claim:
         The claim in words, and where it comes from.
     quantity : str, default "direction"
         ``direction`` (u of the neuron nearest to its goal), ``norm`` (of all weights together) or
-        ``loss``; or ``direction_gain``, ``projection_gain``, ``kept_cosine`` or ``separation``.
+        ``loss``. For the neuron that does worse: ``direction_gain`` and ``projection_gain``, the
+        rise since the last record of u and of ‖w‖ cos ψ as a share of the norm, and
+        ``kept_cosine``, cos ψ once it has been 0 or more. ``separation`` is u1 + u2.
     side : {"lower", "upper"}, default "lower"
         Whether the quantity stays above the bound, or beneath it.
     model : type, default Linear
@@ -141,8 +143,21 @@ class Claim:
 
     def _call(self, name: str, function: Formula, run: Run, dtype: type) -> Any:
         shape = run["log_gap"].shape[-2:]
-        if (returned := function(run)) is None:  # NumPy would take it for NaN, or for False.
+        try:
+            returned = function(run)
+        except Exception as error:
+            error.add_note(
+                f"In {name!r} of claim {self.label!r}. A run has the arrays u, u0, norm, r0, c0, t "
+                "and time, which need NumPy's functions; help(dirconv_xr.Run) lists the rest."
+            )
+            raise
+        if returned is None:  # NumPy would take it for NaN, or for False.
             raise ValueError(f"{name!r} of claim {self.label!r} returned None, not an array")
+        if dtype is float and np.asarray(returned).dtype == bool:
+            raise ValueError(
+                f"claim {self.label!r} returned booleans; return the bound itself, such as run.u0 "
+                "for the statement u ≥ u0"
+            )
         result: Any = np.asarray(returned, dtype=dtype)
         try:
             return np.broadcast_to(result, shape)
