@@ -311,5 +311,5 @@ def test_imports_survive_a_file_and_a_merge(linear, tmp_path):
 
 
 def test_thinned_records_need_their_times():
-    with pytest.raises(ValueError, match=r"31 records.*say in time"):
+    with pytest.warns(UserWarning, match=r"31 records.*say in time"):
         dc.from_weights(np.ones((31, 2)), [1, 0], method=dc.SGD(0.1, 64, 300))

@@ -88,7 +88,9 @@ def test_a_figures_name_cannot_leave_the_folder(result, tmp_path):
     edited = tmp_path / "edited.nc"
     edited.write_bytes(result.read_bytes())
     with netCDF4.Dataset(edited, "a") as file:
-        file["figures/figure"][0] = np.array("../escaped")
+        names = file["figures/figure"]
+        names.set_auto_chartostring(False)
+        names[0] = np.frombuffer(b"../escaped".ljust(names.shape[1], b"\0"), "S1")
     dc.report(edited, tmp_path / "out")
     assert {file.name for file in tmp_path.iterdir()} == {"edited.nc", "out"}
     assert (tmp_path / "out" / "___escaped.png").exists()

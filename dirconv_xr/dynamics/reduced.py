@@ -149,18 +149,18 @@ def turning(law: Profile, depth: int, u: float, norm: float) -> tuple[float, flo
     latest = 0.5 * math.log(2 * pull / float(law.growth(norm)) - 1)
     if u >= latest:
         return 0.0, float(u_to_angle(np.array(u))), norm
-    arguments = (law.table, law.c0, depth)
+    arguments = (law.table, law.c0, u, depth)
     absolute = _ABSOLUTE * np.array([1.0, norm ** (2 / depth - 1) / pull])
     system = System(reduced_exact.orbit_velocity, arguments, 1e-12, absolute)
 
-    def growth(y: Array, u: float) -> float:
-        return reduced_exact.orbit_velocity(y, u, *arguments)[0]
+    def growth(y: Array, turn: float) -> float:
+        return reduced_exact.orbit_velocity(y, turn, *arguments)[0]
 
-    grid = np.linspace(u, latest + 0.1, 24)
-    path = system.solve(np.array([math.log(norm), 0.0]), grid, since=u)
+    grid = np.linspace(0, latest - u + 0.1, 24)
+    path = system.solve(np.array([math.log(norm), 0.0]), grid)
     turned = [growth(y, point) >= 0 for y, point in zip(path, grid, strict=True)]
     if not any(turned):  # The time has overflowed.
         return math.inf, math.nan, math.nan
     last = max(turned.index(True) - 1, 0)
-    u, (log_norm, time) = system.root(growth, path[last], grid[last], grid[last + 1])
-    return float(time), float(u_to_angle(np.array(u))), math.exp(log_norm)
+    turn, (log_norm, time) = system.root(growth, path[last], grid[last], grid[last + 1])
+    return float(time), float(u_to_angle(np.array(u + turn))), math.exp(log_norm)

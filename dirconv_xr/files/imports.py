@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+import warnings
 from typing import Any
 
 import numpy as np
@@ -152,7 +153,6 @@ def from_weights(
         The direction that the weights should reach.
     time : array_like, optional
         The step or time of each record. The default is the ``time`` coordinate, else 0, 1, 2, ...
-        up to the end of any stated method.
     model, method, distribution : optional
         What produced the weights, as in `simulate`. The method gives ``flow_time``, which is
         otherwise ``time``. `check` and `population` need all three, and a record at time 0.
@@ -175,9 +175,10 @@ def from_weights(
     records = array.sizes["time"]
     unlabelled = time is None and "time" not in array.coords
     if unlabelled and isinstance(method, Method) and records != method.end + 1:
-        raise ValueError(
-            f"weights has {records} records, which cannot be the times 0, 1, ..., {method.end:g} "
-            "of the method; say in time when each was recorded"
+        warnings.warn(
+            f"the {records} records of weights are taken for the times 0 to {records - 1}, though "
+            f"the method ends at {method.end:g}; say in time when each was recorded",
+            stacklevel=2,
         )
     array = _label_axes(array, time)
     unit, dimension = coordinates.unit_target(target), array.sizes["coordinate"]

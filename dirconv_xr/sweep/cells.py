@@ -114,7 +114,7 @@ def obstacle(setting: Setting) -> str | None:
         )
     if not law.population.runnable:
         return (
-            f"distribution {law.label} needs its Sampler's function, which runs and files do not "
+            f"distribution {law.label} needs its function, which runs and files do not "
             "keep; call simulate with the Sampler itself"
         )
     return None

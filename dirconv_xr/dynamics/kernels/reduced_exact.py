@@ -69,10 +69,12 @@ def deep_velocity(
 
 
 @callback
-def orbit_velocity(y: Array, u: float, table: Array, c0: float, depth: int) -> tuple[float, float]:
-    """Return the derivatives of (ln r, t) by u, in which even a start near π is smooth."""
+def orbit_velocity(
+    y: Array, turn: float, table: Array, c0: float, first_u: float, depth: int
+) -> tuple[float, float]:
+    """Return the derivatives of (ln r, t) by the change of u, which is smooth even near π."""
     growth, _ = growth_and_drag(table, c0, y[0])
-    pull = c0 / math.pi
+    pull, u = c0 / math.pi, first_u + turn
     return depth * (growth / pull - _gap(u)), math.exp((2.0 / depth - 1.0) * y[0]) / pull
 
 
