@@ -27,7 +27,7 @@ def main():
     (own,) = best_times(ours)
     start = time.process_time()
     guess = {"intercept": 0, "rate": 1, "exponent": 0.5}
-    theirs = runs.log_gap.curvefit("flow_time", law, p0=guess).curvefit_coefficients
+    theirs = runs.log_gap.curvefit("flow_time", law, "time", p0=guess).curvefit_coefficients
     peer = time.process_time() - start
     show("10,000 fits, against curvefit", peer / own, f"{own:.2f} s and {peer:.1f} s", at_least=20)
 

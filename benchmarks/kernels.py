@@ -13,9 +13,9 @@ LAWS = {"sphere": dc.Sphere(), "gaussian": dc.Gaussian()}
 ONE = np.array([[-0.8, 0.6]])
 EIGHT = np.array([[np.cos(angle), np.sin(angle)] for angle in np.linspace(0.5, 2.5, 8)])
 PAIR = np.array([[[3.0, 4.0], [4.0, -3.0]]])
-# Counted in the source, with a fused multiply-add as one: the generator 14, the angle's sine and
-# cosine 16, the margin and its split 8, the logistic function 10, and the two sums 2.
-OPERATIONS_PER_SAMPLE = 50
+# Multiplications, fused or not, as counted in the source: 16 for the sine and cosine, 2 for the
+# margin, 8 for the logistic function and 2 for the sums.
+MULTIPLICATIONS_PER_SAMPLE = 28
 
 
 def ours(starts, distribution, size, steps, rate=1e-3, dimension=2):
@@ -75,9 +75,9 @@ def against_peak(nanoseconds):
     values, rounds = np.full(1024, 0.25), 20_000
     (seconds,) = best_times(lambda: _multiply_add(values, rounds))
     peak = 96 * values.size * rounds / seconds / 1e9
-    reached = OPERATIONS_PER_SAMPLE / nanoseconds
-    detail = f"{reached:.1f} against {peak:.1f} operations per ns"
-    show("circle kernel, over the multiply-add rate", reached / peak, detail)
+    reached = MULTIPLICATIONS_PER_SAMPLE / nanoseconds
+    detail = f"{reached:.1f} against {peak:.1f} multiply-adds per ns"
+    show("circle kernel, as a share of the vector peak", reached / peak, detail)
 
 
 if __name__ == "__main__":

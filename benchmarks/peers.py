@@ -1,7 +1,7 @@
 """SGD as a researcher would write it well, in JAX and in NumPy. The target is the first axis.
 
 Both compute in float64, and share each batch between all starts. They return the final weights.
-Of nine ways to write the JAX step (layouts, sums or products, generators) this was the fastest.
+XLA's speed varies severalfold with the layout and wording of the step; these are the fastest found.
 """
 
 import functools
@@ -19,7 +19,7 @@ def _folded_batch(key, law, size):
     """Draw y·x directly. A linear model needs nothing else, and sin and cos are quicker there."""
     if law == "gaussian":
         x = jax.random.normal(key, (2, size))
-        return jnp.stack([jnp.abs(x[0]), x[1]])
+        return x.at[0].set(jnp.abs(x[0]))
     angle = jax.random.uniform(key, (size,), minval=-jnp.pi / 2, maxval=jnp.pi / 2)
     return jnp.stack([jnp.cos(angle), jnp.sin(angle)])
 
