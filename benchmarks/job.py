@@ -11,6 +11,13 @@ import xarray as xr
 
 from .measure import DIRCONV, run_process, show
 
+IMPORT = """
+import time, xarray
+start = time.perf_counter()
+import dirconv_xr
+print(time.perf_counter() - start)
+"""
+
 
 def quickest(command, folder, repeats=5):
     return min(run_process(command, folder)[0] for _ in range(repeats))
@@ -29,17 +36,8 @@ def time_to_stop(folder):
 
 
 def main(folder):
-    alone, both = (
-        quickest([sys.executable, "-c", f"import {names}"], folder)
-        for names in ("xarray", "xarray, dirconv_xr")
-    )
-    show(
-        "import dirconv_xr, after xarray",
-        both - alone,
-        f"xarray: {alone:.2f} s",
-        unit="s",
-        at_most=0.3,
-    )
+    added = float(subprocess.check_output([sys.executable, "-c", IMPORT], cwd=folder))
+    show("import dirconv_xr, after xarray", added, unit="s", at_most=0.3)
     show("dirconv --help", quickest([*DIRCONV, "--help"], folder), unit="s")
 
     command, cache = [*DIRCONV, "run", "figure2"], {"NUMBA_CACHE_DIR": f"{folder}/cache"}

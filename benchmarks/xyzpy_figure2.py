@@ -24,6 +24,6 @@ def train(depth, seed):
 
 if __name__ == "__main__":
     time = {"time": np.arange(0, STEPS + 1, EVERY)}
-    runner = xyzpy.Runner(train, ["angle", "norm"], var_dims="time", var_coords=time)
+    runner = xyzpy.Runner(train, ["angle", "norm"], var_dims=["time", "time"], var_coords=time)
     runs = runner.run_combos({"depth": [1, 4], "seed": range(32)}, parallel=True, verbosity=0)
     runs.to_netcdf("xyzpy.nc")
