@@ -1,5 +1,7 @@
 """The ``dirconv`` command, in this process where that is enough."""
 
+import functools
+import re
 import sys
 import types
 
@@ -130,3 +132,13 @@ def test_summary_options_are_checked_before_the_run(dirconv, tmp_path):
     study.write_text(study.read_text() + '[summary]\nlaw = "strechted"')
     with pytest.raises(ValueError, match=r"in \[summary\].*did you mean 'stretched'"):
         dirconv("run", study, "--dry-run")
+
+
+def test_the_audit_prints_both_forms_of_a_corrected_statement(dirconv, monkeypatch):
+    from dirconv_xr.analysis.audit import run
+
+    monkeypatch.setattr(run, "audit", functools.partial(run.audit, cases=1))
+    output = dirconv("audit")
+    assert re.search(r"Theorem 1 +printed +holds", output)
+    assert re.search(r"Theorem 6 +printed +violated", output)
+    assert re.search(r"Theorem 6 +corrected +holds +\d+/\d+ +\S", output)

@@ -61,6 +61,8 @@ def audit(seed: int) -> None:
             row = result.sel(statement=statement, form=form)
             held = f"{row['n_held'].item()}/{row['n_cases'].item()}" if row["n_cases"] else ""
             forms.setdefault((row["verdict"].item(), held, row["detail"].item()), form)
-        title = result["title"].sel(statement=statement).item()
-        rows += [(title, form, *cells) for cells, form in forms.items()]
+        title, correction = (row[name].item() for name in ("title", "correction"))
+        for (verdict, held, detail), form in forms.items():
+            words = (correction, detail) if form == "corrected" else (detail,)
+            rows.append((title, form, verdict, held, " ".join(words).strip()))
     terminal.table(["statement", "form", "verdict", "held", "detail"], rows)
