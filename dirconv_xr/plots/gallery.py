@@ -124,6 +124,9 @@ def _over_time(runs: xr.Dataset) -> Iterator[_Figure]:
     }
     caption = "The gap between the direction and its goal."
     yield _Figure("convergence", caption, part, curves.convergence, time | extras)
+    if "neuron" in runs.coords and _has(part.data, "angle"):
+        caption = "The angles to the target: neuron 1 should reach 0, and neuron 2 π."
+        yield _Figure("angle", caption, part, curves.convergence, {"y": "angle"})
     if runs["time"].max() > 0:
         caption = "The slope of ln u against ln t, which tends to the exponent of convergence."
         yield _Figure("local_exponent", caption, part, curves.local_exponent)
