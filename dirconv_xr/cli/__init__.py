@@ -125,7 +125,9 @@ def main() -> None:
     """Run the command. A user's mistake is a message and exit status 2, with no traceback."""
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # SIGINT too, which a job started in a script's background would otherwise ignore.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
     try:
         app(prog_name="dirconv")
     except (ValueError, TypeError, OSError) as error:
