@@ -19,13 +19,13 @@ def figure2():
 @pytest.fixture
 def simulated(monkeypatch):
     """The (setting, seed) of every run that the engine simulates in this process."""
-    from dirconv_xr.dynamics import engine
+    from dirconv_xr.engines import dispatch
 
-    seen, run = [], engine.run
+    seen, run = [], dispatch.run
 
     def counting(settings, starts, seed, time):
         seen.extend((setting, seed) for setting in settings)
         return run(settings, starts, seed, time)
 
-    monkeypatch.setattr(engine, "run", counting)
+    monkeypatch.setattr(dispatch, "run", counting)
     return seen

@@ -50,7 +50,7 @@ def test_other_datasets_get_a_clear_error():
 
 def test_the_accessor_registers_late_and_nothing_imports_the_drawing_libraries():
     code = (
-        "import sys, dirconv_xr as dc, xarray, dirconv_xr.plots.findings;"
+        "import sys, dirconv_xr as dc, xarray, dirconv_xr.reporting.findings;"
         "xarray.Dataset().dirconv.plot.convergence, dc.summarize, dc.report;"
         "print([name for name in ('seaborn', 'matplotlib') if name in sys.modules])"
     )

@@ -38,8 +38,8 @@ def test_kernels_compile_where_no_cache_can_be_written(tmp_path):
     shutil.copytree(ROOT / "dirconv_xr", package, ignore=shutil.ignore_patterns("__pycache__"))
     # A file where a folder should be stops root too, as permissions would not.
     blocked.touch()
-    (package / "dynamics" / "kernels" / "__pycache__").touch()
-    code = "from dirconv_xr.dynamics.kernels.elementary import exp\n"
+    (package / "core" / "__pycache__").touch()
+    code = "from dirconv_xr.core.elementary import exp\n"
     code += "print(exp(0.0), exp.stats.cache_path)"
     homes = dict.fromkeys(("NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "HOME"), str(blocked))
     assert python(code, tmp_path, **homes) == "1.0 None"
@@ -48,7 +48,7 @@ def test_kernels_compile_where_no_cache_can_be_written(tmp_path):
 def test_kernels_are_found_in_the_cache_by_a_second_process(tmp_path):
     dc.simulate(dc.TwoNeuron(), dc.SGD(0.1, 2, 2)).compute()
     code = (
-        "import dirconv_xr as dc; from dirconv_xr.dynamics.kernels.whole import consume\n"
+        "import dirconv_xr as dc; from dirconv_xr.engines.vector.motion import consume\n"
         "dc.simulate(dc.TwoNeuron(), dc.SGD(0.1, 2, 2)).compute()\n"
         "print(len(consume.stats.cache_hits), len(consume.stats.cache_misses))"
     )
@@ -67,7 +67,7 @@ def test_the_wheel_has_the_studies_the_template_and_the_types(tmp_path):
         assert (
             f"dirconv_xr/{path.relative_to(ROOT).as_posix().removeprefix('dirconv_xr/')}" in names
         )
-    code = "from dirconv_xr.files.shipped import shipped; print(shipped()['figure2'])"
+    code = "from dirconv_xr.io.shipped import shipped; print(shipped()['figure2'])"
     assert Path(python(code, tmp_path / "site")).is_relative_to(tmp_path / "site")
 
 

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import dirconv_xr as dc
-from dirconv_xr.files.shipped import purpose, shipped
-from dirconv_xr.files.studies import open_study
+from dirconv_xr.io.shipped import purpose, shipped
+from dirconv_xr.io.studies import open_study
 
 
 @pytest.fixture

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from ..spec.rules import Array
-from ..spec.setting import Setting
-from ..sweep import cells, schema
+from ..core.rules import Array
+from ..dataset import decoding, schema
+from ..problem.setting import Setting
 
 
 class Output(NamedTuple):
@@ -49,8 +49,8 @@ def labelled(
 
 def _setting_numbers(runs: xr.Dataset) -> tuple[xr.Variable, list[Setting | None]]:
     """Give each cell a number. Imported runs may have no setting, yet differ in their clocks."""
-    if not cells.unstated(runs):
-        settings = cells.settings(runs)
+    if not decoding.unstated(runs):
+        settings = decoding.settings(runs)
         numbers = np.arange(settings.size).reshape(settings.shape)
         return xr.Variable(settings.dims, numbers), list(settings.values.flat)
     clock = runs.variables["flow_time"].to_base_variable().isel(time=0)

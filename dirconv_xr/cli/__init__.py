@@ -78,7 +78,7 @@ def report(
     ] = None,
 ) -> None:
     """Write a result's figures as PNG, its tables as CSV, and one self-contained page."""
-    from ..plots import page
+    from ..reporting import page
     from .terminal import say
 
     say(f"Wrote {page.report(file, output or file.with_name(f'{file.stem}_report'))}")

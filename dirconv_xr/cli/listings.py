@@ -4,8 +4,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from ..files.shipped import purpose, shipped
-from ..spec.rules import choose
+from ..core.rules import choose
+from ..io.shipped import purpose, shipped
 from . import terminal
 
 _MOST_LABELS = 8
@@ -20,8 +20,8 @@ def _labels(coordinate: Any) -> str:
 
 def info(path: Path) -> None:
     """Describe a result file, after reading all of it."""
-    from ..files import reading
-    from ..sweep import schema
+    from ..dataset import schema
+    from ..io import reading
     from ..sweep.streaming import stream
 
     groups = reading.groups(path)
@@ -50,7 +50,7 @@ def studies(name: str | None) -> None:
 
 def audit(seed: int) -> None:
     """Print a verdict for each statement, and a second one where it had to be corrected."""
-    from ..analysis.audit.run import audit as run_audit
+    from ..auditing.audit import audit as run_audit
 
     with terminal.progress_bar() as progress:
         result = run_audit(seed=seed, progress=progress)

@@ -13,10 +13,10 @@ import dask
 import xarray as xr
 from dask.utils import format_bytes
 
-from ..files import merging, paths, shipped, studies
-from ..plots.findings import findings
-from ..plots.groups import Options
-from ..plots.summary import summarize
+from ..io import merging, paths, shipped, studies
+from ..reporting.findings import findings
+from ..summary.groups import Options
+from ..summary.summarize import summarize
 from ..sweep import cluster
 from ..sweep.chunks import cores
 from ..sweep.graph import Sweep

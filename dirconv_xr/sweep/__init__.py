@@ -1,1 +1,1 @@
-"""From a grid of parameters to a lazy Dataset: the schema, the blocks and the store."""
+"""From a grid of parameters to a lazy Dataset: blocks, the store and clusters."""

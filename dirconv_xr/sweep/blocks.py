@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 import cloudpickle
 import numpy as np
 
-from ..dynamics.fingerprint import numerics
-from ..spec.rules import Array
-from ..spec.setting import Setting
-from ..spec.value import digest
-from .cells import parse_start
-from .schema import status
+from ..core.fingerprint import numerics
+from ..core.rules import Array
+from ..core.value import digest
+from ..dataset.decoding import parse_start
+from ..dataset.schema import status
+from ..problem.setting import Setting
 from .store import Run, Store
 
 Position = tuple[int, ...]
@@ -94,7 +94,7 @@ class Plan:
         return result
 
     def _simulate(self, jobs: list[Job]) -> dict[Job, Run]:
-        from ..dynamics import engine  # Loads numba, which building a sweep never needs.
+        from ..engines import dispatch  # Loads numba, which building a sweep never needs.
 
         by_seed = defaultdict(list)
         for job in jobs:
@@ -103,7 +103,7 @@ class Plan:
         runs: dict[Job, Run] = {}
         for seed, pairs in by_seed.items():
             settings, starts = [job.setting for job, _ in pairs], [weights for _, weights in pairs]
-            results = engine.run(settings, starts, seed, self.time)
+            results = dispatch.run(settings, starts, seed, self.time)
             runs |= {job: result for (job, _), result in zip(pairs, results, strict=True)}
         return runs
 

@@ -8,12 +8,12 @@ import dask
 import dask.system
 from dask.array.core import normalize_chunks
 
-from ..spec.distributions import Spherical
-from ..spec.laws import Law
-from ..spec.rules import COUNT, complaint, unknown
-from ..spec.setting import Setting
+from ..core.rules import COUNT, complaint, unknown
+from ..dataset.schema import RUN_DIMS, STREAM_DIMS
+from ..problem.distributions import Spherical
+from ..problem.laws import Law
+from ..problem.setting import Setting
 from .cluster import active_client
-from .schema import RUN_DIMS, STREAM_DIMS
 
 # Checking claims multiplies a block's memory by about twenty, so blocks are kept small.
 RECORDS_PER_BLOCK = 2**17

@@ -5,7 +5,7 @@ from typing import Any
 
 import dask.base
 
-from ..dynamics.fingerprint import numerics
+from ..core.fingerprint import numerics
 from .store import Store
 
 CONNECT_SECONDS, WORKER_SECONDS = 5, 20
@@ -45,7 +45,7 @@ def require_same_numerics(client: Any) -> None:
     # A local function is pickled by value, so it runs even where the package is missing.
     def probe() -> str:
         try:
-            from dirconv_xr.dynamics.fingerprint import numerics as installed
+            from dirconv_xr.core.fingerprint import numerics as installed
 
             return f"has the numerics {installed()}"
         except ImportError as error:

@@ -11,13 +11,13 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from ..dynamics.fingerprint import numerics
-from ..spec.distributions import Distribution
-from ..spec.setting import Setting
-from . import cells, schema
+from ..core.fingerprint import numerics
+from ..dataset import decoding, schema
+from ..dataset.coordinates import require_few_runs
+from ..problem.distributions import Distribution
+from ..problem.setting import Setting
 from .blocks import Plan, Portable
 from .chunks import choose_chunks, seconds_per_run
-from .coordinates import require_few_runs
 from .store import Store
 
 
@@ -51,11 +51,11 @@ class Sweep:
         require_few_runs(
             math.prod(coordinates.sizes[dim] for dim in schema.sweep_dims(coordinates))
         )
-        return cls(coordinates, cells.settings(coordinates, live))
+        return cls(coordinates, decoding.settings(coordinates, live))
 
     def checked(self) -> "Sweep":
         """Refuse what cannot be simulated."""
-        cells.require_runnable(self.coordinates, self.settings)
+        decoding.require_runnable(self.coordinates, self.settings)
         return self
 
     @property

@@ -10,16 +10,16 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from ..spec import rules
-from ..spec.distributions import Distribution, Sphere
-from ..spec.methods import GD, SGD, Flow, Method
-from ..spec.models import Model
-from ..spec.setting import Setting
-from ..spec.starts import NormalStart, Start
-from . import cells, coordinates, schema
+from ..core import rules
+from ..dataset import coordinates, decoding, schema
+from ..dataset.times import recorded_times
+from ..problem.distributions import Distribution, Sphere
+from ..problem.methods import GD, SGD, Flow, Method
+from ..problem.models import Model
+from ..problem.setting import Setting
+from ..problem.starts import NormalStart, Start
 from .graph import Sweep
 from .store import Store
-from .times import recorded_times
 
 
 def describe_sweep(
@@ -140,14 +140,14 @@ def simulate(
 def _noise_free(runs: xr.Dataset, method: str) -> Sweep:
     schema.require_runs(runs)
     method = rules.choose("method", method, (Flow.kind, GD.kind))
-    cells.settings(runs)
+    decoding.settings(runs)
     if method == GD.kind and "steps" not in runs.coords:
         raise ValueError("method 'gd' needs runs with learning rates; these are flows: use 'flow'")
     if "initialization_spec" not in runs.coords:
         raise ValueError("these runs do not say where they start; import weights from time 0")
     found = runs.coords.to_dataset().compute()
     random = xr.apply_ufunc(
-        np.vectorize(lambda spec: cells.parse_start(str(spec)).random, otypes=[bool]),
+        np.vectorize(lambda spec: decoding.parse_start(str(spec)).random, otypes=[bool]),
         found.variables["initialization_spec"].to_base_variable(),
     )
     if "sample_size" in found.coords:
@@ -163,7 +163,7 @@ def population_where_known(
 ) -> xr.Dataset:
     """Return `population`, with NaN in the cells that have none or that ``keep`` rejects."""
     sweep = _noise_free(runs, method)
-    return sweep.runs(sweep.plan(keep=lambda s: keep(s) and not cells.obstacle(s)))
+    return sweep.runs(sweep.plan(keep=lambda s: keep(s) and not decoding.obstacle(s)))
 
 
 def population(runs: xr.Dataset, method: str = "flow") -> xr.Dataset:

@@ -17,8 +17,8 @@ from typing import Any
 
 import numpy as np
 
-from ..spec.rules import complaint
-from ..spec.value import digest
+from ..core.rules import complaint
+from ..core.value import digest
 
 Run = Mapping[str, Any]
 

@@ -16,7 +16,7 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.optimization import cull
 from dask.task_spec import List, Task, TaskRef
 
-from ..dynamics.interrupt import interrupt
+from ..core.interrupt import interrupt
 from . import cluster
 
 Place = tuple[Hashable, tuple[slice, ...]]

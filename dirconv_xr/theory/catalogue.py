@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..spec import rules
+from ..core import rules
 from . import linear, two_neuron
 from .claim import Claim
 

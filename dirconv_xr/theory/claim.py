@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..spec import rules
-from ..spec.methods import Flow, Method
-from ..spec.models import Linear, Model
-from ..spec.rules import Array
-from ..spec.setting import Setting
+from ..core import rules
+from ..core.rules import Array
+from ..problem.methods import Flow, Method
+from ..problem.models import Linear, Model
+from ..problem.setting import Setting
 from .quantities import QUANTITIES
 from .run import Run
 

@@ -8,9 +8,9 @@ from math import pi
 
 import numpy as np
 
-from ..dynamics.track import angle_to_u, u_to_log_gap
-from ..spec.methods import GD, Flow
-from ..spec.rules import Array
+from ..core.rules import Array
+from ..engines.track import angle_to_u, u_to_log_gap
+from ..problem.methods import GD, Flow
 from .claim import Claim
 from .run import Run
 

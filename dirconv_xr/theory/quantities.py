@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..dynamics.track import u_to_log_gap
-from ..spec.rules import Array
+from ..core.rules import Array
+from ..engines.track import u_to_log_gap
 from .run import Run
 
 TOLERANCE = 1e-7

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..dynamics.track import angle_to_u, log_gap_to_u, toward_goal
-from ..spec import rules
-from ..spec.rules import Array
-from ..spec.setting import Setting
+from ..core import rules
+from ..core.rules import Array
+from ..engines.track import angle_to_u, log_gap_to_u, toward_goal
+from ..problem.setting import Setting
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,10 +5,10 @@ from math import pi
 
 import numpy as np
 
-from ..dynamics.track import u_to_log_gap
-from ..spec.methods import GD, Flow
-from ..spec.models import TwoNeuron
-from ..spec.rules import Array
+from ..core.rules import Array
+from ..engines.track import u_to_log_gap
+from ..problem.methods import GD, Flow
+from ..problem.models import TwoNeuron
 from .claim import Claim
 from .linear import PAPER, STEPS, contract, one_plus_cosine
 from .run import Run

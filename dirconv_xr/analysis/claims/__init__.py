@@ -1,0 +1,1 @@
+"""Claims held against runs: verdicts, violations and counterexamples."""

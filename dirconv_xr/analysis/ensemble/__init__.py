@@ -1,0 +1,1 @@
+"""Statements about many runs, with their uncertainty."""

@@ -1,0 +1,1 @@
+"""How fast single runs converge: fits, slopes, arrival and predictions."""

@@ -1,0 +1,90 @@
+"""Measures that are read straight off a run's gap."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ...core import rules
+from ...engines.track import log_gap_to_u
+from ..per_run import Group, Output, map_runs
+from .windows import log_resolution
+
+_GAP = rules.number("a gap 1 - cos θ above 0 and at most 2, such as 1e-6", gt=0, le=2)
+_HALF_WIDTH = 0.05
+
+
+def _local_exponent(group: Group) -> list[Any]:
+    log_gap, t = group.variables["log_gap"], group.t
+    with np.errstate(all="ignore"):
+        u = log_gap_to_u(np.where(log_gap > log_resolution(group), log_gap, np.nan))
+        index, log_t, log_u = np.arange(t.size), np.log(t), np.log(np.where(u > 0, u, np.nan))
+        # A difference across close records would be mostly noise, so it spans at least 10% in t.
+        before = np.minimum(np.searchsorted(log_t, log_t - _HALF_WIDTH), index - 1)
+        after = np.maximum(np.searchsorted(log_t, log_t + _HALF_WIDTH) - 1, index + 1)
+        before, after = np.maximum(before, int(t[0] == 0)), np.minimum(after, t.size - 1)
+        before = np.minimum(before, index)
+        slope = (log_u[:, after] - log_u[:, before]) / (log_t[after] - log_t[before])
+    return [np.where(np.isfinite(slope) & (t > 0), slope, np.nan)]
+
+
+def local_exponent(runs: xr.Dataset) -> xr.Dataset:
+    """Return d ln u/d ln t over time, which tends to the stretched law's exponent.
+
+    Here u = artanh cos θ, which is about -log_gap/2 once the gap is small.
+
+    Parameters
+    ----------
+    runs : xarray.Dataset
+        Simulated, loaded or imported runs.
+
+    Returns
+    -------
+    xarray.Dataset
+        ``exponent`` over time, lazy: a difference across the records within 5% of each time, or
+        else its neighbours. It is NaN while the angle is over 90°, and beneath the resolution.
+    """
+    output = {"exponent": Output("local exponent d ln u / d ln t", ("time",))}
+    return map_runs(runs, _local_exponent, ["log_gap", "resolution"], output)
+
+
+def _hitting_time(log_goal: float, group: Group) -> list[Any]:
+    log_gap = group.variables["log_gap"]
+    reached = log_gap <= log_goal
+    first, arrived = reached.argmax(axis=1), reached.any(axis=1)
+    limit = log_resolution(group)
+    known = (log_goal >= limit[:, 0]) | ~(log_gap <= limit).any(axis=1)
+    # A cell of an imported table may hold no run at all.
+    diverged = group.variables.get("status", np.array([["ok"]]))[:, 0] == "diverged"
+    known &= diverged | ~np.isnan(log_gap).all(axis=1)
+    return [
+        np.where(known, np.where(arrived, clock[first], np.inf), np.nan)
+        for clock in (group.time, group.t)
+    ]
+
+
+def hitting_time(runs: xr.Dataset, gap: float) -> xr.Dataset:
+    """Find the first record of each run (and neuron) with 1 - cos θ ≤ gap.
+
+    Parameters
+    ----------
+    runs : xarray.Dataset
+        Simulated, loaded or imported runs.
+    gap : float
+        The gap to reach.
+
+    Returns
+    -------
+    xarray.Dataset
+        ``hit_time`` and ``hit_flow_time``, lazy. A run that never arrives, diverged or not, has
+        inf, which `interval` counts as censored. They are NaN only if the run went beneath its
+        resolution and the gap lies there too.
+    """
+    outputs = {
+        "hit_time": Output(f"first time with a gap of at most {gap}"),
+        "hit_flow_time": Output(f"first flow time with a gap of at most {gap}"),
+    }
+    function = functools.partial(_hitting_time, math.log(_GAP("gap", gap)))
+    return map_runs(runs, function, ["log_gap", "resolution", "status"], outputs)

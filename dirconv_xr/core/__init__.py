@@ -1,0 +1,1 @@
+"""What every layer needs: validation, values, angles, random streams and compilation."""

@@ -1,0 +1,94 @@
+"""How the kernels are compiled and cached."""
+
+import functools
+import os
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+import platformdirs
+from numba.extending import overload_method
+
+from .fingerprint import source_hash
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# numba notices edits to a kernel's own file only, so each state of the sources gets its own folder.
+_CACHE = os.path.join(
+    numba.config.CACHE_DIR or platformdirs.user_cache_dir("dirconv_xr"),
+    source_hash("core/jit.py", "core/elementary.py", "problem/activations.py", "engines/**/*.py"),
+)
+# NumPy's error model has no division checks, which would stop loops from vectorising.
+_OPTIONS: dict[str, Any] = {
+    "error_model": "numpy",
+    "fastmath": {"contract"},
+    "no_cfunc_wrapper": True,
+}
+
+
+def _cached(function: Function, **options: Any) -> Function:
+    previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE
+    try:
+        return numba.njit(cache=True, **_OPTIONS | options)(function)
+    except RuntimeError:  # No folder is writable: compile in each process instead.
+        return numba.njit(**_OPTIONS | options)(function)
+    finally:
+        numba.config.CACHE_DIR = previous
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that releases the GIL and is cached on disk."""
+    return _cached(function, nogil=True)
+
+
+def lean(function: Function) -> Function:
+    """Compile a kernel that allocates nothing, and so need not count references to its arrays.
+
+    With small batches that counting would take most of each step.
+    """
+    return _cached(function, nogil=True, _nrt=False)
+
+
+def callback(function: Function) -> Function:
+    """Compile a function too brief to be worth releasing the GIL for."""
+    return _cached(function)
+
+
+def summing(function: Function) -> Function:
+    """Compile a loop whose sums may be reordered into vector lanes, in an order that is fixed."""
+    return _cached(function, fastmath={"contract", "reassoc"}, forceinline=True, _nrt=False)
+
+
+def inline(function: Function) -> Function:
+    """Compile a helper that dissolves into the loop that calls it."""
+    return _cached(function, forceinline=True, _nrt=False)
+
+
+# Spare columns. Rows that lie a multiple of 4 KiB apart make loads wait on unrelated stores.
+PADDING = 72
+
+
+def aligned(rows: int, columns: int, dtype: type = np.float64) -> Any:
+    """Allocate rows that begin on a cache line; vector stores that straddle two take twice as long.
+
+    ``columns`` must be a multiple of 8.
+    """
+    memory: Any = np.empty(rows * columns + 8, dtype)
+    first = -memory.ctypes.data % 64 // 8
+    return memory[first : first + rows * columns].reshape(rows, columns)
+
+
+def compile_method(example: Callable[..., Any], **options: Any) -> None:
+    """Let kernels call methods with the name and parameters of ``example`` on any NamedTuple.
+
+    A kernel that takes a function as an argument is never found in numba's cache; one that takes
+    a NamedTuple is, and is compiled for the method of that tuple's class. The name then hides
+    any NamedTuple's field of that name from numba, so it must be an unusual one.
+    """
+    name = example.__name__
+
+    @overload_method(numba.types.BaseNamedTuple, name, jit_options=_OPTIONS | options)
+    @functools.wraps(example)
+    def choose(record: Any, *arguments: Any) -> Any:
+        return getattr(record.instance_class, name)

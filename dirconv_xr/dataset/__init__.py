@@ -1,0 +1,1 @@
+"""The Dataset of runs: its names, its measurements, and its coordinates both ways."""

@@ -1,1 +1,0 @@
-"""Everything that numba compiles: float64 passes written so that they vectorise."""

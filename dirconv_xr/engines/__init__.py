@@ -1,0 +1,1 @@
+"""The numerics that turn a setting and a start into a track."""

@@ -1,0 +1,104 @@
+"""The samples that runs draw: batches, training sets and the held-out sample."""
+
+import functools
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from ..core.frame import Frame
+from ..core.jit import PADDING, aligned
+from ..core.rules import Array
+from ..problem.distributions import Distribution, Spherical
+from ..problem.laws import Law
+from ..problem.setting import Setting, stream
+from . import sampling
+
+HELD_OUT_SIZE = 2**14
+_NUMBERS_PER_SLICE = 2**17
+
+
+def batch_streams(setting: Setting, seed: int) -> tuple[sampling.Generator, np.random.Generator]:
+    """Return the generators, compiled and NumPy's, of all runs that share these batches."""
+    lanes = sampling.generator(stream(seed, "batch lanes", *setting.stream_key))
+    return lanes, np.random.default_rng(stream(seed, "batches", *setting.stream_key))
+
+
+def draw_stretch(
+    distribution: Spherical, dimension: int, rng: np.random.Generator, size: int
+) -> tuple[float, Array]:
+    """Return a factor on all samples, and one for each of them unless that would be constant."""
+    stretch = distribution.stretch(dimension)
+    if isinstance(stretch, Law):
+        return 1.0, stretch.draw(rng, size)
+    return float(stretch), np.empty(0)
+
+
+def _draw(
+    distribution: Distribution, dimension: int, frame: Frame, rng: np.random.Generator, size: int
+) -> Array:
+    """Draw inputs as columns in the target's frame, where a spherical law looks the same."""
+    points = distribution.sample(rng, size, dimension)
+    spherical = isinstance(distribution, Spherical)
+    return np.ascontiguousarray((points if spherical else frame.enter(points)).T)
+
+
+def training_set(setting: Setting, seed: int) -> Array:
+    """Return the finite sample of one seed, as columns in the target's frame."""
+    distribution, dimension = setting.distribution, setting.dimension
+    rng = np.random.default_rng(stream(seed, "training set", distribution, dimension))
+    return _draw(distribution, dimension, setting.frame, rng, int(distribution.sample_size))
+
+
+def _held_out(distribution: Distribution, dimension: int, frame: Frame) -> Array:
+    rng = np.random.default_rng(stream(0, "held out", distribution, dimension))
+    if isinstance(distribution, Spherical):
+        return np.ascontiguousarray(distribution.sample(rng, HELD_OUT_SIZE, dimension, keep=3).T)
+    return _draw(distribution, dimension, frame, rng, HELD_OUT_SIZE)
+
+
+_remembered = functools.lru_cache(maxsize=4)(_held_out)
+
+
+def held_out(distribution: Distribution, dimension: int, frame: Frame) -> Array:
+    """Return the fixed sample that stands in for a population, as columns in the target's frame.
+
+    A spherical law needs only three coordinates: the target's and one for each neuron.
+    """
+    # A function without a version may read a notebook's variables, which change.
+    return (_remembered if distribution.reproducible else _held_out)(distribution, dimension, frame)
+
+
+def _drawer(setting: Setting, seed: int) -> Callable[[int], Array]:
+    distribution, dimension = setting.distribution, setting.dimension
+    lanes, rng = batch_streams(setting, seed)
+    if np.isfinite(distribution.sample_size):
+        points = training_set(setting, seed)
+        return lambda size: points.take(rng.integers(points.shape[1], size=size), axis=1)
+    if not isinstance(distribution, Spherical) or dimension > 2:
+        return functools.partial(_draw, distribution, dimension, setting.frame, rng)
+
+    scratch = aligned(1, 4 * sampling.LANES)[0]
+    # Whole tiles, so that the first samples do not depend on how many follow.
+    buffer = functools.cache(lambda size: aligned(2, size + -size % scratch.size + PADDING))
+
+    def draw_in_plane(size: int) -> Array:
+        scale, stretch = draw_stretch(distribution, dimension, rng, size)
+        sampling.fill_points(
+            lanes, distribution.gaussian_core, scale, stretch, buffer(size), scratch
+        )
+        return buffer(size)
+
+    return draw_in_plane
+
+
+def sample_slices(setting: Setting, seed: int) -> Iterator[tuple[tuple[int, int], Array]]:
+    """Yield all of SGD's samples in slices of bounded size, each with the numbers that it spans.
+
+    A slice's array may be overwritten by the next.
+    """
+    assert setting.batch_size is not None
+    draw, total = _drawer(setting, seed), int(setting.end) * setting.batch_size
+    size = max(_NUMBERS_PER_SLICE // setting.dimension, 8)
+    for first in range(0, total, size):
+        last = min(first + size, total)
+        yield (first, last), draw(last - first)

@@ -1,0 +1,1 @@
+"""Exact gradients and losses: by quadrature, or over given points."""

@@ -1,0 +1,149 @@
+"""Random numbers from xoshiro256++ in parallel lanes, and spherical inputs made from them.
+
+The generator is that of Blackman and Vigna, "Scrambled linear pseudorandom number generators"
+(2021). Every array to be filled has a length that is a multiple of `LANES`.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..core.elementary import expm1, log, quarter_turn
+from ..core.jit import PADDING, aligned, inline, lean
+from ..core.rules import Array
+
+LANES = 128
+Generator = NDArray[np.uint64]
+
+_ONE_BITS = np.float64(1.0).view(np.uint64)
+# Centres the 2^52 values in their cells, so that neither 0 nor 1 is ever drawn.
+_ALMOST_ONE = 1.0 - 2.0**-53
+
+
+def generator(stream: np.random.SeedSequence) -> Generator:
+    """Seed the four state words of every lane; word k of lane j is at ``k * LANES + j``."""
+    state = aligned(1, 4 * LANES, np.uint64)[0]
+    state[:] = stream.generate_state(state.size, np.uint64)
+    return state
+
+
+def whole_lanes(size: int) -> int:
+    """Round a number of samples up to what the lanes produce."""
+    return -(-size // LANES) * LANES
+
+
+@inline
+def _rotate(word: Any, bits: int) -> Any:
+    return (word << np.uint64(bits)) | (word >> np.uint64(64 - bits))
+
+
+@inline
+def next_word(state: Generator, lane: int) -> Any:
+    """Advance one lane, and return its 64 random bits."""
+    first, second = state[lane], state[LANES + lane]
+    third, fourth = state[2 * LANES + lane] ^ first, state[3 * LANES + lane]
+    result = _rotate(first + fourth, 23) + first
+    fourth ^= second
+    state[lane] = first ^ fourth
+    state[LANES + lane] = second ^ third
+    state[2 * LANES + lane] = third ^ (second << np.uint64(17))
+    state[3 * LANES + lane] = _rotate(fourth, 45)
+    return result
+
+
+@lean
+def fill_uniform(state: Generator, out: Array) -> None:
+    """Fill an array with numbers uniform on the open interval (0, 1)."""
+    for block in range(out.size // LANES):
+        first = np.uint64(block * LANES)
+        for lane in range(LANES):
+            bits = np.uint64((next_word(state, lane) >> np.uint64(12)) | _ONE_BITS)
+            out[first + np.uint64(lane)] = bits.view(np.float64) - _ALMOST_ONE
+
+
+@lean
+def _fill_half_circle(state: Generator, cosine: Array, sine: Array) -> None:
+    fill_uniform(state, sine)
+    for i in range(sine.size):
+        cosine[i], sine[i] = quarter_turn(2.0 * sine[i] - 1.0)
+
+
+@lean
+def _take_logs(values: Array, factor: float) -> None:
+    for i in range(values.size):
+        values[i] = factor * log(values[i])
+
+
+@lean
+def _scale_to_gaussian(along: Array, across: Array, uniform: Array) -> None:
+    _take_logs(uniform, -2.0)
+    for i in range(uniform.size):
+        radius = math.sqrt(uniform[i])
+        along[i] *= radius
+        across[i] *= radius
+
+
+@lean
+def fill_plane(
+    state: Generator, gaussian: bool, dimension: int, along: Array, across: Array, rest: Array
+) -> None:
+    """Draw cores (see `Spherical`) with the label folded in, so that ``along`` is positive.
+
+    ``along`` and ``across`` get the first two coordinates. Above two dimensions ``rest`` gets the
+    length of the others for a unit core, and 1, their standard deviation, for a Gaussian one.
+    """
+    _fill_half_circle(state, along, across)
+    if gaussian:
+        fill_uniform(state, rest)
+        _scale_to_gaussian(along, across, rest)
+        rest[:] = 1.0
+    elif dimension > 2:
+        fill_uniform(state, rest)
+        _take_logs(rest, 1.0 / (dimension - 2))
+        for i in range(rest.size):
+            rest[i] = -expm1(rest[i])
+        for i in range(rest.size):
+            radius = math.sqrt(rest[i] * (2.0 - rest[i]))
+            along[i] *= radius
+            across[i] *= radius
+            rest[i] = 1.0 - rest[i]
+
+
+@lean
+def fill_cosines(state: Generator, dimension: int, out: Array, spare: Array, unused: Array) -> None:
+    """Draw one coordinate of uniform unit vectors: the cosines between independent directions."""
+    if dimension == 1:
+        fill_uniform(state, out)
+        for i in range(out.size):
+            out[i] = 1.0 if out[i] > 0.5 else -1.0
+    else:
+        fill_plane(state, False, dimension, spare, out, unused)
+
+
+@lean
+def fill_points(
+    state: Generator, gaussian: bool, scale: float, stretch: Array, points: Array, scratch: Array
+) -> None:
+    """Draw two-dimensional inputs, unfolded: cores times ``scale`` and any ``stretch`` given."""
+    size = points.shape[1] - PADDING
+    for first in range(0, size, scratch.size):
+        last = min(first + scratch.size, size)
+        along, across = points[0, first:last], points[1, first:last]
+        spare, factors = scratch[: last - first], stretch[first:last]
+        fill_uniform(state, spare)
+        # A uniform number's side of 1/2 picks the half circle, and its distance the angle.
+        for i in range(spare.size):
+            across[i] = abs(4.0 * spare[i] - 2.0) - 1.0
+        for i in range(spare.size):
+            along[i], across[i] = quarter_turn(across[i])
+        for i in range(spare.size):
+            along[i] *= math.copysign(scale, spare[i] - 0.5)
+            across[i] *= scale
+        if gaussian:
+            fill_uniform(state, spare)
+            _scale_to_gaussian(along, across, spare)
+        for i in range(factors.size):
+            along[i] *= factors[i]
+            across[i] *= factors[i]

@@ -1,0 +1,1 @@
+"""Runs that carry whole weight vectors, in the target's frame."""

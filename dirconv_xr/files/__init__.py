@@ -1,1 +1,0 @@
-"""Study files, netCDF files, and other people's trajectories."""

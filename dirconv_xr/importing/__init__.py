@@ -1,0 +1,1 @@
+"""Runs from other people's code, as weights or as tables."""

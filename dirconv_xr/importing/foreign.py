@@ -1,0 +1,157 @@
+"""Give trajectories from elsewhere the coordinates and constants of simulated runs."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from ..core import rules
+from ..core.rules import Array
+from ..dataset import coordinates, decoding, schema
+from ..dataset.times import recorded_times
+from ..engines import dispatch
+from ..problem.distributions import Distribution
+from ..problem.methods import Method
+from ..problem.models import Model
+from ..problem.setting import Setting
+from ..problem.starts import Start
+
+# Names that the Dataset gives a meaning of its own, and so cannot tell a user's runs apart.
+RESERVED = {*schema.COORDINATES, *schema.MEASUREMENTS} - {*schema.SWEEP_DIMS, *schema.RUN_DIMS}
+
+_HALF_PRECISIONS = {"bfloat16": 2.0**-7, "float16": 2.0**-10}
+
+
+class Measured(NamedTuple):
+    """One run's variables, and its start if a simulation could begin from it."""
+
+    variables: Mapping[str, Any]
+    start: Start | None = None
+
+
+def rounding(values: Array, dtype: Any = float) -> float:
+    """Return a few units of the rounding in values that came as any framework's ``dtype``."""
+    # Logs often hold float64 copies of float32 numbers, so the values decide between those two.
+    with np.errstate(over="ignore"):
+        single = np.array_equal(values.astype(np.float32), values, equal_nan=True)
+    name = str(dtype).lower().rpartition(".")[2]
+    return 4 * _HALF_PRECISIONS.get(name, 2.0**-23 if single else 2.0**-52)
+
+
+def require_free_names(dims: Iterable[Hashable]) -> None:
+    """Refuse to tell runs apart by a name that means something else."""
+    for dim in dims:
+        if dim in RESERVED:
+            raise ValueError(
+                f"{dim!r} has its own meaning in a Dataset of runs, so it cannot tell your runs "
+                f"apart; rename it, for example to 'my_{dim}'"
+            )
+
+
+def _clock(time: Array, method: Method | None) -> coordinates.Coordinates:
+    wanted = "numbers that increase from 0 or later, without repeats"
+    if time.dtype.kind not in "iuf":
+        raise TypeError(rules.complaint("time", wanted, time.tolist()))
+    valid = np.isfinite(time) & np.append(time[0] >= 0, time[1:] > time[:-1])
+    if not valid.all():
+        first = int(valid.argmin())
+        raise ValueError(
+            rules.complaint("time", wanted, time[max(first - 1, 0) : first + 1].tolist())
+        )
+    if method is None:
+        return {"time": time, "flow_time": ("time", time.astype(float))}
+    checked = recorded_times(time, coordinates.require_method(method))
+    return coordinates.method_coordinates(method, checked)
+
+
+def _align(data: xr.Dataset, labels: xr.DataArray) -> xr.Dataset:
+    """Order the data along a stated parameter, which must have the same labels in both."""
+    name, stated = labels.name, np.ravel(labels).tolist()
+    if name not in data.dims and not labels.ndim:
+        return data
+    found = data[name].values.tolist() if name in data.dims else []
+    if set(found) != set(stated):
+        raise ValueError(
+            f"{name} is stated as {stated}, but the data has {found or 'no such dimension'}; "
+            "state one value for all runs, or a list or dict with the data's labels"
+        )
+    return data.sel({name: labels.values}, drop=True)
+
+
+def stated(
+    data: xr.Dataset,
+    model: Model | None,
+    method: Method | None,
+    distribution: Any,
+    target: tuple[float, ...],
+    dimension: Any,
+) -> tuple[xr.Dataset, xr.Variable | None]:
+    """Add what the user has stated as coordinates; also return the settings, if that was all."""
+    found = _clock(data["time"].values, method)
+    found |= {"source": "imported", "random": True, "target": coordinates.target_coordinate(target)}
+    if model is not None:
+        found |= coordinates.model_coordinates(model)
+        if model.neurons != (neurons := data.sizes.get("neuron", 1)):
+            raise ValueError(
+                f"{model!r} has {model.neurons} weight vector(s) per time, and the data has "
+                f"{neurons}; two neurons go along a dimension named neuron"
+            )
+    laws: Any = []
+    if distribution is not None:
+        axis = coordinates.distribution_axis(distribution)
+        found, laws = found | coordinates.distribution_coordinates(axis), axis.values
+    found |= coordinates.dimension_axis(dimension, None, [], laws).coordinates()
+    new = xr.Dataset(coords=found)
+    for name in new.coords.keys() & set(schema.SWEEP_DIMS):
+        data = _align(data, new[name])
+    runs = data.assign_coords(new.coords)
+    runs = runs.transpose(*schema.sweep_dims(runs), *schema.RUN_DIMS, missing_dims="ignore")
+    live = {law.to_json(): law for law in laws}
+    return runs, None if decoding.unstated(runs) else decoding.settings(runs, live)
+
+
+def constants(setting: Setting, start: Array) -> dict[str, Any]:
+    """Compute c0 and the turning point. The user's training set is unknown, but its law is not."""
+    population: Distribution = setting.distribution.population
+    return dispatch.constants(dataclasses.replace(setting, distribution=population), start, None)
+
+
+def _spec(setting: Setting | None, start: Start | None) -> str:
+    """Return the JSON of a start from which `population` can repeat the run, or else nothing."""
+    if setting is None or start is None or math.isfinite(setting.distribution.sample_size):
+        return ""
+    noise_free = dataclasses.replace(setting, method="flow")
+    return "" if noise_free.place(start, None) is None else start.to_json()
+
+
+def measure_each(
+    data: xr.Dataset,
+    settings: xr.Variable | None,
+    measure: Callable[..., Measured],
+    title: str | None,
+) -> xr.Dataset:
+    """Replace the data by ``measure(setting, **arrays)`` of each run, and describe the result."""
+    attributes = schema.provenance("Imported runs" if title is None else rules.text("title", title))
+    sizes = {dim: data.sizes[dim] for dim in schema.sweep_dims(data)}
+    shape = tuple(sizes.values())
+    cell = np.full(shape, None) if settings is None else settings.set_dims(sizes).values
+    arrays = {str(name): array.values for name, array in data.items()}
+    results = [
+        measure(cell[index], **{name: array[index] for name, array in arrays.items()})
+        for index in np.ndindex(shape)
+    ]
+    runs = data.coords.to_dataset().drop_vars("coordinate", errors="ignore")
+    for name in (name for name in schema.MEASUREMENTS if name in results[0].variables):
+        own = {dim: data.sizes[dim] for dim in schema.MEASUREMENTS[name].dims if dim in data.dims}
+        values = np.reshape([r.variables[name] for r in results], (*shape, *own.values()))
+        runs[name] = ([*sizes, *own], schema.status(values) if name == "status" else values)
+    specs = [_spec(setting, r.start) for setting, r in zip(cell.flat, results, strict=True)]
+    if all(specs):
+        runs.coords["initialization_spec"] = (list(sizes), np.reshape(specs, shape))
+    for dim in (dim for dim in sizes if runs[dim].dtype == object):
+        runs.coords[dim] = np.array(runs[dim].values.tolist())
+    runs.attrs = attributes
+    return schema.finish(runs, [] if settings is None else list(settings.values.flat))

@@ -1,0 +1,193 @@
+"""Import weight vectors from PyTorch, JAX or anything else."""
+
+import dataclasses
+import functools
+import math
+import warnings
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from ..core import rules
+from ..core.frame import Frame, length
+from ..core.rules import Array
+from ..dataset import coordinates, schema
+from ..engines import dispatch
+from ..engines.layers import step_slack
+from ..engines.track import Track
+from ..engines.vector import whole
+from ..problem.distributions import Distribution
+from ..problem.methods import SGD, Method
+from ..problem.models import Model
+from ..problem.setting import Setting
+from ..problem.starts import Pair, Vector
+from . import foreign
+
+
+def _plain(weights: Any) -> Any:
+    """Free PyTorch's tensors, alone or in lists, of their graph, device and half precision."""
+    if isinstance(weights, list | tuple):
+        return [_plain(item) for item in weights]
+    return weights.detach().cpu().double().numpy() if hasattr(weights, "detach") else weights
+
+
+def _numbers(weights: Any) -> tuple[Array, float]:
+    """Convert any framework's array, or a list of them, and tell how coarsely it was rounded."""
+    try:
+        values = np.asarray(_plain(weights)).astype(float, casting="same_kind")
+    except (TypeError, ValueError):
+        wanted = "real numbers in an array with the axes (time, coordinate)"
+        raise TypeError(rules.complaint("weights", wanted, weights)) from None
+    while isinstance(weights, list | tuple) and weights:
+        weights = weights[0]
+    return values, foreign.rounding(values, getattr(weights, "dtype", float))
+
+
+def _name_axes(weights: Any, values: Array, model: Model | None) -> xr.DataArray:
+    if isinstance(weights, xr.DataArray):
+        if not {"time", "coordinate"} <= set(weights.dims):
+            wanted = "a DataArray with the dimensions time and coordinate"
+            raise ValueError(rules.complaint("weights", wanted, weights.dims))
+        foreign.require_free_names(weights.dims)
+        # What the schema's other coordinates say is stated anew, or not at all.
+        stale = [n for n in weights.coords if n in foreign.RESERVED or n in schema.SWEEP_DIMS]
+        return weights.copy(data=values).drop_vars(set(stale) - set(weights.dims))
+    two = isinstance(model, Model) and model.neurons == 2
+    dims = ("time", "neuron", "coordinate") if two else ("time", "coordinate")
+    if values.ndim != len(dims):
+        raise ValueError(
+            f"weights must have the axes {dims}; got the shape {values.shape}. For more axes, "
+            "such as seed, pass a DataArray that names them"
+        )
+    return xr.DataArray(values, dims=dims)
+
+
+def _label_axes(array: xr.DataArray, time: Any) -> xr.DataArray:
+    sizes = dict(array.sizes)
+    if sizes.get("neuron", 2) != 2 or not array.size:
+        raise ValueError(f"weights must not be empty, and any neuron axis has 2; got {sizes}")
+    if time is not None:
+        if np.shape(time) != (sizes["time"],):
+            raise ValueError(rules.complaint("time", f"{sizes['time']} times, as in weights", time))
+        array = array.assign_coords(time=np.asarray(time))
+    array = array.assign_coords({dim: array[dim].values for dim in sizes})
+    for dim in schema.sweep_dims(array):
+        rules.distinct(dim, array[dim].values.tolist())
+    return array.sortby("neuron") if "neuron" in sizes else array
+
+
+def _crossing_time(setting: Setting, time: Array, path: Array, rounding: float) -> float:
+    """Find the first crossing, if every step up to it was recorded, in the plane."""
+    if setting.continuous or setting.dimension > 2:
+        return math.nan
+    sides = whole.clear_sides(path, max(rounding, whole.RESOLUTION))
+    steps = [step for column in sides.T if (step := whole.first_switch(column)) is not None]
+    last = min(steps, default=time.size - 1)
+    if time[last] != last:
+        return math.nan
+    return float(setting.flow_time(last)) if steps else math.inf
+
+
+def _step_slack(setting: Setting, time: Array, path: Array, c0: float) -> Array:
+    """Follow Theorem 3's condition, as far as every step was recorded."""
+    known, slack = time == np.arange(time.size), np.full(time.size, np.nan)
+    if setting.schedule is not None and setting.depth == 1 and known[0]:
+        vectors = path[known, 0]
+        norms, overlaps = length(vectors), (vectors[:-1] * vectors[1:]).sum(axis=1)
+        rates = c0 * setting.schedule.rates(np.arange(overlaps.size))
+        each = map(step_slack, rates, vectors[:, 0], norms, overlaps, norms[1:])
+        slack[known] = np.minimum.accumulate([math.inf, *each])
+    return slack
+
+
+def _measure(
+    frame: Frame, time: Array, rounding: float, setting: Setting | None, weight: Array
+) -> foreign.Measured:
+    """Measure one run, from weights of shape (time, coordinate) or (neuron, time, coordinate)."""
+    weight = weight.reshape(-1, *weight.shape[-2:])
+    broken = np.logical_or.accumulate(~np.isfinite(weight).all(axis=(0, 2)))
+    weight = np.where(broken[:, None], np.nan, weight)
+    path = frame.enter(weight.swapaxes(0, 1))
+    track = Track.from_weights(path, bool(broken.any()))
+    found: dict[str, Any] = dispatch.observe(track) | {"resolution": rounding}
+    has_start = time[0] == 0 and not broken[0]
+    for name in ("angle", "norm"):
+        found[f"start_{name}"] = np.where(has_start, found[name][:, 0], np.nan)
+    if weight.shape[-1] == 2:
+        found["weight"] = weight
+    if setting is None:
+        return foreign.Measured(found)
+    found |= foreign.constants(setting, np.where(has_start, path[0], np.nan))
+    # Unlike the flow's, these weights need not share a plane with the target.
+    found["loss"] = dispatch.loss(dataclasses.replace(setting, method=SGD.kind), track)
+    if setting.neurons == 2:
+        found["crossing_time"] = _crossing_time(setting, time, path, rounding)
+    elif not setting.continuous:
+        found["step_slack"] = _step_slack(setting, time, path, found["c0"])
+    if not has_start:
+        return foreign.Measured(found)
+    starts = [Vector(tuple(row)) for row in weight[:, 0]]
+    return foreign.Measured(found, Pair(*starts) if setting.neurons == 2 else starts[0])
+
+
+def from_weights(
+    weights: ArrayLike | xr.DataArray,
+    target: ArrayLike,
+    *,
+    time: ArrayLike | None = None,
+    model: Model | None = None,
+    method: Method | None = None,
+    distribution: Distribution | None = None,
+    title: str | None = None,
+) -> xr.Dataset:
+    """Turn your own weight vectors into runs, for the same fits, checks and plots.
+
+    Parameters
+    ----------
+    weights : array_like or xarray.DataArray
+        An array of shape (time, coordinate) from NumPy, PyTorch or JAX: for a deep network the
+        product of its layers, and for `TwoNeuron` (time, neuron, coordinate). A DataArray has
+        dimensions with those names, and any others, such as ``seed``.
+    target : array_like
+        The direction that the weights should reach.
+    time : array_like, optional
+        The step or time of each record. The default is the ``time`` coordinate, else 0, 1, 2, ...
+    model, method, distribution : optional
+        What produced the weights, as in `simulate`. The method gives ``flow_time``, which is
+        otherwise ``time``. `check` and `population` need all three, and a record at time 0.
+    title : str, optional
+        The title of files and reports.
+
+    Returns
+    -------
+    xarray.Dataset
+        As from `simulate`, in memory. ``resolution`` reflects the weights' precision, and a run
+        with values that are not finite is ``diverged``.
+
+    Examples
+    --------
+    >>> dc.from_weights([[0, 1], [1, 1], [2, 0]], target=[1, 0]).angle.values.round(4)
+    array([1.5708, 0.7854, 0.    ])
+    """
+    values, rounding = _numbers(weights.data if isinstance(weights, xr.DataArray) else weights)
+    array = _name_axes(weights, values, model)
+    records = array.sizes["time"]
+    unlabelled = time is None and "time" not in array.coords
+    if unlabelled and isinstance(method, Method) and records != method.end + 1:
+        warnings.warn(
+            f"the {records} records of weights are taken for the times 0 to {records - 1}, though "
+            f"the method ends at {method.end:g}; say in time when each was recorded",
+            stacklevel=2,
+        )
+    array = _label_axes(array, time)
+    unit, dimension = coordinates.unit_target(target), array.sizes["coordinate"]
+    if len(unit) != dimension:
+        raise ValueError(
+            f"target must have {dimension} coordinates, as the weights do; got {len(unit)}"
+        )
+    data = array.to_dataset(name="weight")
+    data, settings = foreign.stated(data, model, method, distribution, unit, dimension)
+    measure = functools.partial(_measure, Frame(unit), data["time"].values, rounding)
+    return foreign.measure_each(data, settings, measure, title)

@@ -1,0 +1,1 @@
+"""Files: netCDF results, their merging, and study files."""

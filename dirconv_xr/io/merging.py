@@ -1,0 +1,212 @@
+"""Join the shards of one study."""
+
+import math
+import reprlib
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ..core.value import to_label
+from ..dataset import coordinates, schema
+from .paths import PathLike
+from .reading import load
+
+Shards = Sequence[xr.Dataset]
+
+_SHARED = ("model", "method", "source", "until", "steps", "target", "time", "neuron")
+# One sweep has these only if every run does.
+_ALL_OR_NONE = ("weight", "coordinate", "initialization_spec")
+# One sweep has these if any run does: the dimension that decides, and the other runs' value.
+_FILLED = {"sample_size": ("distribution", math.inf)} | {
+    f"{start}_{part}": ("initialization", math.nan)
+    for start in ("polar", "first", "second")
+    for part in ("angle", "norm")
+}
+_FINITE_SAMPLES_ONLY = {"max_margin_angle", "max_margin_offset"}
+
+
+def _labels(shard: xr.Dataset, name: str) -> list[Any]:
+    return np.ravel(shard[name]).tolist() if name in shard.coords else []
+
+
+def _different(what: str, one: Any, other: Any, hint: str = "") -> ValueError:
+    return ValueError(
+        f"these are not shards of one study: {what} is {one} in one and {other} in another{hint}"
+    )
+
+
+def _require_equal(shards: Shards, name: str, hint: str = "") -> None:
+    first = _labels(shards[0], name)
+    for other in (_labels(shard, name) for shard in shards):
+        if other != first:
+            # Long lists are shown from where they part.
+            skip = next(
+                (i for i, (a, b) in enumerate(zip(first, other, strict=False)) if a != b), 0
+            )
+            shown = (
+                v[0] if len(v) == 1 else reprlib.repr(v[skip:]) if v else "absent"
+                for v in (first, other)
+            )
+            what = f"{name}, after {skip} equal values," if skip else name
+            raise _different(what, next(shown), next(shown), hint)
+
+
+def _require_one_meaning(shards: Shards, dim: str) -> None:
+    """Refuse a label that stands for different values."""
+    meanings: dict[Any, str] = {}
+    for shard in shards:
+        if f"{dim}_spec" in shard.coords and set(shard[f"{dim}_spec"].dims) <= {dim}:
+            for label, spec in zip(
+                _labels(shard, dim), _labels(shard, f"{dim}_spec"), strict=False
+            ):
+                if meanings.setdefault(label, spec) != spec:
+                    raise _different(f"the {dim} {label!r}", meanings[label], spec)
+
+
+def _with_common_labels(shards: Shards) -> Shards:
+    """Label the shards as one sweep would: learning rates of one type, and seeds throughout."""
+    rates = [shard["learning_rate"] for shard in shards if "learning_rate" in shard.coords]
+    if len({rate.dtype.kind == "f" for rate in rates}) > 1:  # Constants beside schedules.
+        as_text = [(r.dims, np.vectorize(to_label)(r.values.astype(object))) for r in rates]
+        shards = [s.assign_coords(learning_rate=r) for s, r in zip(shards, as_text, strict=True)]
+    seeds = sorted({seed for shard in shards for seed in _labels(shard, "seed")})
+
+    def seeded(shard: xr.Dataset) -> xr.Dataset:
+        if not seeds or "seed" in shard.coords or any(_labels(shard, "random")):
+            return shard
+        swept = len(seeds) > 1 or any("seed" in other.dims for other in shards)
+        return shard.expand_dims(seed=seeds) if swept else shard.assign_coords(seed=seeds[0])
+
+    return [seeded(shard) for shard in shards]
+
+
+def _with_common_variables(shards: Shards) -> Shards:
+    everywhere = set.intersection(*(set(shard.variables) for shard in shards))
+    partial = {name for shard in shards for name in shard.variables} - everywhere
+    for name in partial - {*_ALL_OR_NONE, *_FILLED, *_FINITE_SAMPLES_ONLY}:
+        raise _different(str(name), "present", "absent", "; select the variables that all have")
+
+    def completed(shard: xr.Dataset) -> xr.Dataset:
+        filled = {
+            name: (shard[dim].dims, np.full(shard[dim].shape, value))
+            for name, (dim, value) in _FILLED.items()
+            if name in partial and name not in shard.variables
+        }
+        return shard.assign_coords(filled).drop_vars(partial & {*_ALL_OR_NONE}, errors="ignore")
+
+    return [completed(shard) for shard in shards]
+
+
+def _differing_dims(shards: Shards) -> list[str]:
+    """Name the dimensions to join along, and refuse any other difference in the parameters."""
+    swept = [dim for shard in shards for dim in schema.sweep_dims(shard)]
+    differing = []
+    for dim in dict.fromkeys([*schema.SWEEP_DIMS, *swept]):
+        found = {frozenset(_labels(shard, dim)) for shard in shards}
+        if frozenset() in found:
+            _require_equal(shards, dim)
+        elif dim not in (*swept, "seed"):
+            hint = f". To join along {dim}, give it as a list in each shard, even of one item"
+            _require_equal(shards, dim, hint)
+        elif len(found) > 1:
+            differing.append(dim)
+    return differing
+
+
+def _select(shard: xr.Dataset, dim: str, labels: list[Any]) -> xr.Dataset:
+    return shard if len(labels) == shard[dim].size else shard.sel({dim: labels})
+
+
+def _join(shards: Shards, dims: list[str]) -> xr.Dataset:
+    """Join any tiling: cut it into slabs along one dimension, and join each along the others."""
+    if not dims:
+        if len(shards) > 1:
+            names = [name for name in schema.SWEEP_DIMS if name in shards[0].coords]
+            run = ", ".join(f"{name}={_labels(shards[0], name)[0]}" for name in names)
+            raise ValueError(f"the shards overlap: two hold the run {run}; give each run once")
+        return shards[0]
+    dim, holders, slabs = dims[0], defaultdict(list), defaultdict(list)
+    for index, shard in enumerate(shards):
+        for label in _labels(shard, dim):
+            holders[label].append(index)
+    for label, indices in holders.items():
+        slabs[tuple(indices)].append(label)
+    parts = [
+        _join([_select(shards[index], dim, labels) for index in indices], dims[1:])
+        for indices, labels in slabs.items()
+    ]
+    if len(parts) == 1:
+        return parts[0]
+    for other in dims[1:]:
+        found = [set(_labels(part, other)) for part in parts]
+        for part, labels in zip(parts, found, strict=True):
+            if missing := set.union(*found) - labels:
+                raise ValueError(
+                    f"the shards leave holes in the grid: {dim} {_labels(part, dim)[0]!r} lacks "
+                    f"{other} {reprlib.repr(sorted(missing))}; add the missing shards, or select "
+                    "the labels that all have"
+                )
+    joined = xr.concat(
+        parts, dim, "all", "different", "equals", join="inner", combine_attrs="drop_conflicts"
+    )
+    index = joined.indexes[dim]
+    in_order = joined[dim].dtype.kind not in "iuf" or index.is_monotonic_increasing
+    return joined if in_order else joined.sortby(dim)
+
+
+def _attributes(shards: Shards) -> dict[Any, Any]:
+    """Keep the first shard's attributes, but name every version that computed a part."""
+    result = dict(shards[0].attrs)
+    for key in ("numerics", "package_versions"):
+        versions = [v for s in shards if key in s.attrs for v in str(s.attrs[key]).split("; ")]
+        result |= {key: "; ".join(dict.fromkeys(versions))} if versions else {}
+    return result
+
+
+def merge(datasets: Iterable[xr.Dataset | PathLike]) -> xr.Dataset:
+    """Join shards of one study, along ``seed`` or any other swept dimensions.
+
+    Parameters
+    ----------
+    datasets : sequence of xarray.Dataset or path
+        Runs, or result files. Together they must fill a grid, with each run once.
+
+    Returns
+    -------
+    xarray.Dataset
+        The runs, as lazy as the shards, with joined numbers in increasing order. Summaries are
+        not carried over: `summarize` anew.
+
+    Raises
+    ------
+    ValueError
+        If the studies differ; it names the difference.
+
+    Examples
+    --------
+    >>> shards = [dc.simulate(dc.Linear(), dc.Flow(1), seed=seeds) for seeds in ([0, 1], [2])]
+    >>> dc.merge(shards).seed.values.tolist()
+    [0, 1, 2]
+    """
+    if isinstance(datasets, xr.Dataset | str) or not isinstance(datasets, Iterable):
+        raise TypeError(f"datasets must be a list of runs or files; got {type(datasets).__name__}")
+    shards = [item if isinstance(item, xr.Dataset) else load(item) for item in datasets]
+    if not shards:
+        raise ValueError("datasets is empty; give at least one")
+    for shard in shards:
+        schema.require_runs(shard)
+    for name in _SHARED:
+        _require_equal(shards, name)
+    labelled = _with_common_labels(shards)
+    for dim in schema.SWEEP_DIMS:
+        _require_one_meaning(labelled, dim)
+    dims = _differing_dims(labelled)
+    runs = _join(_with_common_variables(labelled), dims).drop_encoding()
+    runs = runs.transpose(*schema.sweep_dims(runs), *schema.RUN_DIMS, missing_dims="ignore")
+    if "random" in runs.coords:
+        runs.coords["random"] = coordinates.squeeze(runs.variables["random"])
+    runs.attrs = _attributes(shards)
+    return schema.describe(runs, schema.COORDINATES)

@@ -1,0 +1,155 @@
+"""Figures of one number per cell: fitted rates, and hitting times."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ..analysis.ensemble import reductions
+from ..analysis.rates import slopes
+from ..analysis.rates.fits import fit_rate
+from ..core import rules
+from ..dataset import schema
+from . import labels
+from .canvas import Picture
+from .facets import Facets, arrange, compute
+from .points import Flag, Quantity, per_cell
+
+DEFAULT_GAP = 1e-3
+
+
+def _arrange(data: xr.Dataset, **roles: str | None) -> tuple[xr.Dataset, Facets]:
+    if "seed" in roles.values():
+        raise ValueError("this figure reduces seed; to see one run, select it first")
+    return arrange(data, **roles)
+
+
+def _statistic(facets: Facets, name: str, level: float) -> str:
+    return f"{name} of {facets.seeds} seeds, with its {100 * level:g}% confidence interval"
+
+
+def rates(
+    runs: xr.Dataset,
+    *,
+    x: str | None = None,
+    y: str | None = None,
+    hue: str | None = None,
+    col: str | None = None,
+    row: str | None = None,
+    value: str | None = None,
+    law: str = "stretched",
+    exponent: float | None = None,
+    window: tuple[float, float] | None = None,
+    level: float = 0.95,
+) -> Picture:
+    """Plot fitted exponents or rates with their intervals over seeds. Drifting fits are marked.
+
+    Parameters
+    ----------
+    runs : xarray.Dataset
+        Runs, or the result of `fit_rate`.
+    x : str, optional
+        The dimension along the horizontal axis. The default is the first without another role.
+    y : str, optional
+        A dimension for the vertical axis, which makes a heat map. The angles and norms of a grid
+        of starts, such as ``polar_angle``, count as dimensions.
+    hue, col, row : str, optional
+        As for `convergence`.
+    value : {"exponent", "rate"}, optional
+        The default is the exponent, or the rate if ``exponent`` is given.
+    law, exponent, window : optional
+        As for `fit_rate`.
+    level : float, default 0.95
+        The confidence level. The estimate is a mean, except for a rate whose exponent is fitted
+        too: that is skewed, and has its median.
+
+    Returns
+    -------
+    seaborn.FacetGrid
+    """
+    if not (isinstance(runs, xr.Dataset) and "fit_status" in runs):
+        runs = fit_rate(runs, law, exponent, window)
+    elif (law, window) != ("stretched", None):
+        raise ValueError("these are fits already; pass law and window to fit_rate")
+    held, level = exponent is not None, rules.FRACTION("level", level)
+    value = rules.choose("value", value or ("rate" if held else "exponent"), ("exponent", "rate"))
+    fits = runs[["rate", "exponent", "fit_status"]]
+    fits, facets = _arrange(fits, x=x, y=y, hue=hue, col=col, row=row)
+    fits = fits.compute()
+    found = compute(reductions.fit_statistics(fits, level, held) | reductions.predictions(fits))
+    stretched = found["rate_estimate"].notnull() | (found["n_fitted"] == 0)
+    if value == "rate" and not stretched.all():
+        raise ValueError("value must be 'exponent': only the stretched law has a rate")
+    # A rate has the units of its exponent, so the predicted one is comparable only at that.
+    comparable = abs(found["exponent_estimate"] - found["predicted_exponent"]) < 0.01
+    data = xr.Dataset({part: found[f"{value}_{part}"] for part in ("estimate", "low", "high")})
+    data["predicted"] = found[f"predicted_{value}"].where(
+        comparable if value == "rate" else stretched.all()
+    )
+    data["flag"] = found["n_settled"] < found["n_fitted"]
+    total = reductions.count(fits, fits["fit_status"].variable != "")
+    data["short"] = (total - found["n_fitted"].variable).where(found["n_fitted"].variable > 0, 0)
+    statistic = _statistic(facets, "median" if value == "rate" and not held else "mean", level)
+    axis = f"fitted {value}" + (f" at exponent {exponent:g}" if held and value == "rate" else "")
+    flag = Flag("drifting: describes its window, not the limit", "o")
+    return per_cell(data, facets, Quantity(axis, statistic, flag, "no fit", "without a fit"))
+
+
+def hitting_time(
+    runs: xr.Dataset,
+    gap: float = DEFAULT_GAP,
+    *,
+    x: str | None = None,
+    y: str | None = None,
+    hue: str | None = None,
+    col: str | None = None,
+    row: str | None = None,
+    level: float = 0.95,
+) -> Picture:
+    """Plot the median time to reach a gap. Runs that never arrive count, and are marked.
+
+    With two neurons, cells in which a neuron crosses the line of the target are marked too.
+
+    Parameters
+    ----------
+    runs : xarray.Dataset
+        Simulated, loaded or imported runs.
+    gap : float, default 1e-3
+        The value of 1 - cos θ to reach.
+    x, y, hue, col, row, level : optional
+        As for `rates`.
+
+    Returns
+    -------
+    seaborn.FacetGrid
+    """
+    schema.require_runs(runs)
+    times = slopes.hitting_time(runs, gap)[["hit_time"]]
+    if "crossing_time" in runs:
+        times["crossing_time"] = runs["crossing_time"].variable
+    return arrivals(times, gap, level, x=x, y=y, hue=hue, col=col, row=row)
+
+
+def arrivals(times: xr.Dataset, gap: float, level: float, **roles: Any) -> Picture:
+    """Describe the figure of `hitting_time`, from the times of each run."""
+    level = rules.FRACTION("level", level)
+    times, facets = _arrange(times, **roles)
+    times = times.compute()
+    found = reductions.estimate(times["hit_time"], level, median=True)
+    data = xr.Dataset({name.removeprefix("hit_time_"): v for name, v in found.items()})
+    data["predicted"] = np.nan
+    crossing = times.variables.get("crossing_time", xr.Variable((), np.inf))
+    data["flag"] = reductions.count(times, crossing < np.inf) > 0
+    late = reductions.count(times, times["hit_time"].variable == np.inf)
+    data["short"] = late.where(data["estimate"].variable < np.inf, 0)
+    unit = "steps" if labels.counts_steps(times) else "time"
+    flag = Flag("a neuron crosses the line of the target", "x")
+    quantity = Quantity(
+        f"{unit} to reach a gap of {gap:g}",
+        _statistic(facets, "median", level),
+        flag,
+        "not known",
+        "never arrived",
+        logarithmic=True,
+    )
+    return per_cell(data, facets, quantity)

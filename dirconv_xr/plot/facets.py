@@ -1,0 +1,97 @@
+"""Decide where each dimension of a sweep goes in a figure."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import xarray as xr
+
+from ..core import rules
+from . import labels
+
+_NOT_SWEPT = ("time", "coordinate", "claim", "form")
+
+
+@dataclass(frozen=True)
+class Facets:
+    """The dimension in each role (``hue``, ``col``, ``row``, ``x``, ``y``, ``style``)."""
+
+    dims: Mapping[str, str]
+    coordinates: xr.Dataset
+
+    def size(self, role: str) -> int:
+        """Count the labels in a role; 1 if it is not used."""
+        return self.coordinates.sizes[self.dims[role]] if role in self.dims else 1
+
+    def labels(self, role: str) -> list[str]:
+        """Return the labels in a role."""
+        return labels.of(self.coordinates, self.dims[role]) if role in self.dims else [""]
+
+    def names(self, role: str) -> list[str]:
+        """Return the labels in a role, worded to stand alone."""
+        return labels.named(self.coordinates, self.dims[role]) if role in self.dims else [""]
+
+    def select(self, data: xr.Dataset, **positions: int) -> xr.Dataset:
+        """Take one position in each of some roles."""
+        chosen = {self.dims[role]: at for role, at in positions.items() if role in self.dims}
+        return data.isel(chosen, missing_dims="ignore")
+
+    @property
+    def seeds(self) -> int:
+        """The number of seeds that are reduced."""
+        return 1 if "seed" in self.dims.values() else self.coordinates.sizes.get("seed", 1)
+
+
+def unstack_starts(data: xr.Dataset) -> xr.Dataset:
+    """Turn a grid of starts into one dimension for each angle or norm that varies."""
+    return data.set_index(initialization=labels.start_grid(data)).unstack("initialization")
+
+
+def _as_dimension(data: xr.Dataset, role: str, name: Any) -> xr.Dataset:
+    if not isinstance(name, str):
+        raise TypeError(rules.complaint(role, "the name of a dimension", name))
+    grid = labels.start_grid(data)
+    if name in grid:
+        return unstack_starts(data) if len(grid) > 1 else data.swap_dims(initialization=name)
+    if name in data.coords and not data[name].dims:
+        return data.expand_dims(name)
+    if name in data.coords and len(data[name].dims) == 1 and name not in data.dims:
+        (dim,) = data[name].dims
+        if dim not in _NOT_SWEPT and len(set(data[name].values)) == data.sizes[dim]:
+            return data.swap_dims({dim: name})
+    swept = [str(dim) for dim in data.dims if dim not in _NOT_SWEPT]
+    if name not in swept:
+        raise rules.unknown(f"dimension for {role}", name, [*swept, *grid])
+    return data
+
+
+def arrange(data: xr.Dataset, **roles: str | None) -> tuple[xr.Dataset, Facets]:
+    """Check that every dimension has a place, and drop those that have just one label.
+
+    The role ``x``, where a figure has it, defaults to the first dimension that is left over.
+    """
+    dims = {role: name for role, name in roles.items() if name is not None}
+    for role, name in dims.items():
+        data = _as_dimension(data, role, name)
+    if len(set(dims.values())) < len(dims):
+        raise ValueError(f"give each dimension one role; got {dims}")
+    if data.sizes.get("neuron", 1) > 1 and "neuron" not in dims.values():
+        dims["style"] = "neuron"
+    placed = {*dims.values(), *_NOT_SWEPT, "seed"}
+    left = [str(dim) for dim, size in data.sizes.items() if dim not in placed and size > 1]
+    if left and "x" in roles and "x" not in dims:
+        dims["x"] = left.pop(0)
+    if left:
+        free = [role for role in roles if role not in dims]
+        name = f"pass {free[0]}={left[0]!r}, or " if free else ""
+        raise ValueError(
+            f"{labels.listing(f'{dim} ({data.sizes[dim]} labels)' for dim in left)} would be "
+            f"pooled; {name}select first, as in .isel({left[0]}=0)"
+        )
+    data = data.isel({dim: 0 for dim in data.dims if dim not in {*placed, *dims.values()}})
+    return data, Facets(dims, data.coords.to_dataset())
+
+
+def compute(variables: Mapping[str, xr.Variable]) -> xr.Dataset:
+    """Compute everything that a figure needs at once, so that no run is simulated twice."""
+    return xr.Dataset(variables).compute()

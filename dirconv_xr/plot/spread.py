@@ -1,0 +1,101 @@
+"""Reduce curves over seeds, to their median and a band."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import xarray as xr
+
+from ..analysis.ensemble import reductions
+from ..core import rules
+from ..core.rules import Array
+from . import labels
+from .bands import Axis, Bounds, Curves, Guide
+from .canvas import Picture
+from .facets import Facets, compute
+
+_SHARE = rules.number("a share of the runs from 0 to 1, such as 0.9", ge=0, le=1)
+
+
+def _quantiles(values: Array, shares: Array) -> Array:
+    """Interpolate along the last axis. NaN is left out, and infinite values keep their rank."""
+    ordered = np.sort(values, axis=-1)
+    position = np.maximum((~np.isnan(values)).sum(axis=-1, keepdims=True) - 1, 0) * shares
+    below, above = (
+        np.take_along_axis(ordered, rank(position).astype(int), axis=-1)
+        for rank in (np.floor, np.ceil)
+    )
+    with np.errstate(invalid="ignore"):
+        return np.where(below == above, below, below * (1 - position % 1) + above * (position % 1))
+
+
+def _over_seeds(values: xr.Variable, facets: Facets, shares: Sequence[float]) -> xr.Variable:
+    values = values.to_base_variable()
+    if "seed" not in values.dims or "seed" in facets.dims.values():
+        return values.set_dims({**values.sizes, "quantile": len(shares)})
+    return xr.apply_ufunc(
+        _quantiles,
+        values.chunk({"seed": -1}) if values.chunks else values,
+        kwargs={"shares": np.array(shares)},
+        input_core_dims=[["seed"]],
+        output_core_dims=[["quantile"]],
+        dask="parallelized",
+        output_dtypes=[float],
+        dask_gufunc_kwargs={"output_sizes": {"quantile": len(shares)}},
+        keep_attrs=False,
+    )
+
+
+def _median(values: xr.Variable, facets: Facets) -> xr.Variable:
+    return _over_seeds(values, facets, [0.5]).isel(quantile=0)
+
+
+def _last_records(runs: xr.Dataset, facets: Facets) -> xr.Variable:
+    """Count, at each time, the diverged runs whose last record it is."""
+    known = runs["log_gap"].variable.notnull() | (runs["time"] == runs["time"][0]).variable
+    order = xr.Variable("time", np.arange(runs.sizes["time"]))
+    last = (order == (order * known).max("time")) & reductions.diverged(runs)
+    last = last.isel(neuron=0, missing_dims="ignore")
+    return last.astype(int) if "seed" in facets.dims.values() else reductions.count(runs, last)
+
+
+def _settled_limits(median: xr.DataArray, limits: tuple[float, float]) -> tuple[float, float]:
+    """Replace an upper limit of inf by one that shows the last quarter of every curve."""
+    curves = median.transpose(..., "time").values.reshape(-1, median.sizes["time"])
+    known = (curve[np.isfinite(curve)] for curve in curves)
+    late = [np.median(curve[3 * curve.size // 4 :]) for curve in known if curve.size]
+    return limits[0], max([2.0, *(1.5 * value for value in late)])
+
+
+def over_time(
+    runs: xr.Dataset,
+    facets: Facets,
+    values: xr.Variable,
+    axis: Axis,
+    *,
+    band: float,
+    log_time: bool,
+    guides: Sequence[Guide] = (),
+    bounds: Bounds | None = None,
+) -> Picture:
+    """Reduce ``values`` and what goes with them over seeds, and describe their figure."""
+    band, time = _SHARE("band", band), runs["time"].values.astype(float)
+    if log_time and time[-1] <= 0:
+        raise ValueError("log_time needs a recorded time above 0")
+    variables = {
+        "runs": _over_seeds(values, facets, [(1 - band) / 2, 0.5, (1 + band) / 2]),
+        "ends": _last_records(runs, facets),
+    }
+    variables |= {f"guide{i}": _median(guide.values, facets) for i, guide in enumerate(guides)}
+    data = compute(variables | ({"bounds": _median(bounds.values, facets)} if bounds else {}))
+    if bounds:
+        printed, corrected = (data["bounds"].isel(form=form).fillna(np.inf) for form in (0, 1))
+        data["corrected"] = (printed != corrected).any(set(printed.dims) - {"claim"})
+    if axis.limits and math.isinf(axis.limits[1]):
+        axis = axis._replace(limits=_settled_limits(data["runs"].isel(quantile=1), axis.limits))
+    texts = (
+        f"median and central {100 * band:g}% of {facets.seeds} seeds",
+        f"a run diverges, and is left out from here on ({data['ends'].sum():d} in all)",
+    )
+    draw = Curves(time, log_time, axis, guides, bounds, *texts)
+    return Picture(data, facets, draw, labels.time_axis(runs), axis.label, bool(axis.limits))

@@ -1,0 +1,135 @@
+"""The heat map of how often each bound is broken."""
+
+import functools
+import itertools
+
+import numpy as np
+import xarray as xr
+
+from ..analysis.claims.check import Restart, check
+from ..analysis.claims.violations import violations as count_violations
+from ..theory import catalogue
+from . import labels
+from .canvas import INK, Panel, Picture, literal
+from .facets import arrange
+from .points import label_axis, room_for
+
+_SHOWN = ["probability", "n_runs", "n_violations", "n_undecided", "beyond_noise", "tested_from"]
+_MOST_NUMBERED_COLUMNS = 16
+_NOTES = {
+    "*": "* beyond noise and step size",
+    "?": "? could not be tested against noise",
+    "(": "( ) outside what the claim promises",
+    "no data": "no data: no run could be judged",
+    "–": "– does not apply",
+}
+
+
+def _cell_text(cell: dict[str, float]) -> str:
+    if not cell["n_runs"]:
+        return "no data" if cell["n_undecided"] else "–"
+    text = f"{cell['n_violations']:.0f}/{cell['n_runs']:.0f}"
+    untested = cell["n_violations"] and np.isnan(cell["tested_from"])
+    mark = "*" if cell["beyond_noise"] else "?" if untested else ""
+    return (text if cell["covered"] else f"({text})") + mark
+
+
+def _draw(names: list[str], inches: float, panel: Panel) -> None:
+    ax, facets = panel.axes, panel.facets
+    sizes = {"line": len(names)} | {facets.dims.get(r, r): facets.size(r) for r in ("x", "hue")}
+    table = {
+        str(name): panel.data.variables[name].set_dims(sizes).values.reshape(len(names), -1)
+        for name in panel.data
+    }
+    share = table["probability"]
+    edges = (np.arange(size + 1) - 0.5 for size in share.shape[::-1])
+    numbered = share.shape[1] <= _MOST_NUMBERED_COLUMNS
+    look = {"cmap": "Oranges", "vmin": 0, "vmax": 1, "edgecolor": "white", "lw": 1.5 * numbered}
+    ax.pcolormesh(*edges, np.ma.masked_invalid(share), **look)
+    for y, x in np.ndindex(share.shape) if numbered else ():
+        text = _cell_text({name: values[y, x] for name, values in table.items()})
+        color = "white" if share[y, x] > 0.6 else INK
+        ax.text(x, y, text, ha="center", va="center", color=color, size="small", in_layout=False)
+        for note in (note for sign, note in _NOTES.items() if sign in text):
+            panel.key(note, linestyle="")
+    if not numbered:
+        y, x = np.nonzero(table["beyond_noise"])
+        panel.mark(x, y, _NOTES["*"][2:], INK, marker=".", markerfacecolor="white")
+    pairs = itertools.product(facets.labels("x"), facets.names("hue"))
+    label_axis(ax.xaxis, [", ".join(filter(None, pair)) for pair in pairs], inches)
+    ax.set_yticks(range(len(names)), [literal(name, 44) for name in names])
+    ax.set_ylim(len(names) - 0.5, -0.5)
+    ax.tick_params(length=0)
+    ax.spines[:].set_visible(False)
+
+
+def _lines(found: xr.Dataset) -> tuple[list[str], xr.Dataset]:
+    """Give a line to each claim that applies somewhere, and two if its forms fare differently."""
+    names, chosen = [], []
+    data = found.reset_coords(drop=True).drop_vars(found.indexes)
+    for claim, name in enumerate(labels.claim_names(found)):
+        forms = [data.isel(claim=claim, form=form) for form in range(found.sizes["form"])]
+        if any((form["n_runs"] + form["n_undecided"]).any() for form in forms):
+            same = len(forms) == 2 and forms[0].equals(forms[1])
+            titles = [f"{name}, {form}" for form in found["form"].values]
+            names += [name] if same else titles
+            chosen += forms[:1] if same else forms
+    if not chosen:
+        raise ValueError("none of these claims applies to these runs; check(runs).reason says why")
+    return names, xr.concat(chosen, "line")
+
+
+def violations(
+    runs: xr.Dataset,
+    *,
+    x: str | None = None,
+    hue: str | None = None,
+    col: str | None = None,
+    row: str | None = None,
+    claims: catalogue.Claims | None = None,
+    restart: Restart = None,
+    level: float = 0.95,
+) -> Picture:
+    """Plot the share of the runs that break each bound, as a heat map with a line per claim.
+
+    Parameters
+    ----------
+    runs : xarray.Dataset
+        Runs, or the result of `check` or of `violations`.
+    x, hue : str, optional
+        The dimensions across the map; ``hue`` splits each column of ``x``. The default for ``x``
+        is the first dimension without another role.
+    col, row : str, optional
+        As for `convergence`.
+    claims, restart : optional
+        As for `check`.
+    level : float, default 0.95
+        The confidence level at which a violation counts as beyond noise.
+
+    Returns
+    -------
+    seaborn.FacetGrid
+    """
+    if not (isinstance(runs, xr.Dataset) and "covered" in runs):
+        runs = check(runs, claims, restart)
+    elif claims is not None or restart is not None:
+        raise ValueError("these are checked already; pass claims and restart to check")
+    found = runs if "beyond_noise" in runs else count_violations(runs, level)
+    found = found[[*_SHOWN, "covered"]]
+    found = found.expand_dims([dim for dim in ("claim", "form") if dim not in found.dims])
+    found, facets = arrange(found, x=x, hue=hue, col=col, row=row)
+    names, data = _lines(found.compute())
+    inches = float(np.clip(0.8 * facets.size("x") * facets.size("hue"), 1.3, 9.0))
+    margin = 0.075 * min(max(map(len, names)), 44) / facets.size("col")
+    height = max(0.34 * len(names) + 0.9, 2.3) + room_for(facets.labels("x") + facets.names("hue"))
+    return Picture(
+        data,
+        facets,
+        functools.partial(_draw, names, inches),
+        literal(labels.words(facets.dims.get("x", ""))),
+        "",
+        share_y=True,
+        panel_inches=(inches + margin, height),
+        color_bar="share of runs violated",
+        hue_in_legend=False,
+    )

@@ -1,1 +1,0 @@
-"""Figures, summaries and the report, from reduced data."""

@@ -1,0 +1,113 @@
+"""Frozen ``scipy.stats`` laws as comparable values."""
+
+import functools
+import math
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import numpy as np
+
+from ..core.rules import REAL, Array, complaint, text, unknown
+from ..core.value import Value, to_label
+
+_DEFAULTS = {"loc": 0.0, "scale": 1.0}
+
+
+@functools.cache
+def _families() -> dict[str, Any]:
+    from scipy import stats  # Slow to import, and most studies never need it.
+
+    kinds = stats.rv_continuous | stats.rv_discrete
+    return {name: value for name, value in vars(stats).items() if isinstance(value, kinds)}
+
+
+def _parameter_names(family: Any) -> list[str]:
+    shapes = (family.shapes or "").replace(",", " ").split()
+    return [*shapes, "loc", "scale"] if hasattr(family, "pdf") else [*shapes, "loc"]
+
+
+def _parameters(name: str, value: Any) -> tuple[tuple[str, float], ...]:
+    numbers = {key: REAL(f"the law's {key}", item) for key, item in dict(value).items()}
+    return tuple(sorted(item for item in numbers.items() if item not in _DEFAULTS.items()))
+
+
+class Law(Value):
+    """A ``scipy.stats`` law, by name and parameters."""
+
+    name: Annotated[str, text]
+    parameters: Annotated[tuple[tuple[str, float], ...], _parameters]
+
+    @classmethod
+    def of(cls, name: str, /, **parameters: float) -> "Law":
+        """Name a law as SciPy would call it, without importing SciPy yet."""
+        return cls(name, tuple(parameters.items()))
+
+    @property
+    def frozen(self) -> Any:
+        """The law as SciPy's own object."""
+        return _freeze(self)
+
+    def draw(self, rng: np.random.Generator, size: int) -> Array:
+        """Draw from a new child of ``rng``, so that no other draw depends on how many these are."""
+        return np.asarray(self.frozen.rvs(size=size, random_state=rng.spawn(1)[0]), dtype=float)
+
+    @property
+    def label(self) -> str:
+        """The law as it is called in SciPy, such as ``gamma(a=2)``."""
+        return f"{self.name}({', '.join(f'{k}={to_label(v)}' for k, v in self.parameters)})"
+
+    def to_data(self) -> Any:
+        """Return the name beside the parameters."""
+        return {"name": self.name, **dict(self.parameters)}
+
+    def __repr__(self) -> str:
+        return self.label
+
+
+@functools.lru_cache(maxsize=256)
+def _freeze(law: Law) -> Any:
+    if law.name not in _families():
+        raise unknown("scipy.stats law", law.name, _families())
+    family, given = _families()[law.name], dict(law.parameters)
+    names = _parameter_names(family)
+    for key in given.keys() - names:
+        raise unknown(f"parameter of {law.name}", key, names)
+    for key in names - given.keys() - _DEFAULTS.keys():
+        raise ValueError(f"the law {law.name} needs a value for {key}")
+    return family(**given)
+
+
+def is_law(value: object) -> bool:
+    """Tell whether a value is meant as a law."""
+    return isinstance(value, Law | Mapping | str) or hasattr(value, "rvs")
+
+
+def _as_law(name: str, value: Any) -> Law:
+    wanted = 'a frozen scipy.stats law, such as gamma(2), or a table {name = "gamma", a = 2}'
+    if isinstance(value, Law):
+        return value
+    if isinstance(value, Mapping) and "name" in value:
+        return Law.of(value["name"], **{key: value[key] for key in value if key != "name"})
+    if not hasattr(value, "dist"):
+        raise TypeError(complaint(name, wanted, value))
+    family = value.dist
+    if family.name not in _families() or type(_families()[family.name]) is not type(family):
+        raise TypeError(complaint(name, f"{wanted}, not one of your own", value))
+    positional = dict(zip(_parameter_names(family), value.args, strict=False))
+    return Law.of(family.name, **positional | value.kwds)
+
+
+def law(name: str, value: Any) -> Law:
+    """Accept a frozen, named SciPy law, or a table of its name and parameters."""
+    result = _as_law(name, value)
+    if math.isnan(result.frozen.support()[0]):
+        raise ValueError(complaint(name, "a law with parameters that scipy.stats allows", result))
+    return result
+
+
+def length_law(name: str, value: Any) -> Law:
+    """Accept a law that gives no negative values."""
+    result = law(name, value)
+    if result.frozen.support()[0] < 0:
+        raise ValueError(complaint(name, "a law of lengths, which are never negative", result))
+    return result

@@ -1,0 +1,182 @@
+"""Laws of the inputs beyond the paper's assumption of spherical symmetry."""
+
+import functools
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..core.rules import COUNT, INDEX, Array, complaint, text
+from .distributions import Distribution, distribution
+
+
+def _covariance(name: str, value: Any) -> tuple[tuple[float, ...], ...]:
+    wanted = "a symmetric, positive definite matrix of size 2 or more, such as [[1, 0], [0, 9]]"
+    try:
+        matrix = np.asarray(value, dtype=float)
+    except (TypeError, ValueError):
+        raise TypeError(complaint(name, wanted, value)) from None
+    square = matrix.ndim == 2 and matrix.shape[0] == matrix.shape[1] >= 2
+    if not (
+        square
+        and np.isfinite(matrix).all()
+        and np.abs(matrix - matrix.T).max() <= 1e-12 * np.abs(matrix).max()
+        and np.linalg.eigvalsh(matrix)[0] > 0
+    ):
+        raise ValueError(complaint(name, wanted, value))
+    return tuple(map(tuple, ((matrix + matrix.T) / 2 + 0.0).tolist()))
+
+
+class Anisotropic(Distribution):
+    """Centred Gaussian inputs with any covariance.
+
+    Linear models run under every method; two neurons run under `SGD` only.
+
+    Parameters
+    ----------
+    covariance : array_like of shape (dimension, dimension)
+        Symmetric and positive definite, in your own axes.
+    """
+
+    covariance: Annotated[ArrayLike, _covariance]
+
+    @functools.cached_property
+    def _factor(self) -> Array:
+        return np.linalg.cholesky(np.asarray(self.covariance, dtype=float)).astype(float)
+
+    def sample(self, rng: np.random.Generator, size: int, dimension: int) -> Array:
+        """Draw inputs, as an array of shape (size, dimension)."""
+        return rng.standard_normal((size, dimension)) @ self._factor.T
+
+    @property
+    def dimension(self) -> int:
+        """The size of the covariance."""
+        return len(self._factor)
+
+    def has_gradient(self, neurons: int) -> bool:
+        """Tell whether the model is linear."""
+        return neurons == 1
+
+
+def _parent(name: str, value: Any) -> Distribution:
+    if isinstance(value, FiniteSample):
+        raise ValueError(complaint(name, "a law to draw from, not another FiniteSample", value))
+    return distribution(name, value)
+
+
+class FiniteSample(Distribution):
+    """One training set for each seed.
+
+    `Flow` and `GD` use all of it, and `SGD` draws its batches from it with replacement.
+    ``loss`` stays the population loss.
+
+    Parameters
+    ----------
+    distribution : distribution
+        The law that the training set is drawn from.
+    size : int
+        The number of samples; it becomes the ``sample_size`` coordinate.
+    """
+
+    distribution: Annotated[Distribution, _parent]
+    size: Annotated[int, COUNT]
+
+    def sample(self, rng: np.random.Generator, size: int, dimension: int) -> Array:
+        """Draw inputs from the parent law."""
+        return self.distribution.sample(rng, size, dimension)
+
+    @property
+    def population(self) -> Distribution:
+        """The parent law."""
+        return self.distribution
+
+    @property
+    def sample_size(self) -> float:
+        """The size of the training set."""
+        return self.size
+
+    def has_gradient(self, neurons: int) -> bool:
+        """Tell that the gradient is a finite sum for both models."""
+        return True
+
+    @classmethod
+    def _decode(cls, arguments: dict[str, Any]) -> dict[str, Any]:
+        if "distribution" in arguments:
+            arguments["distribution"] = Distribution.from_data(arguments["distribution"])
+        return arguments
+
+
+def _absent(rng: np.random.Generator, size: int, dimension: int) -> ArrayLike:
+    raise ValueError("a Sampler read from a file has no function; build it again in Python")
+
+
+def _function(name: str, value: Any) -> Any:
+    if not callable(value):
+        raise TypeError(complaint(name, "a function(rng, size, dimension)", value))
+    return value
+
+
+def _version(name: str, value: Any) -> str | int | None:
+    if value is None:
+        return None
+    return text(name, value) if isinstance(value, str) else INDEX(name, value)
+
+
+class Sampler(Distribution):
+    """Inputs from your own function, under `SGD`.
+
+    Parameters
+    ----------
+    function : callable
+        ``function(rng, size, dimension)`` returns independent inputs as an array of shape
+        (size, dimension). It must take all its randomness from ``rng``, a NumPy Generator. Runs
+        are lazy, so a global variable that it reads is read when they are computed.
+    name : str
+        The label. Results keep the name and version, never the function.
+    version : str or int, optional
+        Runs go into a ``store`` only with a version. Change it whenever the function changes.
+    """
+
+    function: Annotated[Callable[[np.random.Generator, int, int], ArrayLike], _function]
+    name: Annotated[str, text]
+    version: Annotated[str | int | None, _version] = None
+
+    def sample(self, rng: np.random.Generator, size: int, dimension: int) -> Array:
+        """Call the function, and check what it returns."""
+        points = np.asarray(self.function(rng, size, dimension))
+        if points.shape != (size, dimension) or points.dtype.kind not in "biuf":
+            raise ValueError(
+                f"the function of Sampler {self.name!r} must return real numbers of shape "
+                f"(size, dimension) = {(size, dimension)}; got {points.dtype} of {points.shape}"
+            )
+        if not np.isfinite(points).all():
+            raise ValueError(
+                f"the function of Sampler {self.name!r} must return finite values; got NaN or inf"
+            )
+        return points.astype(float)
+
+    @property
+    def label(self) -> str:
+        """The sampler's name."""
+        return self.name
+
+    @property
+    def reproducible(self) -> bool:
+        """Whether the sampler has a version."""
+        return self.version is not None
+
+    @property
+    def runnable(self) -> bool:
+        """Whether the function is at hand, as it is not in a sampler read from a file."""
+        return self.function is not _absent
+
+    def to_data(self) -> Any:
+        """Return the name and version."""
+        return {"kind": self.kind, "name": self.name, "version": self.version}
+
+    @classmethod
+    def _decode(cls, arguments: dict[str, Any]) -> dict[str, Any]:
+        if "function" in arguments:
+            raise ValueError("a file cannot give a Sampler its function; use Python for this study")
+        return arguments | {"function": _absent}

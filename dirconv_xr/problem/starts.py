@@ -1,0 +1,223 @@
+"""Initial weights."""
+
+import itertools
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
+
+import numpy as np
+
+from ..core.frame import Frame, length
+from ..core.rules import (
+    NON_NEGATIVE,
+    POSITIVE,
+    REAL,
+    Array,
+    Rule,
+    complaint,
+    is_sequence,
+    sweep,
+    vector,
+)
+from ..core.value import Value, to_label
+from .laws import Law, is_law, law, length_law
+
+GridPoint = tuple["Start", dict[str, float]]
+
+
+class Start(Value, ABC):
+    """Where a run begins."""
+
+    @property
+    def random(self) -> bool:
+        """Whether the start depends on the seed."""
+        return False
+
+    @property
+    @abstractmethod
+    def parts(self) -> tuple["NeuronStart", ...]:
+        """The starts of single weight vectors that this one is made of."""
+
+    @abstractmethod
+    def grid(self) -> list[GridPoint]:
+        """Return every start that the sequences in this one stand for, with their values."""
+
+    @classmethod
+    def from_data(cls, data: Any) -> Self:
+        """Build a start from a table, a bare kind or a list of coordinates."""
+        if isinstance(data, list):
+            return start("initialization", data)  # type: ignore[return-value]
+        return super().from_data(data)
+
+
+class NeuronStart(Start):
+    """The start of one weight vector. A subclass defines `place`."""
+
+    @abstractmethod
+    def place(self, rng: Any, frame: Frame, dimension: int, whole: bool) -> Array:
+        """Return the vector in the target's frame; trailing zeros may be left off.
+
+        ``rng`` is None unless the start is random. Unless ``whole``, any vector with the same
+        length and angle to the target will do above two dimensions.
+        """
+
+    @property
+    def parts(self) -> tuple["NeuronStart", ...]:
+        """The start itself."""
+        return (self,)
+
+    def grid(self) -> list[GridPoint]:
+        """Return the start itself."""
+        return [(self, {})]
+
+
+class Vector(NeuronStart):
+    """What a plain list means as a start: coordinates in the user's axes."""
+
+    coordinates: Annotated[tuple[float, ...], vector]
+
+    def place(self, rng: Any, frame: Frame, dimension: int, whole: bool) -> Array:
+        """Rotate the coordinates into the frame."""
+        return frame.enter_start(np.array(self.coordinates))
+
+    @property
+    def label(self) -> str:
+        """The coordinates."""
+        return to_label(self.coordinates)
+
+    def to_data(self) -> Any:
+        """Return the coordinates."""
+        return list(self.coordinates)
+
+    def __repr__(self) -> str:
+        return self.label
+
+
+def start(name: str, value: Any) -> Start:
+    """Accept one start."""
+    if isinstance(value, Start):
+        return value
+    if is_sequence(value) and any(isinstance(v, Start | Mapping) or is_sequence(v) for v in value):
+        wanted = (
+            "a flat vector, since a list is never a sweep: sweep with a dict of labelled starts, "
+            "and start two neurons with Pair(first, second)"
+        )
+        raise TypeError(complaint(name, wanted, value))
+    return Vector(vector(name, value))
+
+
+def _norm_law(name: str, value: Any) -> Law:
+    result = length_law(name, value)
+    if result.frozen.cdf(0) > 0:
+        raise ValueError(complaint(name, "a law that never gives 0", result))
+    return result
+
+
+def _number_law_or_grid(number: Rule, random: Rule) -> Rule:
+    return lambda name, value: (random if is_law(value) else sweep(number))(name, value)
+
+
+class Polar(NeuronStart):
+    """A start by its angle to the target and its norm.
+
+    Each argument is a number, a frozen ``scipy.stats`` law that is drawn once per seed, or a
+    sequence. Sequences form a product along ``initialization``, with their values in the
+    coordinates ``polar_angle`` and ``polar_norm``.
+
+    Parameters
+    ----------
+    angle : float, law or sequence of float
+        Signed radians from the target, counter-clockwise. ±π is exactly opposite.
+    norm : float, law or sequence of float, default 1
+        The length of the (end-to-end) weight vector.
+    """
+
+    angle: Annotated[Any, _number_law_or_grid(REAL, law)]
+    norm: Annotated[Any, _number_law_or_grid(NON_NEGATIVE, _norm_law)] = 1.0
+
+    @property
+    def random(self) -> bool:
+        """Whether the angle or the norm is a law."""
+        return isinstance(self.angle, Law) or isinstance(self.norm, Law)
+
+    def grid(self) -> list[GridPoint]:
+        """Return the product of the angles and the norms."""
+        fields = {"angle": self.angle, "norm": self.norm}
+        swept = {name: value for name, value in fields.items() if isinstance(value, tuple)}
+        points = [dict(zip(swept, v, strict=True)) for v in itertools.product(*swept.values())]
+        return [(Polar(**fields | p), {f"polar_{k}": p[k] for k in p}) for p in points]
+
+    def place(self, rng: Any, frame: Frame, dimension: int, whole: bool) -> Array:
+        """Draw what is random, and lay the vector in the frame's first plane."""
+        angle, norm = (
+            float(value.frozen.rvs(random_state=rng)) if isinstance(value, Law) else value
+            for value in (self.angle, self.norm)
+        )
+        on_axis = math.remainder(angle, math.pi) == 0
+        return norm * np.array([math.cos(angle), 0.0 if on_axis else math.sin(angle)])
+
+
+class NormalStart(NeuronStart):
+    """A random start with independent normal coordinates, drawn once per seed and neuron.
+
+    Parameters
+    ----------
+    scale : float, default 1
+        The standard deviation of each coordinate.
+    """
+
+    scale: Annotated[float, POSITIVE] = 1.0
+    random = True
+
+    def place(self, rng: Any, frame: Frame, dimension: int, whole: bool) -> Array:
+        """Draw the parts along and across the target, and the direction only if it matters."""
+        along, across = rng.standard_normal(), math.sqrt(rng.chisquare(dimension - 1))
+        direction = rng.standard_normal(dimension - 1 if whole else 1)
+        return self.scale * np.concatenate([[along], across * direction / length(direction)])
+
+
+def _neuron_start(name: str, value: Any) -> NeuronStart:
+    result = start(name, value)
+    if not isinstance(result, NeuronStart):
+        raise TypeError(complaint(name, "a vector, Polar or NormalStart", value))
+    return result
+
+
+class Pair(Start):
+    """The starts of two neurons.
+
+    Parameters
+    ----------
+    first, second : vector, Polar or NormalStart
+        The starts of neurons 1 and 2. Sequences in a `Polar` form a product, with their values in
+        the coordinates ``first_angle``, ``first_norm``, ``second_angle`` and ``second_norm``.
+    """
+
+    first: Annotated[Any, _neuron_start]
+    second: Annotated[Any, _neuron_start]
+
+    @property
+    def random(self) -> bool:
+        """Whether either neuron's start depends on the seed."""
+        return any(part.random for part in self.parts)
+
+    @property
+    def parts(self) -> tuple[NeuronStart, ...]:
+        """The two neurons' starts."""
+        return self.first, self.second
+
+    def grid(self) -> list[GridPoint]:
+        """Return the product of the two neurons' grids."""
+
+        def named(values: dict[str, float], neuron: str) -> dict[str, float]:
+            return {name.replace("polar", neuron): value for name, value in values.items()}
+
+        return [
+            (Pair(first, second), named(one, "first") | named(two, "second"))
+            for (first, one), (second, two) in itertools.product(*(p.grid() for p in self.parts))
+        ]
+
+    @classmethod
+    def _decode(cls, arguments: dict[str, Any]) -> dict[str, Any]:
+        return {name: Start.from_data(value) for name, value in arguments.items()}

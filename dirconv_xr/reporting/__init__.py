@@ -1,0 +1,1 @@
+"""A summarised study in words and tables, and as one page."""

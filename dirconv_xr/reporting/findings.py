@@ -1,0 +1,69 @@
+"""What a summarised study found, read from its file alone."""
+
+import json
+from typing import Any, NamedTuple
+
+import dask
+import xarray as xr
+
+from ..analysis.ensemble.reductions import is_exact
+from ..io import reading
+from ..io.paths import PathLike
+from ..io.studies import OPTIONS_ATTRIBUTE
+from ..plot import labels
+from . import headlines, tabulation
+from .tabulation import Table
+
+
+class Findings(NamedTuple):
+    """A study's title, sentences on what it found with the most important first, and tables."""
+
+    title: str
+    headlines: list[str]
+    tables: list[Table]
+
+
+def stored_options(data: xr.Dataset) -> dict[str, Any]:
+    """Return the options that runs, or their group ``rates``, were summarised with."""
+    return dict(json.loads(data.attrs.get(OPTIONS_ATTRIBUTE, "{}")))
+
+
+def _claims(
+    path: PathLike, options: dict[str, Any], unit: str
+) -> tuple[list[str], list[str], list[Table]]:
+    """Return the refutations, the other sentences on claims, and their table."""
+    if "violations" not in reading.groups(path):
+        lacking = "their model, method and distribution, or lack a variable that claims need"
+        return [], [f"No claim was checked: these runs do not state {lacking}."], []
+    with reading.load(path, "violations") as group:
+        cells = tabulation.claim_cells(group)
+        names = dict(zip(group["claim"].values.tolist(), labels.claim_names(group), strict=True))
+        exact = is_exact(group, "flow")
+    rows = tabulation.applicable(cells.frame)
+    if rows.empty:
+        return [], ["None of the claims applies to these runs."], []
+    others = [*headlines.confirmations(rows, names), *headlines.on_the_runs(rows, names, exact)]
+    table = tabulation.claims_table(cells, rows, options)
+    return list(headlines.refutations(cells, rows, names, unit)), others, [table]
+
+
+def findings(path: PathLike) -> Findings:
+    """Read the findings of a file that `summarize` wrote."""
+    with dask.config.set(scheduler="synchronous"), reading.load(path, "rates") as rates:
+        options, title = stored_options(rates), labels.printable(rates.attrs.get("title", "Study"))
+        fits, arrivals = tabulation.fit_cells(rates), tabulation.arrival_cells(rates)
+        unit = "step" if labels.counts_steps(rates) else "time"
+        refuted, on_claims, claim_tables = _claims(path, options, unit)
+    sentences = [
+        *refuted,
+        *headlines.divergence(arrivals),
+        *headlines.fits(fits, options),
+        *on_claims,
+        *headlines.arrivals(arrivals, options),
+    ]
+    found = [
+        tabulation.rates_table(fits, options),
+        *claim_tables,
+        tabulation.arrivals_table(arrivals, options, unit),
+    ]
+    return Findings(title, sentences, found)

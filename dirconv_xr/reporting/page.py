@@ -1,0 +1,144 @@
+"""`report`: a result file as PNGs, CSVs and one page."""
+
+import base64
+import contextlib
+import json
+import re
+import tempfile
+from collections.abc import Iterator
+from importlib import resources
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import dask
+import jinja2
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..dataset import schema
+from ..io import reading
+from ..io.paths import PathLike, as_path
+from ..plot import labels
+from ..plot.canvas import DOTS_PER_INCH
+from ..summary.groups import Options
+from ..summary.summarize import summarize
+from .findings import findings, stored_options
+
+_FORMULA = re.compile(r"^(?=\s*[=+\-@]|[\t\r])(?![+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$)")
+_MOST_LABELS = 12
+_PIXELS_PER_INCH = 96
+
+
+class _Image(NamedTuple):
+    name: str
+    caption: str
+    png: bytes
+
+    @property
+    def base64(self) -> str:
+        return base64.b64encode(self.png).decode()
+
+    @property
+    def width(self) -> int:
+        """The width on a screen, from the PNG's header."""
+        return int.from_bytes(self.png[16:20]) * _PIXELS_PER_INCH // DOTS_PER_INCH
+
+
+def _images(path: Path) -> Iterator[_Image]:
+    with reading.load(path, "figures") as lazy:
+        group = lazy.compute()
+    columns = (group[name].values for name in ("figure", "caption", "png", "n_bytes"))
+    for name, caption, png, size in zip(*columns, strict=True):
+        # The name comes from a file, and becomes a path.
+        yield _Image(re.sub(r"\W", "_", name, flags=re.ASCII)[:80], caption, png[:size].tobytes())
+
+
+def _write_csv(frame: pd.DataFrame, path: Path) -> None:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+
+    def inert(value: Any) -> Any:
+        return _FORMULA.sub("'", value) if isinstance(value, str) else value
+
+    text = frame.select_dtypes(exclude=["number", "bool"]).columns
+    safe = frame.assign(**{name: frame[name].map(inert) for name in text})
+    safe.rename(columns=inert).to_csv(path, index=False)
+
+
+def _parameters(runs: xr.Dataset) -> dict[str, str]:
+    def listed(values: Any) -> str:
+        distinct = [labels.printable(value) for value in pd.unique(np.ravel(values))]
+        if len(distinct) > _MOST_LABELS:
+            return f"{len(distinct):,} values, from {distinct[0]} to {distinct[-1]}"
+        return ", ".join(distinct)
+
+    hidden = ("coordinate", "random", "neuron")
+    order = {name: number for number, name in enumerate(schema.COORDINATES)}
+    names = sorted((str(n) for n in runs.coords if n not in hidden), key=lambda n: order.get(n, -1))
+    return {name: listed(runs[name].values) for name in names}
+
+
+def _provenance(runs: xr.Dataset) -> dict[str, str]:
+    def readable(value: Any) -> str:
+        with contextlib.suppress(ValueError, TypeError, AttributeError):
+            return ", ".join(f"{key}: {item}" for key, item in json.loads(value).items())
+        return str(value)
+
+    return {name: readable(value) for name, value in runs.attrs.items() if name != "title"}
+
+
+@contextlib.contextmanager
+def _summarised(path: Path, folder: Path) -> Iterator[Path]:
+    if {"rates", "figures"} <= set(reading.groups(path)):
+        yield path
+        return
+    # The copy is as large as the runs, for which the system's temporary folder may be too small.
+    with reading.load(path) as runs, tempfile.TemporaryDirectory(dir=folder, prefix=".") as scratch:
+        options = stored_options(runs)
+        try:
+            Options(**options).require_suited(runs)
+        except (ValueError, TypeError):  # A subset may lack the times that the options name.
+            options = {}
+        summarize(runs, copy := Path(scratch, "summary.nc"), **options).close()
+        yield copy
+
+
+def report(path: PathLike, folder: PathLike) -> Path:
+    """Write a result's figures as PNG, its tables as CSV, and one self-contained page.
+
+    Parameters
+    ----------
+    path : path
+        A result file. If it holds only runs, they are summarised first, and it is left as it is.
+    folder : path
+        Where to write. It is created if need be, and files of the same names are replaced.
+
+    Returns
+    -------
+    pathlib.Path
+        The page, ``index.html``. It has no scripts, and requests nothing.
+    """
+    source, output = as_path("path", path), as_path("folder", folder)
+    with reading.load(source) as runs:
+        schema.require_runs(runs)
+    try:
+        output.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise ValueError(f"cannot make the folder {output}: {error.strerror}") from None
+    with dask.config.set(scheduler="threads"), _summarised(source, output) as summary:
+        found, images = findings(summary), list(_images(summary))
+        with reading.load(summary) as runs:
+            details = {"Parameters": _parameters(runs), "Provenance": _provenance(runs)}
+    for image in images:
+        (output / f"{image.name}.png").write_bytes(image.png)
+    for table in found.tables:
+        _write_csv(table.frame, output / f"{table.name}.csv")
+    text = resources.files(__package__).joinpath("page.html.jinja").read_text("utf-8")
+    template = jinja2.Template(
+        text, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
+    )
+    page = output / "index.html"
+    page.write_text(
+        template.render(found=found, images=images, details=details, source=source.name), "utf-8"
+    )
+    return page

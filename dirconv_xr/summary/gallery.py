@@ -1,0 +1,181 @@
+"""Choose the figures for any sweep, and keep them as PNGs in the group ``figures``."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from ..analysis.ensemble.reductions import is_exact
+from ..dataset import decoding, schema
+from ..plot import curves, estimates, labels, plane, verdict_map
+from ..plot.canvas import Picture, to_png
+from ..plot.facets import unstack_starts
+from ..theory import catalogue
+from .groups import Options
+
+MOST_SEEDS = 200
+_CURVE_ROLES = {"hue": 6, "col": 3, "row": 3}
+_PANEL_ROLES = {"col": 3, "row": 2}
+_POINT_ROLES = {"x": 16, "hue": 6, "col": 3, "row": 2}
+_MAP_ROLES = {"x": 200, "y": 200, "row": 3}
+_VERDICT_ROLES = {"x": 10, "row": 4, "col": 2}
+_LONG_FLOW_TIME = 1000.0
+
+_FIELDS = {
+    "figure": schema.Field("name of the figure"),
+    "png": schema.Field("the figure as a PNG file, padded with zeros"),
+    "n_bytes": schema.Field("length of the PNG file"),
+    "caption": schema.Field("caption"),
+}
+
+
+class _Part(NamedTuple):
+    """As much of a sweep as one figure can hold, and a note on what is left out."""
+
+    data: xr.Dataset
+    roles: dict[str, Any]
+    note: str
+
+
+class _Figure(NamedTuple):
+    name: str
+    caption: str
+    part: _Part
+    make: Callable[..., Picture]
+    keywords: Mapping[str, Any] = {}
+
+
+def _swept(data: xr.Dataset) -> list[str]:
+    """List the dimensions that need a role: depth first, as it matters most, then the longest."""
+    dims = [dim for dim in schema.sweep_dims(data) if dim not in ("seed", "claim", "form")]
+    several = [dim for dim in dims if data.sizes[dim] > 1]
+    return sorted(several, key=lambda dim: (dim != "depth", -data.sizes[dim]))
+
+
+def _part(data: xr.Dataset, room: Mapping[str, int], first: Sequence[str] = ()) -> _Part:
+    """Give dimensions their roles. Of a long one take evenly spaced labels; of the rest, one."""
+    dims = [*first, *(dim for dim in _swept(data) if dim not in first)]
+    roles, notes, chosen = dict(zip(room, dims, strict=False)), [], {}
+    for role, dim in roles.items():
+        if (size := data.sizes[dim]) > room[role]:
+            chosen[dim] = np.linspace(0, size - 1, room[role]).round().astype(int)
+            notes.append(f"{room[role]} of the {size} labels of {labels.words(dim)}")
+    for dim in dims[len(roles) :]:
+        chosen[dim] = np.array([0])
+        notes.append(f"only {labels.words(dim)} = {labels.of(data, dim)[0]}")
+    if "time" in data.dims and data.sizes.get("seed", 1) > MOST_SEEDS:
+        notes.append(f"the first {MOST_SEEDS} of {data.sizes['seed']} seeds")
+        data = data.isel(seed=slice(MOST_SEEDS))
+    note = f" Shown: {labels.listing(notes, 20)}. The tables cover every run." if notes else ""
+    return _Part(data.isel(chosen), dict.fromkeys(room) | roles, note)
+
+
+def _cells(data: xr.Dataset) -> _Part:
+    """Lay out one number per cell: as a map if the starts form a grid in two or more ways."""
+    grid = labels.start_grid(data)
+    full = math.prod(np.unique(data[name]).size for name in grid) == data.sizes.get(
+        "initialization"
+    )
+    if len(grid) < 2 or not full:
+        return _part(data, _POINT_ROLES)
+    data = unstack_starts(data.compute())
+    return _part(data, _MAP_ROLES, sorted(grid, key=lambda name: -data.sizes[name])[:2])
+
+
+def _has(runs: xr.Dataset, name: str) -> bool:
+    return name in runs and bool(runs[name].notnull().any())
+
+
+def _bounds(runs: xr.Dataset, found: xr.Dataset, options: Options) -> Iterator[_Figure]:
+    """Draw the bounds on the direction, for the cells in which any of them could be judged."""
+    judged = (found["n_runs"] > 0).any("form").compute()
+    judged &= found["quantity"] == "direction"
+    if not judged.any():
+        return
+    where = {dim: judged.any(set(judged.dims) - {dim}).values for dim in judged.dims}
+    claims = catalogue.select(options.claims, str(runs["model"].values.flat[0]))
+    claims = list(itertools.compress(claims, where.pop("claim")))
+    restart = options.restart
+    if isinstance(restart, Mapping):
+        restart = {c.label: restart[c.label] for c in claims if c.label in restart}
+    part = _part(runs.isel(where), _PANEL_ROLES)
+    part = part._replace(data=part.data.compute())
+    keywords = _time_axis(part.data) | {"bounds": claims, "restart": restart}
+    caption = "The cosine against the bounds, where they apply."
+    yield _Figure("bounds_cosine", caption, part, curves.convergence, keywords | {"y": "cosine"})
+    caption = "The gap against the same bounds. A lower bound on the cosine should stay above it."
+    yield _Figure("bounds_gap", caption, part, curves.convergence, keywords)
+
+
+def _time_axis(runs: xr.Dataset) -> dict[str, Any]:
+    return {"log_time": bool(runs["flow_time"].max() > _LONG_FLOW_TIME)}
+
+
+def _over_time(runs: xr.Dataset) -> Iterator[_Figure]:
+    part = _part(runs, _CURVE_ROLES)
+    part = part._replace(data=part.data.compute())
+    stated, time = not decoding.unstated(runs), _time_axis(part.data)
+    extras = {
+        "flow": stated and "initialization_spec" in runs.coords and not is_exact(runs, "flow"),
+        "floor": stated and "norm" in runs,
+    }
+    caption = "The gap between the direction and its goal."
+    yield _Figure("convergence", caption, part, curves.convergence, time | extras)
+    if "neuron" in runs.coords and _has(part.data, "angle"):
+        caption = "The angles to the target: neuron 1 should reach 0, and neuron 2 π."
+        yield _Figure("angle", caption, part, curves.convergence, {"y": "angle"})
+    if runs["time"].max() > 0:
+        caption = "The slope of ln u against ln t, which tends to the exponent of convergence."
+        yield _Figure("local_exponent", caption, part, curves.local_exponent)
+    if _has(part.data, "norm"):
+        yield _Figure("norm", "The norm of the weights.", part, curves.norm, time)
+    if _has(part.data, "loss"):
+        yield _Figure("loss", "The population loss.", part, curves.loss, time)
+    if _has(part.data, "norm") and _has(part.data, "angle"):
+        yield _Figure("paths", "The paths of the weights.", part, plane.paths)
+
+
+def _per_cell(groups: Mapping[str, xr.Dataset], options: Options) -> Iterator[_Figure]:
+    rates, level = groups["rates"], {"level": options.level}
+    if (found := groups.get("violations")) is not None:
+        part = _part(found, _VERDICT_ROLES)
+        if (part.data["n_runs"] + part.data["n_undecided"]).any():
+            caption = "The runs that break each bound, out of those that could be judged."
+            yield _Figure("violations", caption, part, verdict_map.violations)
+    if rates["n_fitted"].any():
+        part = _cells(rates[["rate", "exponent", "fit_status"]])
+        caption = f"Fits of the {options.law} law to each run."
+        yield _Figure(
+            "rates", caption, part, estimates.rates, level | {"exponent": options.exponent}
+        )
+    part = _cells(rates[[name for name in ("hit_time", "crossing_time") if name in rates]])
+    caption = f"The first record at which the gap is at most {options.gap:g}."
+    yield _Figure("hitting_time", caption, part, estimates.arrivals, level | {"gap": options.gap})
+
+
+def figures(
+    runs: xr.Dataset,
+    groups: Mapping[str, xr.Dataset],
+    options: Options,
+    progress: Callable[[int, int], None],
+) -> xr.Dataset:
+    """Draw what suits these runs and their summary groups."""
+    first, *others = _over_time(runs)
+    bounds = _bounds(runs, groups["violations"], options) if "violations" in groups else ()
+    chosen = [first, *bounds, *_per_cell(groups, options), *others]
+    images: list[Any] = []
+    for figure in chosen:
+        progress(len(images), len(chosen))
+        picture = figure.make(figure.part.data, **figure.part.roles, **figure.keywords)
+        images.append(np.frombuffer(to_png(picture), np.uint8))
+    progress(len(images), len(chosen))
+    longest = max(map(len, images))
+    variables = {
+        "png": (("figure", "byte"), [np.pad(image, (0, longest - len(image))) for image in images]),
+        "n_bytes": ("figure", [len(image) for image in images]),
+        "caption": ("figure", [figure.caption + figure.part.note for figure in chosen]),
+    }
+    return schema.describe(xr.Dataset(variables, {"figure": [f.name for f in chosen]}), _FIELDS)

@@ -1,0 +1,115 @@
+"""Laws of convergence beyond the paper: the shapes that are fitted, and what theory predicts."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core.rules import Array
+from ..engines.polar.reduced import law_of
+from ..engines.track import log_gap_to_u, u_to_angle
+from ..problem.setting import Setting
+
+# A gap this many times SGD's noise floor is taken to be unaffected by it.
+FLOOR_CLEARANCE = 100.0
+# Past this value of the effective step or of (r·θ)², the floor's formula is over 20% too low.
+_SMALL = 0.25
+
+
+class RateLaw(NamedTuple):
+    """A shape for log_gap against a clock c, a function of flow time.
+
+    Curved, it is intercept - rate·exp(exponent·c). Otherwise it is intercept - exponent·c.
+    """
+
+    clock: Callable[[Array], Array]
+    curved: bool
+
+
+RATE_LAWS = {
+    "stretched": RateLaw(np.log, curved=True),
+    "power": RateLaw(np.log, curved=False),
+    # The gap as a power of ln t, as on a finite sample (Soudry et al., 2018).
+    "logarithmic": RateLaw(lambda t: np.log(np.log(t)), curved=False),
+}
+
+
+def _settled_norm(setting: Setting) -> float:
+    """Return the largest r with g(r) = λ r^(2/N - 1), where weight decay stops the norm."""
+    from scipy.optimize import brentq
+
+    law, power = law_of(setting), 1 - 2 / setting.depth
+
+    def excess(log_norm: Array) -> Array:
+        return np.log(law.growth(np.exp(log_norm)) / setting.weight_decay) + power * log_norm
+
+    grid = np.linspace(-60, 60, 12001) - math.log(law.c0)
+    growing = np.flatnonzero(excess(grid) > 0)
+    if not growing.size or growing[-1] == grid.size - 1:
+        return math.nan
+    return math.exp(brentq(excess, grid[growing[-1]], grid[growing[-1] + 1], xtol=1e-14))
+
+
+def late_law(setting: Setting) -> tuple[float, float]:
+    """Predict (exponent, rate) in log_gap ~ -rate·t^exponent for the flow; NaN if unknown."""
+    if not setting.reduced:
+        return math.nan, math.nan
+    law, depth = law_of(setting), setting.depth
+    speed = 2 * law.c0 / math.pi
+    if depth == 2:  # Exact, whatever the norm does.
+        return 1.0, speed
+    if setting.weight_decay:
+        norm = _settled_norm(setting)
+        return (math.nan,) * 2 if math.isnan(norm) else (1.0, speed * norm ** (1 - 2 / depth))
+    if math.isinf(law.density_at_zero):
+        return math.nan, math.nan
+    exponent, growth = 2 * depth / (depth + 2), (depth + 2) * law.density_at_zero * math.pi**2 / 6
+    return exponent, speed * growth ** ((depth - 2) / (depth + 2)) / exponent
+
+
+def log_floor(setting: Setting, time: Array, norm: Array) -> tuple[Array, Array]:
+    """Return ln E[1 - cos θ] of SGD on spherical inputs at its floor, and where that is valid.
+
+    For two neurons this is the formula of depth 1, which is only a guide.
+    """
+    assert setting.schedule is not None
+    assert setting.batch_size is not None
+    law, rate = law_of(setting), setting.schedule.rates(np.maximum(time - 1, 0))
+    with np.errstate(all="ignore"):
+        step = rate * norm ** (1 - 2 / setting.depth)
+        spread = (setting.dimension - 1) * math.pi / (4 * setting.batch_size * law.c0)
+        gap = spread * step * law.noise(norm)
+        squared_tilt = 2 * gap * np.maximum(law.c0 * norm, 1) ** 2
+        return np.log(gap), (step * law.c0 < _SMALL) & (squared_tilt < _SMALL)
+
+
+def noise_drift(setting: Setting, time: Array, log_gap: Array, norm: Array) -> Array:
+    """Estimate, generously, how far the noise of batches moves SGD's mean u off a noise-free path.
+
+    Noise has no mean, but u is not linear in the weights: by Itô's formula a step that scatters
+    the direction with variance q along each of d - 1 axes shifts u by at most (d - 1)·q·cosh²u/2.
+    It also lengthens w by (d - 1)·q/2, which changes the speed of every later turn. This returns
+    twice the sum of both, and NaN once that is too large for the expansion. The path has the axes
+    (neuron, run, time), and the result (run, time).
+    """
+    assert setting.schedule is not None
+    assert setting.batch_size is not None
+    law, earlier = law_of(setting), np.maximum(np.arange(time.size) - 1, 0)
+
+    def summed(values: Array, widths: Array) -> Array:
+        return np.cumsum(np.maximum(values, values[..., earlier]) * widths, axis=-1)
+
+    with np.errstate(all="ignore"):
+        u = log_gap_to_u(log_gap)
+        angle = u_to_angle(u)
+        # A share θ/π of the samples is misclassified, and their gradients do not fade as r grows.
+        wrong = 4 * law.noise(0.0) * angle / math.pi * np.minimum(law.c0 * norm * angle, 1)
+        variance = (law.noise(norm) + wrong).max(axis=0) / setting.batch_size
+        rate = setting.schedule.rates(np.maximum(time - 1, 0))
+        scatter = (setting.dimension - 1) * rate * norm ** (2 - 4 / setting.depth) * variance
+        widths = np.diff(setting.flow_time(time), prepend=0.0)
+        direct = summed(scatter * np.cosh(u) ** 2, widths)
+        through_norm = summed(summed(scatter, widths), np.abs(u - u[..., earlier]))
+        drift = (direct + through_norm).sum(axis=0)
+    return np.where(drift < 1, drift, np.nan)

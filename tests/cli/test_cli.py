@@ -1,0 +1,144 @@
+"""The ``dirconv`` command, in this process where that is enough."""
+
+import functools
+import re
+import sys
+import types
+
+import processes
+import pytest
+import xarray as xr
+from processes import DIRCONV
+from typer.testing import CliRunner
+
+import dirconv_xr as dc
+from dirconv_xr import cli
+from dirconv_xr.cli import running
+
+
+@pytest.fixture
+def dirconv(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def call(*arguments):
+        result = CliRunner().invoke(cli.app, list(map(str, arguments)), catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+        return result.output
+
+    return call
+
+
+def test_the_main_job(dirconv, tmp_path, simulated):
+    text = dirconv("studies", "figure2").replace("count = 32", "count = 4")
+    (tmp_path / "mine.toml").write_text(text.replace("Figure 2:", "[red]Figure 2:"), "utf-8")
+    output = dirconv("run", "mine.toml")
+    assert sum(setting.stochastic for setting, _ in simulated) == 8
+    assert "[red]Figure 2:" in output
+    assert "drifting" in output
+    assert "Theorem 5's lower bound as printed fails" in output
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["mine.nc", "mine.toml"]
+    assert "rates, claims, violations, figures" in dirconv("info", "mine.nc")
+    dirconv("report", "mine.nc", "-o", "page")
+    assert {".png", ".csv", ".html"} == {path.suffix for path in (tmp_path / "page").iterdir()}
+
+
+def test_shards_with_a_store_merge_into_the_whole_study(dirconv, tmp_path, simulated):
+    for name, seeds in (("a.toml", [0, 1]), ("b.toml", [2])):
+        dirconv("run", processes.study(tmp_path, seeds, name=name), "--store", "kept")
+    dirconv("merge", "b.nc", "a.nc", "-o", "both.nc")
+    simulated.clear()
+    assert "Reused 6 of 6 runs" in dirconv("run", "both.nc", "--store", "kept")
+    assert not any(setting.stochastic for setting, _ in simulated)
+    whole = dc.read_study(processes.study(tmp_path, 3))
+    for name in ("both.nc", "both_again.nc"):
+        xr.testing.assert_equal(dc.load(name), whole)
+
+
+def test_a_dry_run_prints_the_cost_and_touches_nothing(dirconv, tmp_path, simulated):
+    output = dirconv("run", "figure2", "--dry-run", "--workers", "1")
+    assert "64 runs, a file of about" in output
+    assert "estimated time" in output
+    assert not simulated
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_shipped_studies_are_listed_and_a_script_runs(dirconv, tmp_path):
+    listing = dirconv("studies")
+    assert all(name in listing for name in ("figure1", "figure2", "rates"))
+    dirconv("run", "figure1")
+    assert list((tmp_path / "figure1").glob("*.png"))
+
+
+@pytest.mark.parametrize(
+    ("study", "options", "message"),
+    [
+        ({"seeds": 10_000, "steps": 10**9, "batch": 10**6}, [], "days of processor time"),
+        ({}, ["-o", "missing/out.nc"], "does not exist"),
+        ({}, ["-o", "study.toml"], "would replace the study file"),
+        ({}, ["--workers", "2", "--scheduler", "x"], "not both"),
+    ],
+)
+def test_a_hopeless_run_is_refused_at_once(dirconv, tmp_path, simulated, study, options, message):
+    with pytest.raises(ValueError, match=message):
+        dirconv("run", processes.study(tmp_path, **study), *options)
+    assert not simulated
+
+
+def test_a_study_past_the_free_disk_is_refused(dirconv, tmp_path, monkeypatch):
+    monkeypatch.setattr("shutil.disk_usage", lambda path: types.SimpleNamespace(free=10**6))
+    with pytest.raises(ValueError, match=r"needs .* of disk"):
+        dirconv("run", "figure2")
+
+
+def test_a_users_script_is_never_run(dirconv, tmp_path):
+    (tmp_path / "figure1.py").write_text("open('ran', 'w')")
+    with pytest.raises(ValueError, match="not a study file"):
+        dirconv("run", "figure1.py")
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_mistake_is_a_message_and_status_2(tmp_path):
+    status, output = processes.finished([*DIRCONV, "run", "figur2"], tmp_path)
+    assert status == 2
+    assert output.startswith("error: unknown study 'figur2'; did you mean 'figure2'?")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
+def test_a_terminal_gets_a_progress_bar(monkeypatch):
+    import os
+    import pty
+
+    from dirconv_xr.cli import terminal
+
+    screen, device = pty.openpty()
+    monkeypatch.setenv("TERM", "xterm")
+    with open(device, "w", encoding="utf-8") as stream, monkeypatch.context() as patch:
+        patch.setattr(sys, "stderr", stream)
+        with terminal.progress_bar() as update:
+            update("runs", 3, 16)
+        assert b"3/16" in os.read(screen, 65_536)
+    os.close(screen)
+
+
+def test_a_folder_that_the_run_did_not_make_is_kept(tmp_path):
+    (tmp_path / "notes.txt").touch()
+    with running._store(tmp_path, temporary=True):
+        pass
+    assert (tmp_path / "notes.txt").exists()
+
+
+def test_summary_options_are_checked_before_the_run(dirconv, tmp_path):
+    study = processes.study(tmp_path)
+    study.write_text(study.read_text() + '[summary]\nlaw = "strechted"')
+    with pytest.raises(ValueError, match=r"in \[summary\].*did you mean 'stretched'"):
+        dirconv("run", study, "--dry-run")
+
+
+def test_the_audit_prints_both_forms_of_a_corrected_statement(dirconv, monkeypatch):
+    from dirconv_xr.auditing import audit
+
+    monkeypatch.setattr(audit, "audit", functools.partial(audit.audit, cases=1))
+    output = dirconv("audit")
+    assert re.search(r"Theorem 1 +printed +holds", output)
+    assert re.search(r"Theorem 6 +printed +violated", output)
+    assert re.search(r"Theorem 6 +corrected +holds +\d+/\d+ +\S", output)

@@ -1,0 +1,33 @@
+"""Files of every released format keep opening, whole."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import xarray as xr
+
+import dirconv_xr as dc
+from dirconv_xr.dataset.schema import FORMAT_VERSION
+
+FOLDER = Path(__file__).parents[1] / "formats"
+
+pytestmark = pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+
+
+def test_the_runs_open_and_are_those_of_their_study(version):
+    stored = dc.load(FOLDER / f"format{version}.nc").compute()
+    assert stored.attrs["dirconv_format_version"] == version
+    assert stored.initialization.values.tolist() == ["paper", "θ random"]
+    for source in (f"study{version}.toml", f"format{version}.nc"):
+        again = dc.read_study(FOLDER / source)[list(stored)]
+        xr.testing.assert_allclose(again.compute(), stored, rtol=1e-8)
+
+
+def test_the_summaries_open_and_agree_with_a_new_analysis(version, tmp_path):
+    path = FOLDER / f"format{version}.nc"
+    runs, claims = dc.load(path), dc.load(path, "claims")
+    verdict = dc.check(runs, claims.claim.values.tolist()).verdict
+    assert (verdict == claims.verdict).all()
+    np.testing.assert_allclose(dc.fit_rate(runs).exponent, dc.load(path, "rates").exponent, 1e-6)
+    assert "kept for good" in dc.report(path, tmp_path).read_text(encoding="utf-8")
+    assert [png.read_bytes()[:4] for png in tmp_path.glob("*.png")] == [b"\x89PNG"]

@@ -1,0 +1,280 @@
+import collections
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+import seaborn
+import xarray as xr
+from dask.callbacks import Callback
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from scipy import stats
+
+import dirconv_xr as dc
+from dirconv_xr.plot.spread import _quantiles
+from dirconv_xr.sweep.blocks import Portable
+
+PAPER = {"initialization": [0.6, -0.8], "target": [0, 1]}
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    yield
+    plt.close("all")
+
+
+def lazy_sgd():
+    method, time = dc.SGD(0.05, 64, 400), range(0, 401, 5)
+    return dc.simulate(dc.Linear([1, 4]), method, seed=range(8), time=time, **PAPER)
+
+
+@pytest.fixture(scope="module")
+def sgd():
+    return lazy_sgd().compute()
+
+
+@pytest.fixture(scope="module")
+def pair():
+    start = dc.Pair([3, 4], [4, -3])
+    return dc.simulate(dc.TwoNeuron(), dc.Flow(20), initialization=start, time=range(21)).compute()
+
+
+def keys(grid):
+    return [text.get_text().replace("\n", " ") for text in grid.legend.get_texts()]
+
+
+def lines(ax, **look):
+    """Return the lines of an axes with the given properties."""
+    return [
+        line
+        for line in ax.lines
+        if len(line.get_xdata()) and all(getattr(line, f"get_{k}")() == v for k, v in look.items())
+    ]
+
+
+def finite(line):
+    x, y = line.get_xydata().T
+    return x[np.isfinite(y)], y[np.isfinite(y)]
+
+
+@given(arrays(float, (3, 7), elements=st.floats(-9, 9) | st.just(np.nan)), st.floats(0, 1))
+def test_quantiles_are_numpys(values, share):
+    values[:, 0] = 1.0
+    expected = np.nanquantile(values, share, axis=-1)
+    np.testing.assert_allclose(_quantiles(values, np.array([share]))[:, 0], expected, atol=1e-12)
+
+
+def test_convergence_draws_the_median_and_the_band(sgd):
+    grid = dc.plot.convergence(sgd, col="depth", band=0.5)
+    assert isinstance(grid, seaborn.FacetGrid)
+    ax, gaps = grid.axes_dict["4"], sgd.log_gap.sel(depth=4)
+    np.testing.assert_allclose(ax.lines[0].get_ydata(), gaps.median("seed"))
+    outline = ax.collections[0].get_paths()[0].vertices
+    last = outline[outline[:, 0] == 400, 1]
+    np.testing.assert_allclose([last.min(), last.max()], gaps[:, -1].quantile([0.25, 0.75]))
+    assert keys(grid) == ["median and central 50% of 8 seeds"]
+
+
+def test_the_flow_and_the_floor_are_those_of_the_analysis(sgd):
+    one = sgd.sel(depth=1)
+    _, flow, floor = dc.plot.convergence(one, flow=True, floor=True).ax.lines
+    np.testing.assert_allclose(flow.get_ydata(), dc.population(one).log_gap.isel(seed=0))
+    np.testing.assert_allclose(floor.get_ydata(), dc.noise_floor(one).log_gap.median("seed"))
+
+
+def test_printed_and_corrected_bounds_have_their_known_cosines():
+    runs = dc.simulate(dc.Linear(4), dc.Flow(1), time=[0, 0.5, 1], **PAPER)
+    grid = dc.plot.convergence(runs, y="cosine", bounds="theorem5_lower")
+    ends = [finite(lines(grid.ax, linestyle=style)[0])[1][-1] for style in ("-", ":", "--")]
+    np.testing.assert_allclose(ends, [-0.6932678405, -0.6345000971, -0.7276725953], atol=1e-8)
+    assert keys(grid) == [
+        f"Theorem 5's lower bound, {form}" for form in ("as printed", "corrected")
+    ]
+
+
+def test_a_restart_breaks_the_bound_and_anchors_it_at_the_run(sgd):
+    run = sgd.sel(depth=1, seed=0)
+    grid = dc.plot.convergence(run, bounds="theorem1", restart=100)
+    x, y = lines(grid.ax, linestyle="--")[0].get_xydata().T
+    at = np.flatnonzero(x == 100)[0]
+    assert np.isnan(y[at - 1])
+    assert y[at] == pytest.approx(run.log_gap.sel(time=100).item())
+    assert keys(grid) == ["Theorem 1"]
+
+
+def test_neurons_differ_in_style_and_the_bound_is_on_the_better_one(pair):
+    grid = dc.plot.convergence(pair, y="angle", bounds="theorem6")
+    for style, neuron in (("-", 1), ("-.", 2)):
+        drawn = lines(grid.ax, linestyle=style)[0].get_ydata()
+        np.testing.assert_allclose(drawn, pair.angle.sel(neuron=neuron))
+    corrected = finite(lines(grid.ax, linestyle="--")[0])[1]
+    assert corrected[0] == pytest.approx(pair.angle[0, 0].item())
+    assert keys(grid)[:2] == ["neuron 1", "neuron 2"]
+
+
+@pytest.mark.parametrize("name", dc.plot.__all__)
+def test_a_dimension_without_a_role_is_named(name):
+    runs = dc.simulate(
+        dc.Linear([1, 4]), dc.Flow(1), distribution=[dc.Sphere(), dc.Ball()], **PAPER
+    )
+    with (
+        Callback(start=lambda _: pytest.fail("computed")),
+        pytest.raises(ValueError, match="depth"),
+    ):
+        getattr(dc.plot, name)(runs)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"hue": "dpeth"}, "did you mean 'depth'"),
+        ({"hue": "depth", "col": "depth"}, "one role"),
+        ({"hue": "depth", "y": "tangent"}, "choose from: log_gap"),
+        ({"hue": "depth", "band": 90}, "band must be"),
+        ({"hue": "depth", "restart": 100}, "bounds=True"),
+        ({"hue": "depth", "bounds": "lemma5_upper"}, "claims that bound the direction"),
+    ],
+)
+def test_bad_options(sgd, options, message):
+    with pytest.raises(ValueError, match=message):
+        dc.plot.convergence(sgd, **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("convergence", {"flow": True, "bounds": True, "floor": True}),
+        ("norm", {"bounds": True}),
+        ("loss", {"flow": True}),
+        ("local_exponent", {}),
+        ("rates", {}),
+        ("violations", {}),
+        ("hitting_time", {}),
+        ("paths", {}),
+    ],
+)
+def test_each_figure_simulates_once_and_renders(monkeypatch, name, options):
+    runs, calls, call = lazy_sgd(), collections.Counter(), Portable.__call__
+
+    def counting(self, *args, block_id=None, **kwargs):
+        result = call(self, *args, block_id=block_id, **kwargs)
+        calls[result["log_gap"].tobytes(), id(self)] += 1
+        return result
+
+    monkeypatch.setattr(Portable, "__call__", counting)
+    grid = getattr(dc.plot, name)(runs, hue="depth", **options)
+    grid.figure.canvas.draw()
+    assert set(calls.values()) == {1}
+
+
+def test_lines_do_not_bridge_missing_records_and_imports_need_no_model():
+    rows = [("a", step, 0.5**step) for step in (0, 1, 3, 5, 6)]
+    rows += [("b", step, 0.7**step) for step in range(7)]
+    runs = dc.from_table(pd.DataFrame(rows, columns=["run", "step", "gap"]))
+    ax = dc.plot.convergence(runs, hue="run").ax
+    assert np.isnan(ax.lines[0].get_ydata()).nonzero()[0].tolist() == [2, 4]
+    assert lines(ax, marker=".")[0].get_xdata().tolist() == [3]
+    for name, options, message in (
+        ("loss", {}, "no loss"),
+        ("paths", {}, "need norms"),
+        ("convergence", {"flow": True}, "do not say their model"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            getattr(dc.plot, name)(runs, hue="run", **options)
+
+
+def test_divergence_and_an_exact_hit_are_marked():
+    path = np.array([[0, 1], [1, 1], [2, 1], [3, 1]], float)
+    blown, exact = path.copy(), path.copy()
+    blown[2:], exact[3] = np.inf, (3, 0)
+    weights = xr.DataArray([path, blown, exact], dims=("seed", "time", "coordinate"))
+    runs = dc.from_weights(weights, [1, 0])
+    grid = dc.plot.convergence(runs)
+    assert lines(grid.ax, marker="X")[0].get_xdata().tolist() == [1]
+    assert lines(grid.ax, marker="v")[0].get_xdata().tolist() == [3]
+    assert any("(1 in all)" in key for key in keys(grid))
+    assert lines(dc.plot.paths(runs).ax, marker="X")[0].get_xydata().tolist() == [[1, 1]]
+
+
+def test_labels_stay_text():
+    starts = {"_hidden": [0, 1], r"$\oops{$": [1, 1], "long " * 60 + "end": [-1, 1]}
+    runs = dc.simulate(dc.Linear(), dc.Flow(1), initialization=starts, time=[0, 1]).compute()
+    grid = dc.plot.convergence(runs, hue="initialization", col="depth")
+    grid.figure.canvas.draw()
+    assert keys(grid)[:2] == ["_hidden", r"\$\oops{\$"]
+    assert keys(grid)[2].endswith("long end")
+    legend = grid.legend.get_window_extent()
+    assert grid.axes[0, 0].bbox.x1 < legend.x0 < legend.x1 <= grid.figure.bbox.x1
+    dc.plot.convergence(runs, row="initialization").figure.canvas.draw()
+    dc.plot.hitting_time(runs).figure.canvas.draw()
+
+
+def test_rates_show_t_intervals_the_prediction_and_drift(sgd):
+    fits = dc.fit_rate(sgd, window=(200, 400))
+    grid = dc.plot.rates(fits)
+    exponents = fits.exponent.sel(depth=1).values
+    expected = stats.ttest_1samp(exponents, 0).confidence_interval()
+    np.testing.assert_allclose(grid.ax.collections[0].get_segments()[0][:, 1], expected)
+    assert lines(grid.ax, markerfacecolor="white")[0].get_ydata()[0] == pytest.approx(
+        exponents.mean()
+    )
+    np.testing.assert_allclose(lines(grid.ax, marker="_")[0].get_ydata(), [2 / 3, 4 / 3])
+    free = lines(dc.plot.rates(fits, value="rate").ax, markerfacecolor="white")[0]
+    np.testing.assert_allclose(free.get_ydata(), fits.rate.median("seed"))
+
+
+def test_a_settled_fit_is_not_marked():
+    grid = dc.plot.rates(dc.simulate(dc.Linear(2), dc.Flow(1e4), **PAPER))
+    assert keys(grid) == ["predicted limit"]
+
+
+def test_runs_that_never_arrive_count():
+    rows = [
+        (name, seed, step, 1e-9 if step >= arrival else 1.0)
+        for name, arrivals in {"most": (1, 3, 99), "one": (1, 99, 99)}.items()
+        for seed, arrival in enumerate(arrivals)
+        for step in range(5)
+    ]
+    runs = dc.from_table(pd.DataFrame(rows, columns=["arrive", "seed", "step", "gap"]))
+    ax = dc.plot.hitting_time(runs).ax
+    assert lines(ax, marker="o")[0].get_xydata().tolist() == [[0, 3]]
+    assert lines(ax, marker="^")[0].get_xdata().tolist() == [1]
+    assert [text.get_text() for text in ax.texts] == ["(1)"]
+
+
+def test_a_grid_of_starts_makes_a_map():
+    starts = dc.Polar([0.5, 1.5, 3.0], [0.5, 2.0])
+    runs = dc.simulate(dc.Linear(), dc.Flow(20), initialization=starts).compute()
+    ax = dc.plot.hitting_time(runs, 0.01, x="polar_angle", y="polar_norm").ax
+    hit = dc.hitting_time(runs, 0.01).hit_time
+    drawn = ax.collections[0].get_array().filled(np.inf)
+    for time, angle, norm in zip(hit.values, hit.polar_angle, hit.polar_norm, strict=True):
+        assert drawn[[0.5, 2.0].index(norm), [0.5, 1.5, 3.0].index(angle)] == time
+
+
+def test_violations_from_runs_checks_or_counts():
+    runs = dc.simulate(dc.Linear([1, 4]), dc.Flow(10), **PAPER).compute()
+    claims = ["theorem1", "theorem2", "theorem5_lower"]
+    checks = dc.check(runs, claims)
+    for grid in (
+        dc.plot.violations(runs, claims=claims),
+        dc.plot.violations(checks),
+        dc.plot.violations(dc.violations(checks)),
+    ):
+        assert [text.get_text() for text in grid.ax.texts] == ["0/1", "–", "–", "1/1*", "–", "0/1"]
+        assert [label.get_text() for label in grid.ax.get_yticklabels()] == [
+            "Theorem 1",
+            "Theorem 5's lower bound, printed",
+            "Theorem 5's lower bound, corrected",
+        ]
+
+
+def test_paths_are_the_weights_or_their_plane(sgd):
+    grid = dc.plot.paths(sgd.sel(depth=1), seeds=2)
+    np.testing.assert_array_equal(grid.ax.lines[1].get_xydata(), sgd.weight.sel(depth=1, seed=1))
+    assert "the first 2 of 8 seeds" in keys(grid)
+    runs = dc.from_weights([[0, 3, 4], [2, 0, 1]], [1, 0, 0])
+    drawn = dc.plot.paths(runs).ax.lines[0].get_xydata()
+    np.testing.assert_allclose(drawn, [[0, 5], [2, 1]], atol=1e-12)

@@ -1,0 +1,117 @@
+import base64
+import csv
+import html.parser
+
+import netCDF4
+import numpy as np
+import pytest
+import rich.console
+import rich.table
+import rich.text
+
+import dirconv_xr as dc
+from dirconv_xr.reporting.findings import findings
+from dirconv_xr.summary import gallery
+
+pytestmark = pytest.mark.filterwarnings("error:constrained_layout not applied")
+
+TITLE = '</title><script>alert("$x$")</script> [red]'
+LABELS = ["=1+1", "<script>$^$</script>", "-1.5", "@sum [red] " + "very long " * 20]
+
+
+class Page(html.parser.HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.texts = [], []
+        self.feed(path.read_text("utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.texts.append(data.strip())
+
+
+@pytest.fixture(scope="module")
+def result(tmp_path_factory):
+    starts = {label: dc.Polar(1 + 0.5 * number) for number, label in enumerate(LABELS)}
+    method, time = dc.SGD(0.1, 256, 200), range(0, 201, 5)
+    runs = dc.simulate(
+        dc.Linear(4), method, initialization=starts, seed=range(6), time=time, title=TITLE
+    )
+    path = tmp_path_factory.mktemp("result") / "study.nc"
+    dc.summarize(runs, path, claims="theorem5_upper").close()
+    return path
+
+
+@pytest.fixture(scope="module")
+def page(result):
+    return dc.report(result, result.parent / "new" / "report")
+
+
+def test_the_page_is_self_contained_with_findings_first(page, result):
+    parsed = Page(page)
+    assert not {"script", "link", "iframe", "a"} & {tag for tag, _ in parsed.tags}
+    sources = [attributes["src"] for _, attributes in parsed.tags if "src" in attributes]
+    embedded = {base64.b64decode(src.removeprefix("data:image/png;base64,")) for src in sources}
+    assert embedded == {file.read_bytes() for file in page.parent.glob("*.png")} != set()
+    assert all(png.endswith(b"IEND\xaeB`\x82") for png in embedded)
+    order = ["Findings", *findings(result).headlines, "Tables", "Figures", "Parameters"]
+    assert [text for text in parsed.texts if text in order] == order
+
+
+def test_titles_and_labels_stay_text(page):
+    texts = Page(page).texts
+    assert texts.count(TITLE) == 2
+    assert ", ".join(LABELS).strip() in texts
+
+
+def test_csv_files_hold_no_formula_and_keep_their_numbers(page, result):
+    with (page.parent / "hitting_times.csv").open(encoding="utf-8") as file:
+        rows = list(csv.DictReader(file))
+    assert [row["initialization"] for row in rows] == ["'=1+1", *LABELS[1:3], f"'{LABELS[3]}"]
+    with dc.load(result) as runs:
+        expected = runs.log_gap.isel(time=-1).compute().median("seed")
+    assert (expected < 0).any()
+    np.testing.assert_allclose([float(row["final_log_gap_estimate"]) for row in rows], expected)
+
+
+def test_tables_fit_a_terminal_of_100_columns(result):
+    for table in findings(result).tables:
+        shown = rich.table.Table(*table.display.columns)
+        for row in table.display.values:
+            shown.add_row(*map(rich.text.Text, row))
+        assert rich.console.Console(width=500).measure(shown).maximum <= 100
+
+
+def test_a_figures_name_cannot_leave_the_folder(result, tmp_path):
+    edited = tmp_path / "edited.nc"
+    edited.write_bytes(result.read_bytes())
+    with netCDF4.Dataset(edited, "a") as file:
+        names = file["figures/figure"]
+        names.set_auto_chartostring(False)
+        names[0] = np.frombuffer(b"../escaped".ljust(names.shape[1], b"\0"), "S1")
+    dc.report(edited, tmp_path / "out")
+    assert {file.name for file in tmp_path.iterdir()} == {"edited.nc", "out"}
+    assert (tmp_path / "out" / "___escaped.png").exists()
+
+
+def test_a_subset_saved_by_xarray_is_summarised_on_the_way(result, tmp_path, monkeypatch):
+    monkeypatch.setattr(gallery, "to_png", lambda picture: b"png")
+    with dc.load(result) as runs:
+        subset = runs.isel(initialization=0, time=slice(20)).compute()
+    subset.attrs["summary_options"] = '{"restart": 200}'
+    subset.to_netcdf(tmp_path / "subset.nc")
+    before = (tmp_path / "subset.nc").read_bytes()
+    page = dc.report(tmp_path / "subset.nc", tmp_path / "out")
+    assert "lemma5_lower" in (page.parent / "violations.csv").read_text()
+    assert {file.suffix for file in page.parent.iterdir()} == {".png", ".csv", ".html"}
+    assert (tmp_path / "subset.nc").read_bytes() == before
+
+
+def test_bad_paths_are_named(result, tmp_path):
+    with pytest.raises(FileNotFoundError, match=r"absent\.nc"):
+        dc.report(tmp_path / "absent.nc", tmp_path / "out")
+    with pytest.raises(ValueError, match="cannot make the folder"):
+        dc.report(result, result)
+    assert not list(tmp_path.iterdir())

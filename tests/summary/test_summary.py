@@ -1,0 +1,230 @@
+import io
+import json
+
+import dask
+import matplotlib.image
+import matplotlib.pyplot as plt
+import netCDF4
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from dask.callbacks import Callback
+from scipy import stats
+
+import dirconv_xr as dc
+from dirconv_xr.io.studies import OPTIONS_ATTRIBUTE, open_study
+from dirconv_xr.io.writing import UNFINISHED_ATTRIBUTE
+from dirconv_xr.reporting.findings import findings
+from dirconv_xr.summary import gallery
+
+PAPER = {"initialization": [0.6, -0.8], "target": [0, 1]}
+
+
+@pytest.fixture
+def undrawn(monkeypatch):
+    """Compute each figure but skip its pixels, which take most of the time."""
+    monkeypatch.setattr(gallery, "to_png", lambda picture: b"png")
+
+
+@pytest.fixture(scope="module")
+def demo(figure2, tmp_path_factory):
+    path, options = tmp_path_factory.mktemp("demo") / "demo.nc", open_study("figure2").summary
+    before = plt.get_fignums()
+    with dc.summarize(figure2, path, **options) as tree:
+        assert plt.get_fignums() == before
+        return path, tree.compute(), options
+
+
+def headlines(runs, tmp_path, **options):
+    dc.summarize(runs, tmp_path / "study.nc", **options).close()
+    return " ".join(findings(tmp_path / "study.nc").headlines)
+
+
+def test_each_group_opens_alone_in_plain_xarray(demo, figure2):
+    path, tree, options = demo
+    assert list(tree.children) == ["rates", "claims", "violations", "figures"]
+    assert list(path.parent.iterdir()) == [path]
+    xr.testing.assert_equal(tree.to_dataset(), figure2)
+    assert open_study(path).summary.items() >= options.items()
+    for name in ("rates", "claims", "violations"):
+        with xr.open_dataset(path, group=name) as group:
+            assert group.depth.values.tolist() == [1, 4]
+            assert "time" not in group.dims
+            assert all("long_name" in group[variable].attrs for variable in group)
+    with xr.open_dataset(path, group="figures") as figures:
+        assert {"convergence", "bounds_cosine", "violations", "rates"} < set(figures.figure.values)
+        for png, size in zip(figures.png.values, figures.n_bytes.values, strict=True):
+            assert matplotlib.image.imread(io.BytesIO(png[:size].tobytes())).std() > 0.05
+
+
+def test_the_groups_are_the_analysis_of_the_runs(demo, figure2):
+    _, tree, options = demo
+    rates, fits = tree["rates"], dc.fit_rate(figure2)
+    np.testing.assert_array_equal(rates.exponent, fits.exponent)
+    np.testing.assert_allclose(rates.rate_estimate, fits.rate.median("seed"))
+    limits = stats.ttest_1samp(fits.exponent, 0, axis=-1).confidence_interval()
+    np.testing.assert_allclose([rates.exponent_low, rates.exponent_high], limits)
+    np.testing.assert_allclose(rates.predicted_exponent.squeeze(), [2 / 3, 4 / 3])
+    first = figure2.time.where(figure2.log_gap <= np.log(1e-3)).min("time")
+    assert (rates.hit_time == first).all()
+    checks = dc.check(figure2, **options).compute()
+    np.testing.assert_array_equal(tree["claims"].verdict, checks.verdict)
+    least = checks.margin.isel(time=slice(1, None)).fillna(np.inf).min("time")
+    np.testing.assert_array_equal(tree["claims"].least_margin.fillna(np.inf), least)
+    for name, expected in dc.violations(checks).items():
+        np.testing.assert_array_equal(tree["violations"][name], expected)
+
+
+def test_the_demo_finds_the_misprint_and_not_the_noise(demo):
+    found = findings(demo[0])
+    assert found.headlines[0] == (
+        "Theorem 5's lower bound as printed fails: the flow itself breaks it (depth 4), first at "
+        "step 1. The corrected form holds for the flow."
+    )
+    about_theorem1 = [line for line in found.headlines if "Theorem 1" in line]
+    assert "holds for the flow" in about_theorem1[0]
+    assert all("no more than noise" in line for line in about_theorem1[1:])
+    rates, claims, _ = found.tables
+    assert rates.display["fit_status"].tolist() == ["drifting", "drifting"]
+    assert (len(claims.frame), len(claims.display)) == (12, 5)
+    assert claims.display["beyond noise"].tolist() == ["no", "yes", "no", "yes", "no"]
+
+
+def test_each_run_is_simulated_once_and_summaries_are_local(undrawn, tmp_path, monkeypatch):
+    drawn, remote, stages = [], [], []
+
+    def sample(rng, size, dimension):
+        drawn.append(size)
+        return rng.normal(size=(size, dimension))
+
+    def scheduler(graph, keys, **options):
+        remote.append(stages[-1])
+        return dask.get(graph, keys)
+
+    law = dc.Sampler(sample, "counted")
+    runs = dc.simulate(dc.Linear(), dc.SGD(0.1, 4, 20), distribution=law, seed=range(3))
+    runs.compute()  # The held-out sample is drawn once for good.
+    drawn.clear()
+    expected, once = runs.compute(), sum(drawn)
+    drawn.clear()
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    with dask.config.set(scheduler=scheduler):
+        tree = dc.summarize(runs, progress=lambda stage, done, total: stages.append(stage))
+    assert sum(drawn) == once > 0
+    assert remote == ["runs"]
+    assert list(dict.fromkeys(stages)) == ["runs", "fits", "claims", "figures"]
+    assert not tree.chunksizes["/rates"]
+    assert not list(tmp_path.iterdir())
+    xr.testing.assert_equal(tree.to_dataset(), expected)
+    assert (tree["violations"].reference_verdict == "").all()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"claims": "theorem55"}, "unknown claim"),
+        ({"restart": 0.123}, "restart must be"),
+        ({"law": "cubic"}, "unknown law"),
+        ({"exponent": -1}, "exponent must be"),
+        ({"window": (5, 1)}, "window must be"),
+        ({"gap": 3}, "gap must be"),
+        ({"level": 95}, "level must be"),
+        ({"progress": True}, "progress must be"),
+        ({"path": "missing/study.nc"}, "does not exist"),
+    ],
+)
+def test_mistakes_are_found_before_anything_runs(options, message):
+    runs = dc.simulate(dc.Linear(), dc.Flow(10), **PAPER)
+    with (
+        Callback(start=lambda _: pytest.fail("computed")),
+        pytest.raises((ValueError, TypeError), match=message),
+    ):
+        dc.summarize(runs, **options)
+
+
+@pytest.mark.parametrize("failing", ["fits", "claims", "figures"])
+def test_a_failure_between_stages_leaves_nothing_that_passes_as_complete(tmp_path, failing):
+    path = tmp_path / "study.nc"
+    path.write_text("earlier")
+
+    def progress(stage, done, total):
+        if stage == failing:
+            largest = max(tmp_path.glob(".*"), key=lambda file: "log_gap" in variables(file))
+            (tmp_path / "copy").write_bytes(largest.read_bytes())
+            raise OSError("full")
+
+    def variables(file):
+        with netCDF4.Dataset(file) as opened:
+            return set(opened.variables)
+
+    runs = dc.simulate(dc.Linear(), dc.Flow(1), initialization=[0, 1], time=[0, 1])
+    with pytest.raises(OSError, match="full"):
+        dc.summarize(runs, path, progress=progress)
+    assert path.read_text() == "earlier"
+    assert {file.name for file in tmp_path.iterdir()} == {"study.nc", "copy"}
+    with pytest.raises(ValueError, match="unfinished"):
+        dc.load(tmp_path / "copy")
+
+
+def test_a_file_can_be_summarised_onto_itself_with_ones_own_claim(undrawn, tmp_path):
+    path = tmp_path / "study.nc"
+    dc.save(dc.simulate(dc.Linear(2), dc.Flow(10), **PAPER), path)
+    # At depth 2 on the unit circle u rises at exactly 1/π.
+    claims = [dc.Claim(f"slope {s}", lambda run, s=s: run.u0 + s * run.t) for s in (0.31, 0.32)]
+    with dc.summarize(dc.load(path), path, claims=[*claims, "theorem1"], exponent=1) as tree:
+        verdicts = tree["violations"].reference_verdict.sel(form="printed").values
+        assert verdicts.tolist() == ["holds", "violated", "not_applicable"]
+        assert json.loads(tree.attrs[OPTIONS_ATTRIBUTE])["claims"] == ["theorem1"]
+        assert UNFINISHED_ATTRIBUTE not in tree.attrs
+    assert findings(path).headlines[0].startswith("slope 0.32 fails: the flow itself breaks it,")
+
+
+def test_claims_about_descent_are_judged_on_gd(undrawn, tmp_path):
+    start, method = dc.Pair([-12, 5], [12, -5]), dc.SGD(0.1, 16, 100)
+    runs = dc.simulate(dc.TwoNeuron(), method, initialization=start, time=[0, 50, 100])
+    text = headlines(runs, tmp_path, claims="theorem9")
+    assert "Theorem 9 as printed fails: GD itself breaks it, first at step 50." in text
+    assert "The corrected form holds for GD." in text
+    assert "whether that is noise was not tested" in text
+
+
+def test_a_claim_that_does_not_cover_the_runs_is_not_refuted(undrawn, tmp_path):
+    runs = dc.simulate(dc.Linear(4), dc.Flow(30, weight_decay=0.5), **PAPER)
+    text = headlines(runs, tmp_path, claims="lemma5_lower")
+    assert "not covered, so this alone refutes nothing" in text
+    assert "fails" not in text
+
+
+def test_diverged_runs_and_missing_claims_are_said(undrawn, tmp_path):
+    steps = np.arange(40.0)
+    weights = np.stack([np.c_[steps**2, np.ones(40)]] * 3)
+    weights[1, 20:] = np.nan
+    runs = dc.from_weights(xr.DataArray(weights, dims=("seed", "time", "coordinate")), [1, 0])
+    text = headlines(runs, tmp_path, law="power", window=(10, 39))
+    assert text.startswith("1 of 3 runs diverged.")
+    # The angle is 1/t², so the gap falls as t^-4.
+    assert float(text.partition("exponent is ")[2].split()[0]) == pytest.approx(4, abs=1e-3)
+    assert "No claim was checked" in text
+
+
+def test_figures_say_what_they_leave_out(undrawn, monkeypatch):
+    monkeypatch.setattr(gallery, "MOST_SEEDS", 2)
+    sizes = {"a": 7, "b": 2, "c": 2, "d": 2, "seed": 3, "step": 3}
+    frame = pd.MultiIndex.from_product(map(range, sizes.values()), names=sizes).to_frame(False)
+    runs = dc.from_table(frame.assign(gap=0.1 ** frame["step"]), dims=list(sizes)[:-1])
+    caption = dc.summarize(runs)["figures"].caption.sel(figure="convergence").item()
+    assert "6 of the 7 labels of a, only d = 0 and the first 2 of 3 seeds" in caption
+
+
+def test_a_grid_of_pairs_is_mapped_and_its_tables_are_capped(tmp_path, monkeypatch):
+    pictures = []
+    monkeypatch.setattr(gallery, "to_png", lambda picture: pictures.append(picture) or b"png")
+    starts = dc.Pair(dc.Polar(np.linspace(0.2, 3, 5)), dc.Polar(np.linspace(0.2, 3, 4)))
+    runs = dc.simulate(dc.TwoNeuron(), dc.Flow(10), initialization=starts, time=range(11))
+    with dc.summarize(runs, tmp_path / "grid.nc") as tree:
+        picture = pictures[tree["figures"].figure.values.tolist().index("hitting_time")]
+    assert picture.facets.dims == {"x": "first_angle", "y": "second_angle", "col": "neuron"}
+    for table in findings(tmp_path / "grid.nc").tables:
+        assert len(table.display) == 24 < len(table.frame)
+        assert "Showing 24 of" in table.note
