@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from ..core import rules
+from ..core.errors import BadTypeError
 from ..dataset import schema
 from ..problem.setting import stream
 from ..theory.claim import FORMS
@@ -79,7 +80,9 @@ def audit(
     """
     seed, cases = rules.INDEX("seed", seed), rules.COUNT("cases", cases)
     if progress is not None and not callable(progress):
-        raise TypeError(rules.complaint("progress", "a function of (stage, done, total)", progress))
+        raise BadTypeError(
+            rules.complaint("progress", "a function of (stage, done, total)", progress)
+        )
     report = progress or (lambda stage, done, total: None)
     rows, drawn = [], dict[Family, list[Any]]()
     for done, statement in enumerate(STATEMENTS):

@@ -13,6 +13,7 @@ import dask
 import xarray as xr
 from dask.utils import format_bytes
 
+from ..core.errors import BadValueError
 from ..io import merging, paths, shipped, studies
 from ..reporting.findings import findings
 from ..summary.groups import Options
@@ -49,7 +50,7 @@ def _announce(sweep: Sweep, size: int) -> None:
     """Print what the study will cost, and refuse one that would never end."""
     days = sweep.seconds / 86_400
     if days > MOST_PROCESSOR_DAYS:
-        raise ValueError(
+        raise BadValueError(
             f"the study would take about {days:,.0f} days of processor time, and the limit is "
             f"{MOST_PROCESSOR_DAYS}; use fewer runs or steps, or split it into shards"
         )
@@ -100,7 +101,9 @@ def _store(folder: Path, temporary: bool) -> Iterator[Store | None]:
 
 def _run_script(script: Path, folder: Path, dry_run: bool) -> None:
     if folder.suffix == ".nc":
-        raise ValueError(f"{script.stem} is a script that writes a folder; give -o a folder's name")
+        raise BadValueError(
+            f"{script.stem} is a script that writes a folder; give -o a folder's name"
+        )
     if dry_run:
         terminal.say(f"{script.stem} is a script that writes to {folder}, in about a minute.")
         return
@@ -119,23 +122,25 @@ def run(
 ) -> None:
     """Run a study."""
     if workers and scheduler:
-        raise ValueError("give --workers to run here or --scheduler to join a cluster, not both")
+        raise BadValueError("give --workers to run here or --scheduler to join a cluster, not both")
     path = studies.locate(source)
     # Only the package's own scripts are run: a file that a user names is always data.
     if path.suffix == ".py" and path in shipped.shipped().values():
         if store:
-            raise ValueError(f"{path.stem} is a script, which has no use for --store")
+            raise BadValueError(f"{path.stem} is a script, which has no use for --store")
         with _workers(workers, scheduler):
             return _run_script(path, output or Path(path.stem), dry_run)
     sweep, options = studies.open_study(path)
     output = output or Path(f"{path.stem}{'_again' if path.suffix == '.nc' else ''}.nc")
     if output.exists() and output.samefile(path) and path.suffix != ".nc":
-        raise ValueError(f"the output {output} would replace the study file; choose another name")
+        raise BadValueError(
+            f"the output {output} would replace the study file; choose another name"
+        )
     runs = sweep.runs()
     try:
         Options(**options).require_suited(runs)
     except (ValueError, TypeError) as error:
-        raise ValueError(f"{path}, in [summary]: {error}") from None
+        raise BadValueError(f"{path}, in [summary]: {error}") from None
     size = runs.nbytes
     # The temporary store holds a second copy of the runs until the file is complete.
     paths.require_writable(output, size if store else 2 * size)

@@ -13,6 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, TypeAdapter, ValidationError
 
+from .errors import BadTypeError, BadValueError
+
 Array = NDArray[np.float64]
 Rule = Callable[[str, Any], Any]
 
@@ -32,12 +34,12 @@ def number(wanted: str, kind: type = float, **limits: Any) -> Rule:
         if getattr(value, "ndim", None) == 0:
             value = value.item()
         if isinstance(value, bool) or not isinstance(value, numbers.Real):
-            raise TypeError(complaint(name, wanted, value))
+            raise BadTypeError(complaint(name, wanted, value))
         try:
             # Adding zero turns -0.0 into 0.0, which has another JSON text.
             return adapter.validate_python(value) + 0
         except ValidationError:
-            raise ValueError(complaint(name, wanted, value)) from None
+            raise BadValueError(complaint(name, wanted, value)) from None
 
     return check
 
@@ -53,9 +55,9 @@ FRACTION = number("a number between 0 and 1, such as 0.95", gt=0, lt=1)
 def text(name: str, value: Any) -> str:
     """Accept a string that a file can hold as a label."""
     if not isinstance(value, str):
-        raise TypeError(complaint(name, "a string", value))
+        raise BadTypeError(complaint(name, "a string", value))
     if not value or any(ord(c) < 32 or 0xD800 <= ord(c) <= 0xDFFF for c in value):
-        raise ValueError(complaint(name, "text without control characters, not empty", value))
+        raise BadValueError(complaint(name, "text without control characters, not empty", value))
     return str(value)
 
 
@@ -65,7 +67,7 @@ def unknown(what: str, value: object, known: Iterable[str]) -> ValueError:
     nearest = difflib.get_close_matches(str(value).lower(), options, n=1)
     hint = f"did you mean {nearest[0]!r}? " if nearest else ""
     listed = ", ".join(options[:30]) + (", ..." if len(options) > 30 else "")
-    return ValueError(f"unknown {what} {value!r}; {hint}choose from: {listed}")
+    return BadValueError(f"unknown {what} {value!r}; {hint}choose from: {listed}")
 
 
 def choose(what: str, value: Any, known: Collection[str]) -> str:
@@ -75,7 +77,7 @@ def choose(what: str, value: Any, known: Collection[str]) -> str:
         return word.lower().replace("_", "").replace("-", "").replace(" ", "")
 
     if not isinstance(value, str):
-        raise TypeError(complaint(what, f"one of {', '.join(known)}", value))
+        raise BadTypeError(complaint(what, f"one of {', '.join(known)}", value))
     for option in known:
         if plain(option) == plain(value):
             return option
@@ -92,11 +94,11 @@ def is_sequence(value: object) -> bool:
 def distinct(name: str, items: Sequence[Any]) -> None:
     """Refuse an empty sweep, or one that repeats an item."""
     if not len(items):
-        raise ValueError(f"{name} is empty; give at least one value")
+        raise BadValueError(f"{name} is empty; give at least one value")
     seen = set()
     for item in items:
         if item in seen:
-            raise ValueError(f"{name} repeats {item!r}; give each value once")
+            raise BadValueError(f"{name} repeats {item!r}; give each value once")
         seen.add(item)
 
 
@@ -130,9 +132,9 @@ def vector(name: str, value: Any) -> tuple[float, ...]:
     try:
         array = np.asarray(value)
     except ValueError:
-        raise TypeError(complaint(name, wanted, value)) from None
+        raise BadTypeError(complaint(name, wanted, value)) from None
     if array.dtype.kind not in "iuf" or array.ndim != 1:
-        raise TypeError(complaint(name, wanted, value))
+        raise BadTypeError(complaint(name, wanted, value))
     if array.size < 2 or not np.isfinite(array).all():
-        raise ValueError(complaint(name, wanted, value))
+        raise BadValueError(complaint(name, wanted, value))
     return tuple((array.astype(float) + 0.0).tolist())

@@ -8,6 +8,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self, dataclass_transform, get_type_hints
 
+from .errors import BadValueError
 from .rules import Labelled, Rule, choose, complaint, unknown
 
 _LONGEST_ARGUMENT = 60
@@ -103,7 +104,7 @@ class Value:
         table = {"kind": data} if isinstance(data, str) else data
         if not isinstance(table, Mapping) or "kind" not in table:
             wanted = f"a kind, or a table with a kind ({', '.join(kinds)})"
-            raise ValueError(complaint(cls.kind, wanted, data))
+            raise BadValueError(complaint(cls.kind, wanted, data))
         chosen = kinds[choose(f"kind of {cls.kind}", table["kind"], kinds)]
         arguments = {key: value for key, value in table.items() if key != "kind"}
         for key in arguments.keys() - chosen._rules.keys():
@@ -111,7 +112,7 @@ class Value:
         arguments = chosen._decode(arguments)
         for field in dataclasses.fields(chosen):
             if field.default is dataclasses.MISSING and field.name not in arguments:
-                raise ValueError(f"{chosen.kind} needs a value for {field.name}")
+                raise BadValueError(f"{chosen.kind} needs a value for {field.name}")
         return chosen(**arguments)
 
     @classmethod

@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from ..core import rules
+from ..core.errors import BadTypeError, BadValueError
 from ..core.frame import length
 from ..core.rules import Array, Labelled, complaint, distinct, is_sequence
 from ..core.value import Value, canonical
@@ -58,7 +59,7 @@ class Axis(NamedTuple):
 def model_coordinates(model: Model) -> Coordinates:
     """Describe a model."""
     if not isinstance(model, Model):
-        raise TypeError(complaint("model", "a model, such as Linear() or TwoNeuron()", model))
+        raise BadTypeError(complaint("model", "a model, such as Linear() or TwoNeuron()", model))
     result: Coordinates = {"model": model.kind}
     for name, value in vars(model).items():
         result |= Axis.of(name, value).coordinates()
@@ -69,7 +70,7 @@ def require_method(method: Method) -> Method:
     """Accept a method."""
     if not isinstance(method, Method):
         wanted = "a method, such as Flow(100), GD(0.1, 1000) or SGD(0.1, 32, 1000)"
-        raise TypeError(complaint("method", wanted, method))
+        raise BadTypeError(complaint("method", wanted, method))
     return method
 
 
@@ -97,7 +98,7 @@ def distribution_axis(value: Any) -> Axis:
     seen: dict[str, Distribution] = {}
     for law in axis.values:
         if seen.setdefault(law.to_json(), law) != law:
-            raise ValueError(f"two different distributions are both {law.label}; rename one")
+            raise BadValueError(f"two different distributions are both {law.label}; rename one")
     return axis
 
 
@@ -132,17 +133,17 @@ def start_axis(value: Any, model: Model) -> tuple[Axis, Coordinates]:
 def _require_fit(item: Start, model: Model) -> None:
     if isinstance(item, Pair) and model.neurons == 1:
         wanted = "a vector, Polar or NormalStart for a linear model"
-        raise ValueError(complaint("initialization", wanted, item))
+        raise BadValueError(complaint("initialization", wanted, item))
     if not isinstance(item, Pair) and model.neurons == 2 and not item.random:
         wanted = "Pair(first, second) for two neurons, or a random start that each draws anew"
-        raise ValueError(complaint("initialization", wanted, item))
+        raise BadValueError(complaint("initialization", wanted, item))
 
 
 def unit_target(target: Any) -> tuple[float, ...]:
     """Check and normalise the target."""
     vector = np.array(rules.vector("target", target))
     if not vector.any():
-        raise ValueError(complaint("target", "a direction, so not the zero vector", target))
+        raise BadValueError(complaint("target", "a direction, so not the zero vector", target))
     return tuple((vector / length(vector)).tolist())
 
 
@@ -160,7 +161,9 @@ def dimension_axis(
     lengths |= {len(target): "target"} if target else {}
     if len(lengths) > 1:
         found = ", and ".join(f"{name} has {size}" for size, name in lengths.items())
-        raise ValueError(f"the target and the starts must have equal lengths; {found} coordinates")
+        raise BadValueError(
+            f"the target and the starts must have equal lengths; {found} coordinates"
+        )
     fixed = {law.population.dimension: law for law in laws if law.population.dimension}
     given = max(lengths, default=2)
     axis = Axis.of(
@@ -169,10 +172,10 @@ def dimension_axis(
     for dimension in axis.values:
         if dimension < given:
             wanted = f"at least {given}, the length of {lengths[given]}"
-            raise ValueError(complaint("dimension", wanted, dimension))
+            raise BadValueError(complaint("dimension", wanted, dimension))
         for size in fixed.keys() - {dimension}:
             wanted = f"{size}, as in {fixed[size].label}"
-            raise ValueError(complaint("dimension", wanted, dimension))
+            raise BadValueError(complaint("dimension", wanted, dimension))
     return axis
 
 
@@ -190,7 +193,7 @@ def squeeze(flags: xr.Variable) -> xr.Variable:
 def seed_coordinate(seed: Any, random: bool) -> Coordinates:
     """Read the ``seed`` argument."""
     if not random and seed is not None:
-        raise ValueError(
+        raise BadValueError(
             "seed would change nothing here: the method and the starts are not random, so every "
             "seed would give the same run. Leave seed out, or use SGD, a random start or a "
             "FiniteSample"
@@ -209,6 +212,6 @@ def seed_coordinate(seed: Any, random: bool) -> Coordinates:
 def require_few_runs(count: int) -> None:
     """Refuse a sweep too large to index."""
     if count > MOST_RUNS:
-        raise ValueError(
+        raise BadValueError(
             f"the sweep has {count:,} runs, and the limit is {MOST_RUNS:,}; split it into shards"
         )

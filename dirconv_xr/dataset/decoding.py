@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from ..core.errors import BadValueError
 from ..core.frame import Frame
 from ..problem import other_inputs  # noqa: F401  (so that their kinds are known)
 from ..problem.distributions import Distribution
@@ -73,7 +74,7 @@ def _require_own_specs(runs: xr.Dataset) -> None:
     for dim, size in runs.sizes.items():
         spec = runs.coords.get(f"{dim}_spec")
         if size > 1 and spec is not None and dim not in spec.dims:
-            raise ValueError(
+            raise BadValueError(
                 f"{dim} has {size} labels but one {dim}_spec for them all; join runs with "
                 "dirconv_xr.merge, or with xarray.concat(..., coords='different', compat='equals')"
             )
@@ -85,7 +86,7 @@ def settings(runs: xr.Dataset, live: Mapping[str, Distribution] | None = None) -
     ``live`` has distributions by their JSON, for those that JSON alone cannot rebuild.
     """
     if missing := unstated(runs):
-        raise ValueError(
+        raise BadValueError(
             f"these runs do not say their {', '.join(missing)}. State model, method and "
             "distribution when you import them, and select without drop=True"
         )
@@ -146,10 +147,10 @@ def require_runnable(coordinates: xr.Dataset, cells: xr.Variable) -> None:
     distinct = {}
     for setting in cells.values.flat:
         if reason := obstacle(setting):
-            raise ValueError(reason)
+            raise BadValueError(reason)
         numbers = coordinates.sizes["time"] * setting.neurons * setting.dimension
         if not setting.planar and numbers > _MOST_RECORDED_NUMBERS:
-            raise ValueError(
+            raise BadValueError(
                 f"a run in dimension {setting.dimension} would record {numbers:,} weights, and "
                 f"the limit is {_MOST_RECORDED_NUMBERS:,}; pass a shorter list as time"
             )
@@ -158,4 +159,4 @@ def require_runnable(coordinates: xr.Dataset, cells: xr.Variable) -> None:
         start = parse_start(str(spec))
         for setting in distinct.values():
             if reason := _start_obstacle(setting, start):
-                raise ValueError(f"initialization {start.label} cannot be run: {reason}")
+                raise BadValueError(f"initialization {start.label} cannot be run: {reason}")

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
+from ..core.errors import BadTypeError, BadValueError
 from ..core.fingerprint import numerics
 from ..problem.setting import Setting
 
@@ -154,13 +155,15 @@ def require_runs(runs: Any) -> None:
         hint = "; for the result of summarize, use its .to_dataset()" * isinstance(
             runs, xr.DataTree
         )
-        raise TypeError(f"runs must be a Dataset of runs; got {type(runs).__name__}{hint}")
+        raise BadTypeError(f"runs must be a Dataset of runs; got {type(runs).__name__}{hint}")
     for name in ("log_gap", "flow_time"):
         if name not in runs.variables:
-            raise ValueError(f"runs must come from simulate, load or an import; {name} is missing")
+            raise BadValueError(
+                f"runs must come from simulate, load or an import; {name} is missing"
+            )
     if "time" not in runs.dims:
-        raise ValueError("runs must have a time dimension; select with a list, as in time=[5]")
+        raise BadValueError("runs must have a time dimension; select with a list, as in time=[5]")
     for dim in (dim for dim, size in runs.sizes.items() if size == 0):
-        raise ValueError(f"runs must not be empty; nothing is selected along {dim}")
+        raise BadValueError(f"runs must not be empty; nothing is selected along {dim}")
     if not (np.diff(runs["time"].values) > 0).all():
-        raise ValueError("the times of runs must increase; use runs.sortby('time')")
+        raise BadValueError("the times of runs must increase; use runs.sortby('time')")

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ..core.errors import BadTypeError, BadValueError
 from ..core.rules import Array, complaint, is_sequence
 from ..problem.methods import Flow, Method
 
@@ -32,11 +33,11 @@ def recorded_times(time: Any, method: Method) -> Array:
     )
     times = np.asarray(time)
     if not is_sequence(time) or times.ndim != 1 or times.dtype.kind not in "iuf":
-        raise TypeError(complaint("time", wanted, time))
+        raise BadTypeError(complaint("time", wanted, time))
     ordered = np.unique(times)
     if not 0 < ordered.size == times.size:
-        raise ValueError(complaint("time", wanted, time))
+        raise BadValueError(complaint("time", wanted, time))
     valid = (ordered >= 0) & (ordered <= method.end) & (continuous | (ordered == np.rint(ordered)))
     if not valid.all():
-        raise ValueError(complaint("time", wanted, ordered[~valid][0].item()))
+        raise BadValueError(complaint("time", wanted, ordered[~valid][0].item()))
     return ordered.astype(float if continuous else np.int64)

@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from ..core import rules
+from ..core.errors import BadTypeError, BadValueError
 from ..core.rules import Array
 from ..dataset import coordinates, decoding, schema
 from ..dataset.times import recorded_times
@@ -45,7 +46,7 @@ def require_free_names(dims: Iterable[Hashable]) -> None:
     """Refuse to tell runs apart by a name that means something else."""
     for dim in dims:
         if dim in RESERVED:
-            raise ValueError(
+            raise BadValueError(
                 f"{dim!r} has its own meaning in a Dataset of runs, so it cannot tell your runs "
                 f"apart; rename it, for example to 'my_{dim}'"
             )
@@ -54,11 +55,11 @@ def require_free_names(dims: Iterable[Hashable]) -> None:
 def _clock(time: Array, method: Method | None) -> coordinates.Coordinates:
     wanted = "numbers that increase from 0 or later, without repeats"
     if time.dtype.kind not in "iuf":
-        raise TypeError(rules.complaint("time", wanted, time.tolist()))
+        raise BadTypeError(rules.complaint("time", wanted, time.tolist()))
     valid = np.isfinite(time) & np.append(time[0] >= 0, time[1:] > time[:-1])
     if not valid.all():
         first = int(valid.argmin())
-        raise ValueError(
+        raise BadValueError(
             rules.complaint("time", wanted, time[max(first - 1, 0) : first + 1].tolist())
         )
     if method is None:
@@ -74,7 +75,7 @@ def _align(data: xr.Dataset, labels: xr.DataArray) -> xr.Dataset:
         return data
     found = data[name].values.tolist() if name in data.dims else []
     if set(found) != set(stated):
-        raise ValueError(
+        raise BadValueError(
             f"{name} is stated as {stated}, but the data has {found or 'no such dimension'}; "
             "state one value for all runs, or a list or dict with the data's labels"
         )
@@ -95,7 +96,7 @@ def stated(
     if model is not None:
         found |= coordinates.model_coordinates(model)
         if model.neurons != (neurons := data.sizes.get("neuron", 1)):
-            raise ValueError(
+            raise BadValueError(
                 f"{model!r} has {model.neurons} weight vector(s) per time, and the data has "
                 f"{neurons}; two neurons go along a dimension named neuron"
             )

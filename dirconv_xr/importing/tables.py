@@ -10,6 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from ..core import rules
+from ..core.errors import BadTypeError, BadValueError
 from ..core.rules import Array
 from ..dataset import schema
 from ..engines.track import angle_to_u, log_gap_to_u, toward_goal, u_to_angle, u_to_log_gap
@@ -55,11 +56,13 @@ _OVERSHOOT = 1e-6
 
 def _numbers(frame: pd.DataFrame, name: str, low: float, high: float) -> Array:
     if not pd.api.types.is_numeric_dtype(frame[name]):
-        raise TypeError(f"the column {name} must hold numbers; got {frame[name].dtype}")
+        raise BadTypeError(f"the column {name} must hold numbers; got {frame[name].dtype}")
     values = frame[name].to_numpy(dtype=float, na_value=np.nan)
     if (outside := (values < low - _OVERSHOOT) | (values > high + _OVERSHOOT)).any():
         wanted = f"from {low:.5g} to {high:.5g}{' radians' * (name == 'angle')}"
-        raise ValueError(rules.complaint(f"the column {name}", wanted, values[outside][0].item()))
+        raise BadValueError(
+            rules.complaint(f"the column {name}", wanted, values[outside][0].item())
+        )
     return np.clip(values, low, high)
 
 
@@ -81,25 +84,27 @@ def _require_runs(frame: pd.DataFrame, keys: list[str], time: str) -> None:
     columns = [*keys, time]
     for name in columns:
         if frame[name].isna().any():
-            raise ValueError(f"the column {name} has missing values, so some rows belong nowhere")
+            raise BadValueError(
+                f"the column {name} has missing values, so some rows belong nowhere"
+            )
     repeated = frame.loc[frame.duplicated(columns), columns].drop_duplicates()
     if len(repeated):
         examples = "; ".join(
             ", ".join(f"{name}={value}" for name, value in row.items())
             for row in repeated.head(5).to_dict("records")
         )
-        raise ValueError(
+        raise BadValueError(
             f"{len(repeated)} step(s) are repeated within a run: {examples}. Drop the repeats, or "
             f"name in dims every column that tells runs apart, out of {list(frame.columns)}"
         )
     if keys and frame[time].nunique() > 1 and not frame.duplicated(keys).any():
-        raise ValueError(
+        raise BadValueError(
             f"the columns {keys} make each row a run of its own; name in dims only those that "
             "tell runs apart"
         )
     if "neuron" in keys and set(frame["neuron"]) != {1, 2}:
         found = frame["neuron"].unique().tolist()
-        raise ValueError(rules.complaint("the column neuron", "1 or 2, with both", found))
+        raise BadValueError(rules.complaint("the column neuron", "1 or 2, with both", found))
 
 
 def _measure(
@@ -194,12 +199,12 @@ def from_table(
     [[1.571, 1.047], [3.142, nan]]
     """
     if not isinstance(frame, pd.DataFrame):
-        raise TypeError(f"frame must be a pandas DataFrame; got {type(frame).__name__}")
+        raise BadTypeError(f"frame must be a pandas DataFrame; got {type(frame).__name__}")
     frame = frame.reset_index([n for n in frame.index.names if n is not None and n not in frame])
     time = time or ("step" if "step" in frame and "time" not in frame else "time")
     column = next((name for name in _DIRECTIONS if name in frame), None)
     if column is None or time not in frame or frame.empty:
-        raise ValueError(
+        raise BadValueError(
             f"frame needs rows, a column {time!r} of times and one of {', '.join(_DIRECTIONS)}; "
             f"got {len(frame)} rows of {list(frame.columns)}"
         )

@@ -11,6 +11,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from ..core import rules
+from ..core.errors import BadTypeError, BadValueError
 from ..core.frame import Frame, length
 from ..core.rules import Array
 from ..dataset import coordinates, schema
@@ -39,7 +40,7 @@ def _numbers(weights: Any) -> tuple[Array, float]:
         values = np.asarray(_plain(weights)).astype(float, casting="same_kind")
     except (TypeError, ValueError):
         wanted = "real numbers in an array with the axes (time, coordinate)"
-        raise TypeError(rules.complaint("weights", wanted, weights)) from None
+        raise BadTypeError(rules.complaint("weights", wanted, weights)) from None
     while isinstance(weights, list | tuple) and weights:
         weights = weights[0]
     return values, foreign.rounding(values, getattr(weights, "dtype", float))
@@ -49,7 +50,7 @@ def _name_axes(weights: Any, values: Array, model: Model | None) -> xr.DataArray
     if isinstance(weights, xr.DataArray):
         if not {"time", "coordinate"} <= set(weights.dims):
             wanted = "a DataArray with the dimensions time and coordinate"
-            raise ValueError(rules.complaint("weights", wanted, weights.dims))
+            raise BadValueError(rules.complaint("weights", wanted, weights.dims))
         foreign.require_free_names(weights.dims)
         # What the schema's other coordinates say is stated anew, or not at all.
         stale = [n for n in weights.coords if n in foreign.RESERVED or n in schema.SWEEP_DIMS]
@@ -57,7 +58,7 @@ def _name_axes(weights: Any, values: Array, model: Model | None) -> xr.DataArray
     two = isinstance(model, Model) and model.neurons == 2
     dims = ("time", "neuron", "coordinate") if two else ("time", "coordinate")
     if values.ndim != len(dims):
-        raise ValueError(
+        raise BadValueError(
             f"weights must have the axes {dims}; got the shape {values.shape}. For more axes, "
             "such as seed, pass a DataArray that names them"
         )
@@ -67,10 +68,12 @@ def _name_axes(weights: Any, values: Array, model: Model | None) -> xr.DataArray
 def _label_axes(array: xr.DataArray, time: Any) -> xr.DataArray:
     sizes = dict(array.sizes)
     if sizes.get("neuron", 2) != 2 or not array.size:
-        raise ValueError(f"weights must not be empty, and any neuron axis has 2; got {sizes}")
+        raise BadValueError(f"weights must not be empty, and any neuron axis has 2; got {sizes}")
     if time is not None:
         if np.shape(time) != (sizes["time"],):
-            raise ValueError(rules.complaint("time", f"{sizes['time']} times, as in weights", time))
+            raise BadValueError(
+                rules.complaint("time", f"{sizes['time']} times, as in weights", time)
+            )
         array = array.assign_coords(time=np.asarray(time))
     array = array.assign_coords({dim: array[dim].values for dim in sizes})
     for dim in schema.sweep_dims(array):
@@ -184,7 +187,7 @@ def from_weights(
     array = _label_axes(array, time)
     unit, dimension = coordinates.unit_target(target), array.sizes["coordinate"]
     if len(unit) != dimension:
-        raise ValueError(
+        raise BadValueError(
             f"target must have {dimension} coordinates, as the weights do; got {len(unit)}"
         )
     data = array.to_dataset(name="weight")

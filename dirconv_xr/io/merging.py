@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from ..core.errors import BadTypeError, BadValueError
 from ..core.value import to_label
 from ..dataset import coordinates, schema
 from .paths import PathLike
@@ -33,7 +34,7 @@ def _labels(shard: xr.Dataset, name: str) -> list[Any]:
 
 
 def _different(what: str, one: Any, other: Any, hint: str = "") -> ValueError:
-    return ValueError(
+    return BadValueError(
         f"these are not shards of one study: {what} is {one} in one and {other} in another{hint}"
     )
 
@@ -126,7 +127,7 @@ def _join(shards: Shards, dims: list[str]) -> xr.Dataset:
         if len(shards) > 1:
             names = [name for name in schema.SWEEP_DIMS if name in shards[0].coords]
             run = ", ".join(f"{name}={_labels(shards[0], name)[0]}" for name in names)
-            raise ValueError(f"the shards overlap: two hold the run {run}; give each run once")
+            raise BadValueError(f"the shards overlap: two hold the run {run}; give each run once")
         return shards[0]
     dim, holders, slabs = dims[0], defaultdict(list), defaultdict(list)
     for index, shard in enumerate(shards):
@@ -144,7 +145,7 @@ def _join(shards: Shards, dims: list[str]) -> xr.Dataset:
         found = [set(_labels(part, other)) for part in parts]
         for part, labels in zip(parts, found, strict=True):
             if missing := set.union(*found) - labels:
-                raise ValueError(
+                raise BadValueError(
                     f"the shards leave holes in the grid: {dim} {_labels(part, dim)[0]!r} lacks "
                     f"{other} {reprlib.repr(sorted(missing))}; add the missing shards, or select "
                     "the labels that all have"
@@ -192,10 +193,12 @@ def merge(datasets: Iterable[xr.Dataset | PathLike]) -> xr.Dataset:
     [0, 1, 2]
     """
     if isinstance(datasets, xr.Dataset | str) or not isinstance(datasets, Iterable):
-        raise TypeError(f"datasets must be a list of runs or files; got {type(datasets).__name__}")
+        raise BadTypeError(
+            f"datasets must be a list of runs or files; got {type(datasets).__name__}"
+        )
     shards = [item if isinstance(item, xr.Dataset) else load(item) for item in datasets]
     if not shards:
-        raise ValueError("datasets is empty; give at least one")
+        raise BadValueError("datasets is empty; give at least one")
     for shard in shards:
         schema.require_runs(shard)
     for name in _SHARED:

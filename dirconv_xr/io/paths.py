@@ -13,6 +13,7 @@ from typing import Any
 import psutil
 from dask.utils import format_bytes
 
+from ..core.errors import BadTypeError, BadValueError
 from ..core.rules import complaint
 from ..core.value import digest
 
@@ -22,7 +23,7 @@ PathLike = str | os.PathLike[str]
 def as_path(name: str, value: Any) -> Path:
     """Accept a path."""
     if not isinstance(value, str | os.PathLike):
-        raise TypeError(complaint(name, "the path of a file", value))
+        raise BadTypeError(complaint(name, "the path of a file", value))
     return Path(value).expanduser()
 
 
@@ -30,15 +31,17 @@ def require_writable(path: PathLike, size: int = 0) -> Path:
     """Refuse an output file that could not be written, and return where it really lies."""
     target = as_path("path", path).resolve()
     if target.exists() and not target.is_file():
-        raise ValueError(
+        raise BadValueError(
             f"the output {path} is a folder or a device; name a file, such as study.nc"
         )
     if not target.parent.is_dir():
-        raise ValueError(f"the output folder {target.parent} does not exist; create it first")
+        raise BadValueError(f"the output folder {target.parent} does not exist; create it first")
     if not os.access(target.parent, os.W_OK | os.X_OK):
-        raise ValueError(f"the output folder {target.parent} cannot be written to; choose another")
+        raise BadValueError(
+            f"the output folder {target.parent} cannot be written to; choose another"
+        )
     if size > (free := shutil.disk_usage(target.parent).free):
-        raise ValueError(
+        raise BadValueError(
             f"the output needs {format_bytes(size)} of disk, and {target.parent} has "
             f"{format_bytes(free)} free; record fewer times or runs, or choose another folder"
         )

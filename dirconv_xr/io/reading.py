@@ -16,6 +16,7 @@ from xarray.backends import CachingFileManager, NetCDF4DataStore
 from xarray.backends.netCDF4_ import NETCDF4_PYTHON_LOCK
 
 from ..core import rules
+from ..core.errors import BadValueError
 from ..dataset import schema
 from ..sweep.chunks import RECORDS_PER_BLOCK, fill
 from .paths import PathLike, as_path
@@ -40,7 +41,7 @@ def _naming_damage(path: Path) -> Iterator[None]:
         raise
     except (OSError, RuntimeError, AttributeError, UnicodeError) as error:
         message = f"{path} is truncated or damaged; copy it or run it again ({error})"
-        raise ValueError(message) from None
+        raise BadValueError(message) from None
 
 
 def groups(path: PathLike) -> list[str]:
@@ -50,19 +51,19 @@ def groups(path: PathLike) -> list[str]:
         raise FileNotFoundError(f"there is no file {file}")
     if not file.is_file() or not is_netcdf(file):
         empty = file.is_file() and file.stat().st_size < 8
-        raise ValueError(f"{file} is {'empty or truncated' if empty else 'not a netCDF file'}")
+        raise BadValueError(f"{file} is {'empty or truncated' if empty else 'not a netCDF file'}")
     with _naming_damage(file), NETCDF4_PYTHON_LOCK, netCDF4.Dataset(file) as root:
         attributes, names, found = root.__dict__, set(root.variables), list(root.groups)
     if UNFINISHED_ATTRIBUTE in attributes:
-        raise ValueError(f"{file} is unfinished: the process that was writing it stopped")
+        raise BadValueError(f"{file} is unfinished: the process that was writing it stopped")
     # xarray drops attributes in some operations, so the variables may vouch for a study too.
     version = attributes.get(
         schema.VERSION_ATTRIBUTE, 1 if {"log_gap", "source"} <= names else None
     )
     if not isinstance(version, numbers.Real):
-        raise ValueError(f"{file} is a netCDF file, but not a study of dirconv_xr")
+        raise BadValueError(f"{file} is a netCDF file, but not a study of dirconv_xr")
     if version > schema.FORMAT_VERSION:  # type: ignore[operator]
-        raise ValueError(
+        raise BadValueError(
             f"{file} has the newer format version {version}, and this dirconv_xr reads up to "
             f"{schema.FORMAT_VERSION}; upgrade dirconv_xr"
         )
@@ -130,7 +131,7 @@ def _identity(path: Path) -> tuple[int, int]:
 def _open_unchanged(path: Path, identity: tuple[int, int]) -> netCDF4.Dataset:
     """Open a file, now or whenever xarray needs it again, unless another has taken its place."""
     if _identity(path) != identity:
-        raise ValueError(f"{path} has changed since it was loaded; load it again")
+        raise BadValueError(f"{path} has changed since it was loaded; load it again")
     root = netCDF4.Dataset(path)
     if root.disk_format == "HDF5":
         # The default would keep 64 MB of each variable, which is read only once.
@@ -177,6 +178,6 @@ def load(path: PathLike, group: str | None = None) -> xr.Dataset:
     name = None if group is None else rules.text("group", group).strip("/")
     if name and name not in available:
         if not available:
-            raise ValueError(f"{path} has runs but no group {name!r}; summarize them to get one")
+            raise BadValueError(f"{path} has runs but no group {name!r}; summarize them to get one")
         raise rules.unknown("group", name, available)
     return open_group(as_path("path", path).absolute(), name or None)

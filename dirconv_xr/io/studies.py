@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import xarray as xr
 
 from ..core import rules
+from ..core.errors import BadTypeError, BadValueError
 from ..dataset import schema
 from ..problem.distributions import Distribution
 from ..problem.methods import Method
@@ -34,7 +35,7 @@ class Study(NamedTuple):
 
 def _table(name: str, value: Any, keys: tuple[str, ...]) -> dict[str, Any]:
     if not isinstance(value, Mapping):
-        raise TypeError(rules.complaint(name, f"a table with any of {', '.join(keys)}", value))
+        raise BadTypeError(rules.complaint(name, f"a table with any of {', '.join(keys)}", value))
     for key in value:
         if key not in keys:
             raise rules.unknown(f"key of {name}", key, keys)
@@ -76,7 +77,7 @@ def _require_top_level(section: str, value: Any) -> None:
     for key in value if isinstance(value, Mapping) else ():
         # A finite sample has a distribution of its own.
         if key in _READERS and not (key == section == "distribution" and "kind" in value):
-            raise ValueError(
+            raise BadValueError(
                 f"{key!r} has fallen inside [{section}]; move it above the first table, or if it "
                 "is a label, choose another"
             )
@@ -91,7 +92,7 @@ def _interpret(text: str, title: str) -> Study:
         arguments[key] = _READERS[key](value)
     for key in ("model", "method"):
         if key not in arguments:
-            raise ValueError(f"there is no [{key}]; `dirconv studies figure2` prints an example")
+            raise BadValueError(f"there is no [{key}]; `dirconv studies figure2` prints an example")
     summary = arguments.pop("summary", {})
     return Study(describe_sweep(**arguments), summary)
 
@@ -129,17 +130,19 @@ def _from_toml(path: Path) -> Study:
         text = path.read_text(encoding=json.detect_encoding(path.read_bytes()))
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise ValueError(f"{path}, line {line}: this is not UTF-8 text; save it as UTF-8") from None
+        raise BadValueError(
+            f"{path}, line {line}: this is not UTF-8 text; save it as UTF-8"
+        ) from None
     try:
         return _interpret(text, path.stem)
     except tomllib.TOMLDecodeError as error:
         # Quoting the line shows what an editor hides, such as a no-break space.
         lines = [text.split("\n")[int(n) - 1] for n in re.findall(r"at line (\d+)", str(error))]
         quoted = f" in {lines[-1][:200]!r}" if lines else ""
-        raise ValueError(f"{path} is not valid TOML: {error}{quoted}") from None
+        raise BadValueError(f"{path} is not valid TOML: {error}{quoted}") from None
     except (ValueError, TypeError) as error:
         found = _line_of(str(error), text)
-        kind = TypeError if isinstance(error, TypeError) else ValueError
+        kind = BadTypeError if isinstance(error, TypeError) else BadValueError
         raise kind(f"{path}, line {found}: {error}" if found else f"{path}: {error}") from None
 
 
@@ -152,7 +155,7 @@ def _from_result(path: Path) -> Study:
     with load(path) as runs:
         schema.require_runs(runs)
         if "source" not in runs.coords or (runs["source"] != "simulated").any():
-            raise ValueError(f"{path} holds imported runs, which cannot be simulated again")
+            raise BadValueError(f"{path} holds imported runs, which cannot be simulated again")
         return Study(Sweep.of(runs).checked(), summary_options(runs))
 
 
@@ -170,7 +173,7 @@ def open_study(source: PathLike) -> Study:
     """Read a study file, a shipped study or a result file."""
     path = locate(source)
     if path.suffix == ".py":
-        raise ValueError(f"{source} is a Python script, not a study file; run it with python")
+        raise BadValueError(f"{source} is a Python script, not a study file; run it with python")
     return _from_result(path) if path.suffix == ".nc" or is_netcdf(path) else _from_toml(path)
 
 

@@ -12,6 +12,7 @@ import xarray as xr
 from dask.array.core import normalize_chunks
 from xarray.backends.netCDF4_ import NETCDF4_PYTHON_LOCK
 
+from ..core.errors import BadTypeError, BadValueError
 from ..dataset import schema
 from ..sweep.streaming import Progress, stream
 from .paths import PathLike, replacing
@@ -41,13 +42,13 @@ def _attribute(value: Any) -> Any:
 
 def _encodable(name: Hashable, variable: xr.Variable) -> xr.Variable:
     if not isinstance(name, str) or "/" in name or len(name.split()) != 1:
-        raise ValueError(f"netCDF cannot hold the name {name!r}; rename it without / or spaces")
+        raise BadValueError(f"netCDF cannot hold the name {name!r}; rename it without / or spaces")
     variable = variable.to_base_variable()
     if variable.dtype.kind in "biufU":
         return variable
     values = np.asarray(variable.values)
     if not all(isinstance(item, str) for item in values.flat):
-        raise TypeError(
+        raise BadTypeError(
             f"{name} must hold numbers or text to be saved; got {variable.dtype}. Convert it, "
             "or unstack or reset_index a stacked dimension"
         )
@@ -169,6 +170,6 @@ def save(runs: xr.Dataset | xr.DataTree, path: PathLike) -> None:
     elif isinstance(runs, xr.Dataset):
         groups = {"/": runs}
     else:
-        raise TypeError(f"runs must be a Dataset or a DataTree; got {type(runs).__name__}")
+        raise BadTypeError(f"runs must be a Dataset or a DataTree; got {type(runs).__name__}")
     with replacing(path, sum(data.nbytes for data in groups.values())) as partial:
         write_groups(partial, groups)

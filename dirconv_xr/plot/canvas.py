@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec
 import numpy as np
 import xarray as xr
 
+from ..core.errors import BadValueError
 from . import labels
 from .facets import Facets
 
@@ -94,7 +95,7 @@ class Picture:
         """The numbers of rows and columns."""
         rows, columns = self.facets.size("row"), self.facets.size("col")
         if rows * columns > _MOST_PANELS:
-            raise ValueError(
+            raise BadValueError(
                 f"row and col make {rows * columns} panels, and the limit is {_MOST_PANELS}; "
                 "select fewer labels, or use hue"
             )

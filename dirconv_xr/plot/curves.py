@@ -11,6 +11,7 @@ from ..analysis.claims.check import Restart, check
 from ..analysis.rates import slopes
 from ..analysis.rates.predictions import asymptote, noise_floor
 from ..core import rules
+from ..core.errors import BadValueError
 from ..dataset import decoding, schema
 from ..sweep.simulate import population_where_known
 from ..theory import catalogue
@@ -53,7 +54,7 @@ _TWO_GAPS = r"$\ln(1 - \cos\theta_1)$,  $\ln(1 + \cos\theta_2)$"
 
 def _needed(runs: xr.Dataset, name: str) -> xr.Variable:
     if name not in runs:
-        raise ValueError(
+        raise BadValueError(
             f"these runs have no {name}; keep that variable when you select, or for imported "
             "runs give it as a column, or state model, method and distribution"
         )
@@ -76,13 +77,13 @@ def _flow(runs: xr.Dataset, wanted: bool, read: Callable[[xr.Dataset], Any]) -> 
 def _bounds(runs: xr.Dataset, wanted: Any, restart: Restart, quantity: str) -> Bounds | None:
     if wanted is False or wanted is None:
         if restart is not None:
-            raise ValueError("restart moves the anchors of bounds; pass bounds=True too")
+            raise BadValueError("restart moves the anchors of bounds; pass bounds=True too")
         return None
     decoding.settings(runs)
     claims = catalogue.select(None if wanted is True else wanted, str(runs["model"].values.flat[0]))
     others = [claim.label for claim in claims if claim.quantity != quantity]
     if others and (wanted is not True or len(others) == len(claims)):
-        raise ValueError(rules.complaint("bounds", f"claims that bound the {quantity}", others))
+        raise BadValueError(rules.complaint("bounds", f"claims that bound the {quantity}", others))
     checks = check(runs, claims, restart).drop_sel(claim=others)
     about = {"direction": " (better neuron, to its goal)", "norm": " (both neurons together)"}
     suffix = about.get(quantity, "") * ("neuron" in runs.dims)

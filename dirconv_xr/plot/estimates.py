@@ -9,6 +9,7 @@ from ..analysis.ensemble import reductions
 from ..analysis.rates import slopes
 from ..analysis.rates.fits import fit_rate
 from ..core import rules
+from ..core.errors import BadValueError
 from ..dataset import schema
 from . import labels
 from .canvas import Picture
@@ -20,7 +21,7 @@ DEFAULT_GAP = 1e-3
 
 def _arrange(data: xr.Dataset, **roles: str | None) -> tuple[xr.Dataset, Facets]:
     if "seed" in roles.values():
-        raise ValueError("this figure reduces seed; to see one run, select it first")
+        raise BadValueError("this figure reduces seed; to see one run, select it first")
     return arrange(data, **roles)
 
 
@@ -70,7 +71,7 @@ def rates(
     if not (isinstance(runs, xr.Dataset) and "fit_status" in runs):
         runs = fit_rate(runs, law, exponent, window)
     elif (law, window) != ("stretched", None):
-        raise ValueError("these are fits already; pass law and window to fit_rate")
+        raise BadValueError("these are fits already; pass law and window to fit_rate")
     held, level = exponent is not None, rules.FRACTION("level", level)
     value = rules.choose("value", value or ("rate" if held else "exponent"), ("exponent", "rate"))
     fits = runs[["rate", "exponent", "fit_status"]]
@@ -79,7 +80,7 @@ def rates(
     found = compute(reductions.fit_statistics(fits, level, held) | reductions.predictions(fits))
     stretched = found["rate_estimate"].notnull() | (found["n_fitted"] == 0)
     if value == "rate" and not stretched.all():
-        raise ValueError("value must be 'exponent': only the stretched law has a rate")
+        raise BadValueError("value must be 'exponent': only the stretched law has a rate")
     # A rate has the units of its exponent, so the predicted one is comparable only at that.
     comparable = abs(found["exponent_estimate"] - found["predicted_exponent"]) < 0.01
     data = xr.Dataset({part: found[f"{value}_{part}"] for part in ("estimate", "low", "high")})

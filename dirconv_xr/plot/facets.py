@@ -7,6 +7,7 @@ from typing import Any
 import xarray as xr
 
 from ..core import rules
+from ..core.errors import BadTypeError, BadValueError
 from . import labels
 
 _NOT_SWEPT = ("time", "coordinate", "claim", "form")
@@ -49,7 +50,7 @@ def unstack_starts(data: xr.Dataset) -> xr.Dataset:
 
 def _as_dimension(data: xr.Dataset, role: str, name: Any) -> xr.Dataset:
     if not isinstance(name, str):
-        raise TypeError(rules.complaint(role, "the name of a dimension", name))
+        raise BadTypeError(rules.complaint(role, "the name of a dimension", name))
     grid = labels.start_grid(data)
     if name in grid:
         return unstack_starts(data) if len(grid) > 1 else data.swap_dims(initialization=name)
@@ -74,7 +75,7 @@ def arrange(data: xr.Dataset, **roles: str | None) -> tuple[xr.Dataset, Facets]:
     for role, name in dims.items():
         data = _as_dimension(data, role, name)
     if len(set(dims.values())) < len(dims):
-        raise ValueError(f"give each dimension one role; got {dims}")
+        raise BadValueError(f"give each dimension one role; got {dims}")
     if data.sizes.get("neuron", 1) > 1 and "neuron" not in dims.values():
         dims["style"] = "neuron"
     placed = {*dims.values(), *_NOT_SWEPT, "seed"}
@@ -84,7 +85,7 @@ def arrange(data: xr.Dataset, **roles: str | None) -> tuple[xr.Dataset, Facets]:
     if left:
         free = [role for role in roles if role not in dims]
         name = f"pass {free[0]}={left[0]!r}, or " if free else ""
-        raise ValueError(
+        raise BadValueError(
             f"{labels.listing(f'{dim} ({data.sizes[dim]} labels)' for dim in left)} would be "
             f"pooled; {name}select first, as in .isel({left[0]}=0)"
         )

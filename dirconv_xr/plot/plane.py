@@ -8,6 +8,7 @@ import xarray as xr
 
 from ..analysis.ensemble.reductions import diverged
 from ..core import rules
+from ..core.errors import BadValueError
 from ..dataset import schema
 from .canvas import INK, Panel, Picture
 from .facets import arrange, compute
@@ -88,9 +89,9 @@ def paths(
         path = xr.Variable.concat([norm * np.cos(angle), norm * np.sin(angle)], "coordinate")
         axes, target = (r"$v \cdot w$", r"$\Vert w_\perp\Vert$"), [1.0, 0.0]
     else:
-        raise ValueError("paths need the variable weight, or angle and norm")
+        raise BadValueError("paths need the variable weight, or angle and norm")
     data = compute({"path": path, "diverged": diverged(runs)})
     if data["path"].isnull().all():
-        raise ValueError("paths need norms, and these runs have none; import a column norm")
+        raise BadValueError("paths need norms, and these runs have none; import a column norm")
     draw = functools.partial(_draw, target, note)
     return Picture(data, facets, draw, *axes, panel_inches=(3.5, 3.4))

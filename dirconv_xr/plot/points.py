@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
+from ..core.errors import BadValueError
 from . import labels
 from .canvas import FAINT, INK, Panel, Picture, literal
 from .facets import Facets
@@ -131,7 +132,7 @@ def _neurons_in_panels(facets: Facets) -> Facets:
     dims = dict(facets.dims)
     free = [role for role in ("col", "row") if role not in dims]
     if "hue" in dims or ("style" in dims and not free):
-        raise ValueError(
+        raise BadValueError(
             "with y the colour shows the estimate; use col and row in place of hue, and leave "
             "one of them for two neurons"
         )

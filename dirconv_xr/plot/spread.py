@@ -8,6 +8,7 @@ import xarray as xr
 
 from ..analysis.ensemble import reductions
 from ..core import rules
+from ..core.errors import BadValueError
 from ..core.rules import Array
 from . import labels
 from .bands import Axis, Bounds, Curves, Guide
@@ -81,7 +82,7 @@ def over_time(
     """Reduce ``values`` and what goes with them over seeds, and describe their figure."""
     band, time = _SHARE("band", band), runs["time"].values.astype(float)
     if log_time and time[-1] <= 0:
-        raise ValueError("log_time needs a recorded time above 0")
+        raise BadValueError("log_time needs a recorded time above 0")
     variables = {
         "runs": _over_seeds(values, facets, [(1 - band) / 2, 0.5, (1 + band) / 2]),
         "ends": _last_records(runs, facets),

@@ -8,6 +8,7 @@ import xarray as xr
 
 from ..analysis.claims.check import Restart, check
 from ..analysis.claims.violations import violations as count_violations
+from ..core.errors import BadValueError
 from ..theory import catalogue
 from . import labels
 from .canvas import INK, Panel, Picture, literal
@@ -75,7 +76,9 @@ def _lines(found: xr.Dataset) -> tuple[list[str], xr.Dataset]:
             names += [name] if same else titles
             chosen += forms[:1] if same else forms
     if not chosen:
-        raise ValueError("none of these claims applies to these runs; check(runs).reason says why")
+        raise BadValueError(
+            "none of these claims applies to these runs; check(runs).reason says why"
+        )
     return names, xr.concat(chosen, "line")
 
 
@@ -113,7 +116,7 @@ def violations(
     if not (isinstance(runs, xr.Dataset) and "covered" in runs):
         runs = check(runs, claims, restart)
     elif claims is not None or restart is not None:
-        raise ValueError("these are checked already; pass claims and restart to check")
+        raise BadValueError("these are checked already; pass claims and restart to check")
     found = runs if "beyond_noise" in runs else count_violations(runs, level)
     found = found[[*_SHOWN, "covered"]]
     found = found.expand_dims([dim for dim in ("claim", "form") if dim not in found.dims])

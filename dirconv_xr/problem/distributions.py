@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
+from ..core.errors import BadTypeError, BadValueError
 from ..core.rules import POSITIVE, Array, complaint, number
 from ..core.value import Value
 from .laws import Law, length_law
@@ -57,7 +58,7 @@ class Distribution(Value, ABC):
 def distribution(name: str, value: Any) -> Distribution:
     """Accept one distribution."""
     if not isinstance(value, Distribution):
-        raise TypeError(complaint(name, "a distribution, such as Sphere() or Gaussian()", value))
+        raise BadTypeError(complaint(name, "a distribution, such as Sphere() or Gaussian()", value))
     return value
 
 
@@ -169,7 +170,7 @@ class StudentT(Spherical):
 def _radial_law(name: str, value: Any) -> Law:
     result = length_law(name, value)
     if not (np.isfinite(result.frozen.var()) and result.frozen.mean() > 0):
-        raise ValueError(complaint(name, "a law of finite variance and positive mean", result))
+        raise BadValueError(complaint(name, "a law of finite variance and positive mean", result))
     return result
 
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
+from ..core.errors import BadTypeError, BadValueError
 from ..core.rules import REAL, Array, complaint, text, unknown
 from ..core.value import Value, to_label
 
@@ -73,7 +74,7 @@ def _freeze(law: Law) -> Any:
     for key in given.keys() - names:
         raise unknown(f"parameter of {law.name}", key, names)
     for key in names - given.keys() - _DEFAULTS.keys():
-        raise ValueError(f"the law {law.name} needs a value for {key}")
+        raise BadValueError(f"the law {law.name} needs a value for {key}")
     return family(**given)
 
 
@@ -89,10 +90,10 @@ def _as_law(name: str, value: Any) -> Law:
     if isinstance(value, Mapping) and "name" in value:
         return Law.of(value["name"], **{key: value[key] for key in value if key != "name"})
     if not hasattr(value, "dist"):
-        raise TypeError(complaint(name, wanted, value))
+        raise BadTypeError(complaint(name, wanted, value))
     family = value.dist
     if family.name not in _families() or type(_families()[family.name]) is not type(family):
-        raise TypeError(complaint(name, f"{wanted}, not one of your own", value))
+        raise BadTypeError(complaint(name, f"{wanted}, not one of your own", value))
     positional = dict(zip(_parameter_names(family), value.args, strict=False))
     return Law.of(family.name, **positional | value.kwds)
 
@@ -101,7 +102,9 @@ def law(name: str, value: Any) -> Law:
     """Accept a frozen, named SciPy law, or a table of its name and parameters."""
     result = _as_law(name, value)
     if math.isnan(result.frozen.support()[0]):
-        raise ValueError(complaint(name, "a law with parameters that scipy.stats allows", result))
+        raise BadValueError(
+            complaint(name, "a law with parameters that scipy.stats allows", result)
+        )
     return result
 
 
@@ -109,5 +112,5 @@ def length_law(name: str, value: Any) -> Law:
     """Accept a law that gives no negative values."""
     result = law(name, value)
     if result.frozen.support()[0] < 0:
-        raise ValueError(complaint(name, "a law of lengths, which are never negative", result))
+        raise BadValueError(complaint(name, "a law of lengths, which are never negative", result))
     return result

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..core.errors import BadTypeError, BadValueError
 from ..core.rules import COUNT, INDEX, Array, complaint, text
 from .distributions import Distribution, distribution
 
@@ -16,7 +17,7 @@ def _covariance(name: str, value: Any) -> tuple[tuple[float, ...], ...]:
     try:
         matrix = np.asarray(value, dtype=float)
     except (TypeError, ValueError):
-        raise TypeError(complaint(name, wanted, value)) from None
+        raise BadTypeError(complaint(name, wanted, value)) from None
     square = matrix.ndim == 2 and matrix.shape[0] == matrix.shape[1] >= 2
     if not (
         square
@@ -24,7 +25,7 @@ def _covariance(name: str, value: Any) -> tuple[tuple[float, ...], ...]:
         and np.abs(matrix - matrix.T).max() <= 1e-12 * np.abs(matrix).max()
         and np.linalg.eigvalsh(matrix)[0] > 0
     ):
-        raise ValueError(complaint(name, wanted, value))
+        raise BadValueError(complaint(name, wanted, value))
     return tuple(map(tuple, ((matrix + matrix.T) / 2 + 0.0).tolist()))
 
 
@@ -61,7 +62,7 @@ class Anisotropic(Distribution):
 
 def _parent(name: str, value: Any) -> Distribution:
     if isinstance(value, FiniteSample):
-        raise ValueError(complaint(name, "a law to draw from, not another FiniteSample", value))
+        raise BadValueError(complaint(name, "a law to draw from, not another FiniteSample", value))
     return distribution(name, value)
 
 
@@ -108,12 +109,12 @@ class FiniteSample(Distribution):
 
 
 def _absent(rng: np.random.Generator, size: int, dimension: int) -> ArrayLike:
-    raise ValueError("a Sampler read from a file has no function; build it again in Python")
+    raise BadValueError("a Sampler read from a file has no function; build it again in Python")
 
 
 def _function(name: str, value: Any) -> Any:
     if not callable(value):
-        raise TypeError(complaint(name, "a function(rng, size, dimension)", value))
+        raise BadTypeError(complaint(name, "a function(rng, size, dimension)", value))
     return value
 
 
@@ -146,12 +147,12 @@ class Sampler(Distribution):
         """Call the function, and check what it returns."""
         points = np.asarray(self.function(rng, size, dimension))
         if points.shape != (size, dimension) or points.dtype.kind not in "biuf":
-            raise ValueError(
+            raise BadValueError(
                 f"the function of Sampler {self.name!r} must return real numbers of shape "
                 f"(size, dimension) = {(size, dimension)}; got {points.dtype} of {points.shape}"
             )
         if not np.isfinite(points).all():
-            raise ValueError(
+            raise BadValueError(
                 f"the function of Sampler {self.name!r} must return finite values; got NaN or inf"
             )
         return points.astype(float)
@@ -178,5 +179,7 @@ class Sampler(Distribution):
     @classmethod
     def _decode(cls, arguments: dict[str, Any]) -> dict[str, Any]:
         if "function" in arguments:
-            raise ValueError("a file cannot give a Sampler its function; use Python for this study")
+            raise BadValueError(
+                "a file cannot give a Sampler its function; use Python for this study"
+            )
         return arguments | {"function": _absent}

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ..core.errors import BadTypeError, BadValueError
 from ..core.rules import INDEX, POSITIVE, REAL, Array, complaint, distinct
 from ..core.value import Value, to_label
 
@@ -117,12 +118,12 @@ def _pieces(name: str, value: Any) -> tuple[tuple[int, float], ...]:
     try:
         table = dict(value)
     except (TypeError, ValueError):
-        raise TypeError(complaint(name, wanted, value)) from None
+        raise BadTypeError(complaint(name, wanted, value)) from None
     # The keys of TOML and JSON tables are strings.
     steps = [int(key) if isinstance(key, str) and key.isdecimal() else key for key in table]
     steps = [INDEX("a first step", step) for step in steps]
     if 0 not in steps:
-        raise ValueError(complaint(name, wanted, value))
+        raise BadValueError(complaint(name, wanted, value))
     distinct(name, steps)
     rates = [POSITIVE("learning_rate", rate) for rate in table.values()]
     return tuple(sorted(zip(steps, rates, strict=True)))

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 
+from ..core.errors import BadTypeError, BadValueError
 from ..core.frame import Frame, length
 from ..core.rules import (
     NON_NEGATIVE,
@@ -103,14 +104,14 @@ def start(name: str, value: Any) -> Start:
             "a flat vector, since a list is never a sweep: sweep with a dict of labelled starts, "
             "and start two neurons with Pair(first, second)"
         )
-        raise TypeError(complaint(name, wanted, value))
+        raise BadTypeError(complaint(name, wanted, value))
     return Vector(vector(name, value))
 
 
 def _norm_law(name: str, value: Any) -> Law:
     result = length_law(name, value)
     if result.frozen.cdf(0) > 0:
-        raise ValueError(complaint(name, "a law that never gives 0", result))
+        raise BadValueError(complaint(name, "a law that never gives 0", result))
     return result
 
 
@@ -180,7 +181,7 @@ class NormalStart(NeuronStart):
 def _neuron_start(name: str, value: Any) -> NeuronStart:
     result = start(name, value)
     if not isinstance(result, NeuronStart):
-        raise TypeError(complaint(name, "a vector, Polar or NormalStart", value))
+        raise BadTypeError(complaint(name, "a vector, Polar or NormalStart", value))
     return result
 
 

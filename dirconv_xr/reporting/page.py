@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ..core.errors import BadValueError
 from ..dataset import schema
 from ..io import reading
 from ..io.paths import PathLike, as_path
@@ -124,7 +125,7 @@ def report(path: PathLike, folder: PathLike) -> Path:
     try:
         output.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise ValueError(f"cannot make the folder {output}: {error.strerror}") from None
+        raise BadValueError(f"cannot make the folder {output}: {error.strerror}") from None
     with dask.config.set(scheduler="threads"), _summarised(source, output) as summary:
         found, images = findings(summary), list(_images(summary))
         with reading.load(summary) as runs:

@@ -13,6 +13,7 @@ from xarray.backends.netCDF4_ import NETCDF4_PYTHON_LOCK
 
 from ..analysis.claims.check import Restart
 from ..core import rules
+from ..core.errors import BadTypeError
 from ..dataset import schema
 from ..io import paths, reading
 from ..io.studies import OPTIONS_ATTRIBUTE
@@ -125,7 +126,9 @@ def summarize(
     """
     schema.require_runs(runs)
     if progress is not None and not callable(progress):
-        raise TypeError(rules.complaint("progress", "a function of (stage, done, total)", progress))
+        raise BadTypeError(
+            rules.complaint("progress", "a function of (stage, done, total)", progress)
+        )
     law, level = rules.choose("law", law, RATE_LAWS), rules.FRACTION("level", level)
     options = Options(claims, restart, law, exponent, window, gap, level)
     options.require_suited(runs)

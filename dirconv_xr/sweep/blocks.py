@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import cloudpickle
 import numpy as np
 
+from ..core.errors import BadValueError
 from ..core.fingerprint import numerics
 from ..core.rules import Array
 from ..core.value import digest
@@ -125,7 +126,7 @@ class Plan:
     def __call__(self, block_id: Position) -> dict[str, Any]:
         """Compute a block: an array for each measurement."""
         if numerics() != self.numerics:
-            raise ValueError(
+            raise BadValueError(
                 f"a worker has the numerics {numerics()}, and the client {self.numerics}; install "
                 "the same versions of dirconv_xr, NumPy, SciPy and numba on both"
             )

@@ -8,6 +8,7 @@ import dask
 import dask.system
 from dask.array.core import normalize_chunks
 
+from ..core.errors import BadTypeError, BadValueError
 from ..core.rules import COUNT, complaint, unknown
 from ..dataset.schema import RUN_DIMS, STREAM_DIMS
 from ..problem.distributions import Spherical
@@ -91,19 +92,19 @@ def choose_chunks(
 ) -> tuple[tuple[int, ...], ...]:
     """Return dask's chunks along the sweep dimensions, from the defaults and a user's dict."""
     if not isinstance(requested, Mapping | None):
-        raise TypeError(complaint("chunks", "a dict such as {'seed': 8}", requested))
+        raise BadTypeError(complaint("chunks", "a dict such as {'seed': 8}", requested))
     lengths: dict[str, Any] = _default_lengths(sizes, cells, records)
     for dim, value in (requested or {}).items():
         name = f"chunks[{dim!r}]"
         if dim in RUN_DIMS:
             if value not in (-1, None, "auto"):
-                raise ValueError(complaint(name, "-1, since a run is computed whole", value))
+                raise BadValueError(complaint(name, "-1, since a run is computed whole", value))
         elif dim not in sizes:
             raise unknown("dimension in chunks", dim, sizes)
         elif isinstance(value, tuple | list):
             lengths[dim] = tuple(COUNT(name, item) for item in value)
             if sum(lengths[dim]) != sizes[dim]:
-                raise ValueError(complaint(name, f"lengths that add up to {sizes[dim]}", value))
+                raise BadValueError(complaint(name, f"lengths that add up to {sizes[dim]}", value))
         elif value != "auto":
             lengths[dim] = sizes[dim] if value in (-1, None) else COUNT(name, value)
     if not sizes:

@@ -5,6 +5,7 @@ from typing import Any
 
 import dask.base
 
+from ..core.errors import BadValueError
 from ..core.fingerprint import numerics
 from .store import Store
 
@@ -54,7 +55,7 @@ def require_same_numerics(client: Any) -> None:
     # A worker that has just died gives no answer, and gets no work either.
     for worker, answer in client.run(probe, on_error="ignore").items():
         if answer != f"has the numerics {numerics()}":
-            raise ValueError(
+            raise BadValueError(
                 f"the worker at {worker} {answer}, and this process has {numerics()}; install the "
                 "same versions of dirconv_xr, NumPy, SciPy and numba on every worker"
             )

@@ -11,6 +11,7 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
+from ..core.errors import BadValueError
 from ..core.fingerprint import numerics
 from ..dataset import decoding, schema
 from ..dataset.coordinates import require_few_runs
@@ -79,7 +80,7 @@ class Sweep:
         variables = self.coordinates.variables
         seeded = bool(variables["random"].any())
         if seeded and "seed" not in variables:
-            raise ValueError("these runs do not say their seed; select without drop=True")
+            raise BadValueError("these runs do not say their seed; select without drop=True")
         seeds = variables["seed"].to_base_variable() if seeded else xr.Variable((), 0)
         return [self.settings, variables["initialization_spec"].to_base_variable(), seeds]
 

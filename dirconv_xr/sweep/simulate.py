@@ -11,6 +11,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from ..core import rules
+from ..core.errors import BadValueError
 from ..dataset import coordinates, decoding, schema
 from ..dataset.times import recorded_times
 from ..problem.distributions import Distribution, Sphere
@@ -142,9 +143,11 @@ def _noise_free(runs: xr.Dataset, method: str) -> Sweep:
     method = rules.choose("method", method, (Flow.kind, GD.kind))
     decoding.settings(runs)
     if method == GD.kind and "steps" not in runs.coords:
-        raise ValueError("method 'gd' needs runs with learning rates; these are flows: use 'flow'")
+        raise BadValueError(
+            "method 'gd' needs runs with learning rates; these are flows: use 'flow'"
+        )
     if "initialization_spec" not in runs.coords:
-        raise ValueError("these runs do not say where they start; import weights from time 0")
+        raise BadValueError("these runs do not say where they start; import weights from time 0")
     found = runs.coords.to_dataset().compute()
     random = xr.apply_ufunc(
         np.vectorize(lambda spec: decoding.parse_start(str(spec)).random, otypes=[bool]),

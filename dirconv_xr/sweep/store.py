@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 
+from ..core.errors import BadTypeError, BadValueError
 from ..core.rules import complaint
 from ..core.value import digest
 
@@ -85,20 +86,20 @@ class Store:
     def open(cls, folder: Any) -> "Store":
         """Make the folder if it is missing."""
         if not isinstance(folder, str | os.PathLike):
-            raise TypeError(complaint("store", "the path of a folder", folder))
+            raise BadTypeError(complaint("store", "the path of a folder", folder))
         path = Path(folder).expanduser().absolute()
         try:
             path.mkdir(parents=True, exist_ok=True)
             marker = min(path.glob(f"{_MARKER}*"), default=path / f"{_MARKER}{uuid.uuid4().hex}")
             marker.touch()
         except OSError as error:
-            raise ValueError(f"store must be a folder that can be written; {error}") from None
+            raise BadValueError(f"store must be a folder that can be written; {error}") from None
         return cls(path, marker.name)
 
     def require_visible(self) -> None:
         """Refuse to go on in a process that cannot see the folder."""
         if not (self.folder / self.marker).exists():
-            raise ValueError(
+            raise BadValueError(
                 f"a worker cannot see the store {self.folder}; use a folder that every worker "
                 "shares, or no store"
             )

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from ..core import rules
+from ..core.errors import BadTypeError, BadValueError
 from . import linear, two_neuron
 from .claim import Claim
 
@@ -15,14 +16,14 @@ def _named(item: object) -> list[Claim]:
     if isinstance(item, Claim):
         return [item]
     if not isinstance(item, str):
-        raise TypeError(rules.complaint("claims", "labels such as 'theorem1', or Claims", item))
+        raise BadTypeError(rules.complaint("claims", "labels such as 'theorem1', or Claims", item))
     parts = [claim for label, claim in CLAIMS.items() if label.startswith(f"{item}_")]
     if parts and item not in CLAIMS:
         return parts
     try:
         return [CLAIMS[rules.choose("claim", item, CLAIMS)]]
     except ValueError as error:
-        raise ValueError(f"{error}. The paper's other statements are tested by audit") from None
+        raise BadValueError(f"{error}. The paper's other statements are tested by audit") from None
 
 
 def select(claims: Claims | None, model: str) -> list[Claim]:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core import rules
+from ..core.errors import BadTypeError, BadValueError
 from ..core.rules import Array
 from ..problem.methods import Flow, Method
 from ..problem.models import Linear, Model
@@ -95,22 +96,26 @@ class Claim:
         object.__setattr__(self, "side", rules.choose("side", self.side, _SIDES))
         if not isinstance(self.hypotheses, Mapping):
             wanted = "a dict from a condition in words to a function of the run"
-            raise TypeError(rules.complaint("hypotheses", wanted, self.hypotheses))
+            raise BadTypeError(rules.complaint("hypotheses", wanted, self.hypotheses))
         for name in ("statement", "citation"):
             if getattr(self, name) != "":
                 rules.text(name, getattr(self, name))
         forms = [(form, self.formula(form)) for form in FORMS]
         for name, function in (*forms, *self.hypotheses.items()):
             if not callable(function):
-                raise TypeError(rules.complaint(name, "a function of the run", function))
+                raise BadTypeError(rules.complaint(name, "a function of the run", function))
         if self.model not in Model.kinds().values():
-            raise TypeError(rules.complaint("model", "the class Linear or TwoNeuron", self.model))
+            raise BadTypeError(
+                rules.complaint("model", "the class Linear or TwoNeuron", self.model)
+            )
         if self.model().neurons < QUANTITIES[self.quantity].least_neurons:
-            raise ValueError(rules.complaint("model", f"TwoNeuron for {self.quantity}", self.model))
+            raise BadValueError(
+                rules.complaint("model", f"TwoNeuron for {self.quantity}", self.model)
+            )
         kinds = Method.kinds().values()
         if not rules.is_sequence(self.methods) or any(m not in kinds for m in self.methods):
             wanted = "a list of the classes Flow, GD and SGD"
-            raise TypeError(rules.complaint("methods", wanted, self.methods))
+            raise BadTypeError(rules.complaint("methods", wanted, self.methods))
 
     def __repr__(self) -> str:
         return f"Claim({self.label!r}, statement={self.statement!r})"
@@ -152,9 +157,9 @@ class Claim:
             )
             raise
         if returned is None:  # NumPy would take it for NaN, or for False.
-            raise ValueError(f"{name!r} of claim {self.label!r} returned None, not an array")
+            raise BadValueError(f"{name!r} of claim {self.label!r} returned None, not an array")
         if dtype is float and np.asarray(returned).dtype == bool:
-            raise ValueError(
+            raise BadValueError(
                 f"claim {self.label!r} returned booleans; return the bound itself, such as run.u0 "
                 "for the statement u ≥ u0"
             )
@@ -162,7 +167,7 @@ class Claim:
         try:
             return np.broadcast_to(result, shape)
         except ValueError:
-            raise ValueError(
+            raise BadValueError(
                 f"{name!r} of claim {self.label!r} must give one value per run and time, {shape}; "
                 f"got {result.shape}. Reduce over the neurons, which are the first axis"
             ) from None

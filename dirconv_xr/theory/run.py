@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core import rules
+from ..core.errors import BadValueError
 from ..core.rules import Array
 from ..engines.track import angle_to_u, log_gap_to_u, toward_goal
 from ..problem.setting import Setting
@@ -101,7 +102,7 @@ class Run:
         ``offset`` and ``since`` may differ between runs. Before ``since`` the sum is NaN.
         """
         if self.setting.schedule is None:
-            raise ValueError("step_sum needs learning rates, and a Flow has none; use GD or SGD")
+            raise BadValueError("step_sum needs learning rates, and a Flow has none; use GD or SGD")
         starts = np.column_stack([a.ravel() for a in np.broadcast_arrays(offset, since)])
         usable = np.isfinite(starts).all(axis=1)
         distinct, which = np.unique(starts[usable], axis=0, return_inverse=True)

@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from ...core import rules
+from ...core.errors import BadValueError
 from ...dataset import decoding, schema
 from ...problem.methods import GD, Flow
 from ...problem.setting import Setting
@@ -94,7 +95,7 @@ def _restart_indices(restart: Restart, claims: Sequence[Claim], time: Any) -> li
         nearest = int(np.abs(time - rules.NON_NEGATIVE("restart", value)).argmin())
         if not math.isclose(time[nearest], value, rel_tol=1e-12):
             wanted = f"a recorded time, such as {time[nearest]}"
-            raise ValueError(rules.complaint("restart", wanted, value))
+            raise BadValueError(rules.complaint("restart", wanted, value))
         return nearest
 
     return [index(wishes.get(label)) for label in labels]
@@ -208,10 +209,14 @@ def check(
     if settings.values.flat[0].neurons != runs.sizes.get("neuron", 1) or (
         "neuron" in runs.dims and list(runs["neuron"].values) != [1, 2]
     ):
-        raise ValueError("claims about two neurons need both, in order; do not select along neuron")
+        raise BadValueError(
+            "claims about two neurons need both, in order; do not select along neuron"
+        )
     for name in _required(settings.values.flat[0]):
         if name not in runs:
-            raise ValueError(f"check needs the variable {name}; pass the runs with all variables")
+            raise BadValueError(
+                f"check needs the variable {name}; pass the runs with all variables"
+            )
     chosen = catalogue.select(claims, str(runs["model"].values.flat[0]))
     result = verdicts(runs, chosen, restart)
     covers = [np.vectorize(claim.covers, otypes=[bool])(settings.values) for claim in chosen]

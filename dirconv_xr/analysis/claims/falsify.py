@@ -12,6 +12,7 @@ from scipy import stats
 from scipy.optimize import differential_evolution
 
 from ...core import rules
+from ...core.errors import BadTypeError, BadValueError
 from ...core.rules import Array
 from ...dataset import schema
 from ...problem.distributions import Distribution
@@ -45,10 +46,10 @@ _FIELDS = {
 
 def _range(name: str, value: Any, rule: rules.Rule) -> tuple[float, float]:
     if not rules.is_sequence(value) or len(value) != 2:
-        raise TypeError(rules.complaint(name, "a range (low, high)", value))
+        raise BadTypeError(rules.complaint(name, "a range (low, high)", value))
     low, high = (rule(name, edge) for edge in value)
     if low > high:
-        raise ValueError(rules.complaint(name, "a range (low, high) with low ≤ high", value))
+        raise BadValueError(rules.complaint(name, "a range (low, high) with low ≤ high", value))
     return low, high
 
 
@@ -109,9 +110,11 @@ def _at_anchor(runs: xr.Dataset, checks: xr.Dataset) -> xr.DataArray:
 def _one_claim(claim: str | Claim, model: Model) -> Claim:
     first, *others = chosen = catalogue.select([claim], model.kind)
     if others:
-        raise ValueError(rules.complaint("claim", " or ".join(c.label for c in chosen), claim))
+        raise BadValueError(rules.complaint("claim", " or ".join(c.label for c in chosen), claim))
     if not isinstance(model, first.model):
-        raise ValueError(rules.complaint("model", f"{first.model.__name__} for this claim", model))
+        raise BadValueError(
+            rules.complaint("model", f"{first.model.__name__} for this claim", model)
+        )
     return first
 
 
@@ -177,7 +180,7 @@ def falsify(
     # Building one run checks the arguments, and tells whether the runs need a seed.
     example = describe_sweep(model, method, initialization=Polar(stats.uniform()), **sweep)
     if swept := schema.sweep_dims(example.coordinates):
-        raise ValueError(f"falsify searches one setting; give one value for {', '.join(swept)}")
+        raise BadValueError(f"falsify searches one setting; give one value for {', '.join(swept)}")
     chosen, setting = _one_claim(claim, model), example.distinct_settings[0]
     sweep |= {"seed": seed} if setting.draws_inputs else {}
     time = np.linspace(0, method.end, _RECORDS + 1)

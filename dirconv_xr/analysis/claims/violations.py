@@ -7,6 +7,7 @@ import xarray as xr
 from scipy import special
 
 from ...core import rules
+from ...core.errors import BadTypeError, BadValueError
 from ...core.rules import Array
 from ..ensemble.intervals import counted
 from ..per_run import Output, labelled
@@ -87,9 +88,9 @@ def violations(checks: xr.Dataset, level: float = 0.95) -> xr.Dataset:
     """
     needed = ("verdict", "margin", "allowance", "tolerance", "covered")
     if not isinstance(checks, xr.Dataset) or any(name not in checks for name in needed):
-        raise TypeError("checks must be the result of check(runs), with all its variables")
+        raise BadTypeError("checks must be the result of check(runs), with all its variables")
     if "time" not in checks.dims:
-        raise ValueError("checks must have a time dimension; select with a list, as in time=[5]")
+        raise BadValueError("checks must have a time dimension; select with a list, as in time=[5]")
     level = rules.FRACTION("level", level)
     if "seed" not in checks.dims:
         checks = checks.drop_vars("seed", errors="ignore").expand_dims("seed")

@@ -7,6 +7,7 @@ import xarray as xr
 from scipy import special
 
 from ...core import rules
+from ...core.errors import BadTypeError, BadValueError
 from ...core.rules import Array
 from ...dataset import schema
 
@@ -30,7 +31,7 @@ def counted(data: xr.DataArray | xr.Dataset, dim: str) -> xr.Variable:
         return xr.Variable((), True)
     if dim in data.indexes and not data.indexes[dim].is_unique:
         repeated = data.indexes[dim][data.indexes[dim].duplicated()][0]
-        raise ValueError(f"seed {repeated} is repeated, and would count twice; keep it once")
+        raise BadValueError(f"seed {repeated} is repeated, and would count twice; keep it once")
     first = xr.Variable(dim, np.arange(data.sizes[dim]) == 0)
     return data.coords["random"].variable.astype(bool) | first
 
@@ -114,7 +115,7 @@ def interval(
     """
     if not isinstance(values, xr.DataArray) or values.dtype.kind not in "biuf":
         found = getattr(values, "dtype", type(values).__name__)
-        raise TypeError(f"values must be a DataArray of numbers, such as fits.rate; got {found}")
+        raise BadTypeError(f"values must be a DataArray of numbers, such as fits.rate; got {found}")
     level = rules.FRACTION("level", level)
     quantile = None if quantile is None else rules.FRACTION("quantile", quantile)
     if dim not in values.dims:
@@ -122,7 +123,7 @@ def interval(
             raise rules.unknown("dimension", dim, map(str, values.dims))
         values = values.drop_vars(dim, errors="ignore").expand_dims(dim)
     if not values.sizes[dim]:
-        raise ValueError(f"values must not be empty along {dim}")
+        raise BadValueError(f"values must not be empty along {dim}")
     variable = values.variable.to_base_variable().astype(float)
     counts = counted(values, dim) & xr.Variable(dim, np.ones(values.sizes[dim], bool))
     results = xr.apply_ufunc(

@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from ...core import rules
+from ...core.errors import BadTypeError, BadValueError
 from ...dataset import schema
 from ...theory.asymptotics import RATE_LAWS, RateLaw
 from ..per_run import Group, Output, map_runs, text
@@ -56,14 +57,14 @@ def _fit_group(
 def _window_indices(window: Any, time: Any) -> tuple[int, int]:
     wanted = f"a pair (first, last) of times that overlaps the records, {time[0]} to {time[-1]}"
     if not rules.is_sequence(window) or len(window) != 2:
-        raise TypeError(rules.complaint("window", wanted, window))
+        raise BadTypeError(rules.complaint("window", wanted, window))
     low, high = (
         default if edge in (None, math.inf) else rules.REAL("window", edge)
         for edge, default in zip(window, (time[0], time[-1]), strict=True)
     )
     first, last = np.searchsorted(time, low), np.searchsorted(time, high, side="right") - 1
     if low >= high or first > last:
-        raise ValueError(rules.complaint("window", wanted, window))
+        raise BadValueError(rules.complaint("window", wanted, window))
     return int(first), int(last)
 
 
@@ -107,7 +108,9 @@ def fit_rate(
     schema.require_runs(runs)
     shape = RATE_LAWS[rules.choose("law", law, RATE_LAWS)]
     if exponent is not None and not shape.curved:
-        raise ValueError(f"exponent is what the {law} law fits; leave it out, or use 'stretched'")
+        raise BadValueError(
+            f"exponent is what the {law} law fits; leave it out, or use 'stretched'"
+        )
     given = math.nan if exponent is None else rules.POSITIVE("exponent", exponent)
     indices = None if window is None else _window_indices(window, runs["time"].values)
     function = functools.partial(_fit_group, shape, given, indices)

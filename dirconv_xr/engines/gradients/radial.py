@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
+from ...core.errors import BadValueError
 from ...core.rules import Array
 from ...problem.distributions import Spherical
 from ...problem.laws import Law
@@ -125,7 +126,7 @@ def _stretch_rule(stretch: float | Law) -> Rule:
 
     rule = _discretise(quantile)
     if not abs(rule.mean() / law.mean() - 1) < 1e-7:
-        raise ValueError(
+        raise BadValueError(
             f"SciPy's quantiles for {stretch.label} do not reproduce its mean, so no accurate "
             "gradient can be computed; choose another law"
         )
