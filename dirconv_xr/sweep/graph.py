@@ -17,8 +17,9 @@ from ..dataset import decoding, schema
 from ..dataset.coordinates import require_few_runs
 from ..problem.distributions import Distribution
 from ..problem.setting import Setting
-from .blocks import Plan, Portable
+from .blocks import Plan
 from .chunks import choose_chunks, seconds_per_run
+from .portable import Portable
 from .store import Store
 
 

@@ -14,7 +14,7 @@ from scipy import stats
 
 import dirconv_xr as dc
 from dirconv_xr.plot.spread import _quantiles
-from dirconv_xr.sweep.blocks import Portable
+from dirconv_xr.sweep.portable import Portable
 
 PAPER = {"initialization": [0.6, -0.8], "target": [0, 1]}
 

@@ -1,0 +1,41 @@
+"""How a task reaches a worker that may lack what the task needs."""
+
+import functools
+import pickle
+from collections.abc import Callable
+from typing import Any
+
+import cloudpickle
+
+
+class Portable:
+    """A task that travels as bytes and is unpacked as it runs.
+
+    A worker that fails to unpickle a task dies, and the client waits for ever. This way a missing
+    package, or a missing module behind a user's function, is an ordinary error of the task.
+    """
+
+    def __init__(self, task: Callable[[tuple[int, ...]], Any]) -> None:
+        self.task = task
+
+    def __call__(self, block_id: tuple[int, ...]) -> Any:
+        """Run the task."""
+        return self.task(block_id)
+
+    @functools.cached_property
+    def _payload(self) -> bytes:
+        return cloudpickle.dumps(self.task)
+
+    def __reduce__(self) -> Any:
+        # A local function is pickled by value, so it needs nothing of this package.
+        def unpack(payload: bytes, block_id: Any) -> Any:
+            try:
+                task = pickle.loads(payload)
+            except Exception as error:
+                raise ValueError(
+                    f"a worker cannot load the simulation ({error!r}); install dirconv_xr, and "
+                    "whatever a Sampler's function imports, on every worker"
+                ) from None
+            return task(block_id)
+
+        return functools.partial, (unpack, self._payload)
