@@ -1,7 +1,6 @@
 """The package as it is installed and imported."""
 
 import inspect
-import shutil
 import sys
 import zipfile
 from pathlib import Path
@@ -31,18 +30,6 @@ def test_importing_loads_nothing_heavy_and_the_accessor_comes_in_either_order(tm
     ]
     code = "import xarray, dirconv_xr; print(xarray.Dataset().dirconv.fit_rate.__name__)"
     assert python(code, tmp_path) == "fit_rate"
-
-
-def test_kernels_compile_where_no_cache_can_be_written(tmp_path):
-    package, blocked = tmp_path / "dirconv_xr", tmp_path / "blocked"
-    shutil.copytree(ROOT / "dirconv_xr", package, ignore=shutil.ignore_patterns("__pycache__"))
-    # A file where a folder should be stops root too, as permissions would not.
-    blocked.touch()
-    (package / "core" / "__pycache__").touch()
-    code = "from dirconv_xr.core.elementary import exp\n"
-    code += "print(exp(0.0), exp.stats.cache_path)"
-    homes = dict.fromkeys(("NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "HOME"), str(blocked))
-    assert python(code, tmp_path, **homes) == "1.0 None"
 
 
 def test_kernels_are_found_in_the_cache_by_a_second_process(tmp_path):

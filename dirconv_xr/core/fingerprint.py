@@ -1,22 +1,74 @@
 """Hashes of the code that decides the numbers, so that no cache ever goes stale."""
 
+import ast
 import functools
+from collections.abc import Iterable, Iterator
 from importlib import metadata
 from pathlib import Path
 
+from . import IMPORTED_AT
 from .value import digest
 
-_PACKAGE = Path(__file__).parents[1]
+PACKAGE = Path(__file__).parents[1]
 
 
-def source_hash(*patterns: str) -> str:
-    """Hash the package's source files that match any of the glob patterns."""
-    paths = sorted(path for pattern in patterns for path in _PACKAGE.glob(pattern))
-    return digest("\0".join(path.read_text(encoding="utf-8") for path in paths))[:16]
+@functools.cache
+def _imports(path: Path) -> list[Path]:
+    """List the package's files that a file imports at its top. Those imports are all relative."""
+    stems = []
+    for node in ast.parse(path.read_bytes()).body:
+        if isinstance(node, ast.ImportFrom) and node.level:
+            stem = path.parents[node.level - 1].joinpath(*(node.module or "").split("."))
+            stems += [stem, *(stem / alias.name for alias in node.names)]
+    files = (file for stem in stems for file in (stem.with_suffix(".py"), stem / "__init__.py"))
+    # Names are compared as text, since on some file systems `Value` would find value.py.
+    return [file for file in files if file in _files()]
+
+
+@functools.cache
+def _files() -> dict[Path, str]:
+    paths = PACKAGE.rglob("*.py")
+    return {path: digest(path.read_bytes().replace(b"\r\n", b"\n")) for path in paths}
+
+
+def with_imports(paths: Iterable[Path]) -> Iterator[Path]:
+    """Yield source files, and all those of the package that they import, directly or not."""
+    found, waiting = set(), list(paths)
+    while waiting:
+        if (path := waiting.pop()) not in found:
+            found.add(path)
+            yield path
+            waiting += _imports(path)
+
+
+def source_hash(paths: Iterable[Path]) -> str:
+    """Hash the contents of source files of the package."""
+    return digest(" ".join(sorted(_files()[path] for path in paths)))[:16]
+
+
+def edited(path: Path) -> bool:
+    """Tell whether a source file may no longer be the code that this process runs."""
+    status = path.stat()
+    return path not in _files() or max(status.st_mtime, status.st_ctime) > IMPORTED_AT
+
+
+def matching(pattern: str) -> list[Path]:
+    """List the package's files that match a glob pattern, which some must."""
+    if paths := list(PACKAGE.glob(pattern)):
+        return paths
+    raise RuntimeError(f"no source file in {PACKAGE} matches {pattern}")
+
+
+@functools.cache
+def libraries() -> str:
+    """Name the versions of the numerical libraries."""
+    return "-".join(f"{name}{metadata.version(name)}" for name in ("numpy", "scipy", "numba"))
 
 
 @functools.cache
 def numerics() -> str:
     """Name the numerics: the same text means the same algorithms and the same random streams."""
-    libraries = "-".join(f"{name}{metadata.version(name)}" for name in ("numpy", "scipy", "numba"))
-    return f"{source_hash('core/*.py', 'problem/*.py', 'engines/**/*.py')}-{libraries}"
+    paths = [
+        path for part in ("core", "problem", "engines") for path in matching(f"{part}/**/*.py")
+    ]
+    return f"{source_hash(with_imports(paths))}-{libraries()}"

@@ -1,24 +1,18 @@
 """How the kernels are compiled and cached."""
 
 import functools
-import os
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numba
 import numpy as np
-import platformdirs
 from numba.extending import overload_method
 
-from .fingerprint import source_hash
+from .kernel_cache import KernelCache
+from .numba_internals import use_cache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# numba notices edits to a kernel's own file only, so each state of the sources gets its own folder.
-_CACHE = os.path.join(
-    numba.config.CACHE_DIR or platformdirs.user_cache_dir("dirconv_xr"),
-    source_hash("core/jit.py", "core/elementary.py", "problem/activations.py", "engines/**/*.py"),
-)
 # NumPy's error model has no division checks, which would stop loops from vectorising.
 _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
@@ -28,13 +22,9 @@ _OPTIONS: dict[str, Any] = {
 
 
 def _cached(function: Function, **options: Any) -> Function:
-    previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE
-    try:
-        return numba.njit(cache=True, **_OPTIONS | options)(function)
-    except RuntimeError:  # No folder is writable: compile in each process instead.
-        return numba.njit(**_OPTIONS | options)(function)
-    finally:
-        numba.config.CACHE_DIR = previous
+    compiled = numba.njit(**_OPTIONS | options)(function)
+    use_cache(compiled, KernelCache(function, options))
+    return compiled
 
 
 def kernel(function: Function) -> Function:
@@ -82,7 +72,7 @@ def aligned(rows: int, columns: int, dtype: type = np.float64) -> Any:
 def compile_method(example: Callable[..., Any], **options: Any) -> None:
     """Let kernels call methods with the name and parameters of ``example`` on any NamedTuple.
 
-    A kernel that takes a function as an argument is never found in numba's cache; one that takes
+    A kernel that takes a function as an argument is never found in the cache; one that takes
     a NamedTuple is, and is compiled for the method of that tuple's class. The name then hides
     any NamedTuple's field of that name from numba, so it must be an unusual one.
     """

@@ -1,0 +1,56 @@
+"""All that the package uses of numba's private interfaces: a way to keep compiled code."""
+
+import itertools
+import os
+import pickle
+import secrets
+from typing import Any
+
+import llvmlite
+from numba.core import bytecode, caching, compiler, config, serialize
+
+_SETTINGS = ("OPT", "LOOP_VECTORIZE", "SLP_VECTORIZE", "BOUNDSCHECK", "USING_SVML")
+
+
+def _number_symbols_apart() -> None:
+    """Make the names in this process's machine code differ from those of every other process.
+
+    numba tells functions of one name apart by a count that starts from 1 in each process. Code
+    that two processes wrote could then be linked to the wrong one of them.
+    """
+    bytecode.FunctionIdentity._unique_ids = itertools.count(secrets.randbits(62))
+
+
+_number_symbols_apart()
+if os.name == "posix":
+    os.register_at_fork(after_in_child=_number_symbols_apart)
+
+
+def _target(context: Any) -> str:
+    """Name the processor, and the compiler with its settings."""
+    settings = [getattr(config, name) for name in _SETTINGS]
+    return f"{context.codegen().magic_tuple()} {llvmlite.__version__} {settings}"
+
+
+class _Adapter(caching.NullCache):
+    def __init__(self, cache: Any) -> None:
+        self.cache = cache
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        context.refresh()
+        code = self.cache.read(signature, _target(context))
+        return code and compiler.CompileResult._rebuild(context, *pickle.loads(code))
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        if not result.library.has_dynamic_globals:  # Those are addresses in this process.
+            target = _target(result.target_context)
+            self.cache.write(signature, target, lambda: serialize.dumps(result._reduce()))
+
+
+def use_cache(dispatcher: Any, cache: Any) -> None:
+    """Make a jitted function keep its code in ``cache``.
+
+    That has ``read(signature, target)``, which returns bytes or None, and
+    ``write(signature, target, make_bytes)``.
+    """
+    dispatcher._cache = _Adapter(cache)
