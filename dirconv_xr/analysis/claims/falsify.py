@@ -53,9 +53,13 @@ def _range(name: str, value: Any, rule: rules.Rule) -> tuple[float, float]:
     return low, high
 
 
-def _start(point: Array) -> Start:
-    """Read a point of the search space: an angle and ln(norm) for each neuron."""
-    parts = [Polar(angle, math.exp(log_norm)) for angle, log_norm in point.reshape(-1, 2)]
+def _polar(point: Array) -> Array:
+    """Turn a point of the search space, an angle and ln(norm) per neuron, into rows for `Polar`."""
+    return np.column_stack([point[::2], np.exp(point[1::2])])
+
+
+def _start(polar: Array) -> Start:
+    parts = [Polar(angle, norm) for angle, norm in polar]
     return Pair(*parts) if len(parts) == 2 else parts[0]
 
 
@@ -65,7 +69,7 @@ class _Worst(NamedTuple):
     excess: float  # The margin plus its tolerance: a violation if negative.
     margin: float
     time: float
-    point: Array
+    polar: Array  # The very numbers that were run: working them out again could change a bit.
 
 
 @dataclass
@@ -81,7 +85,8 @@ class _Objective:
     judged: int = 0
 
     def __call__(self, columns: Array) -> Array:
-        starts = {str(number): _start(point) for number, point in enumerate(columns.T)}
+        polars = [_polar(point) for point in columns.T]
+        starts = {str(number): _start(polar) for number, polar in enumerate(polars)}
         runs = self.simulate(initialization=starts, time=self.time, chunks={"initialization": -1})
         runs = runs.compute(scheduler="synchronous")
         checks = verdicts(runs, [self.claim]).sel(form=self.form, claim=self.claim.label)
@@ -95,7 +100,7 @@ class _Objective:
         self.tried += len(starts)
         self.judged += int(checks["verdict"].isin(["holds", "violated"]).sum())
         run, at = divmod(int(excess.argmin()), self.time.size)
-        found = _Worst(excess[run, at], margin[run, at], self.time[at], columns[:, run].copy())
+        found = _Worst(excess[run, at], margin[run, at], self.time[at], polars[run])
         self.worst = min(self.worst, found, key=lambda worst: worst.excess)
         return np.clip(excess.min(axis=1), -_LARGEST_SCORE, _LARGEST_SCORE)
 
@@ -122,7 +127,7 @@ def _conclusion(search: _Objective, region: str, covered: bool) -> str:
     name, worst = f"{search.claim.label} ({search.form})", search.worst
     aside = "" if covered else " The claim promises nothing for this method and these inputs."
     if worst.excess < 0:
-        start = _start(worst.point)
+        start = _start(worst.polar)
         return f"{name} fails from {start!r}: margin {worst.margin:.4g} at {worst.time:g}.{aside}"
     return (
         f"No counterexample to {name} among {search.tried} starts with {region}, at "
@@ -190,7 +195,7 @@ def falsify(
         form,
         time if setting.continuous else np.unique(np.rint(time)),
         functools.partial(simulate, model, method, **sweep),
-        _Worst(math.inf, math.nan, math.nan, np.full(len(bounds), np.nan)),
+        _Worst(math.inf, math.nan, math.nan, np.full((model.neurons, 2), np.nan)),
     )
     rng, (low, high) = np.random.default_rng(seed), np.transpose(bounds)
     differential_evolution(
@@ -208,7 +213,7 @@ def falsify(
     )
     worst, covered, pair = search.worst, chosen.covers(setting), model.neurons == 2
     region = "angles from {:.4g} to {:.4g} and norms from {:.4g} to {:.4g}".format(*angle, *norm)
-    angles, norms = worst.point[::2], np.exp(worst.point[1::2])
+    angles, norms = worst.polar.T
     variables = {
         "found": worst.excess < 0,
         "margin": worst.margin,
