@@ -40,3 +40,5 @@ from .sweep.simulate import population as population
 from .sweep.simulate import simulate as simulate
 from .theory.claim import Claim as Claim
 from .theory.run import Run as Run
+
+__version__: str

@@ -46,7 +46,7 @@ def test_the_wheel_has_the_studies_the_template_and_the_types(tmp_path):
     command = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
     status, output = processes.finished(command, ROOT)
     assert status == 0, output
-    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+    with zipfile.ZipFile(next(tmp_path.glob(f"dirconv_xr-{dc.__version__}-*.whl"))) as wheel:
         names = set(wheel.namelist())
         wheel.extractall(tmp_path / "site")
     needed = [*ROOT.glob("studies/*.*"), *ROOT.glob("dirconv_xr/**/*.*")]
