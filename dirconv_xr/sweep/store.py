@@ -1,11 +1,13 @@
 """A folder of finished runs, each keyed by what it is.
 
-Files are written once, under a temporary name, and named by their contents, so processes can
-share a store without locks. They are NumPy archives: checksummed, and never unpickled.
+Files are NumPy archives, never unpickled. Each is written under a temporary name and then named by
+the digest of its bytes, so processes can share a store without locks. None is ever deleted: a
+damaged one is passed over, and its runs are computed again.
 """
 
 import contextlib
 import functools
+import io
 import os
 import threading
 import uuid
@@ -23,28 +25,33 @@ from ..core.value import digest
 
 Run = Mapping[str, Any]
 
-_MARKER = "dirconv-store-"
+_MARKER, _UNFINISHED = "dirconv-store-", "dirconv-unfinished-"
+_WRITE_ATTEMPTS = 3
 
 
-def _read(path: Path, only: str | None = None) -> dict[str, Any] | None:
-    """Read an archive. One that is damaged is dropped, so that its runs are computed again."""
+def _name(contents: bytes) -> str:
+    return f"{digest(contents)}.npz"
+
+
+def _read(path: Path) -> dict[str, Any] | None:
+    """Read an archive, or return None if it is damaged or gone."""
+    try:
+        contents = path.read_bytes()
+    except FileNotFoundError:
+        return None
+    if _name(contents) != path.name:
+        return None
+    return dict(np.load(io.BytesIO(contents), allow_pickle=False))
+
+
+def _keys(path: Path) -> list[bytes] | None:
+    """Read only the keys of an archive, which is quick."""
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-            arrays = {name: archive[name] for name in ([only] if only else archive.files)}
-        if only or _name(arrays) == path.name:
-            return arrays
-    except (MemoryError, PermissionError):
-        raise
-    except Exception:  # A flipped byte can surface as almost any error of zipfile's or NumPy's.
-        pass
-    with contextlib.suppress(OSError):
-        path.unlink()
-    return None
-
-
-def _name(arrays: Mapping[str, Any]) -> str:
-    parts = [f"{name}{a.shape}{digest(a.tobytes())}" for name, a in sorted(arrays.items())]
-    return f"{digest(''.join(parts))}.npz"
+            return archive["key"].tolist()
+    except Exception:  # Damage can surface as almost any error; reading it whole tells.
+        arrays = _read(path)
+        return arrays["key"].tolist() if arrays else None
 
 
 class _Shelf:
@@ -53,7 +60,7 @@ class _Shelf:
     def __init__(self, folder: Path) -> None:
         self.folder, self.lock = folder, threading.Lock()
         self.files: set[str] = set()
-        self.index: dict[bytes, str] = {}
+        self.index: dict[bytes, tuple[str, ...]] = {}
 
     def locate(self, keys: Sequence[bytes]) -> dict[str, list[bytes]]:
         with self.lock:
@@ -63,12 +70,13 @@ class _Shelf:
             if not self.files <= present:
                 self.files, self.index = set(), {}
             for name in present - self.files:
-                if arrays := _read(self.folder / name, "key"):
-                    self.index |= dict.fromkeys(arrays["key"].tolist(), name)
+                if stored := _keys(self.folder / name):
+                    self.index |= {key: (*self.index.get(key, ()), name) for key in stored}
                     self.files.add(name)
             wanted = defaultdict(list)
-            for key in filter(self.index.__contains__, keys):
-                wanted[self.index[key]].append(key)
+            for key in keys:
+                for name in self.index.get(key, ()):
+                    wanted[name].append(key)
         return wanted
 
 
@@ -84,7 +92,7 @@ class Store:
 
     @classmethod
     def open(cls, folder: Any) -> "Store":
-        """Make the folder if it is missing."""
+        """Make the folder if it is missing, and clear away what killed jobs left."""
         if not isinstance(folder, str | os.PathLike):
             raise BadTypeError(complaint("store", "the path of a folder", folder))
         path = Path(folder).expanduser().absolute()
@@ -94,6 +102,9 @@ class Store:
             marker.touch()
         except OSError as error:
             raise BadValueError(f"store must be a folder that can be written; {error}") from None
+        for partial in path.glob(f"{_UNFINISHED}*.partial"):
+            with contextlib.suppress(OSError):
+                partial.unlink()
         return cls(path, marker.name)
 
     def require_visible(self) -> None:
@@ -108,7 +119,7 @@ class Store:
         """Return those of the runs that are stored and whole."""
         found: dict[bytes, Run] = {}
         for name, wanted in _shelf(self.folder / shelf).locate(keys).items():
-            if arrays := _read(self.folder / shelf / name):
+            if wanted - found.keys() and (arrays := _read(self.folder / shelf / name)):
                 rows = {key: row for row, key in enumerate(arrays.pop("key").tolist())}
                 found |= {
                     key: {n: a[rows[key]].copy() for n, a in arrays.items()} for key in wanted
@@ -120,12 +131,18 @@ class Store:
         names = next(iter(runs.values()))
         arrays = {name: np.array([run[name] for run in runs.values()]) for name in names}
         arrays["key"] = np.array(list(runs))
-        folder = self.folder / shelf
-        folder.mkdir(parents=True, exist_ok=True)
-        partial = folder / f"{uuid.uuid4().hex}.partial"
-        try:
-            with partial.open("wb") as file:
-                np.savez(file, **arrays)  # type: ignore[arg-type]
-            partial.replace(folder / _name(arrays))
-        finally:
-            partial.unlink(missing_ok=True)
+        archive = io.BytesIO()
+        np.savez(archive, **arrays)  # type: ignore[arg-type]
+        contents = archive.getvalue()
+        for attempt in range(1, _WRITE_ATTEMPTS + 1):
+            partial = self.folder / f"{_UNFINISHED}{uuid.uuid4().hex}.partial"
+            try:
+                (self.folder / shelf).mkdir(parents=True, exist_ok=True)
+                partial.write_bytes(contents)
+                partial.replace(self.folder / shelf / _name(contents))
+                return
+            except OSError:  # A job that starts just now takes this file for a leftover.
+                if attempt == _WRITE_ATTEMPTS:
+                    raise
+            finally:
+                partial.unlink(missing_ok=True)

@@ -1,6 +1,8 @@
 """The store: each run is computed once, and never a stale or damaged one returned."""
 
+import errno
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ import xarray as xr
 
 import dirconv_xr as dc
 from dirconv_xr.sweep import blocks, graph
+from dirconv_xr.sweep.store import Store
 
 
 def sweep(store, depth=(1, 2), rate=0.1, batch=8, steps=20, decay=0.0, **changes):
@@ -80,6 +83,51 @@ def test_a_damaged_entry_is_computed_again(tmp_path, simulated):
         xr.testing.assert_identical(sweep(tmp_path), expected)
     assert len(simulated) > 12 + 6 * 20
     assert len(list(tmp_path.rglob("*.npz"))) == 2
+
+
+def test_a_damaged_file_does_not_hide_a_good_copy_of_its_run(tmp_path):
+    store, run = Store.open(tmp_path), {"angle": np.arange(3.0)}
+    store.keep("shelf", {b"a": run})
+    store.keep("shelf", {b"a": run, b"b": run})
+    assert store.fetch("shelf", [b"a"])
+    for file in list(tmp_path.rglob("*.npz")):
+        whole = file.read_bytes()
+        file.write_bytes(whole[:-1])
+        assert store.fetch("shelf", [b"a"])[b"a"]["angle"].tolist() == [0, 1, 2]
+        file.write_bytes(whole)
+
+
+@pytest.mark.parametrize("indexed", [False, True])
+def test_a_passing_read_error_is_raised_and_costs_no_file(tmp_path, monkeypatch, indexed):
+    def exhausted(*arguments, **keywords):
+        raise OSError(errno.EMFILE, "Too many open files")
+
+    store = Store.open(tmp_path)
+    store.keep("shelf", {b"a": {"angle": 1.5}})
+    if indexed:
+        store.fetch("shelf", [b"a"])
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "open", exhausted)
+        with pytest.raises(OSError, match="Too many"):
+            store.fetch("shelf", [b"a"])
+    assert store.fetch("shelf", [b"a"]) == {b"a": {"angle": 1.5}}
+
+
+def test_a_new_job_clears_unfinished_files_and_a_living_writer_writes_again(tmp_path, monkeypatch):
+    store, replace, cleared = Store.open(tmp_path), Path.replace, []
+    (tmp_path / "mine.partial").touch()
+
+    def after_another_job_starts(partial, target):
+        if not cleared:
+            Store.open(tmp_path)
+            cleared.append(not partial.exists())
+        return replace(partial, target)
+
+    monkeypatch.setattr(Path, "replace", after_another_job_starts)
+    store.keep("shelf", {b"a": {"angle": 1.5}})
+    assert cleared == [True]
+    assert store.fetch("shelf", [b"a"]) == {b"a": {"angle": 1.5}}
+    assert [path.name for path in tmp_path.rglob("*.partial")] == ["mine.partial"]
 
 
 @pytest.mark.parametrize(("version", "computed"), [(None, 24), ("1", 12)])
