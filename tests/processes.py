@@ -52,11 +52,11 @@ def wait_until(condition, process=None):
 
 
 @contextlib.contextmanager
-def scheduler(folder):
+def scheduler(folder, *options):
     """Start ``dask scheduler``; yield its address and its process."""
     file = folder / "scheduler.json"
     command = [sys.executable, "-m", "dask", "scheduler", "--port", "0", "--scheduler-file", file]
-    with started([*command, *_LOCAL], folder, quiet=True) as process:
+    with started([*command, *_LOCAL, *options], folder, quiet=True) as process:
         wait_until(lambda: file.exists() and file.read_text().rstrip().endswith("}"), process)
         yield json.loads(file.read_text())["address"], process
 

@@ -1,14 +1,20 @@
 """The ``dirconv`` command. Each command imports what it needs, so that ``--help`` is immediate."""
 
+import errno
 import os
 import signal
 import sys
+import traceback
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-_INTERRUPTED = 130
+from ..core.errors import BadValueError, InputError
+
+_BUG, _MISTAKE, _INTERRUPTED = 1, 2, 130
+# The system's other errors are about files, disks and connections, which the user can mend.
+_MISUSED_SYSTEM_CALL = (errno.EBADF, errno.EFAULT, errno.EINVAL)
 
 app = typer.Typer(
     add_completion=False,
@@ -52,6 +58,9 @@ def run(
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Join a running dask cluster.")
     ] = None,
+    scheduler_file: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Join the cluster that wrote this file.")
+    ] = None,
     store: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="Keep finished runs here, also after the study ends."),
@@ -66,7 +75,9 @@ def run(
     """
     from . import running
 
-    running.run(study, output, workers, scheduler, store, dry_run)
+    if scheduler and scheduler_file:
+        raise BadValueError("give --scheduler or --scheduler-file, not both")
+    running.run(study, output, workers, scheduler or scheduler_file, store, dry_run)
 
 
 @app.command()
@@ -122,7 +133,7 @@ def audit(seed: Annotated[int, typer.Option(min=0, help="Seeds the cases.")] = 0
 
 
 def main() -> None:
-    """Run the command. A user's mistake is a message and exit status 2, with no traceback."""
+    """Run the command. A user's mistake is a message and status 2; a bug, its traceback and 1."""
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     # SIGINT too, which a job started in a script's background would otherwise ignore.
@@ -130,14 +141,22 @@ def main() -> None:
         signal.signal(number, signal.default_int_handler)
     try:
         app(prog_name="dirconv")
-    except (ValueError, TypeError, OSError) as error:
-        if os.environ.get("DIRCONV_TRACEBACK"):
-            raise
-        _leave(2, f"error: {error}")
+    except Exception as error:
+        if not _is_mistake(error) or os.environ.get("DIRCONV_TRACEBACK"):
+            _leave(_BUG, traceback.format_exc())
+        _leave(_MISTAKE, f"error: {error}")
     except SystemExit as stop:
-        if stop.code != _INTERRUPTED:
-            raise
-        _leave(_INTERRUPTED, "Stopped.")
+        if stop.code == _INTERRUPTED:
+            _leave(_INTERRUPTED, "Stopped.")
+        if isinstance(stop.__context__, typer.Abort):  # typer takes any EOFError for Ctrl-D.
+            _leave(_BUG, traceback.format_exc())
+        raise
+
+
+def _is_mistake(error: Exception) -> bool:
+    if isinstance(error, OSError):
+        return error.errno not in _MISUSED_SYSTEM_CALL
+    return isinstance(error, InputError)
 
 
 def _leave(status: int, message: str) -> None:

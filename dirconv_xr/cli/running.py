@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import datetime
 import runpy
-import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,16 +12,17 @@ import dask
 import xarray as xr
 from dask.utils import format_bytes
 
-from ..core.errors import BadValueError
+from ..core.errors import BadValueError, InputError
 from ..io import merging, paths, shipped, studies
 from ..reporting.findings import findings
 from ..summary.groups import Options
 from ..summary.summarize import summarize
 from ..sweep import cluster
 from ..sweep.chunks import cores
+from ..sweep.dask_internals import active_client
 from ..sweep.graph import Sweep
 from ..sweep.store import Store
-from . import terminal
+from . import temporary_store, terminal
 
 MOST_PROCESSOR_DAYS = 365
 _SUMMARY_SECONDS, _SUMMARY_SECONDS_PER_RUN = 5.0, 1.5e-3
@@ -55,7 +55,7 @@ def _announce(sweep: Sweep, size: int) -> None:
             f"{MOST_PROCESSOR_DAYS}; use fewer runs or steps, or split it into shards"
         )
     # Threads take turns at a flow, which holds the GIL.
-    serial = sweep.distinct_settings[0].continuous and not cluster.active_client()
+    serial = sweep.distinct_settings[0].continuous and not active_client()
     workers = 1 if serial else min(cores(), sweep.run_count)
     seconds = (
         sweep.seconds / workers + _SUMMARY_SECONDS + _SUMMARY_SECONDS_PER_RUN * sweep.run_count
@@ -67,36 +67,35 @@ def _announce(sweep: Sweep, size: int) -> None:
 
 
 @contextlib.contextmanager
-def _workers(count: int | None, address: str | None) -> Iterator[None]:
-    if address is None:
+def _workers(count: int | None, scheduler: str | Path | None) -> Iterator[None]:
+    if scheduler is None:
         with dask.config.set(scheduler="threads", num_workers=count):
             yield
     else:
-        with cluster.connect(address):
+        with cluster.connect(scheduler) as client:
+            if not client.nthreads():
+                terminal.warn("The cluster has no worker yet; the runs will wait for one.")
             yield
 
 
 @contextlib.contextmanager
 def _store(folder: Path, temporary: bool) -> Iterator[Store | None]:
     """Open the store, if the workers see it. A temporary one goes once the result is safe."""
-    fresh, store = not folder.exists(), Store.open(folder)
-    # Only a folder that was made for this, and never named with --store, may be removed.
-    mark = folder / "temporary"
-    if not temporary:
-        mark.unlink(missing_ok=True)
-    elif fresh:
-        mark.touch()
-    visible = cluster.workers_see(store)
-    if not visible:
-        terminal.warn(f"The workers cannot see {folder}, so this study cannot resume if it stops.")
-    try:
-        yield store if visible else None
-    except KeyboardInterrupt:
-        if visible:
+    with temporary_store.using(folder) if temporary else contextlib.nullcontext():
+        store = Store.open(folder)
+        if not temporary:
+            temporary_store.make_lasting(folder)
+        if not cluster.workers_see(store):
+            terminal.warn(
+                f"The workers cannot see {folder}, so this study cannot resume if it stops."
+            )
+            yield None
+            return
+        try:
+            yield store
+        except KeyboardInterrupt:
             terminal.warn(f"Finished runs are kept in {folder}; the same command carries on.")
-        raise
-    if mark.exists():
-        shutil.rmtree(folder, ignore_errors=True)
+            raise
 
 
 def _run_script(script: Path, folder: Path, dry_run: bool) -> None:
@@ -116,11 +115,11 @@ def run(
     source: str,
     output: Path | None,
     workers: int | None,
-    scheduler: str | None,
+    scheduler: str | Path | None,
     store: Path | None,
     dry_run: bool,
 ) -> None:
-    """Run a study."""
+    """Run a study. The scheduler is an address, or the Path of a scheduler file."""
     if workers and scheduler:
         raise BadValueError("give --workers to run here or --scheduler to join a cluster, not both")
     path = studies.locate(source)
@@ -139,7 +138,7 @@ def run(
     runs = sweep.runs()
     try:
         Options(**options).require_suited(runs)
-    except (ValueError, TypeError) as error:
+    except InputError as error:
         raise BadValueError(f"{path}, in [summary]: {error}") from None
     size = runs.nbytes
     # The temporary store holds a second copy of the runs until the file is complete.

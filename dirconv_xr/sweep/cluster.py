@@ -1,43 +1,90 @@
-"""Checks on a dask.distributed cluster, made before any work is sent to it."""
+"""Joining a dask.distributed cluster, and checks made before any work is sent to it."""
 
+import contextlib
+import json
 import os.path
+import time
+from collections.abc import Iterator
+from concurrent.futures import CancelledError
+from pathlib import Path
 from typing import Any
-
-import dask.base
 
 from ..core.errors import BadValueError
 from ..core.fingerprint import numerics
+from .dask_internals import active_client
 from .store import Store
 
-CONNECT_SECONDS, WORKER_SECONDS = 5, 20
+CONNECT_SECONDS, FILE_SECONDS = 5, 20
+_TLS_SETTINGS = ("tls_ca_file", "tls_client_cert", "tls_client_key")
 
 
-def active_client() -> Any:
-    """Return the distributed Client that dask would use now, or None."""
-    client = getattr(dask.base.get_scheduler(), "__self__", None)
-    return client if hasattr(client, "nthreads") else None
+def _read_scheduler_file(path: Path) -> tuple[str, dict[str, str]]:
+    """Return the address and any TLS settings. A scheduler that is just starting gets time."""
+    deadline = time.monotonic() + FILE_SECONDS
+    while not (path.exists() and path.stat().st_size):
+        if time.monotonic() > deadline:
+            raise BadValueError(
+                f"no scheduler wrote {path} within {FILE_SECONDS} s; check the path, or start one "
+                f"with `dask scheduler --scheduler-file {path}`"
+            )
+        time.sleep(0.1)
+    try:
+        found = json.loads(path.read_bytes())
+    except ValueError:
+        found = None
+    if not isinstance(found, dict) or not isinstance(found.get("address"), str):
+        raise BadValueError(f"{path} is not a scheduler file, which is JSON with an address")
+    return found["address"], {name: str(found[name]) for name in _TLS_SETTINGS if found.get(name)}
 
 
-def connect(address: str) -> Any:
-    """Return a Client for a running scheduler, once it has a worker that can be used."""
+def connect(scheduler: str | Path) -> Any:
+    """Return a Client for a running scheduler, given its address or the Path of its file."""
     from distributed import Client
 
+    address, tls = (
+        _read_scheduler_file(scheduler) if isinstance(scheduler, Path) else (scheduler, {})
+    )
     try:
-        client = Client(address, timeout=CONNECT_SECONDS)
+        return Client(address, timeout=CONNECT_SECONDS, security=tls or None)
+    except TypeError as error:
+        if "ssl_context" not in str(error):
+            raise
+        raise BadValueError(
+            f"{address} needs certificates; set distributed.comm.tls.ca-file, client.cert and "
+            "client.key in dask's configuration"
+        ) from None
     except (OSError, ValueError) as error:
+        certificates = " the certificates," if address.startswith("tls://") else ""
         raise ConnectionError(
-            f"cannot reach a dask scheduler at {address}; check the address, and that "
-            f"`dask scheduler` is running there ({error})"
+            f"cannot reach a dask scheduler at {address}; check the address,{certificates} and "
+            f"that `dask scheduler` is running there ({error})"
         ) from None
+
+
+@contextlib.contextmanager
+def waiting_on(client: Any) -> Iterator[None]:
+    """Wrap a wait for futures: free the worker's thread if this is a task, and name failures."""
+    from distributed import KilledWorker, get_worker, worker_client
+
     try:
-        client.wait_for_workers(1, timeout=WORKER_SECONDS)
-    except TimeoutError:
-        client.close()
-        raise ConnectionError(
-            f"the scheduler at {address} got no worker within {WORKER_SECONDS} s; start one with "
-            f"`dask worker {address}`"
+        get_worker()
+    except ValueError:  # This is not a task.
+        stepping_aside = contextlib.nullcontext()
+    else:
+        stepping_aside = worker_client()
+    try:
+        with stepping_aside:
+            yield
+    except KilledWorker as error:
+        raise ChildProcessError(
+            f"{error.allowed_failures + 1} worker(s) died while computing one block, the last at "
+            f"{error.last_worker.address}; their logs say why. Most often they ran out of memory "
+            "or of their job's time"
         ) from None
-    return client
+    except (CancelledError, OSError) as error:
+        if client.status == "running":
+            raise
+        raise ConnectionError(f"lost the connection to the scheduler ({error})") from None
 
 
 def require_same_numerics(client: Any) -> None:
@@ -64,4 +111,9 @@ def require_same_numerics(client: Any) -> None:
 def workers_see(store: Store) -> bool:
     """Tell whether every worker of the active cluster, if there is one, sees the store."""
     client, marker = active_client(), str(store.folder / store.marker)
-    return client is None or all(client.run(os.path.exists, marker, on_error="ignore").values())
+    if client is None:
+        return True
+    with waiting_on(client):
+        # A task waits for the first worker, and makes an adaptive cluster start one.
+        first = client.submit(os.path.exists, marker, pure=False).result()
+        return first and all(client.run(os.path.exists, marker, on_error="ignore").values())

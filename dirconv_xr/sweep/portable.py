@@ -31,8 +31,12 @@ class Portable:
         def unpack(payload: bytes, block_id: Any) -> Any:
             try:
                 task = pickle.loads(payload)
-            except Exception as error:
-                raise ValueError(
+            except (ImportError, AttributeError) as error:
+                try:
+                    from dirconv_xr.core.errors import BadValueError as Refusal
+                except ImportError:
+                    Refusal = ValueError  # type: ignore[assignment, misc]
+                raise Refusal(
                     f"a worker cannot load the simulation ({error!r}); install dirconv_xr, and "
                     "whatever a Sampler's function imports, on every worker"
                 ) from None

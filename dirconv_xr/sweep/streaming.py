@@ -1,11 +1,9 @@
 """Compute a lazy Dataset block by block, handing each to this process and then forgetting it."""
 
-import contextlib
 import itertools
 import uuid
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping
-from concurrent.futures import CancelledError
 from typing import Any
 
 import dask.array
@@ -18,12 +16,15 @@ from dask.task_spec import List, Task, TaskRef
 
 from ..core.interrupt import interrupt
 from . import cluster
+from .dask_internals import active_client, after_each_task
 
 Place = tuple[Hashable, tuple[slice, ...]]
 Receiver = Callable[[Hashable, tuple[slice, ...], Any], None]
 Progress = Callable[[int, int], None]
 
 _PIECES_IN_FLIGHT_PER_THREAD = 3
+# An adaptive cluster grows only with the work that it sees, so small pieces are sent further ahead.
+_PIECES_AHEAD, _BYTES_AHEAD = 256, 2**28
 
 
 def _pieces(variables: Mapping[Hashable, xr.Variable]) -> list[list[tuple[Place, Any]]]:
@@ -41,10 +42,9 @@ def _pieces(variables: Mapping[Hashable, xr.Variable]) -> list[list[tuple[Place,
 
 
 def _here(graph: Any, keys: list[Any], deliver: Callable[..., None]) -> None:
-    # Passed by hand: the callbacks of a `with` block are global, and another thread can take them.
-    callbacks = [(None, None, None, deliver, None)]
+    get = dask.base.get_scheduler() or dask.threaded.get
     try:
-        results = (dask.base.get_scheduler() or dask.threaded.get)(graph, keys, callbacks=callbacks)
+        results = get(graph, keys, **after_each_task(deliver))
     except KeyboardInterrupt:
         interrupt()
         raise
@@ -52,33 +52,34 @@ def _here(graph: Any, keys: list[Any], deliver: Callable[..., None]) -> None:
         deliver(key, blocks)
 
 
-def _on_cluster(graph: Any, keys: list[Any], deliver: Callable[..., None]) -> None:
+def _on_cluster(graph: Any, keys: list[Any], deliver: Callable[..., None], size: int) -> None:
     """Keep only a few pieces submitted, so that workers cannot run far ahead of the writer."""
     from distributed import wait
 
-    client, waiting = cluster.active_client(), iter(keys)
-    cluster.require_same_numerics(client)
+    client, waiting = active_client(), iter(keys)
+    ahead = min(_PIECES_AHEAD, _BYTES_AHEAD * len(keys) // max(size, 1))
     running: set[Any] = set()
-    try:
-        while True:
-            limit = _PIECES_IN_FLIGHT_PER_THREAD * max(sum(client.nthreads().values()), 1)
-            if more := list(itertools.islice(waiting, max(limit - len(running), 0))):
-                running |= set(client.get(cull(graph, more)[0], more, sync=False))
-            if not running:
-                return
-            with contextlib.suppress(TimeoutError):
-                done, running = wait(running, timeout=1, return_when="FIRST_COMPLETED")
+    with cluster.waiting_on(client):
+        cluster.require_same_numerics(client)
+        try:
+            while True:
+                threads = max(sum(client.nthreads().values()), 1)
+                limit = max(_PIECES_IN_FLIGHT_PER_THREAD * threads, ahead)
+                if more := list(itertools.islice(waiting, max(limit - len(running), 0))):
+                    running |= set(client.get(cull(graph, more)[0], more, sync=False))
+                if not running:
+                    return
+                try:
+                    done, running = wait(running, timeout=1, return_when="FIRST_COMPLETED")
+                except TimeoutError:
+                    continue
                 while done:
                     future = done.pop()
                     deliver(future.key, future.result())
                     future.release()
-    except (CancelledError, OSError) as error:
-        if client.status == "running":
-            raise
-        raise ConnectionError(f"lost the connection to the scheduler ({error})") from None
-    finally:
-        for future in running:
-            future.release()
+        finally:
+            for future in running:
+                future.release()
 
 
 def stream(
@@ -100,7 +101,7 @@ def stream(
         graph[name, number] = Task((name, number), list, List(*(TaskRef(key) for _, key in piece)))
     keys, finished = list(places), itertools.count(1)
 
-    def deliver(key: Any, blocks: list[Any], *_: Any) -> None:
+    def deliver(key: Any, blocks: list[Any]) -> None:
         if key in places:
             for (variable, region), values in zip(places.pop(key), blocks, strict=True):
                 receive(variable, region, values)
@@ -110,4 +111,7 @@ def stream(
 
     if progress:
         progress(0, len(keys))
-    (_on_cluster if cluster.active_client() else _here)(graph, keys, deliver)
+    if active_client():
+        _on_cluster(graph, keys, deliver, sum(array.nbytes for array in arrays))
+    else:
+        _here(graph, keys, deliver)

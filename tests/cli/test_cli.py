@@ -1,10 +1,12 @@
 """The ``dirconv`` command, in this process where that is enough."""
 
+import errno
 import functools
 import re
 import sys
 import types
 
+import locket
 import processes
 import pytest
 import xarray as xr
@@ -13,7 +15,8 @@ from typer.testing import CliRunner
 
 import dirconv_xr as dc
 from dirconv_xr import cli
-from dirconv_xr.cli import running
+from dirconv_xr.cli import running, temporary_store
+from dirconv_xr.core.errors import BadTypeError
 
 
 @pytest.fixture
@@ -76,6 +79,7 @@ def test_the_shipped_studies_are_listed_and_a_script_runs(dirconv, tmp_path):
         ({}, ["-o", "missing/out.nc"], "does not exist"),
         ({}, ["-o", "study.toml"], "would replace the study file"),
         ({}, ["--workers", "2", "--scheduler", "x"], "not both"),
+        ({}, ["--scheduler-file", "x", "--scheduler", "x"], "not both"),
     ],
 )
 def test_a_hopeless_run_is_refused_at_once(dirconv, tmp_path, simulated, study, options, message):
@@ -101,6 +105,66 @@ def test_a_mistake_is_a_message_and_status_2(tmp_path):
     status, output = processes.finished([*DIRCONV, "run", "figur2"], tmp_path)
     assert status == 2
     assert output.startswith("error: unknown study 'figur2'; did you mean 'figure2'?")
+
+
+@pytest.mark.parametrize(
+    ("error", "status"),
+    [
+        (BadTypeError("the cause"), 2),
+        (OSError(errno.ENOSPC, "the cause"), 2),
+        (ConnectionError("the cause"), 2),
+        (ValueError("the cause"), 1),
+        (TypeError("the cause"), 1),
+        (EOFError("the cause"), 1),
+        (OSError(errno.EBADF, "the cause"), 1),
+    ],
+    ids=repr,
+)
+def test_only_a_bug_shows_its_traceback(tmp_path, monkeypatch, capsys, error, status):
+    def fail(*arguments):
+        raise error
+
+    monkeypatch.setattr(running.Options, "require_suited", fail)
+    monkeypatch.setattr(sys, "argv", ["dirconv", "run", str(processes.study(tmp_path))])
+    monkeypatch.setattr("signal.signal", lambda *arguments: None)
+    monkeypatch.setattr("os._exit", sys.exit)
+    with pytest.raises(SystemExit) as stop:
+        cli.main()
+    output = capsys.readouterr().err
+    assert (stop.value.code, "Traceback" in output) == (status, status == 1)
+    assert "the cause" in output
+
+
+def test_two_runs_with_one_output_both_end_well(dirconv, tmp_path):
+    study = processes.study(tmp_path)
+    # The slower job has opened the store, and computes only after the other has ended.
+    code = (
+        "import os, time; from dirconv_xr.cli import main, running\n"
+        "summarise = running._summarise\n"
+        "def later(*arguments):\n"
+        "    open('waits', 'w').close()\n"
+        "    while os.path.exists('waits'): time.sleep(0.01)\n"
+        "    summarise(*arguments)\n"
+        "running._summarise = later; main()"
+    )
+    with processes.started([sys.executable, "-c", code, "run", study], tmp_path) as slower:
+        processes.wait_until((tmp_path / "waits").exists, slower)
+        dirconv("run", study)
+        assert list(tmp_path.glob("study.nc.store/*/*/*.npz"))
+        (tmp_path / "waits").unlink()
+        output, _ = slower.communicate(timeout=300)
+    assert slower.returncode == 0, output
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["study.nc", "study.toml"]
+
+
+def test_a_disk_without_locks_still_serves_one_job(tmp_path, monkeypatch):
+    def unsupported(*arguments, **keywords):
+        raise OSError(errno.ENOSYS, "Function not implemented")
+
+    monkeypatch.setattr(locket, "lock_file", unsupported)
+    with temporary_store.using(tmp_path / "store"):
+        (tmp_path / "store" / "runs").mkdir()
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")

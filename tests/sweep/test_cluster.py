@@ -1,13 +1,16 @@
 """Real ``dask scheduler`` and ``dask worker`` processes."""
 
 import contextlib
+import json
+import os
 import shutil
 import socket
 import sys
 import types
 from pathlib import Path
 
-import dask
+import dask.array
+import dask.threaded
 import distributed
 import processes
 import pytest
@@ -15,6 +18,10 @@ import xarray as xr
 from processes import DIRCONV
 
 import dirconv_xr as dc
+from dirconv_xr.cli import running
+from dirconv_xr.core.errors import BadValueError
+from dirconv_xr.sweep import cluster as clusters
+from dirconv_xr.sweep.dask_internals import active_client, after_each_task
 
 
 @pytest.fixture(scope="module")
@@ -52,12 +59,93 @@ def test_threads_processes_and_the_cluster_give_identical_numbers(client, tmp_pa
         xr.testing.assert_identical(saved.compute(scheduler="threads"), expected)
 
 
+def test_dask_still_shows_its_client_and_reports_each_task(client):
+    assert active_client() is client
+    with dask.config.set(scheduler="threads"):
+        assert active_client() is None
+    seen = {}
+    dask.threaded.get({"a": (abs, -1), "b": (str, "a")}, "b", **after_each_task(seen.__setitem__))
+    assert seen == {"a": 1, "b": "1"}
+
+
+def test_a_task_on_the_only_thread_can_save_and_summarize(client, tmp_path):
+    runs = dc.simulate(dc.Linear(), dc.SGD(0.1, 4, 20), seed=range(4))
+
+    def task():
+        dc.save(runs, tmp_path / "saved.nc")
+        dc.summarize(runs, tmp_path / "summary.nc").close()
+
+    client.submit(task).result(timeout=240)
+    for name in ("saved.nc", "summary.nc"):
+        with dc.load(tmp_path / name) as saved, dask.config.set(scheduler="threads"):
+            xr.testing.assert_equal(saved, runs)
+
+
+def test_an_adaptive_cluster_starts_from_no_worker_and_is_found_by_its_file(tmp_path, capsys):
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp"}
+    with distributed.LocalCluster(
+        n_workers=0, threads_per_worker=1, processes=False, **options
+    ) as adaptive:
+        adaptive.adapt(minimum=0, maximum=1, interval="50ms", wait_count=1000)
+        file = tmp_path / "scheduler.json"
+        file.write_text(json.dumps(adaptive.scheduler.identity()))
+        running.run(str(processes.study(tmp_path)), tmp_path / "out.nc", None, file, None, False)
+        assert len(adaptive.workers) == 1
+    assert "no worker yet" in capsys.readouterr().err
+    assert (tmp_path / "out.nc").exists()
+
+
+def test_a_block_that_kills_its_workers_is_a_plain_error(tmp_path, monkeypatch):
+    monkeypatch.setenv("DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES", "0")
+    fatal = xr.Dataset({"x": ("x1", dask.array.ones(2))}).map_blocks(
+        lambda block: os._exit(1) if block.x.size else block
+    )
+    with (
+        processes.scheduler(tmp_path) as (address, _),
+        processes.worker(address, tmp_path),
+        distributed.Client(address, timeout=60),
+        pytest.raises(OSError, match=r"1 worker\(s\) died .* the last at tcp://127.0.0.1"),
+    ):
+        dc.save(fatal, tmp_path / "out.nc")
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")
+def test_tls_is_used_with_certificates_and_their_lack_is_named(tmp_path):
+    cert, key = str(tmp_path / "cert.pem"), str(tmp_path / "key.pem")
+    request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=test"]
+    assert processes.finished([*request, "-out", cert, "-keyout", key], tmp_path)[0] == 0
+    options = ["--protocol", "tls", "--tls-ca-file", cert, "--tls-cert", cert, "--tls-key", key]
+    with processes.scheduler(tmp_path, *options) as (address, _):
+        with pytest.raises(BadValueError, match="needs certificates"):
+            clusters.connect(address)
+        tls = {"ca-file": cert, "client": {"cert": cert, "key": key}}
+        configured = dask.config.merge(dask.config.get("distributed.comm.tls"), tls)
+        with (
+            dask.config.set({"distributed.comm.tls": configured}),
+            clusters.connect(address) as one,
+        ):
+            assert one.scheduler_info()["address"].startswith("tls://")
+        settings = {"tls_ca_file": cert, "tls_client_cert": cert, "tls_client_key": key}
+        (tmp_path / "tls.json").write_text(json.dumps({"address": address} | settings))
+        with clusters.connect(tmp_path / "tls.json") as other:
+            assert other.scheduler_info()["address"] == address
+
+
+@pytest.mark.parametrize("text", [None, "", "{", "[]", '{"address": 1}'])
+def test_a_missing_or_wrong_scheduler_file_is_named(tmp_path, monkeypatch, text):
+    monkeypatch.setattr(clusters, "FILE_SECONDS", 0)
+    if text is not None:
+        (tmp_path / "file.json").write_text(text)
+    with pytest.raises(BadValueError, match=r"file\.json (within|is not a scheduler file)"):
+        clusters.connect(tmp_path / "file.json")
+
+
 def test_a_function_that_workers_cannot_import_is_a_plain_error(client, monkeypatch):
     module = types.ModuleType("only_on_the_client")
     exec("def draw(rng, size, d): return rng.normal(size=(size, d))", vars(module))
     monkeypatch.setitem(sys.modules, module.__name__, module)
     runs = dc.simulate(dc.Linear(), dc.SGD(0.1, 4, 4), distribution=dc.Sampler(module.draw, "mine"))
-    with pytest.raises(ValueError, match=r"cannot load the simulation.*only_on_the_client"):
+    with pytest.raises(BadValueError, match=r"cannot load the simulation.*only_on_the_client"):
         runs.compute()
     assert len(client.nthreads()) == 1
 
