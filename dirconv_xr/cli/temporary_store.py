@@ -51,10 +51,11 @@ def make_lasting(folder: Path) -> None:
 @contextlib.contextmanager
 def using(folder: Path) -> Iterator[None]:
     """Hold the folder, and remove it if the block ends well and no other job holds it."""
+    folder = folder.resolve()
     with contextlib.ExitStack() as job:
-        while True:
-            folder.mkdir(exist_ok=True)
-            # The last job may be removing the folder just now.
+        while True:  # The last job may be removing the folder just now.
+            with contextlib.suppress(FileExistsError):
+                folder.mkdir()
             with contextlib.suppress(FileNotFoundError), _locked(folder / _DOOR):
                 if not _contents(folder):
                     (folder / _MARK).touch()

@@ -17,7 +17,11 @@ from .core.jit import compile_method, kernel
 from .factors import DOUBLE
 
 def define(name, factor):
-    scale = kernel(lambda x: factor * x)
+    @kernel
+    def scale(x):
+        for _ in range(int(x) - 1):  # Never runs, but is too long to inline: the name is linked.
+            print(x, x, x, x, x, x, x, x, x, x, x, x)
+        return factor * x
     record = globals()[name] = namedtuple(name, "unused")
     def apply_factor(self, x):
         return scale(x)

@@ -219,7 +219,9 @@ def test_losing_the_scheduler_is_a_clear_error(tmp_path):
     with (
         processes.scheduler(tmp_path) as (address, scheduler),
         processes.worker(address, tmp_path),
-        processes.started([*DIRCONV, "run", study, "--scheduler", address], tmp_path) as run,
+        processes.started(
+            [*DIRCONV, "run", study, "--scheduler-file", "scheduler.json"], tmp_path
+        ) as run,
     ):
         processes.wait_until(lambda: any(tmp_path.rglob("*.npz")), run)
         scheduler.kill()
