@@ -1,3 +1,4 @@
+from . import extend as extend
 from . import plot as plot
 from .analysis.claims.check import check as check
 from .analysis.claims.falsify import falsify as falsify

@@ -35,7 +35,7 @@ def test_importing_loads_nothing_heavy_and_the_accessor_comes_in_either_order(tm
 def test_kernels_are_found_in_the_cache_by_a_second_process(tmp_path):
     dc.simulate(dc.TwoNeuron(), dc.SGD(0.1, 2, 2)).compute()
     code = (
-        "import dirconv_xr as dc; from dirconv_xr.engines.vector.motion import consume\n"
+        "import dirconv_xr as dc; from dirconv_xr.engines.vector.descent import consume\n"
         "dc.simulate(dc.TwoNeuron(), dc.SGD(0.1, 2, 2)).compute()\n"
         "print(len(consume.stats.cache_hits), len(consume.stats.cache_misses))"
     )
@@ -58,7 +58,7 @@ def test_the_wheel_has_the_studies_the_template_and_the_types(tmp_path):
     assert Path(python(code, tmp_path / "site")).is_relative_to(tmp_path / "site")
 
 
-@pytest.mark.parametrize("name", [name for name in dc.__all__ if name != "plot"])
+@pytest.mark.parametrize("name", [name for name in dc.__all__ if name not in ("plot", "extend")])
 def test_public_names_document_every_parameter(name):
     public = getattr(dc, name)
     for parameter in inspect.signature(public).parameters:

@@ -44,7 +44,7 @@ def labelled(
     dims = {dim for variable in variables.values() for dim in variable.dims}
     kept = {name: c.variable for name, c in runs.coords.items() if set(c.dims) <= dims}
     result = xr.Dataset(variables, kept, {k: runs.attrs[k] for k in ("title",) if k in runs.attrs})
-    return schema.describe(result, {n: schema.Field(o.long_name) for n, o in outputs.items()})
+    return schema.describe(result, {n: schema.Meaning(o.long_name) for n, o in outputs.items()})
 
 
 def _setting_numbers(runs: xr.Dataset) -> tuple[xr.Variable, list[Setting | None]]:

@@ -8,8 +8,8 @@ import xarray as xr
 
 from ..core import rules
 from ..core.errors import BadTypeError
+from ..core.streams import stream
 from ..dataset import schema
-from ..problem.setting import stream
 from ..theory.claim import FORMS
 from . import appendix, deep, neurons, shallow
 from .statement import Family, Finding, Statement, judge
@@ -17,15 +17,15 @@ from .statement import Family, Finding, Statement, judge
 STATEMENTS = (*shallow.STATEMENTS, *deep.STATEMENTS, *neurons.STATEMENTS, *appendix.STATEMENTS)
 
 _FIELDS = {
-    "statement": schema.Field("statement of the paper"),
-    "form": schema.Field("form of the statement"),
-    "title": schema.Field("where the paper makes the statement"),
-    "says": schema.Field("the statement in words"),
-    "correction": schema.Field("what the corrected form changes"),
-    "verdict": schema.Field("verdict over the cases"),
-    "detail": schema.Field("a counterexample, or why there is no verdict"),
-    "n_cases": schema.Field("number of cases that met the hypotheses"),
-    "n_held": schema.Field("number of those in which the statement held"),
+    "statement": schema.Meaning("statement of the paper"),
+    "form": schema.Meaning("form of the statement"),
+    "title": schema.Meaning("where the paper makes the statement"),
+    "says": schema.Meaning("the statement in words"),
+    "correction": schema.Meaning("what the corrected form changes"),
+    "verdict": schema.Meaning("verdict over the cases"),
+    "detail": schema.Meaning("a counterexample, or why there is no verdict"),
+    "n_cases": schema.Meaning("number of cases that met the hypotheses"),
+    "n_held": schema.Meaning("number of those in which the statement held"),
 }
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import expit, roots_legendre
 
 from ..core.rules import Array
-from ..problem.activations import ACTIVATIONS
+from ..problem.activations import PAPER_ACTIVATIONS
 
 TARGET = np.array([1.0, 0.0])
 # On each arc between kinks. Gauss nodes crowd at the ends, where the integrands are steep.
@@ -177,7 +177,7 @@ class PairPoint:
 
     def activate(self, z: Array) -> tuple[Array, Array]:
         """Return σ(z) and σ'(z)."""
-        return np.vectorize(ACTIVATIONS[self.activation], otypes=[float, float])(z)
+        return np.vectorize(PAPER_ACTIVATIONS[self.activation].activate, otypes=[float, float])(z)
 
     @cached_property
     def force(self) -> Array:

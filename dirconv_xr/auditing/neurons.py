@@ -5,7 +5,7 @@ from math import pi
 
 import numpy as np
 
-from ..problem.activations import ACTIVATIONS
+from ..problem.activations import PAPER_ACTIVATIONS
 from ..problem.starts import Polar
 from ..theory.catalogue import CLAIMS
 from . import path_cases, point_cases
@@ -50,7 +50,7 @@ STATEMENTS = (
         "Proposition 4, the norms",
         "‖w1‖ or ‖w2‖ is unbounded.",
         Trial(
-            path_cases.long_pair_flows(list(ACTIVATIONS)),
+            path_cases.long_pair_flows(list(PAPER_ACTIVATIONS)),
             lambda path: keeps_growing(np.hypot(*path["norm"])),
         ),
         limit=True,

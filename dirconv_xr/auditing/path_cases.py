@@ -10,7 +10,7 @@ import xarray as xr
 from numpy.random import Generator
 
 from ..analysis.claims.check import verdicts
-from ..problem.activations import ACTIVATIONS
+from ..problem.activations import PAPER_ACTIVATIONS
 from ..problem.distributions import Ball, Distribution, Gaussian, Sphere, StudentT
 from ..problem.methods import GD, Flow, Method
 from ..problem.models import Linear, Model, TwoNeuron
@@ -99,7 +99,7 @@ def _opposite_sides(rng: Generator) -> Pair:
 
 def _one_side(rng: Generator) -> Pair:
     first = _start(rng, 0, pi)
-    return Pair(first, _start(rng, 0, first.angle))
+    return Pair(first, _start(rng, 0, first.arguments["angle"]))
 
 
 def shallow_flows(rng: Generator, count: int) -> Iterator[Path]:
@@ -201,7 +201,7 @@ def harmonic_descents(rng: Generator, count: int) -> Iterator[Path]:
 def pair_runs(rng: Generator, count: int) -> Iterator[Path]:
     """Yield flows and descents of two neurons, with any activation and start."""
     for starts in _batches(rng, count, lambda rng: Pair(_start(rng), _start(rng))):
-        model = TwoNeuron(str(rng.choice(list(ACTIVATIONS))))
+        model = TwoNeuron(str(rng.choice(list(PAPER_ACTIVATIONS))))
         method = (Flow(100), GD(_schedule(rng), 300))[rng.integers(2)]
         yield from _paths(model, method, starts, _circle(rng))
 
@@ -240,7 +240,7 @@ def keeps_to(claim: Claim, form: str, cases: Family) -> Trial:
 
 def from_claim(claim: str | Claim, title: str, cases: Family, correction: str = "") -> Statement:
     """Make the statement that a claim holds on a family of runs."""
-    (found,) = catalogue.select(claim, "")
+    (found,) = catalogue.select(claim, None)
     printed, corrected = (keeps_to(found, form, cases) for form in FORMS)
     changed = corrected if found.corrected else None
     return Statement(found.label, title, found.statement, printed, changed, correction)

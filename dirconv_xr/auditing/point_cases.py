@@ -8,7 +8,7 @@ from math import pi
 from numpy.random import Generator
 from scipy.optimize import brentq
 
-from ..problem.activations import ACTIVATIONS
+from ..problem.activations import PAPER_ACTIVATIONS
 from .definitions import Circles, PairPoint, Point, Weight
 
 # A point is far cheaper than a run, so there are this many for each.
@@ -87,7 +87,7 @@ def small_gaussian(rng: Generator, count: int) -> Iterator[Point]:
 def pairs(rng: Generator, count: int) -> Iterator[PairPoint]:
     """Yield two neurons anywhere in the plane, with any activation."""
     for _ in range(_PER_CASE * count):
-        neuron, activation = int(rng.integers(1, 3)), str(rng.choice(list(ACTIVATIONS)))
+        neuron, activation = int(rng.integers(1, 3)), str(rng.choice(list(PAPER_ACTIVATIONS)))
         yield PairPoint(_law(rng), _weight(rng), _weight(rng), neuron, activation)
 
 

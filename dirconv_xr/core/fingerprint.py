@@ -71,4 +71,5 @@ def numerics() -> str:
     paths = [
         path for part in ("core", "problem", "engines") for path in matching(f"{part}/**/*.py")
     ]
+    paths += matching("dataset/measurements.py")
     return f"{source_hash(with_imports(paths))}-{libraries()}"

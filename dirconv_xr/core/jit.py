@@ -1,12 +1,10 @@
 """How the kernels are compiled and cached."""
 
-import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numba
 import numpy as np
-from numba.extending import overload_method
 
 from .kernel_cache import KernelCache
 from .numba_internals import use_cache
@@ -14,7 +12,7 @@ from .numba_internals import use_cache
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # NumPy's error model has no division checks, which would stop loops from vectorising.
-_OPTIONS: dict[str, Any] = {
+OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "fastmath": {"contract"},
     "no_cfunc_wrapper": True,
@@ -22,7 +20,7 @@ _OPTIONS: dict[str, Any] = {
 
 
 def _cached(function: Function, **options: Any) -> Function:
-    compiled = numba.njit(**_OPTIONS | options)(function)
+    compiled = numba.njit(**OPTIONS | options)(function)
     use_cache(compiled, KernelCache(function, options))
     return compiled
 
@@ -67,18 +65,3 @@ def aligned(rows: int, columns: int, dtype: type = np.float64) -> Any:
     memory: Any = np.empty(rows * columns + 8, dtype)
     first = -memory.ctypes.data % 64 // 8
     return memory[first : first + rows * columns].reshape(rows, columns)
-
-
-def compile_method(example: Callable[..., Any], **options: Any) -> None:
-    """Let kernels call methods with the name and parameters of ``example`` on any NamedTuple.
-
-    A kernel that takes a function as an argument is never found in the cache; one that takes
-    a NamedTuple is, and is compiled for the method of that tuple's class. The name then hides
-    any NamedTuple's field of that name from numba, so it must be an unusual one.
-    """
-    name = example.__name__
-
-    @overload_method(numba.types.BaseNamedTuple, name, jit_options=_OPTIONS | options)
-    @functools.wraps(example)
-    def choose(record: Any, *arguments: Any) -> Any:
-        return getattr(record.instance_class, name)

@@ -4,16 +4,19 @@ Every error names the parameter, the value received and what would work.
 """
 
 import difflib
-import numbers
+import math
 import reprlib
+import sys
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import Annotated, Any
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, TypeAdapter, ValidationError
 
-from .errors import BadTypeError, BadValueError
+from . import limits
+from .errors import BadTypeError, BadValueError, at
 
 Array = NDArray[np.float64]
 Rule = Callable[[str, Any], Any]
@@ -24,32 +27,38 @@ def complaint(name: str, wanted: str, value: object) -> str:
     return f"{name} must be {wanted}; got {reprlib.repr(value)}"
 
 
-def number(wanted: str, kind: type = float, **limits: Any) -> Rule:
-    """Make a rule for a finite number within pydantic's ``gt``, ``ge``, ``lt`` and ``le``."""
-    if kind is float:
-        limits["allow_inf_nan"] = False
-    adapter: TypeAdapter[Any] = TypeAdapter(Annotated[kind, Field(**limits)])  # type: ignore[arg-type]
+def number(
+    wanted: str, allowed: Callable[[Any], bool] = lambda value: True, kind: type = float
+) -> Rule:
+    """Make a rule for a finite number of the type ``kind``, described by ``wanted``."""
 
     def check(name: str, value: Any) -> Any:
         if getattr(value, "ndim", None) == 0:
             value = value.item()
-        if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        if isinstance(value, bool) or not isinstance(value, int | float | Fraction):
             raise BadTypeError(complaint(name, wanted, value))
-        try:
-            # Adding zero turns -0.0 into 0.0, which has another JSON text.
-            return adapter.validate_python(value) + 0
-        except ValidationError:
-            raise BadValueError(complaint(name, wanted, value)) from None
+        finite = -sys.float_info.max <= value <= sys.float_info.max
+        if not (finite and (kind is float or value == math.floor(value)) and allowed(value)):
+            raise BadValueError(complaint(name, wanted, value))
+        return kind(value) + 0  # Adding zero turns -0.0, which has another JSON text, into 0.0.
 
     return check
 
 
 REAL = number("a finite number")
-POSITIVE = number("a finite number above 0", gt=0)
-NON_NEGATIVE = number("a finite number, 0 or more", ge=0)
-COUNT = number("a whole number, 1 or more", int, ge=1, lt=2**63)
-INDEX = number("a whole number from 0 to 2**63 - 1", int, ge=0, lt=2**63)
-FRACTION = number("a number between 0 and 1, such as 0.95", gt=0, lt=1)
+POSITIVE = number("a finite number above 0", lambda x: x > 0)
+NON_NEGATIVE = number("a finite number, 0 or more", lambda x: x >= 0)
+FRACTION = number("a number between 0 and 1, such as 0.95", lambda x: 0 < x < 1)
+INTEGER = number("a whole number", kind=int)
+COUNT = number("a whole number, 1 or more", lambda n: 1 <= n < 2**63, int)
+INDEX = number("a whole number from 0 to 2**63 - 1", lambda n: 0 <= n < 2**63, int)
+
+
+def flag(name: str, value: Any) -> bool:
+    """Accept True or False."""
+    if not isinstance(value, bool | np.bool_):
+        raise BadTypeError(complaint(name, "True or False", value))
+    return bool(value)
 
 
 def text(name: str, value: Any) -> str:
@@ -61,7 +70,7 @@ def text(name: str, value: Any) -> str:
     return str(value)
 
 
-def unknown(what: str, value: object, known: Iterable[str]) -> ValueError:
+def unknown(what: str, value: object, known: Iterable[str]) -> BadValueError:
     """Make the error for a name that is not known, suggesting the nearest."""
     options = list(known)
     nearest = difflib.get_close_matches(str(value).lower(), options, n=1)
@@ -109,26 +118,45 @@ class Labelled(tuple[tuple[str, Any], ...]):
         return repr(dict(self))
 
 
-def sweep(rule: Rule, *, labelled: bool = False) -> Rule:
-    """Extend a rule to sequences, which become tuples, and optionally to dicts of labels."""
+def count(items: Any) -> int:
+    """Return the length of a sequence, even of a range too long for `len`."""
+    if isinstance(items, range) and items:
+        return (items[-1] - items[0]) // items.step + 1
+    return len(items)
 
-    def check(name: str, value: Any) -> Any:
-        if labelled and isinstance(value, Mapping | Labelled):
+
+@dataclass(frozen=True)
+class Sweepable:
+    """Extends a rule to sequences, which become tuples, and optionally to dicts of labels."""
+
+    rule: Rule
+    labelled: bool = False
+    limit: limits.Limit = limits.VALUES
+
+    def _item(self, name: str, key: str | int, value: Any) -> Any:
+        with at(key):
+            return self.rule(name, value)
+
+    def __call__(self, name: str, value: Any) -> Any:
+        """Check one value, or each of a sweep's."""
+        if self.labelled and isinstance(value, Mapping | Labelled):
             pairs = dict(value)
             distinct(name, list(pairs))
-            return Labelled((text(f"a label of {name}", k), rule(name, pairs[k])) for k in pairs)
+            labels = [text(f"a label of {name}", label) for label in pairs]
+            return Labelled((label, self._item(name, label, pairs[label])) for label in labels)
         if not is_sequence(value):
-            return rule(name, value)
-        items = tuple(rule(name, item) for item in value)
+            return self.rule(name, value)
+        self.limit.require(count(value), name)
+        items = tuple(self._item(name, index, item) for index, item in enumerate(value))
         distinct(name, items)
         return items
-
-    return check
 
 
 def vector(name: str, value: Any) -> tuple[float, ...]:
     """Accept a flat sequence of at least two finite numbers."""
     wanted = "a vector of two or more finite numbers, such as [0.6, -0.8]"
+    if isinstance(value, range):
+        limits.VALUES.require(count(value), name)
     try:
         array = np.asarray(value)
     except ValueError:

@@ -1,17 +1,26 @@
 """The base of every model, method, schedule, distribution and start."""
 
 import dataclasses
+import functools
 import hashlib
 import inspect
 import json
 import re
+import warnings
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self, dataclass_transform, get_type_hints
 
-from .errors import BadValueError
+from .definitions import definition, is_built_in
+from .errors import BadTypeError, BadValueError, at
+from .parameters import Parameter
 from .rules import Labelled, Rule, choose, complaint, unknown
 
+# In the JSON of a user's class, the key of the hash of its code.
+DEFINITION = "$definition"
+
 _LONGEST_ARGUMENT = 60
+# Every subclass in the order of definition. Earlier runs may mean one that was since replaced.
+_CLASSES: list[type["Value"]] = []
 
 
 def canonical(data: Any) -> str:
@@ -46,43 +55,158 @@ def to_label(value: Any) -> str:
 
 @dataclass_transform(frozen_default=True)
 class Value:
-    """A frozen dataclass whose fields are ``Annotated[type, rule]``.
+    """A frozen dataclass whose fields are `Parameter`s.
 
     Subclassing is all it takes to be validated, labelled, stored and read from study files,
     under the class name in snake case.
     """
 
     kind: ClassVar[str]
-    _rules: ClassVar[dict[str, Rule]]
+    declared: ClassVar[dict[str, Parameter]]
     __dataclass_fields__: ClassVar[dict[str, Any]]
+    # A family sets these: what to ask for in its place, and why users' subclasses cannot run.
+    wanted: ClassVar[str]
+    sealed: ClassVar[str] = ""
+    # False in the very class that is not a kind of its own.
+    listed: ClassVar[bool] = True
 
     def __init_subclass__(cls) -> None:
-        cls.kind = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", cls.__name__).lower()
-        fields = dataclasses.fields(dataclasses.dataclass(frozen=True)(cls))
+        snake_case = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", cls.__name__).lower()
+        cls.kind = vars(cls).get("kind", snake_case)
+        fields = dataclasses.fields(dataclasses.dataclass(frozen=True, repr=False, eq=False)(cls))
         hints = get_type_hints(cls, include_extras=True)
-        cls._rules = {field.name: hints[field.name].__metadata__[0] for field in fields}
+        cls.declared = {
+            field.name: Parameter.of_field(field, hints[field.name]) for field in fields
+        }
+        if vars(cls).get("listed", True) and (is_built_in(cls) or not cls.sealed):
+            _CLASSES.append(cls)
 
     def __post_init__(self) -> None:
-        for name, rule in self._rules.items():
-            object.__setattr__(self, name, rule(name, getattr(self, name)))
+        if self.definition and self.sealed:
+            raise BadTypeError(f"the subclass {type(self).__name__} cannot be run: {self.sealed}")
+        for name, parameter in self.declared.items():
+            with at(name):
+                vars(self)[name] = parameter.rule(name, getattr(self, name))
+
+    @functools.cached_property
+    def definition(self) -> str:
+        """A hash of the class's code when this value was made; empty for the package's classes."""
+        return definition(type(self))
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """The fields by name."""
+        return {name: getattr(self, name) for name in self.declared}
+
+    @property
+    def stated(self) -> dict[str, Any]:
+        """The fields by name, without the optional ones that are at their default."""
+        return {
+            name: value
+            for name, value in self.arguments.items()
+            if not (self.declared[name].optional and value == self.declared[name].default)
+        }
+
+    def _identity(self) -> tuple[Any, ...]:
+        return type(self), self.definition, *self.arguments.values()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Value) and self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return hash(self._identity())
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in self.stated.items())})"
 
     @property
     def label(self) -> str:
         """The kind with its non-default arguments, such as ``student_t(df=5)``."""
         arguments = [
-            f"{field.name}={to_label(getattr(self, field.name))}"
-            for field in dataclasses.fields(self)
-            if getattr(self, field.name) != field.default
+            f"{name}={to_label(value)}"
+            for name, value in self.arguments.items()
+            if value != self.declared[name].default
         ]
         return f"{self.kind}({', '.join(arguments)})" if arguments else self.kind
 
+    @property
+    def departures(self) -> dict[str, str]:
+        """The words for each parameter that lies outside the paper's setting, by its name."""
+        return {
+            name: (parameter.departure or f"the {parameter.long_name} {{}}").format(to_label(value))
+            for name, parameter in self.declared.items()
+            if parameter.departs(value := getattr(self, name))
+        }
+
     def to_data(self) -> Any:
         """Return the value as a study file writes it."""
-        return {"kind": self.kind, **{name: to_data(getattr(self, name)) for name in self._rules}}
+        data = {"kind": self.kind} | {name: to_data(value) for name, value in self.stated.items()}
+        return data | {DEFINITION: self.definition} if self.definition else data
 
     def to_json(self) -> str:
         """Return the value as canonical JSON."""
         return canonical(self.to_data())
+
+    @classmethod
+    def accept(cls, name: str, value: Any) -> Self:
+        """Accept one value of this family: the rule for a field that holds one."""
+        if not isinstance(value, cls):
+            raise BadTypeError(complaint(name, cls.wanted, value))
+        return value
+
+    @classmethod
+    def resolve(cls, value: Any) -> Self:
+        """Return the object for a field's value, which may be a bare name or a number."""
+        return value if isinstance(value, cls) else cls.from_data(value)
+
+    @classmethod
+    def named(cls) -> Rule:
+        """Make the rule for a field that holds the package's kinds of this family as bare names."""
+
+        def check(name: str, value: Any) -> Any:
+            kinds = cls.kinds()
+            found = value if isinstance(value, cls) else kinds[choose(name, value, kinds)]()
+            return found if found.definition or found.label != found.kind else found.kind
+
+        return check
+
+    @classmethod
+    def _classes(cls) -> list[type[Self]]:
+        return [c for c in _CLASSES if issubclass(c, cls) and not inspect.isabstract(c)]
+
+    @classmethod
+    def kinds(cls) -> dict[str, type[Self]]:
+        """Return this family's classes by kind: the package's own, and else the user's latest."""
+        found: dict[str, type[Self]] = {}
+        for subclass in cls._classes():
+            if subclass.kind not in found or not is_built_in(found[subclass.kind]):
+                found[subclass.kind] = subclass
+        return found
+
+    @classmethod
+    def class_of(cls, kind: Any) -> type[Self]:
+        """Return the class of a kind, however it is spelt."""
+        kinds = cls.kinds()
+        return kinds[choose(f"kind of {cls.kind}", kind, kinds)]
+
+    @classmethod
+    def _class_defined_as(cls, kind: str, wanted: str) -> type[Self]:
+        """Find the version of a user's class that runs were made with."""
+        versions = [c for c in cls._classes() if c.kind == kind and not is_built_in(c)]
+        if not versions:
+            raise BadValueError(
+                f"these runs use a {cls.kind} {kind!r} that is not part of dirconv_xr; define or "
+                "import its class first"
+            )
+        for version in reversed(versions):
+            if definition(version) == wanted:
+                return version
+        warnings.warn(
+            f"the class {versions[-1].__name__}, a variable that it reads, or Python's version has "
+            "changed since these runs were made; they are analysed with the class as it is now",
+            stacklevel=2,
+        )
+        return versions[-1]
 
     @classmethod
     def from_json(cls, text: str) -> Self:
@@ -90,42 +214,48 @@ class Value:
         return cls.from_data(json.loads(text))
 
     @classmethod
-    def kinds(cls) -> dict[str, type[Self]]:
-        """Return the concrete classes of this family, by kind."""
-        found = {} if inspect.isabstract(cls) else {cls.kind: cls}
-        for subclass in cls.__subclasses__():
-            found |= subclass.kinds()
-        return found
-
-    @classmethod
     def from_data(cls, data: Any) -> Self:
         """Build a value of this family from a table with a ``kind``, or from a bare kind."""
-        kinds = cls.kinds()
         table = {"kind": data} if isinstance(data, str) else data
         if not isinstance(table, Mapping) or "kind" not in table:
-            wanted = f"a kind, or a table with a kind ({', '.join(kinds)})"
+            wanted = f"a kind, or a table with a kind ({', '.join(cls.kinds())})"
             raise BadValueError(complaint(cls.kind, wanted, data))
-        chosen = kinds[choose(f"kind of {cls.kind}", table["kind"], kinds)]
-        arguments = {key: value for key, value in table.items() if key != "kind"}
-        for key in arguments.keys() - chosen._rules.keys():
-            raise unknown(f"key of {chosen.kind}", key, chosen._rules)
-        arguments = chosen._decode(arguments)
-        for field in dataclasses.fields(chosen):
-            if field.default is dataclasses.MISSING and field.name not in arguments:
-                raise BadValueError(f"{chosen.kind} needs a value for {field.name}")
-        return chosen(**arguments)
+        with at("kind"):
+            if DEFINITION in table:
+                chosen = cls._class_defined_as(table["kind"], table[DEFINITION])
+            else:
+                chosen = cls.class_of(table["kind"])
+        return chosen.from_arguments({k: table[k] for k in table if k not in ("kind", DEFINITION)})
+
+    @classmethod
+    def from_arguments(cls, table: Mapping[str, Any]) -> Self:
+        """Build a value of this very class from plain data."""
+        arguments = dict(table)
+        for name, data in table.items():
+            with at(name):
+                if name not in cls.declared:
+                    raise unknown(f"key of {cls.kind}", name, cls.declared)
+                if family := cls.declared[name].family:
+                    read = (
+                        family.sweep_from_data if cls.declared[name].sweepable else family.from_data
+                    )
+                    arguments[name] = read(data)
+        for name, parameter in cls.declared.items():
+            if parameter.default is ... and name not in arguments:
+                raise BadValueError(f"{cls.kind} needs a value for {name}")
+        return cls(**arguments)
 
     @classmethod
     def sweep_from_data(cls, data: Any) -> Any:
         """Build one value, a list of them or a dict of labelled ones."""
+
+        def item(key: str | int, spelt: Any) -> Value:
+            with at(key):
+                return cls.from_data(spelt)
+
         if isinstance(data, list):
-            return [cls.from_data(item) for item in data]
+            return [item(*pair) for pair in enumerate(data)]
         if isinstance(data, Mapping) and "kind" not in data:
             pairs = data["labelled"] if list(data) == ["labelled"] else data
-            return {label: cls.from_data(item) for label, item in dict(pairs).items()}
+            return {label: item(label, spelt) for label, spelt in dict(pairs).items()}
         return cls.from_data(data)
-
-    @classmethod
-    def _decode(cls, arguments: dict[str, Any]) -> dict[str, Any]:
-        """Rebuild those arguments that are values themselves."""
-        return arguments

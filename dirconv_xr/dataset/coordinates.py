@@ -1,28 +1,28 @@
 """From a user's arguments to coordinates, which alone describe a study completely."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 
-from ..core import rules
-from ..core.errors import BadTypeError, BadValueError
+from ..core import limits, rules
+from ..core.errors import BadValueError, at
 from ..core.frame import length
 from ..core.rules import Array, Labelled, complaint, distinct, is_sequence
-from ..core.value import Value, canonical
-from ..problem.distributions import Distribution, distribution
-from ..problem.methods import Flow, Method
+from ..core.value import Value, canonical, to_data, to_label
+from ..problem.distributions import Distribution
+from ..problem.methods import Method
 from ..problem.models import Model
-from ..problem.schedules import ConstantSchedule, Schedule
-from ..problem.starts import GridPoint, Pair, Start, Vector, start
-
-MOST_RUNS = 10**8
+from ..problem.schedules import Schedule
+from ..problem.starts import GridPoint, Start, Vector, start
+from ..problem.task import Task
+from .schema import OPTIONAL_COORDINATE
 
 Coordinates = dict[str, Any]
 
-_DIMENSION = rules.sweep(rules.number("a whole number, 2 or more", int, ge=2, lt=2**53))
+_SEEDS = rules.Sweepable(rules.INDEX, limit=limits.RUNS)
 
 
 class Axis(NamedTuple):
@@ -38,8 +38,9 @@ class Axis(NamedTuple):
         """Read a checked argument: one value, a tuple of them, or labelled ones."""
         if isinstance(value, Labelled):
             return cls(name, True, [label for label, _ in value], [item for _, item in value])
-        values = list(value) if isinstance(value, tuple) else [value]
-        labels = [item.label if isinstance(item, Value) else item for item in values]
+        values = labels = list(value) if isinstance(value, tuple) else [value]
+        if any(isinstance(item, Value) for item in values):
+            labels = [to_label(item) for item in values]
         distinct(f"the label of {name}", labels)
         return cls(name, isinstance(value, tuple), labels, values)
 
@@ -48,95 +49,96 @@ class Axis(NamedTuple):
         array = np.asarray(items)
         return xr.Variable(self.name, array) if self.swept else xr.Variable((), array[0])
 
-    def coordinates(self) -> Coordinates:
-        """Return the labels, and beside them the JSON of any that stand for more."""
+    def coordinates(self, spelt: bool) -> Coordinates:
+        """Return the labels, and if ``spelt`` the JSON of what each stands for."""
         result = {self.name: self.along(self.labels)}
-        if isinstance(self.values[0], Value):
-            result[f"{self.name}_spec"] = self.along([value.to_json() for value in self.values])
+        if spelt:
+            result[f"{self.name}_spec"] = self.along([canonical(to_data(v)) for v in self.values])
         return result
 
 
-def model_coordinates(model: Model) -> Coordinates:
-    """Describe a model."""
-    if not isinstance(model, Model):
-        raise BadTypeError(complaint("model", "a model, such as Linear() or TwoNeuron()", model))
-    result: Coordinates = {"model": model.kind}
-    for name, value in vars(model).items():
-        result |= Axis.of(name, value).coordinates()
+def axes(*parts: Value) -> dict[str, Axis]:
+    """Lay out every parameter that a model, a method or a task states."""
+    return {name: Axis.of(name, value) for part in parts for name, value in part.stated.items()}
+
+
+def live_values(*found: Axis) -> dict[str, Value]:
+    """Index values by their JSON, which must tell them apart."""
+    live: dict[str, Value] = {}
+    for axis in found:
+        for value in (value for value in axis.values if isinstance(value, Value)):
+            if live.setdefault(value.to_json(), value) != value:
+                raise BadValueError(
+                    f"two different {axis.name}s are both {value.label}; rename one"
+                )
+    return live
+
+
+def parameter_coordinates(*parts: Value) -> Coordinates:
+    """Describe a model, a method and a task, or those of them that are known."""
+    result: Coordinates = {}
+    declared = {name: parameter for part in parts for name, parameter in part.declared.items()}
+    found = axes(*parts)
+    for name, axis in found.items():
+        named = declared[name].by_name and axis.labels == axis.values
+        result |= axis.coordinates(spelt=bool(declared[name].family) and not named)
+    if optional := sorted(name for name in found if declared[name].optional):
+        result[OPTIONAL_COORDINATE] = " ".join(optional)
+    if "distribution" in found:
+        sizes = np.array([item.sample_size for item in found["distribution"].values], dtype=float)
+        if np.isfinite(sizes).any():
+            result["sample_size"] = found["distribution"].along(sizes)
     return result
 
 
-def require_method(method: Method) -> Method:
-    """Accept a method."""
-    if not isinstance(method, Method):
-        wanted = "a method, such as Flow(100), GD(0.1, 1000) or SGD(0.1, 32, 1000)"
-        raise BadTypeError(complaint("method", wanted, method))
-    return method
+def clock_coordinates(method: Method, time: Array) -> Coordinates:
+    """Describe the times recorded, on the method's own clock and as flow time."""
+    if (rates := axes(method).get("learning_rate")) is None:
+        return {"time": time, "flow_time": ("time", time)}
+    limits.RECORDS.require(len(rates.values) * time.size, "flow_time, for all learning rates,")
+    elapsed = np.array([Schedule.resolve(rate).elapsed(time) for rate in rates.values])
+    flow_time = (("learning_rate", "time"), elapsed) if rates.swept else ("time", elapsed[0])
+    return {"time": time, "flow_time": flow_time}
 
 
-def method_coordinates(method: Method, time: Array) -> Coordinates:
-    """Describe a method and its clocks."""
-    result: Coordinates = {"method": method.kind, "time": time}
-    arguments = dict(vars(method))
-    rates = arguments.pop("learning_rate", None)
-    for name, value in arguments.items():
-        result |= Axis.of(name, value).coordinates()
-    if isinstance(method, Flow):
-        return result | {"flow_time": ("time", time)}
-    axis = Axis.of("learning_rate", rates)
-    schedules = [v if isinstance(v, Schedule) else ConstantSchedule(v) for v in axis.values]
-    if not isinstance(rates, Labelled) and any(isinstance(v, Schedule) for v in axis.values):
-        axis = axis._replace(labels=[schedule.label for schedule in schedules])
-    elapsed = np.array([schedule.elapsed(time) for schedule in schedules])
-    flow_time = (("learning_rate", "time"), elapsed) if axis.swept else ("time", elapsed[0])
-    return result | axis._replace(values=schedules).coordinates() | {"flow_time": flow_time}
+def distributions(value: Any) -> Sequence[Distribution]:
+    """Check the ``distribution`` argument, and list what it holds."""
+    with at("distribution"):
+        checked = Task.declared["distribution"].rule("distribution", value)
+    return Axis.of("distribution", checked).values
 
 
-def distribution_axis(value: Any) -> Axis:
-    """Read the ``distribution`` argument."""
-    axis = Axis.of("distribution", rules.sweep(distribution, labelled=True)("distribution", value))
-    seen: dict[str, Distribution] = {}
-    for law in axis.values:
-        if seen.setdefault(law.to_json(), law) != law:
-            raise BadValueError(f"two different distributions are both {law.label}; rename one")
-    return axis
-
-
-def distribution_coordinates(axis: Axis) -> Coordinates:
-    """Describe the laws of the inputs."""
-    sizes = np.array([law.sample_size for law in axis.values], dtype=float)
-    finite = {"sample_size": axis.along(sizes)} if np.isfinite(sizes).any() else {}
-    return axis.coordinates() | finite
-
-
-def start_axis(value: Any, model: Model) -> tuple[Axis, Coordinates]:
-    """Read the ``initialization`` argument; also return the numeric coordinates of any grid."""
-    points: list[tuple[str, GridPoint]] = []
-    if isinstance(value, Mapping):
-        distinct("initialization", list(value))
-        for label, item in value.items():
+def named_starts(value: Any, model: Model) -> dict[str | None, Start]:
+    """Check the ``initialization`` argument, without expanding its grids. None is no label."""
+    found: dict[str | None, Start] = {}
+    if not isinstance(value, Mapping):
+        found[None] = start("initialization", model.default_start if value is None else value)
+        model.require_fit(found[None])
+        return found
+    distinct("initialization", list(value))
+    for label, item in value.items():
+        with at(label):
             label = rules.text("a label of initialization", label)
-            for point in start(f"initialization {label!r}", item).grid():
-                points.append((f"{label}: {point[0].label}" if point[1] else label, point))
-    else:
-        grid = start("initialization", value).grid()
-        points = [(point[0].label if point[1] else "start", point) for point in grid]
-    labels, starts = [label for label, _ in points], [point[0] for _, point in points]
+            found[label] = start(f"initialization {label!r}", item)
+            model.require_fit(found[label])
+    return found
+
+
+def start_axis(starts: Mapping[str | None, Start]) -> tuple[Axis, Coordinates]:
+    """Expand the grids of starts; also return their numeric coordinates."""
+
+    def label(given: str | None, point: GridPoint) -> str:
+        if not point.values:
+            return given or "start"
+        return f"{given}: {point.start.label}" if given else point.start.label
+
+    pairs = [(given, point) for given, item in starts.items() for point in item.grid()]
+    labels, points = [label(*pair) for pair in pairs], [point for _, point in pairs]
     distinct("the label of initialization", labels)
-    for item in starts:
-        _require_fit(item, model)
-    names = dict.fromkeys(name for _, point in points for name in point[1])
-    axis = Axis("initialization", isinstance(value, Mapping) or bool(names), labels, starts)
-    return axis, {n: axis.along([point[1].get(n, math.nan) for _, point in points]) for n in names}
-
-
-def _require_fit(item: Start, model: Model) -> None:
-    if isinstance(item, Pair) and model.neurons == 1:
-        wanted = "a vector, Polar or NormalStart for a linear model"
-        raise BadValueError(complaint("initialization", wanted, item))
-    if not isinstance(item, Pair) and model.neurons == 2 and not item.random:
-        wanted = "Pair(first, second) for two neurons, or a random start that each draws anew"
-        raise BadValueError(complaint("initialization", wanted, item))
+    names = dict.fromkeys(name for point in points for name in point.values)
+    swept = None not in starts or bool(names)
+    axis = Axis("initialization", swept, labels, [point.start for point in points])
+    return axis, {n: axis.along([point.values.get(n, math.nan) for point in points]) for n in names}
 
 
 def unit_target(target: Any) -> tuple[float, ...]:
@@ -152,10 +154,13 @@ def target_coordinate(target: Sequence[float]) -> str:
     return canonical(list(target[: max(2, int(np.flatnonzero(target)[-1]) + 1)]))
 
 
-def dimension_axis(
-    value: Any, target: Sequence[float] | None, starts: Sequence[Start], laws: Sequence[Any]
-) -> Axis:
-    """Read the ``dimension`` argument, or infer it, and check everything else against it."""
+def dimensions(
+    value: Any,
+    target: Sequence[float] | None,
+    starts: Iterable[Start],
+    inputs: Iterable[Distribution],
+) -> Any:
+    """Check the ``dimension`` argument, or infer it, against everything else that has one."""
     vectors = [part for item in starts for part in item.parts if isinstance(part, Vector)]
     lengths = {len(vector.coordinates): f"initialization {vector.label}" for vector in vectors}
     lengths |= {len(target): "target"} if target else {}
@@ -164,24 +169,33 @@ def dimension_axis(
         raise BadValueError(
             f"the target and the starts must have equal lengths; {found} coordinates"
         )
-    fixed = {law.population.dimension: law for law in laws if law.population.dimension}
+    fixed = {item.population.dimension: item for item in inputs if item.population.dimension}
     given = max(lengths, default=2)
-    axis = Axis.of(
-        "dimension", _DIMENSION("dimension", max([given, *fixed]) if value is None else value)
-    )
-    for dimension in axis.values:
+    value = max([given, *fixed]) if value is None else value
+    checked = Task.declared["dimension"].rule("dimension", value)
+    for dimension in Axis.of("dimension", checked).values:
         if dimension < given:
             wanted = f"at least {given}, the length of {lengths[given]}"
             raise BadValueError(complaint("dimension", wanted, dimension))
         for size in fixed.keys() - {dimension}:
             wanted = f"{size}, as in {fixed[size].label}"
             raise BadValueError(complaint("dimension", wanted, dimension))
-    return axis
+    return checked
 
 
-def random_cells(stochastic: bool, laws: Axis, starts: Axis) -> xr.Variable:
+def require_few_runs(parts: Sequence[Value], starts: Iterable[Start], seed: Any) -> None:
+    """Refuse a sweep that is too large, before any of it is laid out."""
+    settings = math.prod(len(axis.values) for axis in axes(*parts).values())
+    start_count = sum(item.grid_size for item in starts)
+    limits.SETTINGS.require(settings, "the sweep")
+    limits.VALUES.require(start_count, "initialization")
+    seeds = rules.count(seed) if is_sequence(seed) else 1
+    limits.RUNS.require(settings * start_count * seeds, "the sweep")
+
+
+def random_cells(stochastic: bool, inputs: Axis, starts: Axis) -> xr.Variable:
     """Mark the cells that depend on the seed."""
-    sampled = laws.along([stochastic or math.isfinite(law.sample_size) for law in laws.values])
+    sampled = inputs.along([stochastic or math.isfinite(d.sample_size) for d in inputs.values])
     return squeeze(sampled | starts.along([item.random for item in starts.values]))
 
 
@@ -192,26 +206,15 @@ def squeeze(flags: xr.Variable) -> xr.Variable:
 
 def seed_coordinate(seed: Any, random: bool) -> Coordinates:
     """Read the ``seed`` argument."""
-    if not random and seed is not None:
+    if not random:
+        if seed is None:
+            return {}
         raise BadValueError(
             "seed would change nothing here: the method and the starts are not random, so every "
             "seed would give the same run. Leave seed out, or use SGD, a random start or a "
             "FiniteSample"
         )
-    if not is_sequence(seed):
-        return (
-            {"seed": np.int64(rules.INDEX("seed", 0 if seed is None else seed))} if random else {}
-        )
     if isinstance(seed, range) and seed:
-        require_few_runs(abs(seed[-1] - seed[0]) // abs(seed.step) + 1)
         first, last = rules.INDEX("seed", seed[0]), rules.INDEX("seed", seed[-1])
         return {"seed": first + (seed.step if last != first else 0) * np.arange(len(seed))}
-    return {"seed": np.array(rules.sweep(rules.INDEX)("seed", seed), dtype=np.int64)}
-
-
-def require_few_runs(count: int) -> None:
-    """Refuse a sweep too large to index."""
-    if count > MOST_RUNS:
-        raise BadValueError(
-            f"the sweep has {count:,} runs, and the limit is {MOST_RUNS:,}; split it into shards"
-        )
+    return {"seed": np.array(_SEEDS("seed", 0 if seed is None else seed), dtype=np.int64)}

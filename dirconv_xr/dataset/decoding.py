@@ -1,73 +1,64 @@
 """From coordinates back to the settings and starts that they describe."""
 
-import dataclasses
 import functools
-import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from ..core.errors import BadValueError
-from ..core.frame import Frame
-from ..problem import other_inputs  # noqa: F401  (so that their kinds are known)
-from ..problem.distributions import Distribution
-from ..problem.methods import SGD
+from ..core.parameters import Parameter
+from ..core.value import Value
+from ..problem.methods import Method
 from ..problem.models import Model
-from ..problem.schedules import Schedule
 from ..problem.setting import Setting
 from ..problem.starts import Start
+from ..problem.task import Task
+from .schema import OPTIONAL_COORDINATE
 
-_MOST_RECORDED_NUMBERS = 2**27
-
-
-@functools.lru_cache(maxsize=4096)
-def parse_start(spec: str) -> Start:
-    """Rebuild a start from its JSON."""
-    return Start.from_json(spec)
+# Values by their JSON, for those that JSON alone cannot rebuild.
+Live = Mapping[str, Value]
 
 
-@functools.lru_cache(maxsize=256)
-def _frame(spec: str) -> Frame:
-    return Frame(tuple(json.loads(spec)))
+def _labels(runs: xr.Dataset, name: str) -> list[str]:
+    return np.unique(runs[name].astype(str)).tolist() if name in runs.coords else []
 
 
-# For each coordinate, the field of `Setting` that it fills and how to read it.
-_FIELDS: dict[str, tuple[str, Any]] = {
-    "method": ("method", str),
-    "until": ("end", float),
-    "steps": ("end", int),
-    "distribution_spec": ("distribution", functools.lru_cache(256)(Distribution.from_json)),
-    "dimension": ("dimension", int),
-    "target": ("frame", _frame),
-    "depth": ("depth", int),
-    "activation": ("activation", str),
-    "learning_rate_spec": ("schedule", functools.lru_cache(256)(Schedule.from_json)),
-    "batch_size": ("batch_size", int),
-    "weight_decay": ("weight_decay", float),
-}
+def _model_classes(runs: xr.Dataset) -> dict[str, type[Value]]:
+    return {kind: Model.class_of(kind) for kind in _labels(runs, "model")}
 
 
-def _model(runs: xr.Dataset) -> type[Model]:
-    return type(Model.from_data(str(runs["model"].values.flat[0])))
+def _method_classes(runs: xr.Dataset) -> dict[str, type[Value]]:
+    steps = "until" not in runs.coords
+    return {kind: Method.class_of(kind).on_clock(steps) for kind in _labels(runs, "method")}
 
 
-def _needed(runs: xr.Dataset) -> list[str]:
-    """Name the coordinates that describe these runs; no default may stand in for a dropped one."""
-    names = ["model", "method", "distribution_spec", "dimension", "target"]
-    if "model" in runs.coords:
-        names += [field.name for field in dataclasses.fields(_model(runs))]
-    if "method" in runs.coords:
-        names += ["weight_decay", *["batch_size"] * bool((runs["method"] == SGD.kind).any())]
-        names += ["until"] if "until" in runs.coords else ["steps", "learning_rate_spec"]
-    return names
+def optional_parameters(runs: xr.Dataset) -> list[str]:
+    """Name the optional parameters that runs state. Any other coordinate so named is the user's."""
+    return " ".join(_labels(runs, OPTIONAL_COORDINATE)).split()
+
+
+def _sources(runs: xr.Dataset, cls: type[Value]) -> dict[str, str]:
+    """Name the coordinate that each parameter is read from; no default stands in for a lost one."""
+
+    def source(name: str, parameter: Parameter) -> str:
+        spelt = parameter.family and (not parameter.by_name or f"{name}_spec" in runs.coords)
+        return f"{name}_spec" if spelt else name
+
+    stated = optional_parameters(runs)
+    return {n: source(n, p) for n, p in cls.declared.items() if not p.optional or n in stated}
 
 
 def unstated(runs: xr.Dataset) -> list[str]:
     """Name what the coordinates leave open, as those of imported runs may."""
-    missing = [name for name in _needed(runs) if name not in runs.coords]
-    return [name.removesuffix("_spec") for name in missing]
+    classes: list[type[Value]] = [
+        Task,
+        *_model_classes(runs).values(),
+        *_method_classes(runs).values(),
+    ]
+    needed = ["model", "method", *(name for c in classes for name in _sources(runs, c).values())]
+    return [name.removesuffix("_spec") for name in dict.fromkeys(needed) if name not in runs.coords]
 
 
 def _require_own_specs(runs: xr.Dataset) -> None:
@@ -80,83 +71,63 @@ def _require_own_specs(runs: xr.Dataset) -> None:
             )
 
 
-def settings(runs: xr.Dataset, live: Mapping[str, Distribution] | None = None) -> xr.Variable:
-    """Return each cell's `Setting`, along the dimensions that it varies with.
+def each(function: Callable[..., Any], *cells: xr.Variable, dtype: Any = object) -> xr.Variable:
+    """Call a function on each cell of variables that broadcast, such as `settings`."""
+    inputs = [variable.to_base_variable().compute() for variable in cells]
+    found: xr.Variable = xr.apply_ufunc(
+        np.vectorize(function, otypes=[dtype]), *inputs, keep_attrs=False
+    )
+    return found
 
-    ``live`` has distributions by their JSON, for those that JSON alone cannot rebuild.
-    """
+
+def _from_json(runs: xr.Dataset, name: str, family: type[Value], live: Live) -> xr.Variable:
+    read = functools.cache(lambda spec: live.get(spec) or family.from_json(spec))
+    return each(read, runs.variables[name])
+
+
+def _values(
+    runs: xr.Dataset, kinds: xr.Variable, classes: Mapping[str, type[Value]], live: Live
+) -> xr.Variable:
+    """Rebuild one part of the settings, along the dimensions that it varies with."""
+    arguments = {}
+    for cls in classes.values():
+        for name, source in _sources(runs, cls).items():
+            family = cls.declared[name].family
+            arguments[name] = runs.variables[source]
+            if family and source != name:
+                arguments[name] = _from_json(runs, source, family, live)
+
+    def build(kind: str, *values: Any) -> Value:
+        cls, cell = classes[kind], zip(arguments, values, strict=True)
+        return cls(**{name: value for name, value in cell if name in cls.declared})
+
+    return each(build, kinds, *arguments.values())
+
+
+def settings(runs: xr.Dataset, live: Live | None = None) -> xr.Variable:
+    """Return each cell's `Setting`, along the dimensions that it varies with."""
     if missing := unstated(runs):
         raise BadValueError(
             f"these runs do not say their {', '.join(missing)}. State model, method and "
             "distribution when you import them, and select without drop=True"
         )
     _require_own_specs(runs)
-    names = [name for name in _FIELDS if name in runs.coords]
-
-    def build(*values: Any) -> Setting:
-        cell = dict(zip(names, values, strict=True))
-        fields = {_FIELDS[name][0]: _FIELDS[name][1](value) for name, value in cell.items()}
-        fields["distribution"] = (live or {}).get(cell["distribution_spec"], fields["distribution"])
-        if fields["method"] != SGD.kind:
-            fields.pop("batch_size", None)
-        return Setting(**fields)
-
-    inputs = [runs.variables[name].to_base_variable().compute() for name in names]
-    return xr.apply_ufunc(np.vectorize(build, otypes=[object]), *inputs, keep_attrs=False)
+    live = live or {}
+    return each(
+        Setting,
+        _values(runs, runs.variables["model"], _model_classes(runs), live),
+        _values(runs, runs.variables["method"], _method_classes(runs), live),
+        _values(runs, xr.Variable((), Task.kind), {Task.kind: Task}, live),
+    )
 
 
-def obstacle(setting: Setting) -> str | None:
-    """Say why a setting cannot be simulated, if it cannot."""
-    law = setting.distribution
-    if not setting.stochastic and not law.has_gradient(setting.neurons):
-        return (
-            f"distribution {law.label} has no exact gradient for this model, which the method "
-            f"{setting.method} needs; use SGD, or a FiniteSample of it"
-        )
-    if not law.population.runnable:
-        return (
-            f"distribution {law.label} needs its function, which runs and files do not "
-            "keep; call simulate with the Sampler itself"
-        )
-    return None
+def starts(runs: xr.Dataset, live: Live | None = None) -> xr.Variable:
+    """Return each cell's `Start`, along the dimensions that it varies with."""
+    if "initialization_spec" not in runs.coords:
+        raise BadValueError("these runs do not say where they start; import weights from time 0")
+    return _from_json(runs, "initialization_spec", Start, live or {})
 
 
-def _start_obstacle(setting: Setting, start: Start) -> str | None:
-    weights = setting.place(start, 0)
-    if weights is None:
-        return (
-            "its neurons and the target do not lie in one plane, which Flow and GD need (the "
-            "paper's Assumption 3); use SGD, or Polar starts"
-        )
-    if not np.abs(weights).max() < 1e100:
-        return "its norm is beyond 1e100; use a smaller one"
-    if weights.any(axis=1).all():
-        return None
-    if setting.depth > 1:
-        return (
-            f"at depth {setting.depth} the origin is a saddle where every layer's gradient is "
-            "zero, so nothing would ever move; use depth 1, or a small start that is not zero"
-        )
-    if setting.neurons == 2:
-        return "a neuron at zero has no direction and sits on the kink; use a small vector instead"
-    return None
-
-
-def require_runnable(coordinates: xr.Dataset, cells: xr.Variable) -> None:
-    """Refuse, before anything runs, what no engine can simulate."""
-    distinct = {}
-    for setting in cells.values.flat:
-        if reason := obstacle(setting):
-            raise BadValueError(reason)
-        numbers = coordinates.sizes["time"] * setting.neurons * setting.dimension
-        if not setting.planar and numbers > _MOST_RECORDED_NUMBERS:
-            raise BadValueError(
-                f"a run in dimension {setting.dimension} would record {numbers:,} weights, and "
-                f"the limit is {_MOST_RECORDED_NUMBERS:,}; pass a shorter list as time"
-            )
-        distinct[setting.dimension, setting.planar, setting.reduced, setting.depth > 1] = setting
-    for spec in np.unique(coordinates["initialization_spec"]):
-        start = parse_start(str(spec))
-        for setting in distinct.values():
-            if reason := _start_obstacle(setting, start):
-                raise BadValueError(f"initialization {start.label} cannot be run: {reason}")
+def model_class(runs: xr.Dataset) -> type[Model]:
+    """Return the class of the runs' model."""
+    return Model.class_of(_labels(runs, "model")[0])

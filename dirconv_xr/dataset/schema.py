@@ -2,6 +2,7 @@
 
 import functools
 import json
+from collections.abc import Mapping
 from importlib import metadata
 from typing import Any, NamedTuple
 
@@ -10,19 +11,18 @@ import xarray as xr
 
 from ..core.errors import BadTypeError, BadValueError
 from ..core.fingerprint import numerics
-from ..problem.setting import Setting
+from ..problem.setting import PARAMETERS, Setting
+from .measurements import MEASUREMENTS
 
 FORMAT_VERSION = 1
 VERSION_ATTRIBUTE = "dirconv_format_version"
 
+# Lists the optional parameters that runs state, so that a selection cannot drop one unnoticed.
+OPTIONAL_COORDINATE = "optional_parameters"
+
+
 SWEEP_DIMS = (
-    "distribution",
-    "dimension",
-    "depth",
-    "activation",
-    "learning_rate",
-    "batch_size",
-    "weight_decay",
+    *(name for name, parameter in PARAMETERS.items() if parameter.sweepable),
     "initialization",
     "seed",
 )
@@ -31,100 +31,55 @@ STREAM_DIMS = ("distribution", "dimension", "batch_size", "seed")
 RUN_DIMS = ("neuron", "time", "coordinate")
 
 
-class Field(NamedTuple):
-    """A name's meaning and units, and for a measurement its dimensions within one run."""
+class Meaning(NamedTuple):
+    """What a name stands for, as its attributes say."""
 
     long_name: str
     units: str = "1"
-    dims: tuple[str, ...] = ()
 
 
 COORDINATES = {
-    "model": Field("kind of network"),
-    "method": Field("gradient method"),
-    "source": Field("whether the runs were simulated or imported"),
-    "target": Field("target direction v, as JSON"),
-    "until": Field("final time of the flow"),
-    "steps": Field("number of steps"),
-    "distribution": Field("law of the inputs"),
-    "distribution_spec": Field("law of the inputs, as JSON"),
-    "sample_size": Field("size of the training set; inf for the population"),
-    "dimension": Field("dimension of the inputs"),
-    "depth": Field("number of layers"),
-    "activation": Field("activation function"),
-    "learning_rate": Field("learning rate"),
-    "learning_rate_spec": Field("learning rate, as JSON"),
-    "batch_size": Field("batch size"),
-    "weight_decay": Field("weight decay"),
-    "initialization": Field("start"),
-    "initialization_spec": Field("start, as JSON"),
-    "polar_angle": Field("signed angle of the start", "rad"),
-    "polar_norm": Field("norm of the start"),
-    "first_angle": Field("signed angle of the start of neuron 1", "rad"),
-    "first_norm": Field("norm of the start of neuron 1"),
-    "second_angle": Field("signed angle of the start of neuron 2", "rad"),
-    "second_norm": Field("norm of the start of neuron 2"),
-    "seed": Field("random seed"),
-    "random": Field("whether the run depends on the seed"),
-    "neuron": Field("hidden neuron"),
-    "time": Field("time on the method's own clock: t, or the step n"),
-    "flow_time": Field("flow time: t, or the sum of the learning rates so far"),
-    "coordinate": Field("index of the weight's coordinate"),
+    "model": Meaning("kind of network"),
+    "method": Meaning("gradient method"),
+    "source": Meaning("whether the runs were simulated or imported"),
+    **{name: Meaning(parameter.long_name) for name, parameter in PARAMETERS.items()},
+    **{f"{n}_spec": Meaning(f"{p.long_name}, as JSON") for n, p in PARAMETERS.items() if p.family},
+    OPTIONAL_COORDINATE: Meaning("parameters that the runs state beyond those that all runs have"),
+    "sample_size": Meaning("size of the training set; inf for the population"),
+    "initialization": Meaning("start"),
+    "initialization_spec": Meaning("start, as JSON"),
+    "polar_angle": Meaning("signed angle of the start", "rad"),
+    "polar_norm": Meaning("norm of the start"),
+    "first_angle": Meaning("signed angle of the start of neuron 1", "rad"),
+    "first_norm": Meaning("norm of the start of neuron 1"),
+    "second_angle": Meaning("signed angle of the start of neuron 2", "rad"),
+    "second_norm": Meaning("norm of the start of neuron 2"),
+    "seed": Meaning("random seed"),
+    "random": Meaning("whether the run depends on the seed"),
+    "neuron": Meaning("hidden neuron"),
+    "time": Meaning("time on the method's own clock: t, or the step n"),
+    "flow_time": Meaning("flow time: t, or the sum of the learning rates so far"),
+    "coordinate": Meaning("index of the weight's coordinate"),
 }
 
-MEASUREMENTS = {
-    "angle": Field("angle to the target", "rad", ("neuron", "time")),
-    "log_gap": Field("ln(1 - cosine to the neuron's goal)", dims=("neuron", "time")),
-    "norm": Field("norm of the weights", dims=("neuron", "time")),
-    "loss": Field("population loss", dims=("time",)),
-    "weight": Field("weight vector", dims=("neuron", "time", "coordinate")),
-    "start_angle": Field("angle to the target at the start", "rad", ("neuron",)),
-    "start_norm": Field("norm at the start", dims=("neuron",)),
-    "start_side": Field("side of the target at the start: 1, -1, or 0 on it", dims=("neuron",)),
-    "turning_time": Field("flow time T at which the flow's norm stops falling"),
-    "turning_angle": Field("the flow's angle at T", "rad"),
-    "turning_norm": Field("the flow's norm at T"),
-    "crossing_time": Field("flow time at which a neuron first crosses the line of the target"),
-    "step_slack": Field("largest delta that has met Theorem 3's condition so far", dims=("time",)),
-    "max_margin_angle": Field("angle to the training set's max-margin direction", "rad", ("time",)),
-    "max_margin_offset": Field("angle from the max-margin direction to the target", "rad"),
-    "c0": Field("mean length of the inputs' first two coordinates"),
-    "resolution": Field("smallest angle that is trusted", "rad"),
-    "status": Field("whether the run is ok or diverged"),
-}
 
-_HELD_OUT_NOTE = (
-    "Where the population loss has no quadrature (a Sampler, or two neurons on anisotropic inputs "
-    "or outside the target's plane) it is estimated on a fixed held-out sample of 16384 inputs."
-)
-
-
-def describe(data: xr.Dataset, fields: dict[str, Field]) -> xr.Dataset:
-    """Give fresh attributes to the variables in ``fields``, in place; stale ones would mislead."""
-    for name in fields.keys() & data.variables.keys():
-        data.variables[name].attrs = {"long_name": fields[name][0], "units": fields[name][1]}
+def describe(data: xr.Dataset, meanings: Mapping[str, Meaning]) -> xr.Dataset:
+    """Give fresh attributes to the variables named, in place; stale ones would mislead."""
+    for name in meanings.keys() & data.variables.keys():
+        data.variables[name].attrs = meanings[name]._asdict()
     return data
-
-
-def status(diverged: Any) -> Any:
-    """Word whether runs diverged."""
-    return np.where(diverged, "diverged", "ok")
-
-
-def dtype(name: str) -> np.dtype[Any]:
-    """Return the type of a measurement."""
-    return status(False).dtype if name == "status" else np.dtype(float)
 
 
 def finish(runs: xr.Dataset, settings: list[Setting]) -> xr.Dataset:
     """Label the dimensions within a run, and describe every variable."""
     labels = {"neuron": [1, 2], "coordinate": [0, 1]}
     runs = runs.assign_coords({dim: labels[dim] for dim in labels.keys() & runs.sizes.keys()})
-    describe(runs, COORDINATES | MEASUREMENTS)
-    exact = all(s.distribution.population.has_loss(s.neurons, s.planar) for s in settings)
-    if "loss" in runs and not exact:
-        runs.variables["loss"].attrs["comment"] = _HELD_OUT_NOTE
-    return runs
+    for name in MEASUREMENTS.keys() & runs.data_vars.keys():
+        measurement = MEASUREMENTS[name]
+        describe(runs, {name: Meaning(measurement.long_name, measurement.units)})
+        if comment := max(map(measurement.comment, settings), default=""):
+            runs.variables[name].attrs["comment"] = comment
+    return describe(runs, COORDINATES)
 
 
 @functools.cache
@@ -152,9 +107,8 @@ def sweep_dims(data: xr.Dataset | xr.DataArray) -> list[str]:
 def require_runs(runs: Any) -> None:
     """Refuse what is not a Dataset of runs over time."""
     if not isinstance(runs, xr.Dataset):
-        hint = "; for the result of summarize, use its .to_dataset()" * isinstance(
-            runs, xr.DataTree
-        )
+        is_tree = isinstance(runs, xr.DataTree)
+        hint = "; for the result of summarize, use its .to_dataset()" if is_tree else ""
         raise BadTypeError(f"runs must be a Dataset of runs; got {type(runs).__name__}{hint}")
     for name in ("log_gap", "flow_time"):
         if name not in runs.variables:

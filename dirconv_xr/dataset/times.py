@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from ..core import limits
 from ..core.errors import BadTypeError, BadValueError
-from ..core.rules import Array, complaint, is_sequence
-from ..problem.methods import Flow, Method
+from ..core.rules import Array, complaint, count, is_sequence
+from ..problem.methods import Method
 
 
 def default_times(method: Method) -> Array:
@@ -15,7 +16,7 @@ def default_times(method: Method) -> Array:
     The geometric points begin at step 1, or for the flow at min(0.01, end/10⁴), and are rounded to
     three digits; the even ones to twelve. Stored results depend on this, so it never changes.
     """
-    continuous, end = isinstance(method, Flow), method.end
+    continuous, end = method.continuous, method.end
     first = min(0.01, end / 1e4) if continuous else 1
     geometric = np.array([float(f"{t:.2e}") for t in np.geomspace(first, end, 201)[:-1]])
     even = [float(f"{t:.11e}") for t in end * np.arange(300) / 300]
@@ -27,10 +28,12 @@ def recorded_times(time: Any, method: Method) -> Array:
     """Check the times that a user asks for, and put them in order."""
     if time is None:
         return default_times(method)
-    continuous = isinstance(method, Flow)
+    continuous = method.continuous
     wanted = (
         f"a sequence of distinct {'times' if continuous else 'whole steps'} from 0 to {method.end}"
     )
+    if isinstance(time, range):
+        limits.RECORDS.require(count(time), "a run")
     times = np.asarray(time)
     if not is_sequence(time) or times.ndim != 1 or times.dtype.kind not in "iuf":
         raise BadTypeError(complaint("time", wanted, time))

@@ -8,9 +8,10 @@ import numpy as np
 from ..core.frame import Frame
 from ..core.jit import PADDING, aligned
 from ..core.rules import Array
+from ..core.streams import stream
 from ..problem.distributions import Distribution, Spherical
 from ..problem.laws import Law
-from ..problem.setting import Setting, stream
+from ..problem.setting import Setting
 from . import sampling
 
 HELD_OUT_SIZE = 2**14
@@ -36,10 +37,10 @@ def draw_stretch(
 def _draw(
     distribution: Distribution, dimension: int, frame: Frame, rng: np.random.Generator, size: int
 ) -> Array:
-    """Draw inputs as columns in the target's frame, where a spherical law looks the same."""
-    points = distribution.sample(rng, size, dimension)
-    spherical = isinstance(distribution, Spherical)
-    return np.ascontiguousarray((points if spherical else frame.enter(points)).T)
+    """Draw inputs as columns in the target's frame, where spherical ones look the same."""
+    if sphere := distribution.spherical:
+        return np.ascontiguousarray(sphere.sample(rng, size, dimension).T)
+    return np.ascontiguousarray(frame.enter(distribution.draw(rng, size, dimension)).T)
 
 
 def training_set(setting: Setting, seed: int) -> Array:
@@ -51,8 +52,8 @@ def training_set(setting: Setting, seed: int) -> Array:
 
 def _held_out(distribution: Distribution, dimension: int, frame: Frame) -> Array:
     rng = np.random.default_rng(stream(0, "held out", distribution, dimension))
-    if isinstance(distribution, Spherical):
-        return np.ascontiguousarray(distribution.sample(rng, HELD_OUT_SIZE, dimension, keep=3).T)
+    if sphere := distribution.spherical:
+        return np.ascontiguousarray(sphere.sample(rng, HELD_OUT_SIZE, dimension, keep=3).T)
     return _draw(distribution, dimension, frame, rng, HELD_OUT_SIZE)
 
 
@@ -62,7 +63,7 @@ _remembered = functools.lru_cache(maxsize=4)(_held_out)
 def held_out(distribution: Distribution, dimension: int, frame: Frame) -> Array:
     """Return the fixed sample that stands in for a population, as columns in the target's frame.
 
-    A spherical law needs only three coordinates: the target's and one for each neuron.
+    A spherical distribution needs only three coordinates: the target's and one for each neuron.
     """
     # A function without a version may read a notebook's variables, which change.
     return (_remembered if distribution.reproducible else _held_out)(distribution, dimension, frame)
@@ -71,10 +72,10 @@ def held_out(distribution: Distribution, dimension: int, frame: Frame) -> Array:
 def _drawer(setting: Setting, seed: int) -> Callable[[int], Array]:
     distribution, dimension = setting.distribution, setting.dimension
     lanes, rng = batch_streams(setting, seed)
-    if np.isfinite(distribution.sample_size):
+    if setting.finite:
         points = training_set(setting, seed)
         return lambda size: points.take(rng.integers(points.shape[1], size=size), axis=1)
-    if not isinstance(distribution, Spherical) or dimension > 2:
+    if not (sphere := distribution.spherical) or dimension > 2:
         return functools.partial(_draw, distribution, dimension, setting.frame, rng)
 
     scratch = aligned(1, 4 * sampling.LANES)[0]
@@ -82,13 +83,19 @@ def _drawer(setting: Setting, seed: int) -> Callable[[int], Array]:
     buffer = functools.cache(lambda size: aligned(2, size + -size % scratch.size + PADDING))
 
     def draw_in_plane(size: int) -> Array:
-        scale, stretch = draw_stretch(distribution, dimension, rng, size)
-        sampling.fill_points(
-            lanes, distribution.gaussian_core, scale, stretch, buffer(size), scratch
-        )
+        scale, stretch = draw_stretch(sphere, dimension, rng, size)
+        sampling.fill_points(lanes, sphere.gaussian_core, scale, stretch, buffer(size), scratch)
         return buffer(size)
 
     return draw_in_plane
+
+
+def sampling_seconds(setting: Setting) -> float:
+    """Estimate the time that `sample_slices` takes for one sample."""
+    sphere = setting.distribution.spherical
+    if not sphere or setting.dimension > 2:
+        return 1.5e-8 * setting.dimension
+    return 3e-8 if isinstance(sphere.stretch(2), Law) else 2e-9 * sphere.gaussian_core
 
 
 def sample_slices(setting: Setting, seed: int) -> Iterator[tuple[tuple[int, int], Array]]:

@@ -1,7 +1,5 @@
 """Give trajectories from elsewhere the coordinates and constants of simulated runs."""
 
-import dataclasses
-import math
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -10,23 +8,27 @@ import xarray as xr
 
 from ..core import rules
 from ..core.errors import BadTypeError, BadValueError
+from ..core.frame import Frame
 from ..core.rules import Array
+from ..core.value import Value
 from ..dataset import coordinates, decoding, schema
+from ..dataset.measurements import MEASUREMENTS, Outcome, measure, to_status
 from ..dataset.times import recorded_times
-from ..engines import dispatch
-from ..problem.distributions import Distribution
-from ..problem.methods import Method
+from ..engines.track import Track
+from ..problem.distributions import Sphere
+from ..problem.methods import Flow, Method
 from ..problem.models import Model
 from ..problem.setting import Setting
 from ..problem.starts import Start
+from ..problem.task import Task
 
 # Names that the Dataset gives a meaning of its own, and so cannot tell a user's runs apart.
-RESERVED = {*schema.COORDINATES, *schema.MEASUREMENTS} - {*schema.SWEEP_DIMS, *schema.RUN_DIMS}
+RESERVED = {*schema.COORDINATES, *MEASUREMENTS} - {*schema.SWEEP_DIMS, *schema.RUN_DIMS}
 
 _HALF_PRECISIONS = {"bfloat16": 2.0**-7, "float16": 2.0**-10}
 
 
-class Measured(NamedTuple):
+class Imported(NamedTuple):
     """One run's variables, and its start if a simulation could begin from it."""
 
     variables: Mapping[str, Any]
@@ -64,8 +66,7 @@ def _clock(time: Array, method: Method | None) -> coordinates.Coordinates:
         )
     if method is None:
         return {"time": time, "flow_time": ("time", time.astype(float))}
-    checked = recorded_times(time, coordinates.require_method(method))
-    return coordinates.method_coordinates(method, checked)
+    return coordinates.clock_coordinates(method, recorded_times(time, method))
 
 
 def _align(data: xr.Dataset, labels: xr.DataArray) -> xr.Dataset:
@@ -91,64 +92,69 @@ def stated(
     dimension: Any,
 ) -> tuple[xr.Dataset, xr.Variable | None]:
     """Add what the user has stated as coordinates; also return the settings, if that was all."""
-    found = _clock(data["time"].values, method)
-    found |= {"source": "imported", "random": True, "target": coordinates.target_coordinate(target)}
-    if model is not None:
-        found |= coordinates.model_coordinates(model)
-        if model.neurons != (neurons := data.sizes.get("neuron", 1)):
-            raise BadValueError(
-                f"{model!r} has {model.neurons} weight vector(s) per time, and the data has "
-                f"{neurons}; two neurons go along a dimension named neuron"
-            )
-    laws: Any = []
-    if distribution is not None:
-        axis = coordinates.distribution_axis(distribution)
-        found, laws = found | coordinates.distribution_coordinates(axis), axis.values
-    found |= coordinates.dimension_axis(dimension, None, [], laws).coordinates()
+    inputs = [] if distribution is None else coordinates.distributions(distribution)
+    task = Task(
+        Sphere() if distribution is None else distribution,
+        coordinates.dimensions(dimension, None, [], inputs),
+        coordinates.target_coordinate(target),
+    )
+    found: coordinates.Coordinates = {"source": "imported", "random": True}
+    parts: list[Value] = [task]
+    for name, family, part in (("model", Model, model), ("method", Method, method)):
+        if part is not None:
+            parts.append(family.accept(name, part))
+            found[name] = part.kind
+    if model is not None and model.neurons != (neurons := data.sizes.get("neuron", 1)):
+        raise BadValueError(
+            f"{model!r} has {model.neurons} weight vector(s) per time, and the data has "
+            f"{neurons}; two neurons go along a dimension named neuron"
+        )
+    found |= _clock(data["time"].values, method) | coordinates.parameter_coordinates(*parts)
+    if distribution is None:
+        del found["distribution"], found["distribution_spec"]
     new = xr.Dataset(coords=found)
-    for name in new.coords.keys() & set(schema.SWEEP_DIMS):
-        data = _align(data, new[name])
+    for dim in new.coords.keys() & set(schema.SWEEP_DIMS):
+        data = _align(data, new[dim])
     runs = data.assign_coords(new.coords)
     runs = runs.transpose(*schema.sweep_dims(runs), *schema.RUN_DIMS, missing_dims="ignore")
-    live = {law.to_json(): law for law in laws}
+    live = coordinates.live_values(*coordinates.axes(*parts).values())
     return runs, None if decoding.unstated(runs) else decoding.settings(runs, live)
 
 
-def constants(setting: Setting, start: Array) -> dict[str, Any]:
-    """Compute c0 and the turning point. The user's training set is unknown, but its law is not."""
-    population: Distribution = setting.distribution.population
-    return dispatch.constants(dataclasses.replace(setting, distribution=population), start, None)
+def measure_track(track: Track, frame: Frame, setting: Setting | None) -> dict[str, Any]:
+    """Measure a run. The user's training set is unknown, but what it was drawn from is not."""
+    known = setting and setting.replace(distribution=setting.distribution.population)
+    return measure(Outcome(track, frame, known))
 
 
 def _spec(setting: Setting | None, start: Start | None) -> str:
     """Return the JSON of a start from which `population` can repeat the run, or else nothing."""
-    if setting is None or start is None or math.isfinite(setting.distribution.sample_size):
+    if setting is None or start is None or setting.finite:
         return ""
-    noise_free = dataclasses.replace(setting, method="flow")
-    return "" if noise_free.place(start, None) is None else start.to_json()
+    return "" if setting.following(Flow).place(start, None) is None else start.to_json()
 
 
 def measure_each(
     data: xr.Dataset,
     settings: xr.Variable | None,
-    measure: Callable[..., Measured],
+    measure_one: Callable[..., Imported],
     title: str | None,
 ) -> xr.Dataset:
-    """Replace the data by ``measure(setting, **arrays)`` of each run, and describe the result."""
+    """Replace the data by ``measure_one(setting, **arrays)`` of each run, and describe it."""
     attributes = schema.provenance("Imported runs" if title is None else rules.text("title", title))
     sizes = {dim: data.sizes[dim] for dim in schema.sweep_dims(data)}
     shape = tuple(sizes.values())
     cell = np.full(shape, None) if settings is None else settings.set_dims(sizes).values
     arrays = {str(name): array.values for name, array in data.items()}
     results = [
-        measure(cell[index], **{name: array[index] for name, array in arrays.items()})
+        measure_one(cell[index], **{name: array[index] for name, array in arrays.items()})
         for index in np.ndindex(shape)
     ]
     runs = data.coords.to_dataset().drop_vars("coordinate", errors="ignore")
-    for name in (name for name in schema.MEASUREMENTS if name in results[0].variables):
-        own = {dim: data.sizes[dim] for dim in schema.MEASUREMENTS[name].dims if dim in data.dims}
+    for name in (name for name in MEASUREMENTS if name in results[0].variables):
+        own = {dim: data.sizes[dim] for dim in MEASUREMENTS[name].dims if dim in data.dims}
         values = np.reshape([r.variables[name] for r in results], (*shape, *own.values()))
-        runs[name] = ([*sizes, *own], schema.status(values) if name == "status" else values)
+        runs[name] = ([*sizes, *own], to_status(values) if name == "status" else values)
     specs = [_spec(setting, r.start) for setting, r in zip(cell.flat, results, strict=True)]
     if all(specs):
         runs.coords["initialization_spec"] = (list(sizes), np.reshape(specs, shape))

@@ -3,17 +3,19 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from ..core import rules
+from ..core.angles import angle_to_u, log_gap_to_u, toward_goal, u_to_angle
 from ..core.errors import BadTypeError, BadValueError
+from ..core.frame import Frame
 from ..core.rules import Array
 from ..dataset import schema
-from ..engines.track import angle_to_u, log_gap_to_u, toward_goal, u_to_angle, u_to_log_gap
+from ..engines.track import Track
 from ..problem.distributions import Distribution
 from ..problem.methods import Method
 from ..problem.models import Model
@@ -116,7 +118,7 @@ def _measure(
     has_row: Array,
     norm: Array,
     loss: Array | None = None,
-) -> foreign.Measured:
+) -> foreign.Imported:
     """Measure one run, from arrays over (neuron,) time; ``has_row`` is 1 or NaN."""
     values, has_row, norm = np.atleast_2d(direction_values, has_row == 1, norm)
     with np.errstate(divide="ignore"):
@@ -124,30 +126,18 @@ def _measure(
     u = toward_goal(u) if direction.to_goal else u
     angle, last = u_to_angle(u), np.flatnonzero(has_row.any(axis=0))[-1:]
     start_angle, start_norm = np.where(time[0] == 0, [angle[:, 0], norm[:, 0]], np.nan)
-    found: dict[str, Any] = {
-        "angle": angle,
-        "log_gap": u_to_log_gap(toward_goal(u)),
-        "norm": norm,
-        "start_angle": start_angle,
-        "start_norm": start_norm,
-        "resolution": resolution,
-        "status": (np.isnan(u) & has_row)[:, last].any(),
-    }
-    if loss is not None:
-        found["loss"] = np.fmax.reduce(np.atleast_2d(loss))
-    if setting is None:
-        return foreign.Measured(found)
-    # These need the weights themselves.
-    if setting.neurons == 2:
-        found["crossing_time"] = math.nan
-    elif not setting.continuous:
-        found["step_slack"] = np.full(time.size, np.nan)
+    start, weights = None, np.full((len(u), 2), np.nan)
     # An angle and a norm are the whole state only of a linear network on spherical inputs.
-    if setting.reduced and np.isfinite([start_angle, start_norm]).all():
+    if setting and setting.reduced and np.isfinite([start_angle, start_norm]).all():
         start = Polar(start_angle[0], start_norm[0])
         weights = start.place(None, setting.frame, 2, whole=False)[None]
-        return foreign.Measured(found | foreign.constants(setting, weights), start)
-    return foreign.Measured(found | foreign.constants(setting, np.full((len(u), 2), np.nan)))
+    diverged = (np.isnan(u) & has_row)[:, last].any()
+    track = Track(u, norm, None, start=weights, diverged=diverged, resolution=resolution)
+    found = foreign.measure_track(track, Frame((1.0, 0.0)), setting)
+    found |= {"start_angle": start_angle, "start_norm": start_norm}
+    if loss is not None:
+        found["loss"] = np.fmax.reduce(np.atleast_2d(loss))
+    return foreign.Imported(found, start)
 
 
 def from_table(

@@ -15,12 +15,12 @@ from ..core.errors import BadTypeError, BadValueError
 from ..core.frame import Frame, length
 from ..core.rules import Array
 from ..dataset import coordinates, schema
-from ..engines import dispatch
+from ..engines import sides
+from ..engines.gradients.populations import mean_radius
 from ..engines.layers import step_slack
 from ..engines.track import Track
-from ..engines.vector import whole
 from ..problem.distributions import Distribution
-from ..problem.methods import SGD, Method
+from ..problem.methods import Method
 from ..problem.models import Model
 from ..problem.setting import Setting
 from ..problem.starts import Pair, Vector
@@ -83,23 +83,23 @@ def _label_axes(array: xr.DataArray, time: Any) -> xr.DataArray:
 
 def _crossing_time(setting: Setting, time: Array, path: Array, rounding: float) -> float:
     """Find the first crossing, if every step up to it was recorded, in the plane."""
-    if setting.continuous or setting.dimension > 2:
+    if setting.continuous or setting.dimension > 2 or setting.neurons == 1:
         return math.nan
-    sides = whole.clear_sides(path, max(rounding, whole.RESOLUTION))
-    steps = [step for column in sides.T if (step := whole.first_switch(column)) is not None]
+    side = sides.clear_sides(path, max(rounding, sides.RESOLUTION))
+    steps = [step for column in side.T if (step := sides.first_switch(column)) is not None]
     last = min(steps, default=time.size - 1)
     if time[last] != last:
         return math.nan
     return float(setting.flow_time(last)) if steps else math.inf
 
 
-def _step_slack(setting: Setting, time: Array, path: Array, c0: float) -> Array:
+def _step_slack(setting: Setting, time: Array, path: Array) -> Array:
     """Follow Theorem 3's condition, as far as every step was recorded."""
     known, slack = time == np.arange(time.size), np.full(time.size, np.nan)
-    if setting.schedule is not None and setting.depth == 1 and known[0]:
+    if setting.schedule is not None and setting.depth == setting.neurons == 1 and known[0]:
         vectors = path[known, 0]
         norms, overlaps = length(vectors), (vectors[:-1] * vectors[1:]).sum(axis=1)
-        rates = c0 * setting.schedule.rates(np.arange(overlaps.size))
+        rates = mean_radius(setting) * setting.schedule.rates(np.arange(overlaps.size))
         each = map(step_slack, rates, vectors[:, 0], norms, overlaps, norms[1:])
         slack[known] = np.minimum.accumulate([math.inf, *each])
     return slack
@@ -107,32 +107,28 @@ def _step_slack(setting: Setting, time: Array, path: Array, c0: float) -> Array:
 
 def _measure(
     frame: Frame, time: Array, rounding: float, setting: Setting | None, weight: Array
-) -> foreign.Measured:
+) -> foreign.Imported:
     """Measure one run, from weights of shape (time, coordinate) or (neuron, time, coordinate)."""
     weight = weight.reshape(-1, *weight.shape[-2:])
     broken = np.logical_or.accumulate(~np.isfinite(weight).all(axis=(0, 2)))
     weight = np.where(broken[:, None], np.nan, weight)
     path = frame.enter(weight.swapaxes(0, 1))
-    track = Track.from_weights(path, bool(broken.any()))
-    found: dict[str, Any] = dispatch.observe(track) | {"resolution": rounding}
     has_start = time[0] == 0 and not broken[0]
-    for name in ("angle", "norm"):
-        found[f"start_{name}"] = np.where(has_start, found[name][:, 0], np.nan)
-    if weight.shape[-1] == 2:
-        found["weight"] = weight
-    if setting is None:
-        return foreign.Measured(found)
-    found |= foreign.constants(setting, np.where(has_start, path[0], np.nan))
-    # Unlike the flow's, these weights need not share a plane with the target.
-    found["loss"] = dispatch.loss(dataclasses.replace(setting, method=SGD.kind), track)
-    if setting.neurons == 2:
-        found["crossing_time"] = _crossing_time(setting, time, path, rounding)
-    elif not setting.continuous:
-        found["step_slack"] = _step_slack(setting, time, path, found["c0"])
+    start = np.where(has_start, path[0], np.nan)
+    track = Track.from_weights(path, start=start, diverged=bool(broken.any()), resolution=rounding)
+    if setting is not None:
+        track = dataclasses.replace(
+            track,
+            slack=_step_slack(setting, time, path),
+            crossing_time=_crossing_time(setting, time, path, rounding),
+        )
+    found = foreign.measure_track(track, frame, setting)
+    if "weight" in found:
+        found["weight"] = weight  # As given, not rotated there and back.
     if not has_start:
-        return foreign.Measured(found)
+        return foreign.Imported(found)
     starts = [Vector(tuple(row)) for row in weight[:, 0]]
-    return foreign.Measured(found, Pair(*starts) if setting.neurons == 2 else starts[0])
+    return foreign.Imported(found, Pair(*starts) if len(starts) > 1 else starts[0])
 
 
 def from_weights(

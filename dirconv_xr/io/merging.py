@@ -10,23 +10,28 @@ import numpy as np
 import xarray as xr
 
 from ..core.errors import BadTypeError, BadValueError
-from ..core.value import to_label
-from ..dataset import coordinates, schema
+from ..core.value import canonical, to_label
+from ..dataset import coordinates, decoding, schema
+from ..dataset.measurements import MEASUREMENTS
+from ..problem.setting import PARAMETERS
 from .paths import PathLike
 from .reading import load
 
 Shards = Sequence[xr.Dataset]
 
-_SHARED = ("model", "method", "source", "until", "steps", "target", "time", "neuron")
+_FIXED = (name for name, parameter in PARAMETERS.items() if not parameter.sweepable)
+_SHARED = ("model", "method", "source", *_FIXED, "time", "neuron")
 # One sweep has these only if every run does.
-_ALL_OR_NONE = ("weight", "coordinate", "initialization_spec")
+_ALL_OR_NONE = (
+    *(name for name, measurement in MEASUREMENTS.items() if measurement.all_or_none),
+    "initialization_spec",
+)
 # One sweep has these if any run does: the dimension that decides, and the other runs' value.
 _FILLED = {"sample_size": ("distribution", math.inf)} | {
     f"{start}_{part}": ("initialization", math.nan)
     for start in ("polar", "first", "second")
     for part in ("angle", "norm")
 }
-_FINITE_SAMPLES_ONLY = {"max_margin_angle", "max_margin_offset"}
 
 
 def _labels(shard: xr.Dataset, name: str) -> list[Any]:
@@ -67,12 +72,21 @@ def _require_one_meaning(shards: Shards, dim: str) -> None:
                     raise _different(f"the {dim} {label!r}", meanings[label], spec)
 
 
+def _spelt_out(shard: xr.Dataset, name: str) -> xr.Dataset:
+    """Give a shard a parameter's labels as text, with their JSON, as a mixed sweep has them."""
+    labels = shard.variables[name]
+    found = {name: decoding.each(to_label, labels.astype(object), dtype=str)}
+    if f"{name}_spec" not in shard.coords:
+        found[f"{name}_spec"] = decoding.each(canonical, labels, dtype=str)
+    return shard.assign_coords(found)
+
+
 def _with_common_labels(shards: Shards) -> Shards:
-    """Label the shards as one sweep would: learning rates of one type, and seeds throughout."""
-    rates = [shard["learning_rate"] for shard in shards if "learning_rate" in shard.coords]
-    if len({rate.dtype.kind == "f" for rate in rates}) > 1:  # Constants beside schedules.
-        as_text = [(r.dims, np.vectorize(to_label)(r.values.astype(object))) for r in rates]
-        shards = [s.assign_coords(learning_rate=r) for s, r in zip(shards, as_text, strict=True)]
+    """Label the shards as one sweep would: each parameter in one way, and seeds throughout."""
+    for name in (name for name, parameter in PARAMETERS.items() if parameter.family):
+        if all(name in shard.coords for shard in shards):
+            ways = {(s[name].dtype.kind == "f", f"{name}_spec" in s.coords) for s in shards}
+            shards = [_spelt_out(shard, name) for shard in shards] if len(ways) > 1 else shards
     seeds = sorted({seed for shard in shards for seed in _labels(shard, "seed")})
 
     def seeded(shard: xr.Dataset) -> xr.Dataset:
@@ -84,11 +98,22 @@ def _with_common_labels(shards: Shards) -> Shards:
     return [seeded(shard) for shard in shards]
 
 
+def _applies(name: str, shard: xr.Dataset) -> bool:
+    """Tell whether a shard should have a measurement. If not, it is NaN there."""
+    if decoding.unstated(shard):
+        return True
+    return any(map(MEASUREMENTS[name].applies, decoding.settings(shard).values.flat))
+
+
 def _with_common_variables(shards: Shards) -> Shards:
     everywhere = set.intersection(*(set(shard.variables) for shard in shards))
     partial = {name for shard in shards for name in shard.variables} - everywhere
-    for name in partial - {*_ALL_OR_NONE, *_FILLED, *_FINITE_SAMPLES_ONLY}:
-        raise _different(str(name), "present", "absent", "; select the variables that all have")
+    for shard in shards:
+        for name in partial - {*_ALL_OR_NONE, *_FILLED, "coordinate", *shard.variables}:
+            if name not in MEASUREMENTS or _applies(str(name), shard):
+                hint = "; select the variables that all have"
+                raise _different(str(name), "present", "absent", hint)
+    dropped = partial & {*_ALL_OR_NONE, "coordinate"}
 
     def completed(shard: xr.Dataset) -> xr.Dataset:
         filled = {
@@ -96,7 +121,7 @@ def _with_common_variables(shards: Shards) -> Shards:
             for name, (dim, value) in _FILLED.items()
             if name in partial and name not in shard.variables
         }
-        return shard.assign_coords(filled).drop_vars(partial & {*_ALL_OR_NONE}, errors="ignore")
+        return shard.assign_coords(filled).drop_vars(dropped, errors="ignore")
 
     return [completed(shard) for shard in shards]
 

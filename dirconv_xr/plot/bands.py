@@ -35,7 +35,7 @@ class Bounds(NamedTuple):
     restarts: Sequence[float]
 
 
-class Axis(NamedTuple):
+class VerticalAxis(NamedTuple):
     """The vertical axis. Without limits the runs set them; an upper one of inf, their late part."""
 
     label: str
@@ -49,7 +49,7 @@ class Curves:
 
     time: Array
     log_time: bool
-    axis: Axis
+    axis: VerticalAxis
     guides: Sequence[Guide]
     bounds: Bounds | None
     band_text: str

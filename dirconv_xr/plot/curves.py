@@ -13,10 +13,11 @@ from ..analysis.rates.predictions import asymptote, noise_floor
 from ..core import rules
 from ..core.errors import BadValueError
 from ..dataset import decoding, schema
+from ..problem.methods import Flow
 from ..sweep.simulate import population_where_known
 from ..theory import catalogue
 from . import labels
-from .bands import Axis, Bounds, Guide
+from .bands import Bounds, Guide, VerticalAxis
 from .canvas import INK, Picture
 from .facets import arrange
 from .spread import over_time
@@ -70,7 +71,7 @@ def without_repeats(noise_free: xr.Dataset) -> xr.Dataset:
 def _flow(runs: xr.Dataset, wanted: bool, read: Callable[[xr.Dataset], Any]) -> list[Guide]:
     if not wanted:
         return []
-    flow = without_repeats(population_where_known(runs, "flow"))
+    flow = without_repeats(population_where_known(runs, Flow))
     return [Guide(read(flow), "gradient flow", {"color": INK, "linewidth": 0.6})]
 
 
@@ -80,7 +81,7 @@ def _bounds(runs: xr.Dataset, wanted: Any, restart: Restart, quantity: str) -> B
             raise BadValueError("restart moves the anchors of bounds; pass bounds=True too")
         return None
     decoding.settings(runs)
-    claims = catalogue.select(None if wanted is True else wanted, str(runs["model"].values.flat[0]))
+    claims = catalogue.select(None if wanted is True else wanted, decoding.model_class(runs))
     others = [claim.label for claim in claims if claim.quantity != quantity]
     if others and (wanted is not True or len(others) == len(claims)):
         raise BadValueError(rules.complaint("bounds", f"claims that bound the {quantity}", others))
@@ -151,7 +152,9 @@ def convergence(
         guides.append(Guide(level, "noise floor (predicted mean)", look))
     if found := _bounds(runs, bounds, restart, "direction"):
         found = found._replace(values=view.of_gap(found.values))
-    axis = Axis(_TWO_GAPS if y == "log_gap" and "neuron" in runs.coords else view.axis, view.limits)
+    axis = VerticalAxis(
+        _TWO_GAPS if y == "log_gap" and "neuron" in runs.coords else view.axis, view.limits
+    )
     values = view.of_runs(runs)
     return over_time(
         runs, facets, values, axis, band=band, log_time=log_time, guides=guides, bounds=found
@@ -183,7 +186,7 @@ def norm(
         runs,
         facets,
         _needed(runs, "norm"),
-        Axis(r"norm $\Vert w\Vert$", positive=True),
+        VerticalAxis(r"norm $\Vert w\Vert$", positive=True),
         band=band,
         log_time=log_time,
         guides=_flow(runs, flow, lambda data: data["norm"].variable),
@@ -216,7 +219,7 @@ def loss(
         runs,
         facets,
         _needed(runs, "loss"),
-        Axis("loss $L(w)$", positive=True),
+        VerticalAxis("loss $L(w)$", positive=True),
         band=band,
         log_time=log_time,
         guides=_flow(runs, flow, lambda data: data["loss"].variable),
@@ -256,7 +259,7 @@ def local_exponent(
         runs,
         facets,
         slope(runs),
-        Axis(r"local exponent $\mathrm{d}\ln u\,/\,\mathrm{d}\ln t$", (-0.1, math.inf)),
+        VerticalAxis(r"local exponent $\mathrm{d}\ln u\,/\,\mathrm{d}\ln t$", (-0.1, math.inf)),
         band=band,
         log_time=log_time,
         guides=guides,

@@ -11,11 +11,11 @@ from ..core import rules
 from ..core.errors import BadValueError
 from ..core.rules import Array
 from . import labels
-from .bands import Axis, Bounds, Curves, Guide
+from .bands import Bounds, Curves, Guide, VerticalAxis
 from .canvas import Picture
 from .facets import Facets, compute
 
-_SHARE = rules.number("a share of the runs from 0 to 1, such as 0.9", ge=0, le=1)
+_SHARE = rules.number("a share of the runs from 0 to 1, such as 0.9", lambda share: 0 <= share <= 1)
 
 
 def _quantiles(values: Array, shares: Array) -> Array:
@@ -72,7 +72,7 @@ def over_time(
     runs: xr.Dataset,
     facets: Facets,
     values: xr.Variable,
-    axis: Axis,
+    axis: VerticalAxis,
     *,
     band: float,
     log_time: bool,

@@ -1,53 +1,84 @@
-"""The activations of a two-neuron network: each maps z to σ(z) and σ'(z).
+"""Activation functions."""
 
-The kernels compile these functions with vectorisable versions of ``exp``, ``expm1`` and ``log``.
-An activation may use those, arithmetic and conditional expressions, and may have a kink at 0.
-"""
-
-from collections.abc import Callable
+from abc import ABC, abstractmethod
 from math import exp, expm1, log
+from typing import ClassVar
 
-Activation = Callable[[float], tuple[float, float]]
-ACTIVATIONS: dict[str, Activation] = {}
-
-
-def _register(function: Activation) -> Activation:
-    ACTIVATIONS[function.__name__] = function
-    return function
+from ..core.compiled import Compiled, dispatched
 
 
-@_register
-def relu(z: float) -> tuple[float, float]:
-    """Return max(z, 0) and its slope."""
-    slope = 1.0 if z > 0.0 else 0.0
-    return slope * z, slope
+class Activation(Compiled, ABC):
+    """An activation function σ. A subclass defines `activate`, which numba compiles.
+
+    It may have a kink at 0. Kinks elsewhere cost the exact gradient its accuracy.
+    """
+
+    wanted = "an activation"
+    compiled_methods: ClassVar = {"activate": (1.0,)}
+
+    @abstractmethod
+    def activate(self, z: float) -> tuple[float, float]:
+        """Return σ(z) and σ'(z)."""
 
 
-@_register
-def leaky_relu(z: float) -> tuple[float, float]:
-    """Return max(z, z/100) and its slope."""
-    slope = 1.0 if z > 0.0 else 0.01
-    return slope * z, slope
+activate = dispatched(Activation.activate, forceinline=True)
 
 
-@_register
-def softplus(z: float) -> tuple[float, float]:
-    """Return ln(1 + e^z) and its slope."""
-    small = exp(-abs(z))
-    return (z if z > 0.0 else 0.0) + log(1.0 + small), (1.0 if z > 0.0 else small) / (1.0 + small)
+class Identity(Activation):
+    """z itself."""
+
+    def activate(self, z: float) -> tuple[float, float]:
+        """Return z and 1."""
+        return z, 1.0
 
 
-@_register
-def tanh(z: float) -> tuple[float, float]:
-    """Return tanh z and its slope."""
-    drop = expm1(-2.0 * abs(z))
-    size = -drop / (2.0 + drop)
-    return (size if z > 0.0 else -size), 1.0 - size * size
+class Relu(Activation):
+    """max(z, 0)."""
+
+    def activate(self, z: float) -> tuple[float, float]:
+        """Return the value and the slope."""
+        slope = 1.0 if z > 0.0 else 0.0
+        return slope * z, slope
 
 
-@_register
-def sigmoid(z: float) -> tuple[float, float]:
-    """Return 1/(1 + e^-z) and its slope."""
-    small = exp(-abs(z))
-    large = 1.0 / (1.0 + small)
-    return (large if z > 0.0 else small * large), small * large * large
+class LeakyRelu(Activation):
+    """max(z, z/100)."""
+
+    def activate(self, z: float) -> tuple[float, float]:
+        """Return the value and the slope."""
+        slope = 1.0 if z > 0.0 else 0.01
+        return slope * z, slope
+
+
+class Softplus(Activation):
+    """ln(1 + e^z)."""
+
+    def activate(self, z: float) -> tuple[float, float]:
+        """Return the value and the slope."""
+        small = exp(-abs(z))
+        value = (z if z > 0.0 else 0.0) + log(1.0 + small)
+        return value, (1.0 if z > 0.0 else small) / (1.0 + small)
+
+
+class Tanh(Activation):
+    """tanh z."""
+
+    def activate(self, z: float) -> tuple[float, float]:
+        """Return the value and the slope."""
+        drop = expm1(-2.0 * abs(z))
+        size = -drop / (2.0 + drop)
+        return (size if z > 0.0 else -size), 1.0 - size * size
+
+
+class Sigmoid(Activation):
+    """1/(1 + e^-z)."""
+
+    def activate(self, z: float) -> tuple[float, float]:
+        """Return the value and the slope."""
+        small = exp(-abs(z))
+        large = 1.0 / (1.0 + small)
+        return (large if z > 0.0 else small * large), small * large * large
+
+
+# Those that the paper's statements about any activation have been audited on.
+PAPER_ACTIVATIONS = {kind.kind: kind() for kind in (Relu, LeakyRelu, Softplus, Tanh, Sigmoid)}

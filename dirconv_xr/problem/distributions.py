@@ -1,4 +1,4 @@
-"""Laws of the inputs, and the spherically symmetric ones that the paper assumes."""
+"""Distributions of the inputs, and the spherically symmetric ones that the paper assumes."""
 
 import math
 from abc import ABC, abstractmethod
@@ -6,16 +6,23 @@ from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
-from ..core.errors import BadTypeError, BadValueError
-from ..core.rules import POSITIVE, Array, complaint, number
+from ..core.errors import BadValueError
+from ..core.rules import Array, complaint, number
 from ..core.value import Value
-from .laws import Law, length_law
+from .laws import Law, RandomVariable, length_law
 
-_DEGREES_OF_FREEDOM = number("a finite number above 2, so that the covariance exists", gt=2)
+_DEGREES_OF_FREEDOM = number(
+    "a finite number above 2, so that the covariance exists", lambda df: df > 2
+)
+# Beyond these, squares of the inputs and of the gradient leave the range of a float.
+_SMALLEST, _LARGEST = 1e-100, 1e100
+SCALE = number("a number above 0, from 1e-100 to 1e100", lambda x: _SMALLEST <= x <= _LARGEST)
 
 
 class Distribution(Value, ABC):
-    """A law of the inputs x. A subclass that defines `sample` runs under SGD."""
+    """A distribution of the inputs x. A subclass that defines `sample` runs under SGD."""
+
+    wanted = "a distribution, such as Sphere() or Gaussian()"
 
     @abstractmethod
     def sample(self, rng: np.random.Generator, size: int, dimension: int) -> Array:
@@ -23,7 +30,7 @@ class Distribution(Value, ABC):
 
     @property
     def population(self) -> "Distribution":
-        """The law that the population loss is taken over."""
+        """The distribution that the population loss is taken over."""
         return self
 
     @property
@@ -33,37 +40,45 @@ class Distribution(Value, ABC):
 
     @property
     def dimension(self) -> int | None:
-        """The one dimension in which the law exists, or None if it exists in all."""
+        """The one dimension in which the distribution exists, or None if it exists in all."""
         return None
 
     @property
     def reproducible(self) -> bool:
-        """Whether the law's JSON pins down its samples, so that its runs may be stored."""
+        """Whether the JSON pins down its samples, so that its runs may be stored."""
         return True
 
     @property
     def runnable(self) -> bool:
-        """Whether the law can draw samples here."""
+        """Whether it can draw samples here."""
         return True
 
-    def has_gradient(self, neurons: int) -> bool:
-        """Tell whether the exact gradient is known, as `Flow` and `GD` need."""
-        return False
+    @property
+    def spherical(self) -> "Spherical | None":
+        """The distribution itself, if it is known to be spherically symmetric."""
+        return None
 
-    def has_loss(self, neurons: int, planar: bool) -> bool:
-        """Tell whether the population loss has a quadrature."""
-        return self.has_gradient(neurons)
+    @property
+    def gaussian_covariance(self) -> Array | None:
+        """The covariance, if the distribution is known to be an anisotropic, centred Gaussian."""
+        return None
 
-
-def distribution(name: str, value: Any) -> Distribution:
-    """Accept one distribution."""
-    if not isinstance(value, Distribution):
-        raise BadTypeError(complaint(name, "a distribution, such as Sphere() or Gaussian()", value))
-    return value
+    def draw(self, rng: np.random.Generator, size: int, dimension: int) -> Array:
+        """Call `sample`, and check what it returns."""
+        points = np.asarray(self.sample(rng, size, dimension))
+        name = f"the {type(self).__name__} {self.label!r}"
+        if points.shape != (size, dimension) or points.dtype.kind not in "biuf":
+            raise BadValueError(
+                f"{name} must return real numbers of shape "
+                f"(size, dimension) = {(size, dimension)}; got {points.dtype} of {points.shape}"
+            )
+        if not np.isfinite(points).all():
+            raise BadValueError(f"{name} must return finite values; got NaN or inf")
+        return points.astype(float, copy=False)
 
 
 class Spherical(Distribution):
-    """A spherically symmetric law: x is `stretch` times an independent core.
+    """A spherically symmetric distribution: x is `stretch` times an independent core.
 
     The core is a standard Gaussian vector if ``gaussian_core``, and otherwise a uniform unit
     vector. Sampling, quadrature and the paper's constants all follow from these two members.
@@ -89,13 +104,10 @@ class Spherical(Distribution):
             return points * stretch.draw(rng, size)[:, None]
         return points * stretch
 
-    def has_gradient(self, neurons: int) -> bool:
-        """Tell that both models have an exact gradient."""
-        return True
-
-    def has_loss(self, neurons: int, planar: bool) -> bool:
-        """Tell whether the weights share a plane with the target."""
-        return planar
+    @property
+    def spherical(self) -> "Spherical | None":
+        """The distribution itself, unless a subclass draws its samples in a way of its own."""
+        return self if type(self).sample is Spherical.sample else None
 
 
 class Sphere(Spherical):
@@ -107,7 +119,7 @@ class Sphere(Spherical):
         The length of every input.
     """
 
-    radius: Annotated[float, POSITIVE] = 1.0
+    radius: Annotated[float, SCALE] = 1.0
 
     def stretch(self, dimension: int) -> float | Law:
         """Return the radius."""
@@ -123,7 +135,7 @@ class Ball(Spherical):
         The greatest length of an input.
     """
 
-    radius: Annotated[float, POSITIVE] = 1.0
+    radius: Annotated[float, SCALE] = 1.0
 
     def stretch(self, dimension: int) -> float | Law:
         """Return the law of ‖x‖."""
@@ -139,7 +151,7 @@ class Gaussian(Spherical):
         The standard deviation of each coordinate.
     """
 
-    scale: Annotated[float, POSITIVE] = 1.0
+    scale: Annotated[float, SCALE] = 1.0
     gaussian_core = True
 
     def stretch(self, dimension: int) -> float | Law:
@@ -159,7 +171,7 @@ class StudentT(Spherical):
     """
 
     df: Annotated[float, _DEGREES_OF_FREEDOM]
-    scale: Annotated[float, POSITIVE] = 1.0
+    scale: Annotated[float, SCALE] = 1.0
     gaussian_core = True
 
     def stretch(self, dimension: int) -> float | Law:
@@ -169,8 +181,11 @@ class StudentT(Spherical):
 
 def _radial_law(name: str, value: Any) -> Law:
     result = length_law(name, value)
-    if not (np.isfinite(result.frozen.var()) and result.frozen.mean() > 0):
-        raise BadValueError(complaint(name, "a law of finite variance and positive mean", result))
+    with np.errstate(over="ignore"):
+        usable = _SMALLEST <= result.frozen.mean() <= _LARGEST and np.isfinite(result.frozen.var())
+    if not usable:
+        wanted = "a law of finite variance, with a mean from 1e-100 to 1e100"
+        raise BadValueError(complaint(name, wanted, result))
     return result
 
 
@@ -189,8 +204,9 @@ class Radial(Spherical):
     'radial(law=gamma(a=3))'
     """
 
-    law: Annotated[Any, _radial_law]
+    law: Annotated[RandomVariable | Law, _radial_law]
 
     def stretch(self, dimension: int) -> float | Law:
         """Return the law of ‖x‖."""
+        assert isinstance(self.law, Law)
         return self.law

@@ -1,9 +1,10 @@
 """Frozen ``scipy.stats`` laws as comparable values."""
 
+import difflib
 import functools
 import math
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Protocol
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from ..core.rules import REAL, Array, complaint, text, unknown
 from ..core.value import Value, to_label
 
 _DEFAULTS = {"loc": 0.0, "scale": 1.0}
+_PROBED = np.array([1e-3, 0.1, 0.3, 0.5, 0.7, 0.9, 0.999])
 
 
 @functools.cache
@@ -22,8 +24,12 @@ def _families() -> dict[str, Any]:
     return {name: value for name, value in vars(stats).items() if isinstance(value, kinds)}
 
 
+def _shape_names(family: Any) -> list[str]:
+    return str(family.shapes or "").replace(",", " ").split()
+
+
 def _parameter_names(family: Any) -> list[str]:
-    shapes = (family.shapes or "").replace(",", " ").split()
+    shapes = _shape_names(family)
     return [*shapes, "loc", "scale"] if hasattr(family, "pdf") else [*shapes, "loc"]
 
 
@@ -32,8 +38,15 @@ def _parameters(name: str, value: Any) -> tuple[tuple[str, float], ...]:
     return tuple(sorted(item for item in numbers.items() if item not in _DEFAULTS.items()))
 
 
+class RandomVariable(Protocol):
+    """A frozen ``scipy.stats`` law, or one of SciPy's newer random variables."""
+
+    def cdf(self, x: Any, /) -> Any:
+        """Return the probability of at most ``x``."""
+
+
 class Law(Value):
-    """A ``scipy.stats`` law, by name and parameters."""
+    """A ``scipy.stats`` law, by name and parameters: ``Law.of("gamma", a=2)``."""
 
     name: Annotated[str, text]
     parameters: Annotated[tuple[tuple[str, float], ...], _parameters]
@@ -80,7 +93,30 @@ def _freeze(law: Law) -> Any:
 
 def is_law(value: object) -> bool:
     """Tell whether a value is meant as a law."""
-    return isinstance(value, Law | Mapping | str) or hasattr(value, "rvs")
+    return isinstance(value, Law | Mapping | str) or hasattr(value, "cdf")
+
+
+def _name_by_quantiles(variable: Any) -> Law | None:
+    """Find the named law behind one of SciPy's newer random variables, such as ``Uniform``.
+
+    They do not say which it is, nor their shift and scale, but their quantiles do.
+    """
+    quantiles, written = variable.icdf(_PROBED), str(variable).lower()
+    for name in difflib.get_close_matches(written, _families(), n=len(_families()), cutoff=0):
+        family = _families()[name]
+        shapes: dict[str, Any] = {key: getattr(variable, key, None) for key in _shape_names(family)}
+        if not all(isinstance(shape, float) for shape in shapes.values()):
+            continue
+        standard = family.ppf(_PROBED, **shapes)
+        if not standard[1] < standard[-2]:
+            continue
+        scale = (quantiles[-2] - quantiles[1]) / (standard[-2] - standard[1])
+        loc = round(quantiles[1] - scale * standard[1], 12 - round(math.log10(scale)))
+        scale = float(f"{scale:.12g}")
+        theirs, ours = [*quantiles, *variable.support()], [*standard, *family.support(**shapes)]
+        if np.allclose(theirs, loc + scale * np.array(ours), rtol=1e-9, atol=1e-9 * scale):
+            return Law.of(name, **shapes, loc=loc, scale=scale)
+    return None
 
 
 def _as_law(name: str, value: Any) -> Law:
@@ -89,6 +125,10 @@ def _as_law(name: str, value: Any) -> Law:
         return value
     if isinstance(value, Mapping) and "name" in value:
         return Law.of(value["name"], **{key: value[key] for key in value if key != "name"})
+    if hasattr(value, "icdf") and not isinstance(value, type) and np.ndim(value.median()) == 0:
+        if named := _name_by_quantiles(value):
+            return named
+        wanted = "one of SciPy's named laws, at most shifted and scaled, so that files can hold it"
     if not hasattr(value, "dist"):
         raise BadTypeError(complaint(name, wanted, value))
     family = value.dist

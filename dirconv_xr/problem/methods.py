@@ -1,18 +1,20 @@
 """The gradient methods."""
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
-from ..core.rules import NON_NEGATIVE, POSITIVE, number, sweep
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..core.parameters import Parameter, any_value
+from ..core.rules import NON_NEGATIVE, POSITIVE, Array, Sweepable, number
 from ..core.value import Value
 from .schedules import ConstantSchedule, Schedule
 
 LearningRate = float | Schedule
 LearningRates = LearningRate | Sequence[LearningRate] | Mapping[str, LearningRate]
-
-_BATCH_SIZE = number("a whole number from 1 to 10,000,000", int, ge=1, le=10**7)
-_STEPS = number("a whole number from 1 to 1,000,000,000", int, ge=1, le=10**9)
 
 
 def _learning_rate(name: str, value: Any) -> LearningRate:
@@ -21,19 +23,80 @@ def _learning_rate(name: str, value: Any) -> LearningRate:
     return value if isinstance(value, Schedule) else POSITIVE(name, value)
 
 
+_UNTIL = Parameter(POSITIVE, "final time of the flow", in_paper=any_value)
+_LEARNING_RATE = Parameter(
+    Sweepable(_learning_rate, labelled=True), in_paper=any_value, family=Schedule
+)
+_BATCH_SIZE = Parameter(
+    Sweepable(number("a whole number from 1 to 10,000,000", lambda n: 1 <= n <= 10**7, int)),
+    in_paper=any_value,
+)
+_STEPS = Parameter(
+    number("a whole number from 1 to 1,000,000,000", lambda n: 1 <= n <= 10**9, int),
+    "number of steps",
+    in_paper=any_value,
+)
+_WEIGHT_DECAY = Parameter(Sweepable(NON_NEGATIVE), departure="weight decay")
+
+
 class Method(Value, ABC):
-    """A way to follow the gradient."""
+    """A way to follow the gradient. What its members say is about one cell of a sweep."""
+
+    wanted = "a method, such as Flow(100), GD(0.1, 1000) or SGD(0.1, 32, 1000)"
+    sealed = "engines would not know what it changes; for another schedule see dirconv_xr.extend"
+
+    continuous: ClassVar[bool] = False
+    stochastic: ClassVar[bool] = False
 
     @property
     @abstractmethod
     def end(self) -> float:
         """The last time on the method's own clock."""
 
+    @property
+    def schedule(self) -> Schedule | None:
+        """The learning rates, if the clock counts steps."""
+        return None
+
+    @property
+    def dynamics(self) -> type["Method"]:
+        """Which of `Flow`, `GD` and `SGD` the run follows."""
+        return type(self)
+
+    @property
+    def words(self) -> str:
+        """The method's name within a sentence."""
+        return "the flow" if self.continuous else self.dynamics.__name__
+
+    def flow_time(self, time: ArrayLike) -> Array:
+        """Convert times on the method's own clock to flow times."""
+        return np.asarray(time, float) if self.schedule is None else self.schedule.elapsed(time)
+
     @classmethod
-    def _decode(cls, arguments: dict[str, Any]) -> dict[str, Any]:
-        if "learning_rate" in arguments:
-            arguments["learning_rate"] = Schedule.sweep_from_data(arguments["learning_rate"])
-        return arguments
+    def on_clock(cls, steps: bool) -> type["Method"]:
+        """Return the class that follows these dynamics on a clock of steps, or of flow time."""
+        return cls
+
+    def following(self, dynamics: type["Method"]) -> "Method":
+        """Return a noise-free method with this one's clock, and all else that applies to it."""
+        other = dynamics.on_clock(steps=self.schedule is not None)
+        return other(**{name: getattr(self, name) for name in other.declared})
+
+
+class _Stepped(Method):
+    """A method whose clock counts steps; it has the fields ``learning_rate`` and ``steps``."""
+
+    listed = False
+
+    @property
+    def end(self) -> float:
+        """The number of steps."""
+        return int(self.arguments["steps"])
+
+    @functools.cached_property
+    def schedule(self) -> Schedule:
+        """The learning rates."""
+        return Schedule.resolve(self.arguments["learning_rate"])
 
 
 class Flow(Method):
@@ -47,16 +110,32 @@ class Flow(Method):
         λ, for a penalty of λ/2 times each layer's squared norm.
     """
 
-    until: Annotated[float, POSITIVE]
-    weight_decay: Annotated[float | Sequence[float], sweep(NON_NEGATIVE)] = 0.0
+    until: Annotated[float, _UNTIL]
+    weight_decay: Annotated[float | Sequence[float], _WEIGHT_DECAY] = 0.0
+    continuous = True
 
     @property
     def end(self) -> float:
         """The final time."""
         return self.until
 
+    @classmethod
+    def on_clock(cls, steps: bool) -> type[Method]:
+        """Return the flow on its own clock, or on a descent's."""
+        return FlowOnSteps if steps else Flow
 
-class GD(Method):
+
+class FlowOnSteps(_Stepped):
+    """The flow that stands in for a descent, read at the flow time of each of its steps."""
+
+    learning_rate: Annotated[LearningRates, _LEARNING_RATE]
+    steps: Annotated[int, _STEPS]
+    weight_decay: Annotated[float | Sequence[float], _WEIGHT_DECAY] = 0.0
+    kind, listed, continuous = Flow.kind, False, True
+    dynamics = Flow
+
+
+class GD(_Stepped):
     """Gradient descent on the exact gradient, stepping the network's real layers.
 
     Parameters
@@ -69,17 +148,12 @@ class GD(Method):
         λ, for a penalty of λ/2 times each layer's squared norm.
     """
 
-    learning_rate: Annotated[LearningRates, sweep(_learning_rate, labelled=True)]
+    learning_rate: Annotated[LearningRates, _LEARNING_RATE]
     steps: Annotated[int, _STEPS]
-    weight_decay: Annotated[float | Sequence[float], sweep(NON_NEGATIVE)] = 0.0
-
-    @property
-    def end(self) -> float:
-        """The number of steps."""
-        return self.steps
+    weight_decay: Annotated[float | Sequence[float], _WEIGHT_DECAY] = 0.0
 
 
-class SGD(Method):
+class SGD(_Stepped):
     """Stochastic gradient descent, with a fresh batch at every step.
 
     Parameters
@@ -94,12 +168,8 @@ class SGD(Method):
         λ, for a penalty of λ/2 times each layer's squared norm.
     """
 
-    learning_rate: Annotated[LearningRates, sweep(_learning_rate, labelled=True)]
-    batch_size: Annotated[int | Sequence[int], sweep(_BATCH_SIZE)]
+    learning_rate: Annotated[LearningRates, _LEARNING_RATE]
+    batch_size: Annotated[int | Sequence[int], _BATCH_SIZE]
     steps: Annotated[int, _STEPS]
-    weight_decay: Annotated[float | Sequence[float], sweep(NON_NEGATIVE)] = 0.0
-
-    @property
-    def end(self) -> float:
-        """The number of steps."""
-        return self.steps
+    weight_decay: Annotated[float | Sequence[float], _WEIGHT_DECAY] = 0.0
+    stochastic = True

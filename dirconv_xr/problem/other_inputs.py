@@ -1,15 +1,18 @@
-"""Laws of the inputs beyond the paper's assumption of spherical symmetry."""
+"""Distributions of the inputs beyond the paper's assumption of spherical symmetry."""
 
 import functools
-from collections.abc import Callable
-from typing import Annotated, Any
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.errors import BadTypeError, BadValueError
-from ..core.rules import COUNT, INDEX, Array, complaint, text
-from .distributions import Distribution, distribution
+from ..core.errors import BadTypeError, BadValueError, at
+from ..core.parameters import Parameter
+from ..core.rules import INDEX, Array, complaint, number, text
+from .distributions import SCALE, Distribution
+
+_SAMPLE_SIZE = number("a whole number from 1 to 100,000,000", lambda n: 1 <= n <= 10**8, int)
 
 
 def _covariance(name: str, value: Any) -> tuple[tuple[float, ...], ...]:
@@ -26,6 +29,8 @@ def _covariance(name: str, value: Any) -> tuple[tuple[float, ...], ...]:
         and np.linalg.eigvalsh(matrix)[0] > 0
     ):
         raise BadValueError(complaint(name, wanted, value))
+    for variance in (matrix.diagonal().min(), matrix.diagonal().max()):
+        SCALE(f"each standard deviation in {name}", variance**0.5)
     return tuple(map(tuple, ((matrix + matrix.T) / 2 + 0.0).tolist()))
 
 
@@ -53,17 +58,20 @@ class Anisotropic(Distribution):
     @property
     def dimension(self) -> int:
         """The size of the covariance."""
-        return len(self._factor)
+        return len(self.arguments["covariance"])
 
-    def has_gradient(self, neurons: int) -> bool:
-        """Tell whether the model is linear."""
-        return neurons == 1
+    @property
+    def gaussian_covariance(self) -> Array | None:
+        """The covariance, unless a subclass draws its samples in a way of its own."""
+        return np.array(self.covariance) if type(self).sample is Anisotropic.sample else None
 
 
 def _parent(name: str, value: Any) -> Distribution:
     if isinstance(value, FiniteSample):
-        raise BadValueError(complaint(name, "a law to draw from, not another FiniteSample", value))
-    return distribution(name, value)
+        raise BadValueError(
+            complaint(name, "a distribution to draw from, not another FiniteSample", value)
+        )
+    return Distribution.accept(name, value)
 
 
 class FiniteSample(Distribution):
@@ -75,37 +83,27 @@ class FiniteSample(Distribution):
     Parameters
     ----------
     distribution : distribution
-        The law that the training set is drawn from.
+        What the training set is drawn from.
     size : int
         The number of samples; it becomes the ``sample_size`` coordinate.
     """
 
-    distribution: Annotated[Distribution, _parent]
-    size: Annotated[int, COUNT]
+    distribution: Annotated[Distribution, Parameter(_parent, family=Distribution)]
+    size: Annotated[int, _SAMPLE_SIZE]
 
     def sample(self, rng: np.random.Generator, size: int, dimension: int) -> Array:
-        """Draw inputs from the parent law."""
-        return self.distribution.sample(rng, size, dimension)
+        """Draw inputs from the parent distribution."""
+        return self.distribution.draw(rng, size, dimension)
 
     @property
     def population(self) -> Distribution:
-        """The parent law."""
+        """The parent distribution."""
         return self.distribution
 
     @property
     def sample_size(self) -> float:
         """The size of the training set."""
         return self.size
-
-    def has_gradient(self, neurons: int) -> bool:
-        """Tell that the gradient is a finite sum for both models."""
-        return True
-
-    @classmethod
-    def _decode(cls, arguments: dict[str, Any]) -> dict[str, Any]:
-        if "distribution" in arguments:
-            arguments["distribution"] = Distribution.from_data(arguments["distribution"])
-        return arguments
 
 
 def _absent(rng: np.random.Generator, size: int, dimension: int) -> ArrayLike:
@@ -144,18 +142,8 @@ class Sampler(Distribution):
     version: Annotated[str | int | None, _version] = None
 
     def sample(self, rng: np.random.Generator, size: int, dimension: int) -> Array:
-        """Call the function, and check what it returns."""
-        points = np.asarray(self.function(rng, size, dimension))
-        if points.shape != (size, dimension) or points.dtype.kind not in "biuf":
-            raise BadValueError(
-                f"the function of Sampler {self.name!r} must return real numbers of shape "
-                f"(size, dimension) = {(size, dimension)}; got {points.dtype} of {points.shape}"
-            )
-        if not np.isfinite(points).all():
-            raise BadValueError(
-                f"the function of Sampler {self.name!r} must return finite values; got NaN or inf"
-            )
-        return points.astype(float)
+        """Call the function."""
+        return np.asarray(self.function(rng, size, dimension))
 
     @property
     def label(self) -> str:
@@ -173,13 +161,15 @@ class Sampler(Distribution):
         return self.function is not _absent
 
     def to_data(self) -> Any:
-        """Return the name and version."""
-        return {"kind": self.kind, "name": self.name, "version": self.version}
+        """Return all but the function."""
+        return {key: data for key, data in super().to_data().items() if key != "function"}
 
     @classmethod
-    def _decode(cls, arguments: dict[str, Any]) -> dict[str, Any]:
-        if "function" in arguments:
-            raise BadValueError(
-                "a file cannot give a Sampler its function; use Python for this study"
-            )
-        return arguments | {"function": _absent}
+    def from_arguments(cls, table: Mapping[str, Any]) -> Self:
+        """Build a sampler that can be analysed, but not run."""
+        if "function" in table:
+            with at("function"):
+                raise BadValueError(
+                    "a file cannot give a Sampler its function; use Python for this study"
+                )
+        return super().from_arguments({**table, "function": _absent})

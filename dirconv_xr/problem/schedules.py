@@ -17,14 +17,23 @@ _STEPS_AT_ONCE = 2**16
 class Schedule(Value, ABC):
     """A sequence of learning rates. A subclass defines `formula`."""
 
+    wanted = "a schedule"
+
     @abstractmethod
     def formula(self, step: NDArray[np.int64]) -> Array:
         """Return η_n, the rate of the step from n to n + 1."""
 
     def rates(self, step: ArrayLike) -> Array:
         """Return η_n; a rate that overflows is inf, and its run diverges."""
+        step = np.asarray(step, dtype=np.int64)
         with np.errstate(over="ignore"):
-            return self.formula(np.asarray(step, dtype=np.int64))
+            rates = np.array(np.broadcast_to(self.formula(step), step.shape), dtype=float)
+        if (wrong := ~(rates >= 0)).any():
+            raise BadValueError(
+                f"the schedule {self.label} must give rates of 0 or more; got "
+                f"{rates[wrong][0]} at step {step[wrong][0]}"
+            )
+        return rates
 
     def slices(self, first: int, last: int) -> Iterator[tuple[int, Array]]:
         """Yield the rates of steps ``first <= n < last`` in pieces, each with its first step."""
@@ -55,6 +64,7 @@ class ConstantSchedule(Schedule):
     """What a plain number means as a learning rate."""
 
     rate: Annotated[float, POSITIVE]
+    sealed = "it is written as its rate alone; subclass Schedule"
 
     def formula(self, step: NDArray[np.int64]) -> Array:
         """Return the one rate for every step."""

@@ -1,68 +1,146 @@
-"""One cell of a sweep, and the random streams of its runs."""
+"""One cell of a sweep."""
 
+import dataclasses
+import functools
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..core.frame import Frame, flatten, pad
+from ..core.parameters import Parameter
 from ..core.rules import Array
-from ..core.value import canonical, digest, to_data
-from .distributions import Distribution, Spherical
-from .methods import SGD, Flow
+from ..core.streams import stream
+from ..core.value import Value, canonical, digest
+from .activations import Activation
+from .distributions import Distribution
+from .methods import Method
+from .models import Linear, Model
 from .schedules import Schedule
 from .starts import Start
+from .task import Task
 
 
-def stream(seed: int, *purpose: Any) -> np.random.SeedSequence:
-    """Return the random stream of a seed's value and a purpose, and of nothing else."""
-    return np.random.SeedSequence([seed, int(digest(canonical(to_data(purpose))), 16)])
+def _parameters(*families: Iterable[type[Value]]) -> dict[str, Parameter]:
+    """Gather the parameters of families of classes; the fullest class of each sets their order."""
+    ordered = (sorted(family, key=lambda cls: -len(cls.declared)) for family in families)
+    return {name: p for classes in ordered for cls in classes for name, p in cls.declared.items()}
+
+
+PARAMETERS = _parameters([Task], Model.kinds().values(), Method.kinds().values())
 
 
 @dataclass(frozen=True)
 class Setting:
     """Everything that determines a run, but for its start, its seed and the times recorded.
 
-    ``end`` and the recorded times count steps wherever there is a ``schedule``. That includes the
-    flow when it stands in for a descent, and is read on that descent's clock.
+    Each of the three parts has a single value in every field.
     """
 
-    method: str
-    end: float
-    distribution: Distribution
-    dimension: int
-    frame: Frame
-    depth: int = 1
-    activation: str | None = None
-    schedule: Schedule | None = None
-    batch_size: int | None = None
-    weight_decay: float = 0.0
+    model: Model
+    algorithm: Method
+    task: Task
 
     @property
-    def neurons(self) -> int:
-        """The number of weight vectors."""
-        return 1 if self.activation is None else 2
+    def parts(self) -> tuple[Value, ...]:
+        """The model, the method and the task."""
+        return self.model, self.algorithm, self.task
+
+    @functools.cached_property
+    def _arguments(self) -> dict[str, Any]:
+        return {name: value for part in self.parts for name, value in part.arguments.items()}
+
+    @functools.cached_property
+    def key(self) -> str:
+        """A hash that tells this setting from every other, in every process."""
+        return digest(canonical([part.to_data() for part in self.parts]))
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    @functools.cached_property
+    def departures(self) -> dict[str, str]:
+        """The words for each parameter that lies outside the paper's setting, by its name."""
+        return {name: words for part in self.parts for name, words in part.departures.items()}
+
+    @property
+    def method(self) -> str:
+        """The method's kind: ``flow``, ``gd`` or ``sgd``."""
+        return self.algorithm.kind
+
+    @property
+    def end(self) -> float:
+        """The last time on the method's own clock."""
+        return self.algorithm.end
+
+    @property
+    def schedule(self) -> Schedule | None:
+        """The learning rates, wherever time counts steps: also for a flow on a descent's clock."""
+        return self.algorithm.schedule
+
+    @property
+    def batch_size(self) -> int | None:
+        """The number of samples in a step of SGD."""
+        return self._arguments.get("batch_size")
+
+    @property
+    def weight_decay(self) -> float:
+        """λ."""
+        return float(self._arguments["weight_decay"])
 
     @property
     def continuous(self) -> bool:
         """Whether the method is the flow."""
-        return self.method == Flow.kind
+        return self.algorithm.continuous
 
     @property
     def stochastic(self) -> bool:
         """Whether the method draws batches."""
-        return self.method == SGD.kind
+        return self.algorithm.stochastic
+
+    @property
+    def depth(self) -> int:
+        """The paper's N; 1 for two neurons."""
+        return self.model.layer_count
+
+    @property
+    def activation(self) -> str | Activation | None:
+        """The activation as it was given; None for a model without one."""
+        return self._arguments.get("activation")
+
+    @property
+    def neurons(self) -> int:
+        """The number of weight vectors."""
+        return self.model.neurons
+
+    @property
+    def distribution(self) -> Distribution:
+        """The distribution of the inputs."""
+        assert isinstance(self.task.distribution, Distribution)
+        return self.task.distribution
+
+    @property
+    def dimension(self) -> int:
+        """The dimension of the inputs."""
+        return int(self._arguments["dimension"])
+
+    @property
+    def frame(self) -> Frame:
+        """The axes whose first is the target."""
+        return self.task.frame
 
     @property
     def spherical(self) -> bool:
         """Whether the inputs meet the paper's Assumption 1."""
-        return isinstance(self.distribution, Spherical)
+        return self.distribution.spherical is not None
 
     @property
     def reduced(self) -> bool:
         """Whether the norm and the angle are the whole state, in any dimension."""
-        return self.spherical and self.neurons == 1
+        return self.spherical and isinstance(self.model, Linear)
 
     @property
     def planar(self) -> bool:
@@ -72,21 +150,33 @@ class Setting:
     @property
     def draws_inputs(self) -> bool:
         """Whether the seed decides batches or a training set."""
-        return self.stochastic or math.isfinite(self.distribution.sample_size)
+        return self.stochastic or self.finite
+
+    @property
+    def finite(self) -> bool:
+        """Whether the run trains on a finite sample."""
+        return math.isfinite(self.distribution.sample_size)
 
     @property
     def stream_key(self) -> tuple[Distribution, int, int | None]:
         """What runs must have in common, besides the seed, to share their batches."""
         return self.distribution, self.dimension, self.batch_size
 
-    def flow_time(self, time: Any) -> Array:
+    def flow_time(self, time: ArrayLike) -> Array:
         """Convert times on the method's own clock to flow times."""
-        return np.asarray(time, float) if self.schedule is None else self.schedule.elapsed(time)
+        return self.algorithm.flow_time(time)
 
-    def key(self) -> str:
-        """Return canonical JSON that tells this setting from every other."""
-        fields = vars(self) | {"frame": self.frame.target}
-        return canonical({name: to_data(value) for name, value in fields.items()})
+    def following(self, dynamics: type[Method]) -> "Setting":
+        """Return the same setting under `Flow` or `GD`, on the same clock."""
+        return dataclasses.replace(self, algorithm=self.algorithm.following(dynamics))
+
+    def replace(self, **arguments: Any) -> "Setting":
+        """Return the setting with other values for some parameters, of whichever part."""
+        changed: list[Any] = [
+            dataclasses.replace(part, **{k: v for k, v in arguments.items() if k in part.declared})
+            for part in self.parts
+        ]
+        return Setting(*changed)
 
     def place(self, start: Start, seed: int | None) -> Array | None:
         """Return the initial weights in the target's frame, one row per neuron.

@@ -1,30 +1,38 @@
 """Initial weights."""
 
+import dataclasses
 import itertools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from typing import Annotated, Any, Self
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..core.errors import BadTypeError, BadValueError
 from ..core.frame import Frame, length
+from ..core.parameters import Parameter
 from ..core.rules import (
     NON_NEGATIVE,
     POSITIVE,
     REAL,
     Array,
     Rule,
+    Sweepable,
     complaint,
     is_sequence,
-    sweep,
     vector,
 )
 from ..core.value import Value, to_label
-from .laws import Law, is_law, law, length_law
+from .laws import Law, RandomVariable, is_law, law, length_law
 
-GridPoint = tuple["Start", dict[str, float]]
+
+class GridPoint(NamedTuple):
+    """One of the starts that sequences stand for, with their values as numeric coordinates."""
+
+    start: "Start"
+    values: dict[str, float]
 
 
 class Start(Value, ABC):
@@ -40,9 +48,14 @@ class Start(Value, ABC):
     def parts(self) -> tuple["NeuronStart", ...]:
         """The starts of single weight vectors that this one is made of."""
 
-    @abstractmethod
+    @property
+    def grid_size(self) -> int:
+        """The length of `grid`."""
+        return 1
+
     def grid(self) -> list[GridPoint]:
-        """Return every start that the sequences in this one stand for, with their values."""
+        """Return every start that the sequences in this one stand for."""
+        return [GridPoint(self, {})]
 
     @classmethod
     def from_data(cls, data: Any) -> Self:
@@ -53,7 +66,7 @@ class Start(Value, ABC):
 
 
 class NeuronStart(Start):
-    """The start of one weight vector. A subclass defines `place`."""
+    """The start of one weight vector."""
 
     @abstractmethod
     def place(self, rng: Any, frame: Frame, dimension: int, whole: bool) -> Array:
@@ -68,19 +81,38 @@ class NeuronStart(Start):
         """The start itself."""
         return (self,)
 
-    def grid(self) -> list[GridPoint]:
-        """Return the start itself."""
-        return [(self, {})]
+
+class VectorStart(NeuronStart):
+    """The start of one weight vector, in your own axes. A subclass defines `weights`.
+
+    It is drawn once for each seed and neuron. Set ``random = False`` if it ignores ``rng``.
+    """
+
+    random = True
+
+    @abstractmethod
+    def weights(self, rng: np.random.Generator, dimension: int) -> ArrayLike:
+        """Return the vector; trailing zeros may be left off. Take all randomness from ``rng``."""
+
+    def place(self, rng: Any, frame: Frame, dimension: int, whole: bool) -> Array:
+        """Rotate the vector into the frame."""
+        weights = np.array(vector(f"the start {self.label}", self.weights(rng, dimension)))
+        if weights.size > dimension:
+            wanted = f"a vector of at most {dimension} numbers, the dimension"
+            raise BadValueError(complaint(f"the start {self.label}", wanted, weights))
+        return frame.enter_start(weights)
 
 
-class Vector(NeuronStart):
+class Vector(VectorStart):
     """What a plain list means as a start: coordinates in the user's axes."""
 
     coordinates: Annotated[tuple[float, ...], vector]
+    random = False
+    sealed = "it is written as its coordinates alone; subclass VectorStart"
 
-    def place(self, rng: Any, frame: Frame, dimension: int, whole: bool) -> Array:
-        """Rotate the coordinates into the frame."""
-        return frame.enter_start(np.array(self.coordinates))
+    def weights(self, rng: np.random.Generator, dimension: int) -> ArrayLike:
+        """Return the coordinates."""
+        return self.coordinates
 
     @property
     def label(self) -> str:
@@ -99,7 +131,9 @@ def start(name: str, value: Any) -> Start:
     """Accept one start."""
     if isinstance(value, Start):
         return value
-    if is_sequence(value) and any(isinstance(v, Start | Mapping) or is_sequence(v) for v in value):
+    if isinstance(value, list | tuple) and any(
+        isinstance(v, Start | Mapping) or is_sequence(v) for v in value
+    ):
         wanted = (
             "a flat vector, since a list is never a sweep: sweep with a dict of labelled starts, "
             "and start two neurons with Pair(first, second)"
@@ -116,7 +150,7 @@ def _norm_law(name: str, value: Any) -> Law:
 
 
 def _number_law_or_grid(number: Rule, random: Rule) -> Rule:
-    return lambda name, value: (random if is_law(value) else sweep(number))(name, value)
+    return lambda name, value: (random if is_law(value) else Sweepable(number))(name, value)
 
 
 class Polar(NeuronStart):
@@ -134,26 +168,40 @@ class Polar(NeuronStart):
         The length of the (end-to-end) weight vector.
     """
 
-    angle: Annotated[Any, _number_law_or_grid(REAL, law)]
-    norm: Annotated[Any, _number_law_or_grid(NON_NEGATIVE, _norm_law)] = 1.0
+    angle: Annotated[float | Sequence[float] | RandomVariable, _number_law_or_grid(REAL, law)]
+    norm: Annotated[
+        float | Sequence[float] | RandomVariable, _number_law_or_grid(NON_NEGATIVE, _norm_law)
+    ] = 1.0
 
     @property
     def random(self) -> bool:
         """Whether the angle or the norm is a law."""
         return isinstance(self.angle, Law) or isinstance(self.norm, Law)
 
+    @property
+    def _swept(self) -> dict[str, tuple[float, ...]]:
+        fields = {"angle": self.angle, "norm": self.norm}
+        return {name: value for name, value in fields.items() if isinstance(value, tuple)}
+
+    @property
+    def grid_size(self) -> int:
+        """The number of angles times the number of norms."""
+        return math.prod(map(len, self._swept.values()))
+
     def grid(self) -> list[GridPoint]:
         """Return the product of the angles and the norms."""
-        fields = {"angle": self.angle, "norm": self.norm}
-        swept = {name: value for name, value in fields.items() if isinstance(value, tuple)}
-        points = [dict(zip(swept, v, strict=True)) for v in itertools.product(*swept.values())]
-        return [(Polar(**fields | p), {f"polar_{k}": p[k] for k in p}) for p in points]
+        swept = self._swept
+        points = (dict(zip(swept, v, strict=True)) for v in itertools.product(*swept.values()))
+        return [
+            GridPoint(dataclasses.replace(self, **point), {f"polar_{k}": point[k] for k in point})
+            for point in points
+        ]
 
     def place(self, rng: Any, frame: Frame, dimension: int, whole: bool) -> Array:
         """Draw what is random, and lay the vector in the frame's first plane."""
         angle, norm = (
             float(value.frozen.rvs(random_state=rng)) if isinstance(value, Law) else value
-            for value in (self.angle, self.norm)
+            for value in (self.arguments["angle"], self.arguments["norm"])
         )
         on_axis = math.remainder(angle, math.pi) == 0
         return norm * np.array([math.cos(angle), 0.0 if on_axis else math.sin(angle)])
@@ -195,8 +243,8 @@ class Pair(Start):
         the coordinates ``first_angle``, ``first_norm``, ``second_angle`` and ``second_norm``.
     """
 
-    first: Annotated[Any, _neuron_start]
-    second: Annotated[Any, _neuron_start]
+    first: Annotated[Start | ArrayLike, Parameter(_neuron_start, family=Start)]
+    second: Annotated[Start | ArrayLike, Parameter(_neuron_start, family=Start)]
 
     @property
     def random(self) -> bool:
@@ -206,7 +254,12 @@ class Pair(Start):
     @property
     def parts(self) -> tuple[NeuronStart, ...]:
         """The two neurons' starts."""
-        return self.first, self.second
+        return self.arguments["first"], self.arguments["second"]
+
+    @property
+    def grid_size(self) -> int:
+        """The product of the two neurons' grid sizes."""
+        return math.prod(part.grid_size for part in self.parts)
 
     def grid(self) -> list[GridPoint]:
         """Return the product of the two neurons' grids."""
@@ -215,10 +268,9 @@ class Pair(Start):
             return {name.replace("polar", neuron): value for name, value in values.items()}
 
         return [
-            (Pair(first, second), named(one, "first") | named(two, "second"))
-            for (first, one), (second, two) in itertools.product(*(p.grid() for p in self.parts))
+            GridPoint(
+                dataclasses.replace(self, first=one.start, second=two.start),
+                named(one.values, "first") | named(two.values, "second"),
+            )
+            for one, two in itertools.product(*(part.grid() for part in self.parts))
         ]
-
-    @classmethod
-    def _decode(cls, arguments: dict[str, Any]) -> dict[str, Any]:
-        return {name: Start.from_data(value) for name, value in arguments.items()}

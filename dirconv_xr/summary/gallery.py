@@ -25,10 +25,10 @@ _VERDICT_ROLES = {"x": 10, "row": 4, "col": 2}
 _LONG_FLOW_TIME = 1000.0
 
 _FIELDS = {
-    "figure": schema.Field("name of the figure"),
-    "png": schema.Field("the figure as a PNG file, padded with zeros"),
-    "n_bytes": schema.Field("length of the PNG file"),
-    "caption": schema.Field("caption"),
+    "figure": schema.Meaning("name of the figure"),
+    "png": schema.Meaning("the figure as a PNG file, padded with zeros"),
+    "n_bytes": schema.Meaning("length of the PNG file"),
+    "caption": schema.Meaning("caption"),
 }
 
 
@@ -96,7 +96,7 @@ def _bounds(runs: xr.Dataset, found: xr.Dataset, options: Options) -> Iterator[_
     if not judged.any():
         return
     where = {dim: judged.any(set(judged.dims) - {dim}).values for dim in judged.dims}
-    claims = catalogue.select(options.claims, str(runs["model"].values.flat[0]))
+    claims = catalogue.select(options.claims, decoding.model_class(runs))
     claims = list(itertools.compress(claims, where.pop("claim")))
     restart = options.restart
     if isinstance(restart, Mapping):

@@ -15,10 +15,11 @@ from ..analysis.ensemble import reductions
 from ..analysis.rates.fits import fit_rate
 from ..analysis.rates.slopes import hitting_time
 from ..dataset import decoding, schema
+from ..engines.dispatch import obstacle
 from ..io.studies import OPTIONS_ATTRIBUTE
 from ..plot.curves import without_repeats
 from ..plot.estimates import DEFAULT_GAP
-from ..problem.methods import GD, Flow
+from ..problem.methods import GD, Flow, Method
 from ..problem.setting import Setting
 from ..sweep.simulate import population_where_known
 from ..theory import catalogue
@@ -28,18 +29,18 @@ from ..theory.claim import FORMS, Claim
 _REFERENCE_VERDICTS = np.array(["", "not_applicable", "no_data", "holds", "violated"])
 _LARGEST_SHARED_BYTES = 2**27
 _FIELDS = {
-    "final_log_gap": schema.Field("log_gap at the last record"),
-    "n_runs": schema.Field("number of distinct runs"),
-    "n_diverged": schema.Field("number of runs that diverged"),
-    "n_arrived": schema.Field("number of runs that reached the gap"),
-    "n_censored": schema.Field("number of runs that never reached the gap"),
-    "n_crossed": schema.Field("number of runs in which a neuron crossed the line of the target"),
+    "final_log_gap": schema.Meaning("log_gap at the last record"),
+    "n_runs": schema.Meaning("number of distinct runs"),
+    "n_diverged": schema.Meaning("number of runs that diverged"),
+    "n_arrived": schema.Meaning("number of runs that reached the gap"),
+    "n_censored": schema.Meaning("number of runs that never reached the gap"),
+    "n_crossed": schema.Meaning("number of runs in which a neuron crossed the line of the target"),
 }
 _CLAIM_FIELDS = {
-    "least_margin": schema.Field("smallest margin after the start"),
-    "reference": schema.Field("noise-free method that the claim is about"),
-    "reference_verdict": schema.Field("verdict on that method's runs; empty where not covered"),
-    "reference_first_violation": schema.Field("first time at which those break the bound"),
+    "least_margin": schema.Meaning("smallest margin after the start"),
+    "reference": schema.Meaning("noise-free method that the claim is about"),
+    "reference_verdict": schema.Meaning("verdict on that method's runs; empty where not covered"),
+    "reference_first_violation": schema.Meaning("first time at which those break the bound"),
 }
 
 
@@ -64,7 +65,7 @@ class Options:
         """Write what a file can hold, which is all but the user's own Claims."""
         options = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
         if self.claims is not None:
-            chosen = catalogue.select(self.claims, "")
+            chosen = catalogue.select(self.claims, None)
             known = [c.label for c in chosen if catalogue.CLAIMS.get(c.label) is c]
             options["claims"] = known or None
             if isinstance(self.restart, Mapping):
@@ -111,15 +112,17 @@ def _on_reference(
     labels = [claim.label for claim in claims]
 
     def promised(claim: Claim, setting: Setting) -> bool:
-        exact = dataclasses.replace(setting, method=method)
-        return claim.covers(exact) and not decoding.obstacle(exact)
+        exact = setting.following(Method.class_of(method))
+        return claim.covers(exact) and not obstacle(exact)
 
     if reductions.is_exact(runs, method):
         judged = checks.sel(claim=labels)
     elif method and "initialization_spec" in runs.coords:
         if isinstance(restart, Mapping):
             restart = {label: time for label, time in restart.items() if label in labels}
-        exact = population_where_known(runs, method, lambda s: any(promised(c, s) for c in claims))
+        exact = population_where_known(
+            runs, Method.class_of(method), lambda s: any(promised(c, s) for c in claims)
+        )
         judged = verdicts(without_repeats(exact), claims, restart)
     else:
         nothing = np.zeros((len(claims), len(FORMS)), int)
@@ -139,7 +142,7 @@ def _on_reference(
 
 
 def _references(runs: xr.Dataset, checks: xr.Dataset, options: Options) -> dict[str, xr.Variable]:
-    claims = catalogue.select(options.claims, str(runs["model"].values.flat[0]))
+    claims = catalogue.select(options.claims, decoding.model_class(runs))
     methods = [_reference_method(claim, runs) for claim in claims]
     parts = [
         _on_reference(

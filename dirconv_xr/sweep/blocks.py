@@ -11,12 +11,15 @@ import numpy as np
 
 from ..core.errors import BadValueError
 from ..core.fingerprint import numerics
+from ..core.interrupt import interruptible
 from ..core.rules import Array
-from ..core.value import digest
-from ..dataset.decoding import parse_start
-from ..dataset.schema import status
+from ..core.threads import serial_blas
+from ..core.value import canonical, digest
+from ..dataset.measurements import Outcome, measure, to_status
+from ..engines import dispatch
 from ..problem.setting import Setting
-from .store import Run, Store
+from ..problem.starts import Start
+from .store import Measured, Store
 
 Position = tuple[int, ...]
 
@@ -25,17 +28,21 @@ class Job(NamedTuple):
     """One distinct run. The seed is None if nothing in it is random."""
 
     setting: Setting
-    start: str
+    start: Start
     seed: int | None
+
+    @property
+    def key(self) -> bytes:
+        """What the store knows the run by."""
+        return digest(f"{self.setting.key} {self.start.to_json()} {self.seed}").encode()
 
 
 @functools.lru_cache(maxsize=1024)
-def _setting_key(setting: Setting) -> str:
-    return digest(setting.key())
-
-
-def _key(job: Job) -> bytes:
-    return digest(f"{_setting_key(job.setting)} {job.start} {job.seed}").encode()
+def _company(setting: Setting) -> str:
+    """Name what runs must have in common for one engine to take them together."""
+    engine, model = type(dispatch.engine_for(setting)).__name__, setting.model.kind
+    shared = [engine, model, setting.method, setting.end, setting.batch_size]
+    return canonical([*shared, setting.task.to_data()])
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,8 +81,8 @@ class Plan:
         for position in np.ndindex(settings.shape):
             setting: Any = settings[position]
             if setting is not None:
-                start = str(starts[position])
-                random = setting.draws_inputs or parse_start(start).random
+                start: Any = starts[position]
+                random = setting.draws_inputs or start.random
                 jobs[Job(setting, start, int(seeds[position]) if random else None)].append(position)
         return jobs
 
@@ -83,34 +90,37 @@ class Plan:
         """Group runs that could share batches, with the store that may keep them."""
         groups = defaultdict(list)
         for job in jobs:
-            setting = job.setting
-            groups[setting.method, setting.end, setting.frame, *setting.stream_key].append(job)
-        result = {}
-        for (method, end, frame, law, *sizes), members in groups.items():
-            shared = (method, end, frame.target, law.to_json(), sizes, members[0].setting.neurons)
-            shelf = f"{self.numerics}/{digest(f'{shared} {self.time.tolist()}')}"
-            result[shelf, self.store if law.population.reproducible else None] = members
-        return result
+            groups[_company(job.setting), job.setting.distribution.population.reproducible].append(
+                job
+            )
+        time = self.time.tolist()
+        return {
+            (
+                f"{self.numerics}/{digest(f'{company} {time}')}",
+                self.store if kept else None,
+            ): members
+            for (company, kept), members in groups.items()
+        }
 
-    def _simulate(self, jobs: list[Job]) -> dict[Job, Run]:
-        from ..engines import dispatch  # Loads numba, which building a sweep never needs.
-
+    def _simulate(self, jobs: list[Job]) -> dict[Job, Measured]:
         by_seed = defaultdict(list)
         for job in jobs:
-            if (weights := job.setting.place(parse_start(job.start), job.seed)) is not None:
-                by_seed[job.seed].append((job, weights))
-        runs: dict[Job, Run] = {}
-        for seed, pairs in by_seed.items():
-            settings, starts = [job.setting for job, _ in pairs], [weights for _, weights in pairs]
-            results = dispatch.run(settings, starts, seed, self.time)
-            runs |= {job: result for (job, _), result in zip(pairs, results, strict=True)}
+            by_seed[job.seed].append(job)
+        runs: dict[Job, Measured] = {}
+        with serial_blas():
+            for seed, together in by_seed.items():
+                settings, starts, _ = zip(*together, strict=True)
+                tracks = dispatch.run(settings, starts, seed, self.time)
+                for job, track in interruptible(zip(together, tracks, strict=True)):
+                    if track:
+                        runs[job] = measure(Outcome(track, job.setting.frame, job.setting, seed))
         return runs
 
     @staticmethod
-    def _stored(shelf: str, store: Store | None, jobs: list[Job]) -> dict[Job, Run]:
+    def _stored(shelf: str, store: Store | None, jobs: list[Job]) -> dict[Job, Measured]:
         if store is None:
             return {}
-        keys = {_key(job): job for job in jobs}
+        keys = {job.key: job for job in jobs}
         return {keys[key]: run for key, run in store.fetch(shelf, list(keys)).items()}
 
     def count_stored(self) -> int:
@@ -137,8 +147,8 @@ class Plan:
             stored = self._stored(shelf, store, members)
             new = self._simulate([job for job in members if job not in stored])
             if store and new:
-                store.keep(shelf, {_key(job): run for job, run in new.items()})
+                store.keep(shelf, {job.key: run for job, run in new.items()})
             for job, run in (stored | new).items():
                 for name, position in itertools.product(run.keys() & block.keys(), jobs[job]):
                     block[name][position] = np.reshape(run[name], block[name].shape[len(shape) :])
-        return block | {"status": status(block["status"] != 0)}
+        return block | {"status": to_status(block["status"])}

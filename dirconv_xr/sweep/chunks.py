@@ -11,8 +11,7 @@ from dask.array.core import normalize_chunks
 from ..core.errors import BadTypeError, BadValueError
 from ..core.rules import COUNT, complaint, unknown
 from ..dataset.schema import RUN_DIMS, STREAM_DIMS
-from ..problem.distributions import Spherical
-from ..problem.laws import Law
+from ..engines.dispatch import engine_for
 from ..problem.setting import Setting
 from .cluster import active_client
 
@@ -22,31 +21,6 @@ _WEIGHTS_PER_BLOCK = 2**24
 _SECONDS_PER_BLOCK = 2.0
 _BLOCKS_PER_CORE = 8
 _MOST_BLOCKS = 20_000  # Each costs about a millisecond to schedule.
-
-
-def seconds_per_run(setting: Setting, records: int) -> float:
-    """Estimate one run's processor time, to a factor of about three."""
-    law, dimension = setting.distribution, setting.dimension
-    population = law.population
-    random_length = isinstance(population, Spherical) and (
-        population.gaussian_core or dimension > 2 or isinstance(population.stretch(2), Law)
-    )
-    quadrature = 3e-6 * (50 if random_length else 1) if setting.neurons == 2 else 2e-7
-    recording = 2e-4 + records * quadrature
-    if not setting.stochastic:
-        finite = math.isfinite(law.sample_size)
-        gradient = 2e-9 * dimension * law.sample_size + 2e-7 if finite else quadrature
-        return recording + (
-            1500 * (gradient + 1e-6) if setting.continuous else setting.end * gradient
-        )
-    sample = 2e-9 * setting.neurons
-    if not (isinstance(law, Spherical) and setting.planar):
-        sample += 1.5e-8 * dimension
-    elif isinstance(law.stretch(dimension), Law):
-        sample += 3e-8
-    elif random_length:
-        sample += 2e-9 if law.gaussian_core else 1e-8
-    return recording + setting.end * (5e-8 + (setting.batch_size or 1) * sample)
 
 
 def cores() -> int:
@@ -73,13 +47,13 @@ def _default_lengths(
     total, together = math.prod(sizes.values()), math.prod(sizes[dim] for dim in sharing)
     width = max(2 if setting.planar else setting.dimension for setting in cells)
     fits = min(RECORDS_PER_BLOCK // cells[0].neurons, _WEIGHTS_PER_BLOCK // width) // records
-    brief = int(_SECONDS_PER_BLOCK / max(seconds_per_run(setting, records) for setting in cells))
+    brief = int(_SECONDS_PER_BLOCK / max(engine_for(s).seconds(s, records) for s in cells))
     threads = cores()
     runs = max(min(brief, total // (_BLOCKS_PER_CORE * threads)), total // _MOST_BLOCKS)
     if cells[0].stochastic:
         # Splitting runs that share batches pays for the sampling twice, so it comes last.
         runs = max(runs, min(together, total // threads, max(8 * brief, 8)))
-    # A block has one law, dimension and batch size, so that selecting one runs no other.
+    # A block has one distribution, dimension and batch size, so that selecting one runs no other.
     order = [*sharing, *(["seed"] if "seed" in sizes else [])]
     return dict.fromkeys(sizes, 1) | fill(sizes, order, min(runs, fits))
 

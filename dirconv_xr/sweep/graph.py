@@ -11,53 +11,43 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
+from ..core import limits
 from ..core.errors import BadValueError
 from ..core.fingerprint import numerics
-from ..dataset import decoding, schema
-from ..dataset.coordinates import require_few_runs
-from ..problem.distributions import Distribution
+from ..dataset import decoding, measurements, schema
+from ..engines.dispatch import engine_for
 from ..problem.setting import Setting
 from .blocks import Plan
-from .chunks import choose_chunks, seconds_per_run
+from .chunks import choose_chunks
+from .obstacles import require_runnable
 from .portable import Portable
 from .store import Store
 
 
-def _measurements(settings: list[Setting]) -> list[str]:
-    """Name the measurements that apply to a sweep, in the schema's order."""
-    linear = settings[0].neurons == 1
-    applies = {
-        "weight": all(setting.dimension == 2 for setting in settings),
-        "turning": linear,
-        "step_slack": linear and not all(setting.continuous for setting in settings),
-        "max_margin": linear and any(math.isfinite(s.distribution.sample_size) for s in settings),
-        "crossing_time": not linear,
-        "start_side": not linear,
-    }
-    absent = tuple(prefix for prefix, present in applies.items() if not present)
-    return [name for name in schema.MEASUREMENTS if not name.startswith(absent)]
+def _run_count(data: xr.Dataset) -> int:
+    return math.prod(data.sizes[dim] for dim in schema.sweep_dims(data))
 
 
 @dataclass(frozen=True, eq=False)
 class Sweep:
-    """A study that is ready to run: its coordinates, and each cell's setting."""
+    """A study that is ready to run: its coordinates, and each cell's setting and start."""
 
     coordinates: xr.Dataset
     settings: xr.Variable
+    starts: xr.Variable
 
     @classmethod
-    def of(cls, data: xr.Dataset, live: Mapping[str, Distribution] | None = None) -> "Sweep":
+    def of(cls, data: xr.Dataset, live: decoding.Live | None = None) -> "Sweep":
         """Read a study off the coordinates of any Dataset of runs."""
         coordinates = data.coords.to_dataset().compute().drop_encoding()
         coordinates.attrs = schema.provenance(data.attrs.get("title"))
-        require_few_runs(
-            math.prod(coordinates.sizes[dim] for dim in schema.sweep_dims(coordinates))
-        )
-        return cls(coordinates, decoding.settings(coordinates, live))
+        limits.RUNS.require(_run_count(coordinates), "the sweep")
+        settings = decoding.settings(coordinates, live)
+        return cls(coordinates, settings, decoding.starts(coordinates, live))
 
     def checked(self) -> "Sweep":
         """Refuse what cannot be simulated."""
-        decoding.require_runnable(self.coordinates, self.settings)
+        require_runnable(self.settings, self.starts, self.coordinates.sizes["time"])
         return self
 
     @property
@@ -68,13 +58,15 @@ class Sweep:
     @property
     def run_count(self) -> int:
         """The number of runs, counting one for each seed even where nothing is random."""
-        return math.prod(self.coordinates.sizes[dim] for dim in schema.sweep_dims(self.coordinates))
+        return _run_count(self.coordinates)
 
     @property
     def seconds(self) -> float:
         """An estimate of the processor time that simulating takes."""
         records = self.coordinates.sizes["time"]
-        each = [seconds_per_run(setting, records) for setting in self.settings.values.flat]
+        each = [
+            engine_for(setting).seconds(setting, records) for setting in self.settings.values.flat
+        ]
         return self.run_count * float(np.mean(each))
 
     def _parameters(self) -> list[xr.Variable]:
@@ -83,7 +75,7 @@ class Sweep:
         if seeded and "seed" not in variables:
             raise BadValueError("these runs do not say their seed; select without drop=True")
         seeds = variables["seed"].to_base_variable() if seeded else xr.Variable((), 0)
-        return [self.settings, variables["initialization_spec"].to_base_variable(), seeds]
+        return [self.settings, self.starts, seeds]
 
     def _dims(self) -> dict[str, int]:
         """Return the dimensions that runs differ along; they are only repeated along the rest."""
@@ -103,12 +95,12 @@ class Sweep:
         if keep:
             settings = np.where(np.vectorize(keep, otypes=[bool])(settings), settings, None)  # type: ignore[call-overload]
         time = self.coordinates["time"].values
-        own = {"time": time.size, "coordinate": 2} | (
-            {"neuron": 2} if distinct[0].neurons == 2 else {}
-        )
+        own = {"time": time.size, "coordinate": 2}
+        if distinct[0].neurons > 1:
+            own["neuron"] = distinct[0].neurons
         measured = {
-            name: {dim: own[dim] for dim in schema.MEASUREMENTS[name].dims if dim in own}
-            for name in _measurements(distinct)
+            name: {dim: own[dim] for dim in measurements.MEASUREMENTS[name].dims if dim in own}
+            for name in measurements.names_for(distinct)
         }
         layout = choose_chunks(chunks, sizes, distinct, time.size)
         return Plan(settings, starts, seeds, time, layout, measured, store, numerics())
@@ -128,12 +120,13 @@ class Sweep:
         result = self.coordinates.drop_vars(["neuron", "coordinate"], errors="ignore")
         everything = {dim: result.sizes[dim] for dim in schema.sweep_dims(result)}
         for name, sizes in plan.sizes.items():
+            dtype = measurements.STATUSES.dtype if name == "status" else float
             array = blocks.map_blocks(
                 operator.itemgetter(name),
                 name=f"{name}-{token}",
                 chunks=(*blocks.chunks, *((size,) for size in sizes.values())),
                 new_axis=list(range(len(dims), len(dims) + len(sizes))),
-                meta=np.empty((0,) * (len(dims) + len(sizes)), schema.dtype(name)),
+                meta=np.empty((0,) * (len(dims) + len(sizes)), dtype),
             )
             result[name] = xr.Variable([*dims, *sizes], array).set_dims(everything | sizes)
         result = schema.finish(result, self.distinct_settings)

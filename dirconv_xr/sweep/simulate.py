@@ -6,19 +6,20 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
 from ..core import rules
-from ..core.errors import BadValueError
+from ..core.errors import BadValueError, at
 from ..dataset import coordinates, decoding, schema
 from ..dataset.times import recorded_times
-from ..problem.distributions import Distribution, Sphere
-from ..problem.methods import GD, SGD, Flow, Method
+from ..engines import dispatch
+from ..problem.distributions import Sphere
+from ..problem.methods import GD, Flow, Method
 from ..problem.models import Model
 from ..problem.setting import Setting
-from ..problem.starts import NormalStart, Start
+from ..problem.starts import Start
+from ..problem.task import Distributions, Task
 from .graph import Sweep
 from .store import Store
 
@@ -36,36 +37,46 @@ def describe_sweep(
     title: str | None = None,
 ) -> Sweep:
     """Check the arguments of `simulate`, and turn them into coordinates."""
-    found = coordinates.model_coordinates(model)
-    time = recorded_times(time, coordinates.require_method(method))
-    laws = coordinates.distribution_axis(Sphere() if distribution is None else distribution)
-    start = NormalStart() if initialization is None else initialization
-    starts, grid = coordinates.start_axis(start, model)
-    unit = None if target is None else coordinates.unit_target(target)
-    random = coordinates.random_cells(isinstance(method, SGD), laws, starts)
-    found |= {
-        **coordinates.distribution_coordinates(laws),
-        **coordinates.dimension_axis(dimension, unit, starts.values, laws.values).coordinates(),
-        **coordinates.method_coordinates(method, time),
-        **starts.coordinates(),
-        **grid,
-        **coordinates.seed_coordinate(seed, bool(random.any())),
-        "random": random,
-        "target": coordinates.target_coordinate(unit or (1.0, 0.0)),
+    model, method = Model.accept("model", model), Method.accept("method", method)
+    distribution = Sphere() if distribution is None else distribution
+    with at("time"):
+        time = recorded_times(time, method)
+    with at("initialization"):
+        named = coordinates.named_starts(initialization, model)
+    with at("target"):
+        unit = None if target is None else coordinates.unit_target(target)
+    inputs = coordinates.distributions(distribution)
+    with at("dimension"):
+        dimension = coordinates.dimensions(dimension, unit, named.values(), inputs)
+    task = Task(distribution, dimension, coordinates.target_coordinate(unit or (1.0, 0.0)))
+    coordinates.require_few_runs([model, method, task], named.values(), seed)
+    axes, (starts, grid) = coordinates.axes(model, method, task), coordinates.start_axis(named)
+    random = coordinates.random_cells(method.stochastic, axes["distribution"], starts)
+    with at("seed"):
+        seeds = coordinates.seed_coordinate(seed, bool(random.any()))
+    with at("title"):
+        attributes = {} if title is None else {"title": rules.text("title", title)}
+    found = {
+        "model": model.kind,
+        "method": method.kind,
         "source": "simulated",
+        "random": random,
+        **coordinates.parameter_coordinates(model, method, task),
+        **coordinates.clock_coordinates(method, time),
+        **starts.coordinates(spelt=True),
+        **grid,
+        **seeds,
     }
     order = [*schema.SWEEP_DIMS, "time", *schema.COORDINATES]
-    found = {name: found[name] for name in order if name in found}
-    attributes = {} if title is None else {"title": rules.text("title", title)}
-    live = {law.to_json(): law for law in laws.values}
-    return Sweep.of(xr.Dataset(coords=found, attrs=attributes), live).checked()
+    data = xr.Dataset(coords={n: found[n] for n in order if n in found}, attrs=attributes)
+    return Sweep.of(data, coordinates.live_values(*axes.values(), starts)).checked()
 
 
 def simulate(
     model: Model,
     method: Method,
     *,
-    distribution: Distribution | Sequence[Distribution] | Mapping[str, Distribution] | None = None,
+    distribution: Distributions | None = None,
     initialization: Start | ArrayLike | Mapping[str, Start | ArrayLike] | None = None,
     target: ArrayLike | None = None,
     dimension: int | Sequence[int] | None = None,
@@ -87,7 +98,7 @@ def simulate(
     method : Flow, GD or SGD
         How it is trained.
     distribution : distribution, or a sequence or dict of them, default Sphere()
-        The law of the inputs. The keys of a dict become the labels.
+        The inputs. The keys of a dict become the labels.
     initialization : start, or a dict of them, default NormalStart()
         A vector, `Polar`, `NormalStart` or `Pair`. A list is a vector, never a sweep.
     target : array_like, optional
@@ -138,35 +149,30 @@ def simulate(
     return sweep.runs(plan if store is None else dataclasses.replace(plan, store=Store.open(store)))
 
 
-def _noise_free(runs: xr.Dataset, method: str) -> Sweep:
+def _noise_free(runs: xr.Dataset, dynamics: type[Method]) -> Sweep:
     schema.require_runs(runs)
-    method = rules.choose("method", method, (Flow.kind, GD.kind))
-    decoding.settings(runs)
-    if method == GD.kind and "steps" not in runs.coords:
+    settings = decoding.settings(runs)
+    if not dynamics.continuous and settings.values.flat[0].schedule is None:
         raise BadValueError(
             "method 'gd' needs runs with learning rates; these are flows: use 'flow'"
         )
-    if "initialization_spec" not in runs.coords:
-        raise BadValueError("these runs do not say where they start; import weights from time 0")
-    found = runs.coords.to_dataset().compute()
-    random = xr.apply_ufunc(
-        np.vectorize(lambda spec: decoding.parse_start(str(spec)).random, otypes=[bool]),
-        found.variables["initialization_spec"].to_base_variable(),
-    )
-    if "sample_size" in found.coords:
-        random = random | (found.variables["sample_size"] < math.inf)
-    found = found.assign_coords(
-        method=method, source="simulated", random=coordinates.squeeze(random)
+    random = decoding.each(lambda start: start.random, decoding.starts(runs), dtype=bool)
+    if "sample_size" in runs.coords:
+        random = random | (runs.variables["sample_size"] < math.inf)
+    found = runs.coords.to_dataset().assign_coords(
+        method=dynamics.kind, source="simulated", random=coordinates.squeeze(random)
     )
     return Sweep.of(found.assign_attrs(runs.attrs))
 
 
 def population_where_known(
-    runs: xr.Dataset, method: str, keep: Callable[[Setting], bool] = lambda setting: True
+    runs: xr.Dataset,
+    dynamics: type[Method],
+    keep: Callable[[Setting], bool] = lambda setting: True,
 ) -> xr.Dataset:
     """Return `population`, with NaN in the cells that have none or that ``keep`` rejects."""
-    sweep = _noise_free(runs, method)
-    return sweep.runs(sweep.plan(keep=lambda s: keep(s) and not decoding.obstacle(s)))
+    sweep = _noise_free(runs, dynamics)
+    return sweep.runs(sweep.plan(keep=lambda s: keep(s) and not dispatch.obstacle(s)))
 
 
 def population(runs: xr.Dataset, method: str = "flow") -> xr.Dataset:
@@ -192,4 +198,5 @@ def population(runs: xr.Dataset, method: str = "flow") -> xr.Dataset:
     ValueError
         If the exact gradient is not known, as for a `Sampler`.
     """
-    return _noise_free(runs, method).checked().runs()
+    dynamics = Method.class_of(rules.choose("method", method, (Flow.kind, GD.kind)))
+    return _noise_free(runs, dynamics).checked().runs()

@@ -23,7 +23,7 @@ from ..core.errors import BadTypeError, BadValueError
 from ..core.rules import complaint
 from ..core.value import digest
 
-Run = Mapping[str, Any]
+Measured = Mapping[str, Any]
 
 _MARKER, _UNFINISHED = "dirconv-store-", "dirconv-unfinished-"
 _WRITE_ATTEMPTS = 3
@@ -115,9 +115,9 @@ class Store:
                 "shares, or no store"
             )
 
-    def fetch(self, shelf: str, keys: Sequence[bytes]) -> dict[bytes, Run]:
+    def fetch(self, shelf: str, keys: Sequence[bytes]) -> dict[bytes, Measured]:
         """Return those of the runs that are stored and whole."""
-        found: dict[bytes, Run] = {}
+        found: dict[bytes, Measured] = {}
         for name, wanted in _shelf(self.folder / shelf).locate(keys).items():
             if wanted - found.keys() and (arrays := _read(self.folder / shelf / name)):
                 rows = {key: row for row, key in enumerate(arrays.pop("key").tolist())}
@@ -126,7 +126,7 @@ class Store:
                 }
         return found
 
-    def keep(self, shelf: str, runs: Mapping[bytes, Run]) -> None:
+    def keep(self, shelf: str, runs: Mapping[bytes, Measured]) -> None:
         """Write runs that have the same measurements, as one file."""
         names = next(iter(runs.values()))
         arrays = {name: np.array([run[name] for run in runs.values()]) for name in names}

@@ -6,11 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..core.angles import log_gap_to_u, u_to_angle
 from ..core.rules import Array
-from ..engines.polar.reduced import law_of
-from ..engines.track import log_gap_to_u, u_to_angle
+from ..engines.gradients.profile import profile_of
+from ..problem.models import Linear, TwoNeuron
+from ..problem.scope import Scope
 from ..problem.setting import Setting
 
+# Where the late law and the noise floor are known, and where the floor's formula is still a guide.
+PREDICTED = Scope([Linear], allows=["weight_decay"])
+NOISE_ESTIMATED = Scope([Linear, TwoNeuron], allows=["weight_decay"])
 # A gap this many times SGD's noise floor is taken to be unaffected by it.
 FLOOR_CLEARANCE = 100.0
 # Past this value of the effective step or of (r·θ)², the floor's formula is over 20% too low.
@@ -39,12 +44,12 @@ def _settled_norm(setting: Setting) -> float:
     """Return the largest r with g(r) = λ r^(2/N - 1), where weight decay stops the norm."""
     from scipy.optimize import brentq
 
-    law, power = law_of(setting), 1 - 2 / setting.depth
+    profile, power = profile_of(setting), 1 - 2 / setting.depth
 
     def excess(log_norm: Array) -> Array:
-        return np.log(law.growth(np.exp(log_norm)) / setting.weight_decay) + power * log_norm
+        return np.log(profile.growth(np.exp(log_norm)) / setting.weight_decay) + power * log_norm
 
-    grid = np.linspace(-60, 60, 12001) - math.log(law.c0)
+    grid = np.linspace(-60, 60, 12001) - math.log(profile.c0)
     growing = np.flatnonzero(excess(grid) > 0)
     if not growing.size or growing[-1] == grid.size - 1:
         return math.nan
@@ -53,18 +58,21 @@ def _settled_norm(setting: Setting) -> float:
 
 def late_law(setting: Setting) -> tuple[float, float]:
     """Predict (exponent, rate) in log_gap ~ -rate·t^exponent for the flow; NaN if unknown."""
-    if not setting.reduced:
+    if setting not in PREDICTED:
         return math.nan, math.nan
-    law, depth = law_of(setting), setting.depth
-    speed = 2 * law.c0 / math.pi
+    profile, depth = profile_of(setting), setting.depth
+    speed = 2 * profile.c0 / math.pi
     if depth == 2:  # Exact, whatever the norm does.
         return 1.0, speed
     if setting.weight_decay:
         norm = _settled_norm(setting)
         return (math.nan,) * 2 if math.isnan(norm) else (1.0, speed * norm ** (1 - 2 / depth))
-    if math.isinf(law.density_at_zero):
+    if math.isinf(profile.density_at_zero):
         return math.nan, math.nan
-    exponent, growth = 2 * depth / (depth + 2), (depth + 2) * law.density_at_zero * math.pi**2 / 6
+    exponent, growth = (
+        2 * depth / (depth + 2),
+        (depth + 2) * profile.density_at_zero * math.pi**2 / 6,
+    )
     return exponent, speed * growth ** ((depth - 2) / (depth + 2)) / exponent
 
 
@@ -75,13 +83,13 @@ def log_floor(setting: Setting, time: Array, norm: Array) -> tuple[Array, Array]
     """
     assert setting.schedule is not None
     assert setting.batch_size is not None
-    law, rate = law_of(setting), setting.schedule.rates(np.maximum(time - 1, 0))
+    profile, rate = profile_of(setting), setting.schedule.rates(np.maximum(time - 1, 0))
     with np.errstate(all="ignore"):
         step = rate * norm ** (1 - 2 / setting.depth)
-        spread = (setting.dimension - 1) * math.pi / (4 * setting.batch_size * law.c0)
-        gap = spread * step * law.noise(norm)
-        squared_tilt = 2 * gap * np.maximum(law.c0 * norm, 1) ** 2
-        return np.log(gap), (step * law.c0 < _SMALL) & (squared_tilt < _SMALL)
+        spread = (setting.dimension - 1) * math.pi / (4 * setting.batch_size * profile.c0)
+        gap = spread * step * profile.noise(norm)
+        squared_tilt = 2 * gap * np.maximum(profile.c0 * norm, 1) ** 2
+        return np.log(gap), (step * profile.c0 < _SMALL) & (squared_tilt < _SMALL)
 
 
 def noise_drift(setting: Setting, time: Array, log_gap: Array, norm: Array) -> Array:
@@ -95,7 +103,7 @@ def noise_drift(setting: Setting, time: Array, log_gap: Array, norm: Array) -> A
     """
     assert setting.schedule is not None
     assert setting.batch_size is not None
-    law, earlier = law_of(setting), np.maximum(np.arange(time.size) - 1, 0)
+    profile, earlier = profile_of(setting), np.maximum(np.arange(time.size) - 1, 0)
 
     def summed(values: Array, widths: Array) -> Array:
         return np.cumsum(np.maximum(values, values[..., earlier]) * widths, axis=-1)
@@ -104,8 +112,8 @@ def noise_drift(setting: Setting, time: Array, log_gap: Array, norm: Array) -> A
         u = log_gap_to_u(log_gap)
         angle = u_to_angle(u)
         # A share θ/π of the samples is misclassified, and their gradients do not fade as r grows.
-        wrong = 4 * law.noise(0.0) * angle / math.pi * np.minimum(law.c0 * norm * angle, 1)
-        variance = (law.noise(norm) + wrong).max(axis=0) / setting.batch_size
+        wrong = 4 * profile.noise(0.0) * angle / math.pi * np.minimum(profile.c0 * norm * angle, 1)
+        variance = (profile.noise(norm) + wrong).max(axis=0) / setting.batch_size
         rate = setting.schedule.rates(np.maximum(time - 1, 0))
         scatter = (setting.dimension - 1) * rate * norm ** (2 - 4 / setting.depth) * variance
         widths = np.diff(setting.flow_time(time), prepend=0.0)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from ..core import rules
 from ..core.errors import BadTypeError, BadValueError
+from ..problem.models import Model
 from . import linear, two_neuron
 from .claim import Claim
 
@@ -22,14 +23,14 @@ def _named(item: object) -> list[Claim]:
         return parts
     try:
         return [CLAIMS[rules.choose("claim", item, CLAIMS)]]
-    except ValueError as error:
+    except BadValueError as error:
         raise BadValueError(f"{error}. The paper's other statements are tested by audit") from None
 
 
-def select(claims: Claims | None, model: str) -> list[Claim]:
+def select(claims: Claims | None, model: type[Model] | None) -> list[Claim]:
     """Resolve labels and Claims; ``theorem5`` stands for both its sides, and None for all."""
     if claims is None:
-        return [claim for claim in CLAIMS.values() if claim.model.kind == model]
+        return [claim for claim in CLAIMS.values() if claim.model is model]
     items: Sequence[object] = claims if rules.is_sequence(claims) else [claims]  # type: ignore[assignment]
     chosen = [claim for item in items for claim in _named(item)]
     rules.distinct("claims", [claim.label for claim in chosen])

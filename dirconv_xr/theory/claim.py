@@ -12,7 +12,8 @@ from ..core.errors import BadTypeError, BadValueError
 from ..core.rules import Array
 from ..problem.methods import Flow, Method
 from ..problem.models import Linear, Model
-from ..problem.setting import Setting
+from ..problem.scope import Scope
+from ..problem.setting import PARAMETERS, Setting
 from .quantities import QUANTITIES
 from .run import Run
 
@@ -63,6 +64,9 @@ class Claim:
         Whether the promise is for spherically symmetric inputs only.
     allows_weight_decay : bool, default False
         Whether the promise extends to runs with weight decay.
+    allows : sequence of str, optional
+        Further parameters, such as ``"activation"``, that may leave the paper's setting. Any
+        other departure from it makes a run not ``covered``.
 
     Examples
     --------
@@ -89,6 +93,7 @@ class Claim:
     methods: Sequence[type[Method]] = (Flow,)
     needs_symmetry: bool = True
     allows_weight_decay: bool = False
+    allows: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         rules.text("label", self.label)
@@ -116,6 +121,12 @@ class Claim:
         if not rules.is_sequence(self.methods) or any(m not in kinds for m in self.methods):
             wanted = "a list of the classes Flow, GD and SGD"
             raise BadTypeError(rules.complaint("methods", wanted, self.methods))
+        if not rules.is_sequence(self.allows):
+            raise BadTypeError(
+                rules.complaint("allows", "a list of parameters' names", self.allows)
+            )
+        allows = tuple(rules.choose("parameter", name, PARAMETERS) for name in self.allows)
+        object.__setattr__(self, "allows", allows)
 
     def __repr__(self) -> str:
         return f"Claim({self.label!r}, statement={self.statement!r})"
@@ -129,20 +140,26 @@ class Claim:
         combined = {**self.hypotheses, **hypotheses}
         return replace(self, label=label, statement=statement, hypotheses=combined)
 
+    @property
+    def promise(self) -> Scope:
+        """The settings for which the claim promises anything."""
+        allows = {*self.allows}
+        if not self.needs_symmetry:
+            allows.add("distribution")
+        if self.allows_weight_decay:
+            allows.add("weight_decay")
+        return Scope([self.model], self.methods, allows)
+
     def covers(self, setting: Setting) -> bool:
         """Tell whether a setting lies within what the claim promises."""
-        return (
-            any(setting.method == method.kind for method in self.methods)
-            and (setting.spherical or not self.needs_symmetry)
-            and (setting.weight_decay == 0 or self.allows_weight_decay)
-        )
+        return setting in self.promise
 
     @property
     def conditions(self) -> dict[str, Formula]:
         """All hypotheses in the order that they are tested, beginning with the model."""
 
         def right_model(run: Run) -> bool:
-            return run.setting.neurons == self.model().neurons
+            return isinstance(run.setting.model, self.model)
 
         return {f"the model {self.model.__name__}": right_model, **self.hypotheses}
 

@@ -8,8 +8,8 @@ from math import pi
 
 import numpy as np
 
+from ..core.angles import angle_to_u, u_to_log_gap
 from ..core.rules import Array
-from ..engines.track import angle_to_u, u_to_log_gap
 from ..problem.methods import GD, Flow
 from .claim import Claim
 from .run import Run

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..core.angles import u_to_log_gap
 from ..core.rules import Array
-from ..engines.track import u_to_log_gap
 from .run import Run
 
 TOLERANCE = 1e-7

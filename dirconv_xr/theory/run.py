@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core import rules
+from ..core.angles import angle_to_u, log_gap_to_u, toward_goal
 from ..core.errors import BadValueError
 from ..core.rules import Array
-from ..engines.track import angle_to_u, log_gap_to_u, toward_goal
 from ..problem.setting import Setting
 
 

@@ -5,8 +5,8 @@ from math import pi
 
 import numpy as np
 
+from ..core.angles import u_to_log_gap
 from ..core.rules import Array
-from ..engines.track import u_to_log_gap
 from ..problem.methods import GD, Flow
 from ..problem.models import TwoNeuron
 from .claim import Claim

@@ -13,7 +13,8 @@ from dirconv_xr.core import elementary, fingerprint, jit, kernel_cache, numba_in
 # As the activations are: closures of one name and signature, reached through NamedTuples.
 KERNELS = """
 from collections import namedtuple
-from .core.jit import compile_method, kernel
+from .core.compiled import dispatched
+from .core.jit import kernel
 from .factors import DOUBLE
 
 def define(name, factor):
@@ -29,11 +30,11 @@ def define(name, factor):
     return record(0)
 
 double, triple = define("Double", DOUBLE), define("Triple", 3.0)
-compile_method(Double.apply_factor)
+apply_factor = dispatched(Double.apply_factor)
 
 @kernel
 def apply(records, x):
-    return records[0].apply_factor(x)
+    return apply_factor(records[0], x)
 
 def show(*records):
     print(*(apply((record,), 1.0) for record in records), "hits", len(apply.stats.cache_hits))

@@ -93,6 +93,7 @@ def test_imported_weights_are_analysed_as_the_simulation_is(name, stated, reques
     original = request.getfixturevalue(name)
     target = TARGET if name == "linear" else [1, 0]
     runs = dc.from_weights(original.weight.transpose(..., "time"), target, **stated)
+    original = original.drop_vars("best_log_gap")  # Nobody knows what lies between the records.
     assert list(runs) == list(original)
     assert_same_values(runs, original, {*original, "flow_time"} - {"resolution"})
     assert_same_values(dc.check(runs), dc.check(original), ["verdict", "first_violation"])

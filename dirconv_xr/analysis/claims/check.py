@@ -11,10 +11,12 @@ import xarray as xr
 from ...core import rules
 from ...core.errors import BadValueError
 from ...dataset import decoding, schema
+from ...dataset.measurements import MEASUREMENTS
 from ...problem.methods import GD, Flow
 from ...problem.setting import Setting
 from ...sweep.simulate import population_where_known
 from ...theory import catalogue
+from ...theory.asymptotics import NOISE_ESTIMATED
 from ...theory.claim import FORMS, Claim
 from ...theory.run import Run
 from ..per_run import Group, Output, map_runs, text
@@ -23,17 +25,17 @@ from ..rates.predictions import noise_allowance
 Restart = float | Mapping[str, float] | None
 
 VERDICTS = ("holds", "violated", "no_data", "not_applicable")
-_INPUTS = [name for name, field in schema.MEASUREMENTS.items() if "coordinate" not in field.dims]
+_INPUTS = [name for name, field in MEASUREMENTS.items() if "coordinate" not in field.dims]
 _DIVERGED = "the run diverged"
 _UNJUDGED = "no recorded time after the start could be judged"
 _EACH, _OVER_TIME = ("claim", "form"), ("claim", "form", "time")
 _CLAIM_COORDINATES = {
-    "claim": schema.Field("claim"),
-    "form": schema.Field("form of the claim"),
-    "quantity": schema.Field("what the claim bounds"),
-    "side": schema.Field("whether the bound is a lower or an upper one"),
-    "statement": schema.Field("the claim in words"),
-    "citation": schema.Field("source of the claim"),
+    "claim": schema.Meaning("claim"),
+    "form": schema.Meaning("form of the claim"),
+    "quantity": schema.Meaning("what the claim bounds"),
+    "side": schema.Meaning("whether the bound is a lower or an upper one"),
+    "statement": schema.Meaning("the claim in words"),
+    "citation": schema.Meaning("source of the claim"),
 }
 
 
@@ -129,7 +131,7 @@ def verdicts(runs: xr.Dataset, claims: Sequence[Claim], restart: Restart = None)
 
 
 def _has_reference(setting: Setting) -> bool:
-    return setting.spherical
+    return setting in NOISE_ESTIMATED
 
 
 def _allowance(runs: xr.Dataset, claims: Sequence[Claim], restart: Restart) -> xr.Variable:
@@ -139,11 +141,10 @@ def _allowance(runs: xr.Dataset, claims: Sequence[Claim], restart: Restart) -> x
     if (methods == Flow.kind).all() or "initialization_spec" not in runs.coords:
         return exact
     # Noise-free runs from fixed starts are the same for every seed, and are judged once.
-    specs = np.unique(runs["initialization_spec"])
-    fixed = not any(decoding.parse_start(str(spec)).random for spec in specs)
+    fixed = not any(start.random for start in decoding.starts(runs).values.flat)
     same = fixed and "seed" in runs.dims and "seed" not in runs["initialization_spec"].dims
     shared = runs.isel(seed=0) if same else runs
-    flow, descent = (population_where_known(shared, m.kind, _has_reference) for m in (Flow, GD))
+    flow, descent = (population_where_known(shared, m, _has_reference) for m in (Flow, GD))
     margins = [verdicts(r, claims, restart)["margin"].variable for r in (flow, descent)]
     about_flow = xr.Variable("claim", [GD not in claim.methods for claim in claims])
     spherical = xr.apply_ufunc(
@@ -217,7 +218,7 @@ def check(
             raise BadValueError(
                 f"check needs the variable {name}; pass the runs with all variables"
             )
-    chosen = catalogue.select(claims, str(runs["model"].values.flat[0]))
+    chosen = catalogue.select(claims, decoding.model_class(runs))
     result = verdicts(runs, chosen, restart)
     covers = [np.vectorize(claim.covers, otypes=[bool])(settings.values) for claim in chosen]
     covered = xr.Variable(("claim", *settings.dims), np.array(covers))
@@ -226,7 +227,7 @@ def check(
         "allowance": _allowance(runs, chosen, restart),
     }
     fields = {
-        "covered": schema.Field("whether the claim promises anything for this run"),
-        "allowance": schema.Field("shift of the margin by steps and noise; NaN near the floor"),
+        "covered": schema.Meaning("whether the claim promises anything for this run"),
+        "allowance": schema.Meaning("shift of the margin by steps and noise; NaN near the floor"),
     }
     return schema.describe(result.assign(extra), fields)

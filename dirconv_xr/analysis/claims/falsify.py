@@ -29,18 +29,18 @@ _CANDIDATES = 32
 _LARGEST_SCORE = 1e6  # That of a start to which the claim does not apply.
 
 _FIELDS = {
-    "claim": schema.Field("claim"),
-    "form": schema.Field("form of the claim"),
+    "claim": schema.Meaning("claim"),
+    "form": schema.Meaning("form of the claim"),
     "neuron": schema.COORDINATES["neuron"],
-    "found": schema.Field("whether a counterexample was found"),
-    "margin": schema.Field("least margin found, away from the anchors"),
-    "at_time": schema.Field("time of that margin"),
-    "start_angle": schema.Field("signed angle of the start with that margin", "rad"),
-    "start_norm": schema.Field("norm of that start"),
-    "covered": schema.Field("whether the claim promises anything for this model and method"),
-    "n_starts": schema.Field("number of starts tried"),
-    "n_judged": schema.Field("number of those to which the claim applied"),
-    "conclusion": schema.Field("the result in words"),
+    "found": schema.Meaning("whether a counterexample was found"),
+    "margin": schema.Meaning("least margin found, away from the anchors"),
+    "at_time": schema.Meaning("time of that margin"),
+    "start_angle": schema.Meaning("signed angle of the start with that margin", "rad"),
+    "start_norm": schema.Meaning("norm of that start"),
+    "covered": schema.Meaning("whether the claim promises anything for this model and method"),
+    "n_starts": schema.Meaning("number of starts tried"),
+    "n_judged": schema.Meaning("number of those to which the claim applied"),
+    "conclusion": schema.Meaning("the result in words"),
 }
 
 
@@ -113,7 +113,7 @@ def _at_anchor(runs: xr.Dataset, checks: xr.Dataset) -> xr.DataArray:
 
 
 def _one_claim(claim: str | Claim, model: Model) -> Claim:
-    first, *others = chosen = catalogue.select([claim], model.kind)
+    first, *others = chosen = catalogue.select([claim], type(model))
     if others:
         raise BadValueError(rules.complaint("claim", " or ".join(c.label for c in chosen), claim))
     if not isinstance(model, first.model):

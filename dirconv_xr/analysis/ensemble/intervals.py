@@ -19,9 +19,9 @@ _NOTES = (
     "some runs have no value, and are left out",
 )
 _FIELDS = {
-    "n_runs": schema.Field("number of runs used"),
-    "n_censored": schema.Field("number of those runs whose value is infinite"),
-    "note": schema.Field("why a limit is missing, or that runs were left out"),
+    "n_runs": schema.Meaning("number of runs used"),
+    "n_censored": schema.Meaning("number of those runs whose value is infinite"),
+    "note": schema.Meaning("why a limit is missing, or that runs were left out"),
 }
 
 
@@ -141,9 +141,9 @@ def interval(
     statistic = "mean" if quantile is None else f"{quantile:g} quantile"
     units = values.attrs.get("units", "1")
     fields = {
-        "estimate": schema.Field(f"{statistic} of {what}", units),
-        "low": schema.Field(f"lower {100 * level:g}% confidence limit", units),
-        "high": schema.Field(f"upper {100 * level:g}% confidence limit", units),
+        "estimate": schema.Meaning(f"{statistic} of {what}", units),
+        "low": schema.Meaning(f"lower {100 * level:g}% confidence limit", units),
+        "high": schema.Meaning(f"upper {100 * level:g}% confidence limit", units),
     } | _FIELDS
     kept = {name: c.variable for name, c in values.coords.items() if dim not in c.dims}
     return schema.describe(xr.Dataset(dict(zip(fields, results, strict=True)), kept), fields)

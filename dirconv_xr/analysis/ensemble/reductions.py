@@ -8,12 +8,12 @@ from ...theory.asymptotics import late_law
 from .intervals import counted, interval
 
 _COUNTS = {
-    "n_fitted": schema.Field("number of runs with a fit"),
-    "n_settled": schema.Field("number of runs whose fit has settled"),
+    "n_fitted": schema.Meaning("number of runs with a fit"),
+    "n_settled": schema.Meaning("number of runs whose fit has settled"),
 }
 _PREDICTIONS = {
-    "predicted_exponent": schema.Field("predicted late exponent of the flow"),
-    "predicted_rate": schema.Field("predicted late rate of the flow"),
+    "predicted_exponent": schema.Meaning("predicted late exponent of the flow"),
+    "predicted_rate": schema.Meaning("predicted late rate of the flow"),
 }
 
 

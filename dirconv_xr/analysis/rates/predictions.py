@@ -7,7 +7,14 @@ import numpy as np
 import xarray as xr
 
 from ...dataset import decoding, schema
-from ...theory.asymptotics import FLOOR_CLEARANCE, late_law, log_floor, noise_drift
+from ...theory.asymptotics import (
+    FLOOR_CLEARANCE,
+    NOISE_ESTIMATED,
+    PREDICTED,
+    late_law,
+    log_floor,
+    noise_drift,
+)
 from ..per_run import Group, Output, labelled, map_runs
 
 
@@ -52,7 +59,7 @@ def asymptote(runs: xr.Dataset) -> xr.Dataset:
 def _noise_floor(group: Group) -> list[Any]:
     setting, norm = group.setting, group.variables.get("norm", np.full((1, 1), np.nan))
     assert setting is not None
-    if not (setting.stochastic and setting.reduced):
+    if not (setting.stochastic and setting in PREDICTED):
         return [np.nan if setting.stochastic else -np.inf]
     floor, valid = log_floor(setting, group.time, norm)
     return [np.where(valid, floor, np.nan)]
@@ -85,7 +92,7 @@ def noise_floor(runs: xr.Dataset) -> xr.Dataset:
 def _noise_allowance(group: Group) -> list[Any]:
     setting, log_gap, norm = group.setting, group.variables["log_gap"], group.variables["norm"]
     assert setting is not None
-    if not (setting.stochastic and setting.spherical):
+    if not (setting.stochastic and setting in NOISE_ESTIMATED):
         return [np.nan if setting.stochastic else 0.0]
     log_gap, norm = (values.reshape(-1, *values.shape[-2:]) for values in (log_gap, norm))
     floor, _ = log_floor(setting, group.time, norm)

@@ -8,11 +8,11 @@ import numpy as np
 import xarray as xr
 
 from ...core import rules
-from ...engines.track import log_gap_to_u
+from ...core.angles import log_gap_to_u
 from ..per_run import Group, Output, map_runs
 from .windows import log_resolution
 
-_GAP = rules.number("a gap 1 - cos θ above 0 and at most 2, such as 1e-6", gt=0, le=2)
+_GAP = rules.number("a gap 1 - cos θ above 0 and at most 2, such as 1e-6", lambda gap: 0 < gap <= 2)
 _HALF_WIDTH = 0.05
 
 

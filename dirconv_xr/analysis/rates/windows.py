@@ -7,7 +7,7 @@ import numpy as np
 
 from ...core.jit import kernel
 from ...core.rules import Array
-from ...theory.asymptotics import FLOOR_CLEARANCE, log_floor
+from ...theory.asymptotics import FLOOR_CLEARANCE, PREDICTED, log_floor
 from ..per_run import Group
 
 INPUTS = ("log_gap", "norm", "turning_time", "resolution")
@@ -75,7 +75,7 @@ def _clear_of_floor(group: Group, turned: Any) -> Any:
         return True
     predicted: Any = False
     known: Any = np.False_
-    if setting is not None and setting.reduced and "norm" in group.variables:
+    if setting is not None and setting in PREDICTED and "norm" in group.variables:
         floor, _ = log_floor(setting, group.time, group.variables["norm"])
         near = log_gap < floor + math.log(FLOOR_CLEARANCE)
         # Near the origin the floor is high, so an approach counts only once the run was clear.

@@ -1,25 +1,35 @@
-"""Exact gradients for runs that carry whole weight vectors.
-
-A field has ``write_force(weights, out)``, which writes -∇L, and ``evaluate_loss(weights)``.
-"""
+"""Exact gradients for runs that carry whole weight vectors."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from ...core.compiled import dispatched
 from ...core.elementary import quarter_turn
-from ...core.jit import compile_method, kernel
+from ...core.jit import kernel
 from ...core.rules import Array
 from .interpolants import LOSS, growth_and_drag, lookup
 from .networks import Network, add_force, point_loss
-
-Field = Any  # One of the NamedTuples below.
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(12)
 _GRADING, _FINEST = 3.0, 1e-12
 # Four kinks on a half circle give at most eight half arcs, each graded down to the finest panel.
 MOST_NODES = 2 * 8 * _NODES.size * (2 + math.ceil(math.log(math.pi / _FINEST, _GRADING)))
+
+
+class GradientField(Protocol):
+    """A NamedTuple that knows the loss and its gradient at any weights, one row per neuron."""
+
+    def write_force(self, weights: Array, out: Array) -> None:
+        """Write -∇L."""
+
+    def evaluate_loss(self, weights: Array) -> float:
+        """Return L."""
+
+
+write_force = dispatched(GradientField.write_force)
+evaluate_loss = dispatched(GradientField.evaluate_loss)
 
 
 class SampleField(NamedTuple):
@@ -40,10 +50,6 @@ class SampleField(NamedTuple):
     def evaluate_loss(self, weights: Array) -> float:
         """Return the mean loss."""
         return point_loss(self.network, weights, self.points, self.masses, self.work)
-
-
-compile_method(SampleField.write_force)
-compile_method(SampleField.evaluate_loss)
 
 
 class EllipsoidField(NamedTuple):
@@ -172,17 +178,17 @@ def _lay_nodes(weights: Array, reach: float, nodes: Array) -> int:
 
 
 @kernel
-def force(field: Field, weights: Array) -> Array:
+def force(field: GradientField, weights: Array) -> Array:
     """Return -∇L, one row per neuron."""
     out = np.empty_like(weights)
-    field.write_force(weights, out)
+    write_force(field, weights, out)
     return out
 
 
 @kernel
-def losses(field: Field, path: Array) -> Array:
+def losses(field: GradientField, path: Array) -> Array:
     """Return the loss at each of a sequence of weights."""
     out = np.empty(len(path))
     for i in range(len(path)):
-        out[i] = field.evaluate_loss(path[i])
+        out[i] = evaluate_loss(field, path[i])
     return out

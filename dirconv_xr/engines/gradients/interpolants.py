@@ -1,6 +1,6 @@
-"""Look-ups in the tables of a spherical law's functions of the norm r.
+"""Look-ups in the tables of a spherical distribution's functions of the norm r.
 
-A table holds the logarithm of each function as piecewise polynomials in ln(c0·r), for the law
+A table holds the logarithm of each function as piecewise polynomials in ln(c0·r), for inputs
 scaled to c0 = 1. With s(z) = 1/(1 + e^z) the functions are:
 
 ``GROWTH``  g(r) = E |x1| s(r|x1|)
@@ -22,7 +22,7 @@ LOWEST, PANEL_WIDTH, PANELS, TERMS = -38.0, 0.5, 136, 12
 
 @inline
 def lookup(table: Array, function: int, log_norm: float) -> float:
-    """Evaluate a function of the scaled law: constant below the table, a power of r above it."""
+    """Evaluate a function at c0 = 1: constant below the table, a power of r above it."""
     position = (log_norm - LOWEST) / PANEL_WIDTH
     if math.isnan(position):
         return math.nan

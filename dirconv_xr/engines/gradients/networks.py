@@ -5,19 +5,15 @@ Weights have one row per neuron, and a linear network is one neuron without an a
 """
 
 import math
-import types
-from collections import namedtuple
-from typing import Any, cast
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from ...core import elementary
 from ...core.elementary import LOG2_E, exp, log, logistic, split2
-from ...core.jit import PADDING, aligned, compile_method, inline, lean, summing
+from ...core.jit import PADDING, aligned, inline, lean, summing
 from ...core.rules import Array
-from ...problem.activations import ACTIVATIONS, Activation
-
-Network = Any  # An instance of one of the classes that `_define` makes.
+from ...problem.activations import activate
+from ...problem.setting import Setting
 
 # The flow on a finite sample can slide along a kink, where no ODE solver can step. There the jump
 # in the slope is spread over this width of w·x; as it shrinks, the path tends to the sliding one.
@@ -25,38 +21,32 @@ KINK_WIDTH = 1e-6
 TILE = 512
 
 
-def _identity(z: float) -> tuple[float, float]:
-    return z, 1.0
+class Network(Protocol):
+    """An activation's record, which is all that kernels need to know of these networks."""
+
+    def activate(self, z: float) -> tuple[float, float]:
+        """Return σ(z) and σ'(z)."""
 
 
-def _define(name: str, activation: Activation, rounded: bool) -> Network:
-    """Make a NamedTuple whose ``apply_activation`` kernels can call, and return one instance."""
-    scope = activation.__globals__ | {key: vars(elementary)[key] for key in ("exp", "expm1", "log")}
-    compiled = inline(types.FunctionType(activation.__code__, scope))
-    jump = round(activation(1e-300)[1] - activation(-1e-300)[1], 12) if rounded else 0.0
+class Rounded(NamedTuple):
+    """An activation whose slope takes its jump at 0 gradually."""
 
-    def apply_activation(self: Any, z: float) -> tuple[float, float]:
-        return compiled(z)
+    sharp: Network
+    jump: float
 
-    def apply_rounded(self: Any, z: float) -> tuple[float, float]:
-        value, slope = compiled(z)
+    def activate(self, z: float) -> tuple[float, float]:
+        """Return σ(z), and a slope that is continuous."""
+        value, slope = activate(self.sharp, z)
         ramp = min(max(z / KINK_WIDTH + 0.5, 0.0), 1.0)
-        return value, slope + jump * (ramp - (1.0 if z > 0.0 else 0.0))
-
-    class_name = f"{name}_{'rounded' if rounded else 'network'}"
-    record = cast(Any, namedtuple)(class_name, "rounded")
-    record.apply_activation = apply_rounded if jump else apply_activation
-    # numba's cache finds the class again by its name in this module.
-    globals()[class_name] = record
-    return record(bool(jump))
+        return value, slope + self.jump * (ramp - (1.0 if z > 0.0 else 0.0))
 
 
-NETWORKS = {
-    (name, rounded): _define(name or "linear", activation, rounded)
-    for name, activation in [(None, _identity), *ACTIVATIONS.items()]
-    for rounded in (False, True)
-}
-compile_method(type(NETWORKS[None, False]).apply_activation, forceinline=True)
+def network_of(setting: Setting) -> Network:
+    """Return the network that a setting trains."""
+    activation = setting.model.nonlinearity
+    jump = round(activation.activate(1e-300)[1] - activation.activate(-1e-300)[1], 12)
+    sliding = jump and setting.continuous and setting.finite
+    return Rounded(activation.record, float(jump)) if sliding else activation.record
 
 
 def workspace() -> Array:
@@ -111,8 +101,8 @@ def add_force(
         _project(weights, points, first, count, work)
         for i in range(count):
             label = 1.0 if points[0, first + i] >= 0.0 else -1.0
-            value1, slope1 = network.apply_activation(work[0, i])
-            value2, slope2 = network.apply_activation(work[1, i])
+            value1, slope1 = activate(network, work[0, i])
+            value2, slope2 = activate(network, work[1, i])
             work[0, i], work[1, i] = label * slope1, -label * slope2
             work[2, i], work[3, i] = split2(label * LOG2_E * (value1 - value2))
         for i in range(count):
@@ -128,7 +118,7 @@ def _tile_loss(
 ) -> float:
     total = 0.0
     for i in range(count):
-        output = network.apply_activation(work[0, i])[0] - network.apply_activation(work[1, i])[0]
+        output = activate(network, work[0, i])[0] - activate(network, work[1, i])[0]
         margin = output if points[0, first + i] >= 0.0 else -output
         total += masses[first + i] * (log(1.0 + exp(-abs(margin))) + 0.5 * (abs(margin) - margin))
     return total

@@ -1,4 +1,4 @@
-"""What a spherical law contributes to the dynamics: the paper's constants and functions of r."""
+"""What spherical inputs contribute to the dynamics: the paper's constants and functions of r."""
 
 import functools
 import math
@@ -11,8 +11,9 @@ from scipy.special import expit
 
 from ...core.rules import Array
 from ...problem.distributions import Spherical
+from ...problem.setting import Setting
 from . import interpolants
-from .radial import Rule, radial_rule
+from .radial import Quadrature, radial_rule
 
 
 def _tabulate(evaluate: Callable[[Array], Array]) -> Array:
@@ -64,9 +65,9 @@ _LENGTHS = {
 
 @dataclass(frozen=True, eq=False)
 class Profile:
-    """A spherical law in one dimension, as a mixture of circles."""
+    """A spherical distribution in one dimension, as a mixture of circles."""
 
-    rule: Rule
+    rule: Quadrature
 
     @functools.cached_property
     def c0(self) -> float:
@@ -115,5 +116,11 @@ class Profile:
 
 @functools.lru_cache(maxsize=256)
 def profile(distribution: Spherical, dimension: int) -> Profile:
-    """Return the profile of a law, computed once per process."""
+    """Return the profile of a distribution, computed once per process."""
     return Profile(radial_rule(distribution, dimension))
+
+
+def profile_of(setting: Setting) -> Profile:
+    """Return the profile of a setting's spherical population."""
+    assert setting.distribution.population.spherical is not None
+    return profile(setting.distribution.population.spherical, setting.dimension)

@@ -27,7 +27,7 @@ _SMALLEST = 1e-40
 Quantile = Callable[[Array, Array], Array]
 
 
-class Rule(NamedTuple):
+class Quadrature(NamedTuple):
     """Nodes in increasing order, with the probability that each stands for."""
 
     nodes: Array
@@ -48,7 +48,7 @@ def _logit_panels(quantile: Quantile, left: Array, width: float) -> tuple[Array,
     return np.where(usable, values, 1.0), usable * below * above * width * _GAUSS[1] / 2
 
 
-def _discretise(quantile: Quantile) -> Rule:
+def _discretise(quantile: Quantile) -> Quadrature:
     """Integrate over the logit of the probability, halving panels where the law has a kink."""
     left, width = np.arange(-_LOGIT_RANGE, _LOGIT_RANGE, 1.0), 1.0
     nodes, masses = [], []
@@ -64,7 +64,7 @@ def _discretise(quantile: Quantile) -> Rule:
         nodes.append(values[~rough].ravel())
         masses.append(weights[~rough].ravel())
         left, whole = left[rough], halves[rough]
-    return compress(Rule(np.concatenate(nodes), np.concatenate(masses)))
+    return compress(Quadrature(np.concatenate(nodes), np.concatenate(masses)))
 
 
 def _gauss(points: Array, masses: Array, count: int) -> tuple[Array, Array]:
@@ -83,7 +83,7 @@ def _gauss(points: Array, masses: Array, count: int) -> tuple[Array, Array]:
     return nodes, total * vectors[0] ** 2
 
 
-def compress(rule: Rule, tolerance: float = 0.0) -> Rule:
+def compress(rule: Quadrature, tolerance: float = 0.0) -> Quadrature:
     """Replace a rule by one with few nodes; with a tolerance, spend none where mass is slight."""
     mean = rule.mean()
     logs = np.log(np.maximum(rule.nodes / mean, _SMALLEST))
@@ -99,14 +99,14 @@ def compress(rule: Rule, tolerance: float = 0.0) -> Rule:
             offsets, weights = _gauss(logs[inside] - panel, rule.masses[inside], count)
             nodes.append(mean * np.exp(panel + offsets))
             masses.append(weights)
-    return Rule(np.concatenate(nodes), np.concatenate(masses))
+    return Quadrature(np.concatenate(nodes), np.concatenate(masses))
 
 
-def _constant(value: float) -> Rule:
-    return Rule(np.array([value]), np.ones(1))
+def _constant(value: float) -> Quadrature:
+    return Quadrature(np.array([value]), np.ones(1))
 
 
-def _core_rule(gaussian: bool, dimension: int) -> Rule:
+def _core_rule(gaussian: bool, dimension: int) -> Quadrature:
     def quantile(below: Array, above: Array) -> Array:
         log_above = np.where(below < 0.5, np.log1p(-below), np.log(above))
         return np.sqrt(-2 * log_above if gaussian else -np.expm1(2 * log_above / (dimension - 2)))
@@ -114,7 +114,7 @@ def _core_rule(gaussian: bool, dimension: int) -> Rule:
     return _discretise(quantile) if gaussian or dimension > 2 else _constant(1.0)
 
 
-def _stretch_rule(stretch: float | Law) -> Rule:
+def _stretch_rule(stretch: float | Law) -> Quadrature:
     if not isinstance(stretch, Law):
         return _constant(stretch)
     law = stretch.frozen
@@ -134,10 +134,12 @@ def _stretch_rule(stretch: float | Law) -> Rule:
 
 
 @functools.lru_cache(maxsize=256)
-def radial_rule(distribution: Spherical, dimension: int) -> Rule:
+def radial_rule(distribution: Spherical, dimension: int) -> Quadrature:
     """Return a rule for ρ that keeps its relative accuracy far into both tails."""
     stretch = _stretch_rule(distribution.stretch(dimension))
     core = _core_rule(distribution.gaussian_core, dimension)
     if stretch.nodes.size == 1:
-        return Rule(core.nodes * stretch.nodes, core.masses)
-    return compress(Rule(*(np.outer(a, b).ravel() for a, b in zip(stretch, core, strict=True))))
+        return Quadrature(core.nodes * stretch.nodes, core.masses)
+    return compress(
+        Quadrature(*(np.outer(a, b).ravel() for a, b in zip(stretch, core, strict=True)))
+    )

@@ -3,15 +3,13 @@
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ...core.elementary import LN2
 from ...core.jit import callback, inline, kernel
 from ...core.rules import Array
 from ..gradients.interpolants import growth_and_drag
-from ..layers import BLOWN_UP, VANISHED, power, step_outer, step_slack
-
-OUTER, ALONG, LOG_ACROSS, SIDE, SLACK = range(5)
+from ..layers import power
+from .step import ACROSS, ALONG, BEST, LOG_UNIT, NO_OUTSIDE, OUTER, Networks, keep_record, step
 
 
 @inline
@@ -33,7 +31,7 @@ def _polar(along: float, log_across: float) -> tuple[float, float]:
 
 
 @kernel
-def polar(along: Array, log_across: Array) -> tuple[Array, Array]:
+def to_polar(along: Array, log_across: Array) -> tuple[Array, Array]:
     """Return u and ln r along flat arrays of v·w and ln‖w⊥‖."""
     u, log_norm = np.empty(along.size), np.empty(along.size)
     for i in range(along.size):
@@ -79,52 +77,34 @@ def orbit_velocity(
 
 
 @kernel
-def descend(
-    state: Array,
-    table: Array,
-    c0: float,
-    depth: int,
-    decay: float,
-    first_step: int,
-    rates: Array,
-    recorded: NDArray[np.int64],
-    records: Array,
-) -> None:
-    """Take a GD step for each rate, copying the state to ``records`` at the steps recorded.
+def descend(networks: Networks, table: Array, first_step: int, rates: Array) -> None:
+    """Take a GD step for each column of ``rates``, recording the state where asked.
 
-    A step multiplies b⊥ by a scalar, so its logarithm and sign carry it far below underflow.
+    The force across the target is proportional to b⊥, so that can serve as its own unit.
     """
-    outer, along, log_across = state[OUTER], state[ALONG], state[LOG_ACROSS]
-    side, slack = state[SIDE], state[SLACK]
-    pull, record = c0 / math.pi, np.searchsorted(recorded, first_step + 1)
-    for n in range(rates.size):
-        rate, gain = rates[n], power(outer, depth - 1)
-        u, log_inner = _polar(along, log_across)
-        growth, drag = growth_and_drag(table, c0, log_inner + math.log(abs(gain)))
-        force = _force_along(pull, growth, u if gain > 0.0 else -u)
-        shrink = rate * (gain * gain * drag + decay)
-        across_squared = math.exp(2.0 * log_across)
-        new_along = along + rate * (gain * force - decay * along)
-        new_norm = math.sqrt(new_along**2 + across_squared * (1.0 - shrink) ** 2)
-        if depth == 1:
-            overlap = along * new_along + across_squared * (1.0 - shrink)
-            norm = math.exp(log_inner)
-            slack = min(slack, step_slack(c0 * rate, along, norm, overlap, new_norm))
-        outer = step_outer(outer, depth, rate, decay, along * force - gain * drag * across_squared)
-        along = new_along
-        if shrink < 1.0:
-            log_across += math.log1p(-shrink)
-        else:
-            log_across, side = log_across + math.log(shrink - 1.0), -side
-        if not new_norm * abs(power(outer, depth - 1)) < BLOWN_UP:
-            outer = along = math.nan
-            break
-        if depth > 1 and new_norm < VANISHED:
-            outer, along, log_across = 0.0, 0.0, -math.inf
-        if record < recorded.size and recorded[record] == first_step + n + 1:
-            records[record, OUTER], records[record, ALONG] = outer, along
-            records[record, LOG_ACROSS], records[record, SIDE] = log_across, side
-            records[record, SLACK] = slack
-            record += 1
-    state[OUTER], state[ALONG], state[LOG_ACROSS] = outer, along, log_across
-    state[SIDE], state[SLACK] = side, slack
+    state, c0 = networks.state, networks.c0
+    record = int(np.searchsorted(networks.recorded, first_step + 1))
+    for n in range(rates.shape[1]):
+        for run in range(len(state)):
+            if math.isnan(state[run, OUTER]):
+                continue
+            log_unit = state[run, LOG_UNIT] = state[run, LOG_UNIT] + math.log(
+                abs(state[run, ACROSS])
+            )
+            side = state[run, ACROSS] = math.copysign(1.0, state[run, ACROSS])
+            gain = power(state[run, OUTER], networks.depth[run] - 1)
+            u, log_inner = _polar(state[run, ALONG], log_unit)
+            u = u if gain > 0.0 else -u
+            if u > state[run, BEST]:
+                state[run, BEST] = u
+            growth, drag = growth_and_drag(table, c0, log_inner + math.log(abs(gain)))
+            force = (_force_along(c0 / math.pi, growth, u), -drag * gain * side, NO_OUTSIDE)
+            step(
+                networks,
+                run,
+                rates[networks.schedule[run], n],
+                force,
+                1.0,
+                math.exp(2.0 * log_unit),
+            )
+        record = keep_record(networks, first_step + n + 1, record)

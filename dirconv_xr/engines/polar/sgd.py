@@ -8,15 +8,14 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ...core.elementary import LOG2_E, logistic, split2
 from ...core.jit import PADDING, inline, lean, summing
 from ...core.rules import Array
-from ..layers import BLOWN_UP, VANISHED, power, step_outer, step_slack
+from ..layers import power
 from ..sampling import Generator, fill_cosines, fill_plane
+from .step import ACROSS, ALONG, BEST, NO_OUTSIDE, OUTER, Networks, keep_record, step
 
-OUTER, ALONG, ACROSS, SLACK = range(4)
 WORK_ROWS = 7
 _ALONG, _ACROSS, _REST, _COSINES, _POWER, _FRACTION, _PIECES = range(WORK_ROWS)
 
@@ -28,21 +27,9 @@ class Source(NamedTuple):
     gaussian: bool
     dimension: int
     batch_size: int
-    c0: float
     scale: float  # A factor on every input.
     stretch: Array  # A further factor for each sample, or empty.
     chi_square: Array  # For each step, the squared length of d - 2 normal numbers, or empty.
-
-
-class Runs(NamedTuple):
-    """Networks that share their batches, one per row."""
-
-    state: Array
-    depth: NDArray[np.int64]
-    decay: Array
-    schedule: NDArray[np.int64]  # The row of the rates that each run uses.
-    recorded: NDArray[np.int64]
-    records: Array
 
 
 @inline
@@ -109,15 +96,14 @@ def _draw(source: Source, work: Array, first_sample: int) -> None:
 
 
 @lean
-def descend(source: Source, runs: Runs, first_step: int, rates: Array, work: Array) -> None:
+def descend(source: Source, networks: Networks, first_step: int, rates: Array, work: Array) -> None:
     """Take an SGD step for each column of ``rates``, recording the state where asked.
 
     A row of ``work`` holds one or more whole batches, and stays in the processor's cache.
     """
-    state, depths, decays, schedules, recorded, records = runs
-    size, chi_square = source.batch_size, source.chi_square
+    state, size = networks.state, source.batch_size
     to_mean, to_bits = source.scale / size, source.scale * LOG2_E
-    record, first = np.searchsorted(recorded, first_step + 1), work.shape[1]
+    record, first = int(np.searchsorted(networks.recorded, first_step + 1)), work.shape[1]
     for n in range(rates.shape[1]):
         if first + size > work.shape[1] - PADDING:
             _draw(source, work, n * size)
@@ -125,40 +111,24 @@ def descend(source: Source, runs: Runs, first_step: int, rates: Array, work: Arr
         # Unsigned indices spare the inner loops their checks for negative ones.
         offset, count = np.uint64(first), np.uint64(size)
         for run in range(len(state)):
-            outer, b1, b2 = state[run, OUTER], state[run, ALONG], state[run, ACROSS]
+            outer, along, across = state[run, OUTER], state[run, ALONG], state[run, ACROSS]
             if math.isnan(outer):
                 continue
-            depth, rate = depths[run], rates[schedules[run], n]
-            gain, keep = power(outer, depth - 1), 1.0 - rate * decays[run]
-            _split_margins(work, offset, count, gain * to_bits * b1, gain * to_bits * b2)
+            gain = power(outer, networks.depth[run] - 1)
+            cotangent = (along if gain > 0.0 else -along) / abs(across)
+            if cotangent > state[run, BEST]:
+                state[run, BEST] = cotangent
+            _split_margins(work, offset, count, gain * to_bits * along, gain * to_bits * across)
             if source.dimension == 2:
                 sum1, sum2 = _plane_sums(work, offset, count)
-                outside = 0.0
+                outside = NO_OUTSIDE
             else:
                 sum1, sum2, squares = _space_sums(work, offset, count)
                 if source.gaussian:
-                    outside = math.sqrt(squares * chi_square[n])
+                    outside = math.sqrt(squares * source.chi_square[n])
                 else:
                     outside = _length_of_sum(work[_PIECES], work[_COSINES, first:], size)
-            push = rate * gain * to_mean
-            new1, new2 = keep * b1 + push * sum1, keep * b2 + push * sum2
-            overlap = b1 * new1 + b2 * new2
-            if source.dimension > 2:
-                new2 = math.sqrt(new2 * new2 + (push * outside) ** 2)
-            new_norm = math.sqrt(new1 * new1 + new2 * new2)
-            if depth == 1:
-                norm = math.sqrt(b1 * b1 + b2 * b2)
-                slack = step_slack(source.c0 * rate, b1, norm, overlap, new_norm)
-                state[run, SLACK] = min(state[run, SLACK], slack)
-            outer = step_outer(outer, depth, rate, decays[run], to_mean * (b1 * sum1 + b2 * sum2))
-            if not new_norm * abs(power(outer, depth - 1)) < BLOWN_UP:
-                outer = new1 = new2 = state[run, SLACK] = math.nan
-            elif depth > 1 and new_norm < VANISHED:
-                outer = new1 = new2 = 0.0
-            state[run, OUTER], state[run, ALONG], state[run, ACROSS] = outer, new1, new2
+            rate = rates[networks.schedule[run], n]
+            step(networks, run, rate, (sum1, sum2, outside), to_mean, 1.0)
         first += size
-        if record < recorded.size and recorded[record] == first_step + n + 1:
-            for run in range(len(state)):
-                for column in range(state.shape[1]):
-                    records[run, record, column] = state[run, column]
-            record += 1
+        record = keep_record(networks, first_step + n + 1, record)

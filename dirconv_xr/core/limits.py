@@ -1,0 +1,30 @@
+"""The sizes beyond which a study is refused. Each is checked before anything is expanded."""
+
+from typing import NamedTuple
+
+from .errors import BadValueError
+
+
+class Limit(NamedTuple):
+    """The most that there may be of something, and what to do about more."""
+
+    most: int
+    unit: str
+    way_out: str
+
+    def require(self, count: float, subject: str) -> None:
+        """Refuse a count beyond the limit."""
+        if count > self.most:
+            raise BadValueError(
+                f"{subject} has {count:,} {self.unit}, and the limit is {self.most:,}; "
+                f"{self.way_out}"
+            )
+
+
+_SHARDS = "split it into shards"
+
+RUNS = Limit(10**8, "runs", _SHARDS)
+SETTINGS = Limit(10**6, "settings, apart from starts and seeds", _SHARDS)
+VALUES = Limit(10**6, "values", "use fewer")
+RECORDS = Limit(2**27, "numbers to record", "pass a shorter list as time")
+SAMPLE = Limit(2**28, "numbers", "use fewer dimensions, or a smaller sample")

@@ -1,0 +1,82 @@
+"""What is kept of a descent on whole weight vectors: its records, and what happened between."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..core.jit import inline
+from ..core.rules import Array
+from ..problem.setting import Setting
+from .sides import RESOLUTION, clear_sides, has_sides
+from .track import Track
+
+# In `Journal.so_far`. SIDE and BEST have an entry for each of up to two neurons.
+SLACK, CROSSING, SIDE, BEST = 0, 1, 2, 4
+
+
+class Journal(NamedTuple):
+    """One run's records, and its running extremes."""
+
+    recorded: NDArray[np.int64]
+    weights: Array  # Along (record, neuron, coordinate).
+    so_far: Array
+    so_far_records: Array
+
+
+@inline
+def note(journal: Journal, weights: Array, norm: float, steps_taken: int, record: int) -> int:
+    """Look at the weights, in the target's frame, after a step. Return the next record."""
+    so_far = journal.so_far
+    for neuron in range(len(weights)):
+        along, across = weights[neuron, 0] * (1 - 2 * neuron), weights[neuron, 1]
+        if abs(across) > RESOLUTION * norm:
+            if across * so_far[SIDE + neuron] < 0.0:
+                so_far[CROSSING] = min(so_far[CROSSING], steps_taken)
+            so_far[SIDE + neuron] = math.copysign(1.0, across)
+        across_squared = 0.0
+        for axis in range(1, weights.shape[1]):
+            across_squared += weights[neuron, axis] ** 2
+        # The signed square of sinh u, toward the neuron's goal, needs no root.
+        alignment = along * abs(along) / across_squared
+        if alignment > so_far[BEST + neuron]:
+            so_far[BEST + neuron] = alignment
+    if record == journal.recorded.size or journal.recorded[record] != steps_taken:
+        return record
+    for index in range(so_far.size):
+        journal.so_far_records[record, index] = so_far[index]
+    for neuron in range(len(weights)):
+        for axis in range(weights.shape[1]):
+            journal.weights[record, neuron, axis] = weights[neuron, axis]
+    return record + 1
+
+
+def begin(start: Array, time: Array) -> Journal:
+    """Open the journal of a run from these weights."""
+    so_far = np.array([math.inf, math.inf, 0.0, 0.0, -math.inf, -math.inf])
+    so_far[SIDE : SIDE + len(start)] = clear_sides(start[None], RESOLUTION)[0]
+    weights = np.full((time.size, *start.shape), np.nan)
+    records = np.full((time.size, so_far.size), np.nan)
+    weights[time == 0], records[time == 0] = start, so_far
+    return Journal(time.astype(np.int64), weights, so_far, records)
+
+
+def finish(journal: Journal, setting: Setting, start: Array, diverged: bool) -> Track:
+    """Turn a journal into a track."""
+    crossing = journal.so_far[CROSSING] if has_sides(setting) else math.nan
+    if math.isfinite(crossing):
+        crossing = float(setting.flow_time(int(crossing)))
+    # A run that blew up has no further records, but it has been where it has been.
+    own = slice(BEST, BEST + len(start))
+    best = journal.so_far_records[:, own]
+    best = np.where(np.isnan(best), journal.so_far[own], best)
+    return Track.from_weights(
+        journal.weights,
+        start=start,
+        diverged=diverged,
+        resolution=RESOLUTION,
+        best_u=np.arcsinh(np.sign(best) * np.sqrt(np.abs(best))).T,
+        slack=journal.so_far_records[:, SLACK] if setting.depth == setting.neurons == 1 else None,
+        crossing_time=crossing,
+    )

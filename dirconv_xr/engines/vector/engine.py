@@ -1,0 +1,97 @@
+"""Runs that carry whole weight vectors: two neurons, and inputs that are not spherical."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ...core.frame import length
+from ...core.interrupt import interruptible
+from ...core.rules import Array
+from ...problem.models import Linear, TwoNeuron
+from ...problem.scope import Scope
+from ...problem.setting import Setting
+from .. import journal
+from ..batches import sample_slices, sampling_seconds
+from ..engine import Begun, Engine
+from ..gradients.networks import network_of, workspace
+from ..gradients.populations import field_seconds, mean_radius, training_field
+from ..track import Track
+from . import descent, flows
+
+_STEPS_PER_SLICE = 256
+
+
+def _begin(setting: Setting, start: Array, time: Array, c0: float) -> descent.Descent:
+    outer = float(length(start[0])) ** (1 / setting.depth) if setting.depth > 1 else 1.0
+    return descent.Descent(
+        setting.depth,
+        setting.weight_decay,
+        c0,
+        outer=np.array([outer]),
+        inner=start / outer ** (setting.depth - 1),
+        weights=start.copy(),
+        force=np.zeros(start.shape),
+        journal=journal.begin(start, time),
+    )
+
+
+def _descend(setting: Setting, state: descent.Descent, seed: int | None) -> None:
+    assert setting.schedule is not None
+    field, end = training_field(setting, seed), int(setting.end)
+    for first in interruptible(range(0, end, _STEPS_PER_SLICE)):
+        rates = setting.schedule.rates(np.arange(first, min(first + _STEPS_PER_SLICE, end)))
+        descent.descend(state, field, first, rates)
+
+
+def _descend_on_batches(
+    settings: Sequence[Setting], states: Sequence[descent.Descent], seed: int
+) -> None:
+    work, size = workspace(), settings[0].batch_size
+    assert size is not None
+    schedules = {setting.schedule for setting in settings if setting.schedule}
+    networks = [network_of(setting) for setting in settings]
+    for span, points in interruptible(sample_slices(settings[0], seed)):
+        steps = np.arange(span[0] // size, span[1] // size)
+        rates = {schedule: schedule.rates(steps) for schedule in schedules}
+        for setting, network, state in zip(settings, networks, states, strict=True):
+            assert setting.schedule is not None
+            descent.consume(state, network, points, span, size, rates[setting.schedule], work)
+
+
+class VectorEngine(Engine):
+    """Follows the weight vectors in the target's frame, with deep layers in their balanced form."""
+
+    scope = Scope([Linear, TwoNeuron], allows=["weight_decay", "distribution", "activation"])
+
+    def seconds(self, setting: Setting, records: int) -> float:
+        """Add up the records, and the gradients or the samples."""
+        loss, gradient = field_seconds(setting)
+        recording = 2e-4 + records * loss
+        if setting.continuous:
+            return recording + 1500 * (gradient + 1e-6)
+        if not setting.stochastic:
+            return recording + setting.end * gradient
+        sample = 2e-9 * setting.neurons + sampling_seconds(setting)
+        return recording + setting.end * (5e-8 + (setting.batch_size or 1) * sample)
+
+    def run(self, runs: Sequence[Begun], seed: int | None, time: Array) -> list[Track]:
+        """Integrate each flow, or step each descent; under SGD they share the sampling."""
+        shared, settings = runs[0].setting, [run.setting for run in runs]
+        if shared.continuous:
+            return [flows.integrate(*run, seed, time) for run in interruptible(runs)]
+        c0 = mean_radius(shared)
+        states = [_begin(*run, time, c0) for run in runs]
+        if shared.stochastic:
+            assert seed is not None
+            _descend_on_batches(settings, states, seed)
+        else:
+            for setting, state in zip(settings, states, strict=True):
+                _descend(setting, state, seed)
+        return [
+            journal.finish(state.journal, *run, diverged=math.isnan(state.outer[0]))
+            for run, state in zip(runs, states, strict=True)
+        ]
+
+
+VECTOR = VectorEngine()

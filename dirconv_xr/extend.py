@@ -1,0 +1,27 @@
+"""What to subclass for a distribution, schedule, start or activation of your own.
+
+A subclass's annotated attributes are its arguments. Annotate one as ``float``, ``int``, ``bool``
+or ``str``, or with a rule such as ``Annotated[float, POSITIVE]``.
+"""
+
+from .core.rules import COUNT, FRACTION, NON_NEGATIVE, POSITIVE, REAL, number
+from .problem.activations import Activation
+from .problem.distributions import Distribution, Spherical
+from .problem.laws import Law
+from .problem.schedules import Schedule
+from .problem.starts import VectorStart
+
+__all__ = [
+    "COUNT",
+    "FRACTION",
+    "NON_NEGATIVE",
+    "POSITIVE",
+    "REAL",
+    "Activation",
+    "Distribution",
+    "Law",
+    "Schedule",
+    "Spherical",
+    "VectorStart",
+    "number",
+]

@@ -1,0 +1,42 @@
+"""What a network has to learn."""
+
+import functools
+import json
+from collections.abc import Mapping, Sequence
+from typing import Annotated
+
+from ..core.frame import Frame
+from ..core.parameters import Parameter, any_value
+from ..core.rules import Sweepable, number, text
+from ..core.value import Value
+from . import other_inputs  # noqa: F401  (so that their kinds are known)
+from .distributions import Distribution
+
+Distributions = Distribution | Sequence[Distribution] | Mapping[str, Distribution]
+
+_DISTRIBUTION = Parameter(
+    Sweepable(Distribution.accept, labelled=True),
+    "distribution of the inputs",
+    in_paper=lambda distribution: distribution.spherical is not None,
+    departure="inputs that are not spherically symmetric",
+    family=Distribution,
+)
+_DIMENSION = Parameter(
+    Sweepable(number("a whole number, 2 or more", lambda n: 2 <= n < 2**53, int)),
+    "dimension of the inputs",
+    in_paper=any_value,
+)
+_TARGET = Parameter(text, "target direction v, as JSON", in_paper=any_value)
+
+
+class Task(Value):
+    """The inputs, and the direction that labels them: the keywords of `simulate` that say so."""
+
+    distribution: Annotated[Distributions, _DISTRIBUTION]
+    dimension: Annotated[int | Sequence[int], _DIMENSION]
+    target: Annotated[str, _TARGET]
+
+    @functools.cached_property
+    def frame(self) -> Frame:
+        """The axes whose first is the target."""
+        return Frame(tuple(json.loads(self.target)))

@@ -1,0 +1,48 @@
+"""Refuse, before anything runs, what no engine can simulate."""
+
+import xarray as xr
+
+from ..core import limits
+from ..core.errors import BadValueError
+from ..engines import dispatch
+from ..engines.batches import HELD_OUT_SIZE
+from ..problem.setting import Setting
+from ..problem.starts import Start
+
+
+def _require_room(setting: Setting, records: int) -> None:
+    """Refuse a run whose own arrays would be too large."""
+    distribution, dimension = setting.distribution, setting.dimension
+    if not setting.planar:
+        limits.RECORDS.require(
+            records * setting.neurons * dimension, f"a run in dimension {dimension}"
+        )
+    if setting.finite:
+        limits.SAMPLE.require(int(distribution.sample_size) * dimension, "each training set")
+    if not distribution.population.spherical:
+        limits.SAMPLE.require(HELD_OUT_SIZE * dimension, "the held-out sample")
+
+
+def _start_obstacle(setting: Setting, start: Start) -> str | None:
+    weights = dispatch.engine_for(setting).place(setting, start, 0)
+    if weights is None:
+        return (
+            "its neurons and the target do not lie in one plane, which Flow and GD need (the "
+            "paper's Assumption 3); use SGD, or Polar starts"
+        )
+    return setting.model.start_obstacle(weights)
+
+
+def require_runnable(settings: xr.Variable, starts: xr.Variable, records: int) -> None:
+    """Refuse a setting, or a start in a setting, that cannot be run."""
+    distinct = {}
+    for setting in settings.values.flat:
+        if reason := dispatch.obstacle(setting):
+            raise BadValueError(reason)
+        _require_room(setting, records)
+        engine = dispatch.engine_for(setting)
+        distinct[engine, setting.dimension, setting.planar, setting.depth > 1] = setting
+    for start in dict.fromkeys(starts.values.flat):
+        for setting in distinct.values():
+            if reason := _start_obstacle(setting, start):
+                raise BadValueError(f"initialization {start.label} cannot be run: {reason}")
