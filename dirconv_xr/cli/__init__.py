@@ -97,7 +97,7 @@ def report(
 
 @app.command()
 def info(file: ResultFile) -> None:
-    """Say what a result file holds, and verify its checksums."""
+    """Say what a result file holds, and verify its digests."""
     from . import listings
 
     listings.info(file)

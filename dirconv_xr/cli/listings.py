@@ -19,14 +19,15 @@ def _labels(coordinate: Any) -> str:
 
 
 def info(path: Path) -> None:
-    """Describe a result file, after reading all of it."""
+    """Describe a result file, after reading and verifying all of it."""
     from ..dataset import schema
     from ..io import reading
+    from ..sweep.local import locally
     from ..sweep.streaming import stream
 
-    groups = reading.groups(path)
+    groups = reading.groups(path, searched=sys.maxsize)
     for group in (*groups, None):
-        with reading.load(path, group) as data:
+        with locally(), reading.load(path, group) as data:
             lazy = {name: v for name, v in data.variables.items() if v.chunks is not None}
             stream(lazy, lambda *block: None)
     terminal.say(data.attrs.get("title", path), style="bold")
@@ -37,7 +38,16 @@ def info(path: Path) -> None:
     terminal.say(f"Groups: {', '.join(groups) or 'none'}")
     terminal.say(f"Format version: {data.attrs.get(schema.VERSION_ATTRIBUTE, 'not recorded')}")
     terminal.say(f"Made with: {data.attrs.get('package_versions', 'not recorded')}")
-    terminal.say("All data could be read, and no checksum failed.")
+    unverified = reading.without_digests(path)
+    if unverified is None:
+        terminal.say(
+            "All data could be read, but damage may go unnoticed: the file has no digests, as it "
+            "is of format 1 or was saved by another program."
+        )
+    elif unverified:
+        terminal.say(f"Added later, without digests: {', '.join(unverified)}. The rest match.")
+    else:
+        terminal.say("Every variable matches its digests.")
 
 
 def studies(name: str | None) -> None:

@@ -14,7 +14,7 @@ from ..core.fingerprint import numerics
 from ..problem.setting import PARAMETERS, Setting
 from .measurements import MEASUREMENTS
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 VERSION_ATTRIBUTE = "dirconv_format_version"
 
 # Lists the optional parameters that runs state, so that a selection cannot drop one unnoticed.

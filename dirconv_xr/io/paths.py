@@ -1,21 +1,20 @@
 """Output paths: checked before a run, and replaced only by a finished file."""
 
 import contextlib
-import glob
+import hashlib
 import os
-import platform
 import shutil
+import sys
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
-import psutil
 from dask.utils import format_bytes
 
 from ..core.errors import BadTypeError, BadValueError
 from ..core.rules import complaint
-from ..core.value import digest
+from . import handles
 
 PathLike = str | os.PathLike[str]
 
@@ -48,27 +47,88 @@ def require_writable(path: PathLike, size: int = 0) -> Path:
     return target
 
 
+def _lock(file: IO[bytes], shared: bool = False) -> None:
+    """Lock a file until it is closed, as HDF5 does, or raise BlockingIOError."""
+    if sys.platform != "win32":  # There an open file cannot be deleted, which serves as well.
+        import fcntl
+
+        fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+
+
+def is_being_written(path: Path) -> bool:
+    """Tell whether a process holds HDF5's write lock on a file."""
+    with path.open("rb") as file:
+        try:
+            _lock(file, shared=True)
+        except OSError as error:  # Some file systems have no locks.
+            return isinstance(error, BlockingIOError)
+    return False
+
+
+def _clear_if_abandoned(partial: Path) -> None:
+    """Delete a scratch file whose lock nobody holds: its writer is dead, on whatever host."""
+    lock = partial.with_suffix(".lock")
+    with contextlib.suppress(OSError):
+        with lock.open("r+b") as file:
+            _lock(file)
+        lock.unlink()
+        partial.unlink()
+
+
+@contextlib.contextmanager
+def _reserved(target: Path) -> Iterator[Path]:
+    """Lend an empty hidden file beside ``target``, which is deleted if anything fails."""
+    # The target's own name may be too long to extend.
+    prefix = f".dirconv.{hashlib.sha256(os.fsencode(target.name)).hexdigest()[:12]}."
+    for other in target.parent.glob(f"{prefix}*.partial"):
+        _clear_if_abandoned(other)
+    partial = target.with_name(f"{prefix}{uuid.uuid4().hex[:12]}.partial")
+    lock = partial.with_suffix(".lock")
+    try:
+        with lock.open("xb") as file:
+            with contextlib.suppress(OSError):  # Without locks, nobody clears anything.
+                _lock(file)
+            partial.touch()
+            yield partial
+    except BaseException:
+        partial.unlink(missing_ok=True)
+        raise
+    finally:
+        lock.unlink(missing_ok=True)
+
+
 @contextlib.contextmanager
 def scratch(target: Path) -> Iterator[Path]:
-    """Lend a hidden name beside ``target``, and clear away those left by killed processes."""
-    prefix = f".{target.name[:100]}.{digest(platform.node())[:8]}."
-    for stale in target.parent.glob(f"{glob.escape(prefix)}*.partial"):
-        owner = stale.name.removeprefix(prefix).partition(".")[0]
-        if owner.isdecimal() and not psutil.pid_exists(int(owner)):
-            stale.unlink(missing_ok=True)
-    partial = target.with_name(f"{prefix}{os.getpid()}.{uuid.uuid4().hex[:8]}.partial")
-    try:
+    """Lend an empty hidden file beside ``target``, and clear those left by killed processes."""
+    with _reserved(target) as partial:
         yield partial
-    finally:
         partial.unlink(missing_ok=True)
+
+
+def _rename(finished: Path, target: Path) -> None:
+    with contextlib.suppress(OSError):  # There may be no earlier file, or no modes.
+        shutil.copymode(target, finished)
+    try:
+        finished.replace(target)
+    except PermissionError:
+        if target.exists():  # Windows cannot replace a file that is open.
+            handles.for_reading(target).close()
+        finished.replace(target)
 
 
 @contextlib.contextmanager
 def replacing(path: PathLike, size: int = 0) -> Iterator[Path]:
     """Lend a temporary file that takes the place of ``path`` only if all goes well."""
     target = require_writable(path, size)
-    with scratch(target) as partial:
+    with _reserved(target) as partial:
         yield partial
         with partial.open("r+b") as file:
             os.fsync(file.fileno())
-        partial.replace(target)
+    # With no lock file beside it, no other job will take it for abandoned.
+    try:
+        _rename(partial, target)
+    except OSError as error:
+        raise OSError(
+            f"cannot replace {target} ({error.strerror}); the finished result is kept as "
+            f"{partial}, so rename that"
+        ) from None

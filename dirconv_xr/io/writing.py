@@ -1,147 +1,233 @@
 """Write Datasets to netCDF4, streaming lazy ones from a single writer."""
 
 import contextlib
+import datetime
 import json
+import numbers
+import re
+import unicodedata
 from collections.abc import Hashable, Iterator, Mapping
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import netCDF4
 import numpy as np
+import pandas as pd
 import xarray as xr
-from dask.array.core import normalize_chunks
-from xarray.backends.netCDF4_ import NETCDF4_PYTHON_LOCK
 
 from ..core.errors import BadTypeError, BadValueError
 from ..dataset import schema
+from ..sweep.chunks import RECORDS_PER_BLOCK, fill
 from ..sweep.streaming import Progress, stream
+from . import manifest
+from .handles import open_netcdf
 from .paths import PathLike, replacing
+from .xarray_internals import LOCK
 
 UNFINISHED_ATTRIBUTE = "dirconv_unfinished"
-# Text is stored as UTF-8 characters, which unlike netCDF's strings can have a checksum.
-# Its last dimension has room for the widest characters, and says so by this suffix.
-PADDED_SUFFIX, BYTES_PER_CHARACTER = "_padded", 4
 
-_LARGEST_CHUNK = 2**23
+_NETCDF_NAME = re.compile(r"[\w\x80-\U0010ffff][^/\x00-\x1f\x7f]*(?<! )")
 
 
 @contextlib.contextmanager
 def _library(path: Path) -> Iterator[None]:
-    """Take xarray's lock, as the C library is not thread-safe, and name what its errors mean."""
+    """Take the lock on the C library, and name what its failure to write means."""
     try:
-        with NETCDF4_PYTHON_LOCK:
+        with LOCK:
             yield
     except RuntimeError as error:
+        if not str(error).startswith("NetCDF: HDF error"):
+            raise
         raise OSError(f"cannot write in {path.parent}; is the disk full? ({error})") from None
 
 
-def _attribute(value: Any) -> Any:
-    plain = isinstance(value, str) or np.asarray(value).dtype.kind in "iuf"
-    return value if plain else json.dumps(value, default=str)
+def _require_names(data: xr.Dataset) -> None:
+    keys = (key for variable in data.variables.values() for key in variable.attrs)
+    for name in (*data.dims, *data.variables, *data.attrs, *keys):
+        if not (
+            isinstance(name, str)
+            and _NETCDF_NAME.fullmatch(name)
+            and len(name.encode()) < 256
+            and unicodedata.is_normalized("NFC", name)
+        ):
+            raise BadValueError(
+                f"netCDF cannot hold the name {name!r}; rename it to at most 255 bytes of composed "
+                "(NFC) text that starts with a letter, a digit or _, and has no / or final space"
+            )
+
+
+def _set_attributes(node: netCDF4.Group | netCDF4.Variable, attributes: Mapping[str, Any]) -> None:
+    for key, value in attributes.items():
+        if not isinstance(value, str) and np.asarray(value).dtype.kind not in "iuf":
+            value = json.dumps(value, default=str)
+        # Bytes stay in the header, under its checksum, where text beyond ASCII would not.
+        node.setncattr(key, value.encode() if isinstance(value, str) else value)
 
 
 def _encodable(name: Hashable, variable: xr.Variable) -> xr.Variable:
-    if not isinstance(name, str) or "/" in name or len(name.split()) != 1:
-        raise BadValueError(f"netCDF cannot hold the name {name!r}; rename it without / or spaces")
+    """Turn objects, as `where` and `reindex` leave them, into text or numbers."""
     variable = variable.to_base_variable()
-    if variable.dtype.kind in "biufU":
+    if variable.chunks is not None and variable.dtype.kind in "biufUO":
         return variable
     values = np.asarray(variable.values)
-    if not all(isinstance(item, str) for item in values.flat):
+    if values.dtype.kind in "OT":
+        values = values.astype(object)
+        missing = np.asarray(pd.isna(values))
+        if all(isinstance(item, str) for item in values[~missing]):
+            values = np.where(missing, "", values).astype(str)
+        elif all(isinstance(item, numbers.Real | np.bool_) for item in values[~missing]):
+            values = np.array(np.where(missing, np.nan, values).tolist())
+    if values.dtype.kind not in "biufU":
         raise BadTypeError(
             f"{name} must hold numbers or text to be saved; got {variable.dtype}. Convert it, "
             "or unstack or reset_index a stacked dimension"
         )
-    return variable.copy(data=values.astype(str))
+    return xr.Variable(variable.dims, values, variable.attrs)
 
 
-def _encode(values: Any, stored: netCDF4.Variable) -> Any:
-    values = np.asarray(values)
-    if values.dtype.kind != "U":
-        return values.astype(stored.dtype, copy=False)
-    distinct, which = np.unique(values, return_inverse=True)
-    encoded = np.char.encode(distinct, "utf-8").astype(f"S{stored.shape[-1]}")
-    return encoded[which.ravel()].view("S1").reshape(*values.shape, stored.shape[-1])
+def _disk_chunk(variable: xr.Variable) -> list[int]:
+    """Follow the blocks, so that a chunk is written once, but keep it small enough to verify."""
+    block = {dim: max(lengths) for dim, lengths in variable.chunksizes.items()} or variable.sizes
+    sizes = {str(dim): size for dim, size in block.items()}
+    order = sorted(sizes, key=lambda dim: dim in schema.RUN_DIMS)[::-1]
+    lengths = fill(sizes, order, RECORDS_PER_BLOCK)
+    return [lengths[dim] for dim in sizes]
 
 
-def _define(group: netCDF4.Group, name: str, variable: xr.Variable) -> netCDF4.Variable:
-    dims, dtype, attributes = list(variable.dims), variable.dtype, dict(variable.attrs)
-    # Chunks on disk match the blocks, so that each is written and checksummed once.
-    blocks = tuple(max(lengths) for lengths in variable.chunks or [[n] for n in variable.shape])
-    limited = normalize_chunks("auto", blocks, limit=_LARGEST_CHUNK, dtype=dtype) if dims else ()
-    chunk = [max(lengths[0], 1) for lengths in limited]
-    is_text = dtype.kind == "U"
-    if is_text:
-        width = max(dtype.itemsize, BYTES_PER_CHARACTER)
-        dims, chunk = [*dims, f"string{width}{PADDED_SUFFIX}"], [*chunk, width]
-        if dims[-1] not in group.dimensions:
-            group.createDimension(dims[-1], width)
-        dtype, attributes["_Encoding"] = np.dtype("S1"), "utf-8"
+def _define(group: netCDF4.Group, name: str, variable: xr.Variable) -> None:
+    """Create a variable, and write it unless it is lazy."""
+    dims, chunk, attributes = variable.dims, _disk_chunk(variable), dict(variable.attrs)
+    values, dtype = variable.data, variable.dtype
+    if dtype.kind == "U" and not dims:
+        # As a scalar string, it would crash a reader that opens the file twice.
+        values = np.frombuffer(values.item().encode() or b"\0", "S1")
+        dims, chunk, dtype = (f"string{values.size}",), [values.size], values.dtype
+        attributes["_Encoding"] = "utf-8"
+        if dims[0] not in group.dimensions:
+            group.createDimension(dims[0], values.size)
     elif dtype.kind == "b":
         dtype, attributes["dtype"] = np.dtype("i1"), "bool"
-    layout = (
-        {"fletcher32": True, "chunksizes": chunk, "zlib": is_text, "complevel": 1} if dims else {}
-    )
-    stored = group.createVariable(name, dtype, dims, fill_value=False, chunk_cache=2**20, **layout)
+    layout: dict[str, Any] = {"chunksizes": chunk, "chunk_cache": 2**20} if dims else {}
+    if dtype.kind == "U":
+        stored = group.createVariable(name, str, dims, **layout)
+    else:
+        stored = group.createVariable(
+            name, dtype, dims, fill_value=False, fletcher32=bool(dims), **layout
+        )
     stored.set_auto_maskandscale(False)
     stored.set_auto_chartostring(False)
-    stored.setncatts({key: _attribute(value) for key, value in attributes.items()})
-    return stored
+    _set_attributes(stored, attributes)
+    if variable.chunks is None and variable.size:
+        _put(stored, (), values)
 
 
-def _lay_out(group: netCDF4.Group, data: xr.Dataset, variables: Mapping[str, xr.Variable]) -> None:
-    auxiliary = " ".join(str(name) for name in data.coords if name not in data.dims)
-    attributes = data.attrs | {schema.VERSION_ATTRIBUTE: schema.FORMAT_VERSION}
-    attributes |= {"coordinates": auxiliary} if auxiliary else {}
-    group.setncatts({key: _attribute(value) for key, value in attributes.items()})
-    for dim, size in data.sizes.items():
-        group.createDimension(dim, size)
-    for name, variable in variables.items():
-        stored = _define(group, name, variable)
-        if variable.chunks is None and variable.size:
-            stored[...] = _encode(variable.data, stored)
+def _put(stored: netCDF4.Variable, region: tuple[slice, ...], values: Any) -> None:
+    stored[(*region, ...)] = np.asarray(values, object if stored.dtype is str else stored.dtype)
+
+
+def _with_cf_attributes(data: xr.Dataset) -> xr.Dataset:
+    """List on each variable its coordinates, and on the group those of no variable."""
+    data = data.copy()
+    # A list is separated by spaces, so only the manifest can tell of a name that has one.
+    auxiliary = [str(n) for n in data.coords if n not in data.dims and len(str(n).split()) == 1]
+    unlisted = set(auxiliary)
+    for name in data.data_vars:
+        variable = data.variables[name]
+        if its := [n for n in auxiliary if set(data.variables[n].dims) <= set(variable.dims)]:
+            variable.attrs["coordinates"] = " ".join(its)
+            unlisted -= set(its)
+    if unlisted:
+        data.attrs["coordinates"] = " ".join(sorted(unlisted))
+    data.attrs.pop(UNFINISHED_ATTRIBUTE, None)
+    return data.assign_attrs({schema.VERSION_ATTRIBUTE: schema.FORMAT_VERSION})
+
+
+class _GroupWriter:
+    """One group on its way to disk. Lazy variables arrive block by block."""
+
+    def __init__(self, data: xr.Dataset) -> None:
+        _require_names(data)
+        self.data = _with_cf_attributes(data)
+        self.variables = {str(n): _encodable(n, v) for n, v in self.data.variables.items()}
+        self.lazy = {name: v for name, v in self.variables.items() if v.chunks is not None}
+        # How objects and scalar text are stored depends on their values, so they are gathered.
+        self.gathered: dict[str, Any] = {
+            name: np.empty(v.shape, object)
+            for name, v in self.lazy.items()
+            if v.dtype.kind == "O" or (v.dtype.kind == "U" and not v.ndim)
+        }
+
+    def start(self, group: netCDF4.Group) -> None:
+        self.group, now = group, datetime.datetime.now(datetime.UTC)
+        history = f"{now:%Y-%m-%dT%H:%M:%SZ} written by dirconv_xr {metadata.version('dirconv_xr')}"
+        defaults = {"Conventions": "CF-1.11", "history": history} if group.path == "/" else {}
+        self.added = [key for key in defaults if key not in self.data.attrs]
+        _set_attributes(group, defaults | self.data.attrs)
+        for dim, size in self.data.sizes.items():
+            group.createDimension(dim, size)
+        for name, variable in self.variables.items():
+            if name not in self.gathered:
+                _define(group, name, variable)
+
+    def receive(self, name: str, region: tuple[slice, ...], values: Any) -> None:
+        if name in self.gathered:
+            self.gathered[name][(*region, ...)] = values
+        else:
+            _put(self.group.variables[name], region, values)
+
+    def finish(self) -> manifest.Section:
+        for name, values in self.gathered.items():
+            lazy = self.lazy[name]
+            whole = xr.Variable(lazy.dims, values.astype(lazy.dtype), lazy.attrs)
+            self.variables[name] = _encodable(name, whole)
+            _define(self.group, name, self.variables[name])
+        entries = {
+            name: manifest.entry(self.group.variables[name], v.dtype, name in self.data.coords)
+            for name, v in self.variables.items()
+        }
+        return manifest.Section(manifest.header_digest(self.group), self.added, entries)
 
 
 def write_groups(
-    path: Path, groups: Mapping[str, xr.Dataset], progress: Progress | None = None
+    path: Path,
+    groups: Mapping[str, xr.Dataset],
+    progress: Progress | None = None,
+    *,
+    last: bool = True,
 ) -> None:
-    """Add groups to a file, creating it if need be; the root group is ``"/"``.
+    """Add groups to a file, which may be empty; the root group is ``"/"``.
 
     Their lazy variables are computed together, so whatever they share is computed once.
+    The file is marked as unfinished until the ``last`` groups are written.
     """
-    variables = {
-        group: {str(name): _encodable(name, v) for name, v in data.variables.items()}
-        for group, data in groups.items()
-    }
-    for found in variables.values():  # Reading a file takes the lock, so it cannot wait until then.
-        found |= {name: v.compute() for name, v in found.items() if v.chunks is None}
+    writers = {name: _GroupWriter(data) for name, data in groups.items()}
     with _library(path):
-        file = netCDF4.Dataset(path, "a" if path.exists() else "w")
+        file = open_netcdf(path, "a" if path.stat().st_size else "w")
     try:
         with _library(path):
             file.setncattr(UNFINISHED_ATTRIBUTE, 1)
-            opened = {name: file if name == "/" else file.createGroup(name) for name in groups}
-            for name, data in groups.items():
-                _lay_out(opened[name], data, variables[name])
+            for name, writer in writers.items():
+                writer.start(file if name == "/" else file.createGroup(name))
             file.sync()
 
         def receive(key: Any, region: tuple[slice, ...], values: Any) -> None:
             with _library(path):
-                stored = opened[key[0]].variables[key[1]]
-                stored[(*region, ...)] = _encode(values, stored)
+                writers[key[0]].receive(key[1], region, values)
 
         lazy: dict[Hashable, xr.Variable] = {
             (group, name): variable
-            for group, found in variables.items()
-            for name, variable in found.items()
-            if variable.chunks is not None
+            for group, writer in writers.items()
+            for name, variable in writer.lazy.items()
         }
         stream(lazy, receive, progress)
         with _library(path):
-            file.delncattr(UNFINISHED_ATTRIBUTE)
+            manifest.extend(file, {w.group.path: w.finish() for w in writers.values()})
+            if last:
+                file.delncattr(UNFINISHED_ATTRIBUTE)
             file.close()
     except BaseException:
-        with contextlib.suppress(OSError), _library(path):
+        with contextlib.suppress(RuntimeError), LOCK:  # The first error is the one that matters.
             file.close()
         raise
 
@@ -150,7 +236,7 @@ def save(runs: xr.Dataset | xr.DataTree, path: PathLike) -> None:
     """Write runs, or any result of the analysis, to a netCDF4 file.
 
     Lazy data is computed block by block under the active scheduler, and written by this process
-    alone, with checksums. The file appears only once it is whole: whatever fails, an existing
+    alone, with digests. The file appears only once it is whole: whatever fails, an existing
     file at ``path`` stays as it was. It opens with plain xarray or ``ncdump``.
 
     Parameters
@@ -167,6 +253,7 @@ def save(runs: xr.Dataset | xr.DataTree, path: PathLike) -> None:
     """
     if isinstance(runs, xr.DataTree):
         groups = {node.path: node.to_dataset() for node in runs.subtree}
+        groups.pop(f"/{manifest.GROUP}", None)  # From plain xarray, and stale.
     elif isinstance(runs, xr.Dataset):
         groups = {"/": runs}
     else:

@@ -1,9 +1,12 @@
 """Draw a picture on a seaborn grid, or straight into a PNG. Both libraries load on first use."""
 
+import contextlib
 import functools
 import inspect
 import io
 import itertools
+import re
+import threading
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -24,6 +27,9 @@ Parameters = ParamSpec("Parameters")
 INK, FAINT = "#222222", "#bbbbbb"
 DOTS_PER_INCH = 150
 _MOST_PANELS, _MOST_KEYS, _KEY_WIDTH = 100, 10, 36
+_MISSING_GLYPH = re.compile(r"Glyph (\d+) .*missing from")
+# Warning filters and matplotlib's style are global, so threads take turns at changing them.
+_DRAWING = threading.Lock()
 
 
 def literal(text: str, width: int = _KEY_WIDTH, lines: int = 4) -> str:
@@ -197,14 +203,38 @@ def on_grid(make: Callable[Parameters, Picture]) -> Callable[Parameters, "FacetG
     return plot
 
 
+@contextlib.contextmanager
+def noting_glyphs(missing: set[str]) -> Iterator[None]:
+    """Collect the characters that the font lacks, of which matplotlib warns at every use."""
+    with _DRAWING, warnings.catch_warnings(record=True) as caught:
+        warnings.filterwarnings("always", _MISSING_GLYPH.pattern)
+        yield
+    for warning in caught:
+        if glyph := _MISSING_GLYPH.match(str(warning.message)):
+            missing.add(chr(int(glyph[1])))
+        else:
+            warnings.showwarning(
+                warning.message, warning.category, warning.filename, warning.lineno
+            )
+
+
+def warn_of_glyphs(missing: set[str]) -> None:
+    """Say once which characters were drawn as boxes."""
+    if missing:
+        warnings.warn(
+            f"the figures' font lacks {labels.listing(map(repr, sorted(missing)), 20)}, which are "
+            "drawn as boxes; the tables have them. Choose other labels for legible figures",
+            stacklevel=2,
+        )
+
+
 def to_png(picture: Picture) -> bytes:
     """Draw without pyplot or a display, and the same whatever the user's style."""
     from matplotlib import style
     from matplotlib.backends.backend_agg import FigureCanvasAgg
     from matplotlib.figure import Figure
 
-    with style.context("default"), warnings.catch_warnings(), io.BytesIO() as file:
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
+    with style.context("default"), io.BytesIO() as file:
         figure = Figure(dpi=DOTS_PER_INCH)
         canvas = FigureCanvasAgg(figure)
         axes = figure.subplots(*picture.shape, sharey=picture.share_y, squeeze=False)

@@ -11,6 +11,7 @@ from ..analysis.rates.fits import fit_rate
 from ..core import rules
 from ..core.errors import BadValueError
 from ..dataset import schema
+from ..sweep.local import computed
 from . import labels
 from .canvas import Picture
 from .facets import Facets, arrange, compute
@@ -76,7 +77,7 @@ def rates(
     value = rules.choose("value", value or ("rate" if held else "exponent"), ("exponent", "rate"))
     fits = runs[["rate", "exponent", "fit_status"]]
     fits, facets = _arrange(fits, x=x, y=y, hue=hue, col=col, row=row)
-    fits = fits.compute()
+    fits = computed(fits)
     found = compute(reductions.fit_statistics(fits, level, held) | reductions.predictions(fits))
     stretched = found["rate_estimate"].notnull() | (found["n_fitted"] == 0)
     if value == "rate" and not stretched.all():
@@ -135,7 +136,7 @@ def arrivals(times: xr.Dataset, gap: float, level: float, **roles: Any) -> Pictu
     """Describe the figure of `hitting_time`, from the times of each run."""
     level = rules.FRACTION("level", level)
     times, facets = _arrange(times, **roles)
-    times = times.compute()
+    times = computed(times)
     found = reductions.estimate(times["hit_time"], level, median=True)
     data = xr.Dataset({name.removeprefix("hit_time_"): v for name, v in found.items()})
     data["predicted"] = np.nan

@@ -8,6 +8,7 @@ import xarray as xr
 
 from ..core import rules
 from ..core.errors import BadTypeError, BadValueError
+from ..sweep.local import computed
 from . import labels
 
 _NOT_SWEPT = ("time", "coordinate", "claim", "form")
@@ -95,4 +96,4 @@ def arrange(data: xr.Dataset, **roles: str | None) -> tuple[xr.Dataset, Facets]:
 
 def compute(variables: Mapping[str, xr.Variable]) -> xr.Dataset:
     """Compute everything that a figure needs at once, so that no run is simulated twice."""
-    return xr.Dataset(variables).compute()
+    return computed(xr.Dataset(variables))

@@ -9,6 +9,7 @@ import xarray as xr
 from ..analysis.claims.check import Restart, check
 from ..analysis.claims.violations import violations as count_violations
 from ..core.errors import BadValueError
+from ..sweep.local import computed
 from ..theory import catalogue
 from . import labels
 from .canvas import INK, Panel, Picture, literal
@@ -121,7 +122,7 @@ def violations(
     found = found[[*_SHOWN, "covered"]]
     found = found.expand_dims([dim for dim in ("claim", "form") if dim not in found.dims])
     found, facets = arrange(found, x=x, hue=hue, col=col, row=row)
-    names, data = _lines(found.compute())
+    names, data = _lines(computed(found))
     inches = float(np.clip(0.8 * facets.size("x") * facets.size("hue"), 1.3, 9.0))
     margin = 0.075 * min(max(map(len, names)), 44) / facets.size("col")
     height = max(0.34 * len(names) + 0.9, 2.3) + room_for(facets.labels("x") + facets.names("hue"))

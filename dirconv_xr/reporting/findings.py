@@ -3,7 +3,6 @@
 import json
 from typing import Any, NamedTuple
 
-import dask
 import xarray as xr
 
 from ..analysis.ensemble.reductions import is_exact
@@ -11,6 +10,7 @@ from ..io import reading
 from ..io.paths import PathLike
 from ..io.studies import OPTIONS_ATTRIBUTE
 from ..plot import labels
+from ..sweep.local import locally
 from . import headlines, tabulation
 from .tabulation import Table
 
@@ -49,7 +49,7 @@ def _claims(
 
 def findings(path: PathLike) -> Findings:
     """Read the findings of a file that `summarize` wrote."""
-    with dask.config.set(scheduler="synchronous"), reading.load(path, "rates") as rates:
+    with locally(1), reading.load(path, "rates") as rates:
         options, title = stored_options(rates), labels.printable(rates.attrs.get("title", "Study"))
         fits, arrivals = tabulation.fit_cells(rates), tabulation.arrival_cells(rates)
         unit = "step" if labels.counts_steps(rates) else "time"

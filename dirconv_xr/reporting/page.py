@@ -10,13 +10,12 @@ from importlib import resources
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import dask
 import jinja2
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..core.errors import BadValueError
+from ..core.errors import BadValueError, InputError
 from ..dataset import schema
 from ..io import reading
 from ..io.paths import PathLike, as_path
@@ -24,6 +23,7 @@ from ..plot import labels
 from ..plot.canvas import DOTS_PER_INCH
 from ..summary.groups import Options
 from ..summary.summarize import summarize
+from ..sweep.local import computed, locally
 from .findings import findings, stored_options
 
 _FORMULA = re.compile(r"^(?=\s*[=+\-@]|[\t\r])(?![+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$)")
@@ -48,7 +48,7 @@ class _Image(NamedTuple):
 
 def _images(path: Path) -> Iterator[_Image]:
     with reading.load(path, "figures") as lazy:
-        group = lazy.compute()
+        group = computed(lazy)
     columns = (group[name].values for name in ("figure", "caption", "png", "n_bytes"))
     for name, caption, png, size in zip(*columns, strict=True):
         # The name comes from a file, and becomes a path.
@@ -63,7 +63,8 @@ def _write_csv(frame: pd.DataFrame, path: Path) -> None:
 
     text = frame.select_dtypes(exclude=["number", "bool"]).columns
     safe = frame.assign(**{name: frame[name].map(inert) for name in text})
-    safe.rename(columns=inert).to_csv(path, index=False)
+    # Only the characters that end a line get a cell quoted, and a lone CR ends one in spreadsheets.
+    safe.rename(columns=inert).to_csv(path, index=False, lineterminator="\r\n")
 
 
 def _parameters(runs: xr.Dataset) -> dict[str, str]:
@@ -81,8 +82,9 @@ def _parameters(runs: xr.Dataset) -> dict[str, str]:
 
 def _provenance(runs: xr.Dataset) -> dict[str, str]:
     def readable(value: Any) -> str:
-        with contextlib.suppress(ValueError, TypeError, AttributeError):
-            return ", ".join(f"{key}: {item}" for key, item in json.loads(value).items())
+        with contextlib.suppress(json.JSONDecodeError):
+            if isinstance(table := json.loads(str(value)), dict):
+                return ", ".join(f"{key}: {item}" for key, item in table.items())
         return str(value)
 
     return {name: readable(value) for name, value in runs.attrs.items() if name != "title"}
@@ -98,7 +100,7 @@ def _summarised(path: Path, folder: Path) -> Iterator[Path]:
         options = stored_options(runs)
         try:
             Options(**options).require_suited(runs)
-        except (ValueError, TypeError):  # A subset may lack the times that the options name.
+        except InputError:  # A subset may lack the times that the options name.
             options = {}
         summarize(runs, copy := Path(scratch, "summary.nc"), **options).close()
         yield copy
@@ -126,7 +128,7 @@ def report(path: PathLike, folder: PathLike) -> Path:
         output.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise BadValueError(f"cannot make the folder {output}: {error.strerror}") from None
-    with dask.config.set(scheduler="threads"), _summarised(source, output) as summary:
+    with locally(), _summarised(source, output) as summary:
         found, images = findings(summary), list(_images(summary))
         with reading.load(summary) as runs:
             details = {"Parameters": _parameters(runs), "Provenance": _provenance(runs)}

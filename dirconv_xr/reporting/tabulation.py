@@ -10,6 +10,7 @@ import xarray as xr
 
 from ..analysis.rates.least_squares import HIGHEST_EXPONENT, LOWEST_EXPONENT
 from ..plot import labels
+from ..sweep.local import computed
 
 WIDTH, MOST_ROWS = 100, 24
 _PADDING = 3  # A rule and a space on either side of it.
@@ -37,7 +38,7 @@ class Cells(NamedTuple):
     @classmethod
     def of(cls, group: xr.Dataset, variables: list[str]) -> "Cells":
         """Flatten some variables of a group."""
-        data = group[[name for name in variables if name in group]].compute()
+        data = computed(group[[name for name in variables if name in group]])
         dims = [str(dim) for dim in data[variables[0]].dims]
         names = {
             dim: dict(zip(data[dim].values.tolist(), labels.named(data, dim), strict=True))

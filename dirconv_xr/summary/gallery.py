@@ -11,8 +11,9 @@ import xarray as xr
 from ..analysis.ensemble.reductions import is_exact
 from ..dataset import decoding, schema
 from ..plot import curves, estimates, labels, plane, verdict_map
-from ..plot.canvas import Picture, to_png
+from ..plot.canvas import Picture, noting_glyphs, to_png, warn_of_glyphs
 from ..plot.facets import unstack_starts
+from ..sweep.local import computed
 from ..theory import catalogue
 from .groups import Options
 
@@ -81,17 +82,17 @@ def _cells(data: xr.Dataset) -> _Part:
     )
     if len(grid) < 2 or not full:
         return _part(data, _POINT_ROLES)
-    data = unstack_starts(data.compute())
+    data = unstack_starts(computed(data))
     return _part(data, _MAP_ROLES, sorted(grid, key=lambda name: -data.sizes[name])[:2])
 
 
 def _has(runs: xr.Dataset, name: str) -> bool:
-    return name in runs and bool(runs[name].notnull().any())
+    return name in runs and bool(computed(runs[name].notnull().any()))
 
 
 def _bounds(runs: xr.Dataset, found: xr.Dataset, options: Options) -> Iterator[_Figure]:
     """Draw the bounds on the direction, for the cells in which any of them could be judged."""
-    judged = (found["n_runs"] > 0).any("form").compute()
+    judged = computed((found["n_runs"] > 0).any("form"))
     judged &= found["quantity"] == "direction"
     if not judged.any():
         return
@@ -102,7 +103,7 @@ def _bounds(runs: xr.Dataset, found: xr.Dataset, options: Options) -> Iterator[_
     if isinstance(restart, Mapping):
         restart = {c.label: restart[c.label] for c in claims if c.label in restart}
     part = _part(runs.isel(where), _PANEL_ROLES)
-    part = part._replace(data=part.data.compute())
+    part = part._replace(data=computed(part.data))
     keywords = _time_axis(part.data) | {"bounds": claims, "restart": restart}
     caption = "The cosine against the bounds, where they apply."
     yield _Figure("bounds_cosine", caption, part, curves.convergence, keywords | {"y": "cosine"})
@@ -116,7 +117,7 @@ def _time_axis(runs: xr.Dataset) -> dict[str, Any]:
 
 def _over_time(runs: xr.Dataset) -> Iterator[_Figure]:
     part = _part(runs, _CURVE_ROLES)
-    part = part._replace(data=part.data.compute())
+    part = part._replace(data=computed(part.data))
     stated, time = not decoding.unstated(runs), _time_axis(part.data)
     extras = {
         "flow": stated and "initialization_spec" in runs.coords and not is_exact(runs, "flow"),
@@ -142,10 +143,10 @@ def _per_cell(groups: Mapping[str, xr.Dataset], options: Options) -> Iterator[_F
     rates, level = groups["rates"], {"level": options.level}
     if (found := groups.get("violations")) is not None:
         part = _part(found, _VERDICT_ROLES)
-        if (part.data["n_runs"] + part.data["n_undecided"]).any():
+        if computed((part.data["n_runs"] + part.data["n_undecided"]).any()):
             caption = "The runs that break each bound, out of those that could be judged."
             yield _Figure("violations", caption, part, verdict_map.violations)
-    if rates["n_fitted"].any():
+    if computed(rates["n_fitted"].any()):
         part = _cells(rates[["rate", "exponent", "fit_status"]])
         caption = f"Fits of the {options.law} law to each run."
         yield _Figure(
@@ -167,10 +168,13 @@ def figures(
     bounds = _bounds(runs, groups["violations"], options) if "violations" in groups else ()
     chosen = [first, *bounds, *_per_cell(groups, options), *others]
     images: list[Any] = []
+    missing: set[str] = set()
     for figure in chosen:
         progress(len(images), len(chosen))
         picture = figure.make(figure.part.data, **figure.part.roles, **figure.keywords)
-        images.append(np.frombuffer(to_png(picture), np.uint8))
+        with noting_glyphs(missing):
+            images.append(np.frombuffer(to_png(picture), np.uint8))
+    warn_of_glyphs(missing)
     progress(len(images), len(chosen))
     longest = max(map(len, images))
     variables = {

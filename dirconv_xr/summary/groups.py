@@ -21,6 +21,7 @@ from ..plot.curves import without_repeats
 from ..plot.estimates import DEFAULT_GAP
 from ..problem.methods import GD, Flow, Method
 from ..problem.setting import Setting
+from ..sweep.local import computed
 from ..sweep.simulate import population_where_known
 from ..theory import catalogue
 from ..theory.claim import FORMS, Claim
@@ -186,7 +187,7 @@ def _with_shared_allowance(checks: xr.Dataset) -> xr.Dataset:
     allowance, margin = checks["allowance"].variable, checks["margin"].variable
     shared = allowance.size < margin.size and allowance.nbytes < _LARGEST_SHARED_BYTES
     if shared and margin.data.npartitions > 1:
-        return checks.assign(allowance=allowance.compute())
+        return checks.assign(allowance=computed(allowance))
     return checks
 
 

@@ -6,10 +6,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-import dask
-import netCDF4
 import xarray as xr
-from xarray.backends.netCDF4_ import NETCDF4_PYTHON_LOCK
 
 from ..analysis.claims.check import Restart
 from ..core import rules
@@ -17,8 +14,9 @@ from ..core.errors import BadTypeError
 from ..dataset import schema
 from ..io import paths, reading
 from ..io.studies import OPTIONS_ATTRIBUTE
-from ..io.writing import UNFINISHED_ATTRIBUTE, write_groups
+from ..io.writing import write_groups
 from ..plot.estimates import DEFAULT_GAP
+from ..sweep.local import computed, locally
 from ..theory import catalogue
 from ..theory.asymptotics import RATE_LAWS
 from . import gallery
@@ -28,11 +26,6 @@ StageProgress = Callable[[str, int, int], None]
 
 # A thread holds the margins of one block and their temporaries, about 200 MB.
 _THREADS = 1
-
-
-def _mark_unfinished(path: Path) -> None:
-    with NETCDF4_PYTHON_LOCK, netCDF4.Dataset(path, "a") as file:
-        file.setncattr(UNFINISHED_ATTRIBUTE, 1)
 
 
 def _reduce(path: Path, groups: dict[str, xr.Dataset], progress: StageProgress) -> None:
@@ -49,10 +42,9 @@ def _write(runs: xr.Dataset, target: Path, options: Options, progress: StageProg
         paths.scratch(target) as reduced,
         contextlib.ExitStack() as stack,
     ):
-        write_groups(partial, {"/": runs}, functools.partial(progress, "runs"))
-        _mark_unfinished(partial)
+        write_groups(partial, {"/": runs}, functools.partial(progress, "runs"), last=False)
         # A cluster's workers may not see this folder, so the rest happens here.
-        stack.enter_context(dask.config.set(scheduler="threads", num_workers=_THREADS))
+        stack.enter_context(locally(_THREADS))
         # A file cannot be extended while it is being read, so the groups go through another.
         with reading.open_group(partial) as stored:
             lazy = summary_groups(stored, options)
@@ -140,5 +132,5 @@ def summarize(
         return _open(target)
     with tempfile.TemporaryDirectory() as folder:
         _write(runs, target := Path(folder, "summary.nc"), options, progress)
-        with _open(target) as tree, dask.config.set(scheduler="threads"):
-            return tree.compute()
+        with _open(target) as tree, locally():
+            return computed(tree)

@@ -15,7 +15,7 @@ from dask.optimization import cull
 from dask.task_spec import List, Task, TaskRef
 
 from ..core.interrupt import interrupt
-from . import cluster
+from . import cluster, local
 from .dask_internals import active_client, after_each_task
 
 Place = tuple[Hashable, tuple[slice, ...]]
@@ -42,7 +42,7 @@ def _pieces(variables: Mapping[Hashable, xr.Variable]) -> list[list[tuple[Place,
 
 
 def _here(graph: Any, keys: list[Any], deliver: Callable[..., None]) -> None:
-    get = dask.base.get_scheduler() or dask.threaded.get
+    get = local.scheduler.get() or dask.base.get_scheduler() or dask.threaded.get
     try:
         results = get(graph, keys, **after_each_task(deliver))
     except KeyboardInterrupt:
@@ -111,7 +111,7 @@ def stream(
 
     if progress:
         progress(0, len(keys))
-    if active_client():
+    if not local.scheduler.get() and active_client():
         _on_cluster(graph, keys, deliver, sum(array.nbytes for array in arrays))
     else:
         _here(graph, keys, deliver)

@@ -11,7 +11,9 @@ from dirconv_xr.dataset.schema import FORMAT_VERSION
 
 FOLDER = Path(__file__).parents[1] / "formats"
 
-pytestmark = pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+VERSIONS = sorted(int(path.stem.removeprefix("format")) for path in FOLDER.glob("format*.nc"))
+
+pytestmark = pytest.mark.parametrize("version", VERSIONS)
 
 
 def test_the_runs_open_and_are_those_of_their_study(version):
@@ -31,3 +33,12 @@ def test_the_summaries_open_and_agree_with_a_new_analysis(version, tmp_path):
     np.testing.assert_allclose(dc.fit_rate(runs).exponent, dc.load(path, "rates").exponent, 1e-6)
     assert "kept for good" in dc.report(path, tmp_path).read_text(encoding="utf-8")
     assert [png.read_bytes()[:4] for png in tmp_path.glob("*.png")] == [b"\x89PNG"]
+
+
+def test_saved_again_it_is_the_same_in_todays_format(version, tmp_path):
+    path = FOLDER / f"format{version}.nc"
+    dc.save(dc.load(path), tmp_path / "again.nc")
+    with xr.open_dataset(path) as plain:
+        xr.testing.assert_equal(dc.load(tmp_path / "again.nc").compute(), plain)
+    expected = dc.load(path).assign_attrs(dirconv_format_version=FORMAT_VERSION)
+    xr.testing.assert_identical(dc.load(tmp_path / "again.nc"), expected)

@@ -66,7 +66,7 @@ def test_plain_xarray_opens_it_without_this_package(runs, saved):
 @pytest.mark.skipif(not shutil.which("ncdump"), reason="ncdump is not installed")
 def test_ncdump_reads_it(saved):
     output = subprocess.check_output(["ncdump", "-s", saved], encoding="utf-8")
-    for line in (":dirconv_format_version = 1", 'angle:_Fletcher32 = "true"', str(2**63 - 1)):
+    for line in (":dirconv_format_version = 2", 'angle:_Fletcher32 = "true"', str(2**63 - 1)):
         assert line in output
 
 
@@ -77,7 +77,7 @@ def test_ncdump_reads_it(saved):
         {"learning_rate": ["下降"], "seed": 2**63 - 1, "time": slice(0, 50)},
     ],
 )
-@pytest.mark.filterwarnings("ignore:String dimension naming mismatch")
+@pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize("opener", [dc.load, xr.open_dataset])
 def test_a_subset_saved_by_plain_xarray_is_analysed_as_the_original(
     runs, saved, opener, selection, tmp_path
@@ -120,7 +120,7 @@ def test_a_flipped_bit_is_never_read_as_a_number(runs, copy, name):
 @pytest.mark.parametrize(
     ("attribute", "value", "message"),
     [
-        ("dirconv_format_version", 2, "newer format version 2.*reads up to 1; upgrade"),
+        ("dirconv_format_version", 3, "newer format version 3.*reads up to 2; upgrade"),
         ("dirconv_format_version", "one", "not a study"),
         ("dirconv_unfinished", 1, "unfinished"),
     ],

@@ -150,7 +150,9 @@ def test_a_failure_between_stages_leaves_nothing_that_passes_as_complete(tmp_pat
 
     def progress(stage, done, total):
         if stage == failing:
-            largest = max(tmp_path.glob(".*"), key=lambda file: "log_gap" in variables(file))
+            largest = max(
+                tmp_path.glob(".*.partial"), key=lambda file: "log_gap" in variables(file)
+            )
             (tmp_path / "copy").write_bytes(largest.read_bytes())
             raise OSError("full")
 

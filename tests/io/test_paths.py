@@ -1,0 +1,83 @@
+"""Jobs that write the same file do not harm each other."""
+
+import errno
+import re
+import sys
+from pathlib import Path
+
+import processes
+import pytest
+import xarray as xr
+
+import dirconv_xr as dc
+from dirconv_xr.io import handles, paths
+
+DATA = xr.Dataset({"x": ("seed", [1.0, 2.0])})
+
+
+def test_a_dead_jobs_partial_file_is_cleared_and_a_live_jobs_is_not(tmp_path):
+    script = """
+import time
+from dirconv_xr.io import paths
+with paths.replacing("out.nc"):
+    time.sleep(600)
+"""
+    with processes.started([sys.executable, "-c", script], tmp_path) as job:
+        processes.wait_until(lambda: any(tmp_path.glob(".*.partial")), job)
+        dc.save(DATA, tmp_path / "out.nc")
+        assert len(list(tmp_path.glob(".*.partial"))) == 1
+        job.kill()
+        job.wait()
+    dc.save(DATA, tmp_path / "out.nc")
+    assert [path.name for path in tmp_path.iterdir()] == ["out.nc"]
+
+
+def test_a_replaced_file_keeps_its_mode(tmp_path):
+    (path := tmp_path / "out.nc").touch(0o400)
+    dc.save(DATA, path)
+    assert path.stat().st_mode & 0o777 == 0o400
+
+
+def test_a_file_that_is_open_for_writing_says_so(tmp_path):
+    dc.save(DATA, tmp_path / "out.nc")
+    script = "import netCDF4, time; f = netCDF4.Dataset('out.nc', 'a'); open('ready', 'w')"
+    with processes.started([sys.executable, "-c", f"{script}; time.sleep(600)"], tmp_path) as job:
+        processes.wait_until((tmp_path / "ready").exists, job)
+        with pytest.raises(ValueError, match="is open for writing"):
+            dc.load(tmp_path / "out.nc")
+
+
+def test_finished_work_is_kept_when_the_rename_fails(tmp_path, monkeypatch):
+    def refuse(source, target):
+        raise PermissionError(errno.EACCES, "Access is denied")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", refuse)
+        with pytest.raises(OSError, match="Access is denied") as error:
+            dc.save(DATA, tmp_path / "out.nc")
+    dc.save(DATA * 2, tmp_path / "out.nc")
+    kept = re.search(r"kept as (.*), so", str(error.value))[1]
+    xr.testing.assert_equal(dc.load(kept), DATA)
+
+
+def test_our_handles_are_closed_where_an_open_file_cannot_be_replaced(tmp_path, monkeypatch):
+    dc.save(DATA, path := tmp_path / "out.nc")
+    loaded, replace = dc.load(path), Path.replace
+    handle = handles.for_reading(path).acquire()
+
+    def as_on_windows(source, target):
+        if handle.isopen():
+            raise PermissionError(errno.EACCES, "Access is denied")
+        return replace(source, target)
+
+    monkeypatch.setattr(Path, "replace", as_on_windows)
+    dc.save(loaded * 2, path)
+    xr.testing.assert_equal(dc.load(path), DATA * 2)
+
+
+def test_scratch_files_go_whatever_happens(tmp_path):
+    with paths.scratch(tmp_path / "out.nc") as file:
+        assert file.exists()
+    with pytest.raises(ZeroDivisionError), paths.scratch(tmp_path / "out.nc"):
+        raise ZeroDivisionError
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,111 @@
+"""What xarray can do to runs can be saved, and what is saved suits other readers."""
+
+import sys
+
+import netCDF4
+import numpy as np
+import pandas as pd
+import processes
+import pytest
+import xarray as xr
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import dirconv_xr as dc
+
+OPERATIONS = {
+    "where": lambda d: d.where(d.angle.isel(time=-1, drop=True) < 0.8),
+    "nowhere": lambda d: d.where(d.time < 0),
+    "reindex": lambda d: d.reindex(seed=[2, 0, 7]),
+    "reindex text": lambda d: d.reindex(initialization=["θ", "a longer label"]),
+    "concat": lambda d: xr.concat([d, d], pd.Index(["x", "yy"], name=f"Run Name {len(d.dims)}")),
+    "select": lambda d: d.isel(depth=0, missing_dims="ignore"),
+    "thin": lambda d: d.isel(time=slice(None, None, 2)),
+    "transpose": lambda d: d.transpose(),
+    "flag": lambda d: d.assign(near=d.angle < 0.5),
+    "label": lambda d: d.assign_coords({"my note": "下降"}),
+    "chunk": lambda d: d.chunk(seed=2, time=2),
+    "compute": lambda d: d.compute(),
+}
+
+
+@pytest.fixture(scope="module")
+def runs():
+    starts = {"θ": [0.6, -0.8], "random": dc.NormalStart()}
+    method, time = dc.SGD(0.1, 4, 20), [0, 10, 20]
+    runs = dc.simulate(dc.Linear([1, 4]), method, initialization=starts, seed=range(3), time=time)
+    return runs[["angle", "log_gap", "status"]].compute()
+
+
+@settings(max_examples=25)
+@given(st.lists(st.sampled_from(sorted(OPERATIONS)), min_size=1, max_size=4))
+def test_any_sequence_of_operations_is_saved_and_loaded(runs, tmp_path_factory, names):
+    path = tmp_path_factory.mktemp("operations") / "runs.nc"
+    dc.save(runs, path)
+    data, expected = dc.load(path), runs
+    for name in names:
+        data, expected = OPERATIONS[name](data), OPERATIONS[name](expected)
+    dc.save(data, path)
+    with dc.load(path) as loaded:
+        assert (set(loaded.coords), set(loaded)) == (set(expected.coords), set(expected))
+        for name, variable in expected.compute().variables.items():
+            if loaded[name].dtype.kind == "U":
+                variable = variable.copy(data=np.where(pd.isna(variable.data), "", variable.data))
+            assert loaded[name].dims == variable.dims
+            np.testing.assert_array_equal(loaded[name], variable.values.astype(loaded[name].dtype))
+
+
+def test_lazy_text_with_gaps_is_simulated_once(tmp_path, simulated):
+    runs = dc.simulate(dc.Linear(), dc.GD(0.1, 5), seed=range(2)).reindex(seed=[0, 1, 2])
+    dc.save(runs, tmp_path / "out.nc")
+    assert len(simulated) == 2
+    assert dc.load(tmp_path / "out.nc").status.values.tolist() == ["ok", "ok", ""]
+
+
+@pytest.mark.parametrize("name", ["(opt)", "#run", "a/b", "run ", "e\u0301", "長" * 90, 3])
+def test_a_name_that_netcdf_cannot_hold_is_the_cause(runs, name, tmp_path):
+    with pytest.raises(ValueError, match="netCDF cannot hold the name"):
+        dc.save(runs.expand_dims([name]), tmp_path / "out.nc")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", ["長" * 84 + ".nc", "a\\b.nc", "a\\b/[c].nc"])
+def test_any_file_name_will_do(runs, name, tmp_path):
+    (path := tmp_path / name).parent.mkdir(exist_ok=True, parents=True)
+    dc.save(runs, path)
+    xr.testing.assert_identical(dc.load(path), runs)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_plain_xarray_chunks_it_and_saves_it_quietly(runs, tmp_path):
+    dc.save(runs, tmp_path / "out.nc")
+    with xr.open_dataset(tmp_path / "out.nc", chunks="auto") as plain:
+        xr.testing.assert_equal(plain, runs)
+        for part in ({}, {"initialization": ["θ"]}, {"initialization": "θ", "depth": 4}):
+            plain.sel(part).to_netcdf(tmp_path / "part.nc")
+            with dc.load(tmp_path / "part.nc") as again:
+                xr.testing.assert_equal(again, runs.sel(part))
+
+
+def test_it_follows_the_cf_conventions(runs, tmp_path):
+    dc.save(runs, tmp_path / "out.nc")
+    with netCDF4.Dataset(tmp_path / "out.nc") as file:
+        assert file.Conventions.startswith("CF-")
+        assert "written by dirconv_xr" in file.history
+        for name, array in runs.items():
+            assert set(file[name].coordinates.split()) == set(array.coords) - set(array.dims)
+
+
+def test_a_file_from_plain_xarray_can_be_opened_many_times_over(runs, tmp_path):
+    runs.to_netcdf(tmp_path / "plain.nc")
+    script = """
+import dirconv_xr as dc
+kept = [dc.load("plain.nc")]
+for round in range(12):
+    with dc.load("plain.nc") as runs:
+        assert runs.identical(kept[-1])
+    kept.append(dc.load("./plain.nc"))
+    assert dc.load("plain.nc").identical(kept[0])
+"""
+    status, output = processes.finished([sys.executable, "-c", script], tmp_path)
+    assert status == 0, output
