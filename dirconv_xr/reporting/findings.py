@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import xarray as xr
 
-from ..analysis.ensemble.reductions import is_exact
 from ..io import reading
 from ..io.paths import PathLike
 from ..io.studies import OPTIONS_ATTRIBUTE
 from ..plot import labels
 from ..sweep.local import locally
 from . import headlines, tabulation
+from .claim_findings import claim_findings
 from .tabulation import Table
 
 
@@ -28,32 +28,13 @@ def stored_options(data: xr.Dataset) -> dict[str, Any]:
     return dict(json.loads(data.attrs.get(OPTIONS_ATTRIBUTE, "{}")))
 
 
-def _claims(
-    path: PathLike, options: dict[str, Any], unit: str
-) -> tuple[list[str], list[str], list[Table]]:
-    """Return the refutations, the other sentences on claims, and their table."""
-    if "violations" not in reading.groups(path):
-        lacking = "their model, method and distribution, or lack a variable that claims need"
-        return [], [f"No claim was checked: these runs do not state {lacking}."], []
-    with reading.load(path, "violations") as group:
-        cells = tabulation.claim_cells(group)
-        names = dict(zip(group["claim"].values.tolist(), labels.claim_names(group), strict=True))
-        exact = is_exact(group, "flow")
-    rows = tabulation.applicable(cells.frame)
-    if rows.empty:
-        return [], ["None of the claims applies to these runs."], []
-    others = [*headlines.confirmations(rows, names), *headlines.on_the_runs(rows, names, exact)]
-    table = tabulation.claims_table(cells, rows, options)
-    return list(headlines.refutations(cells, rows, names, unit)), others, [table]
-
-
 def findings(path: PathLike) -> Findings:
     """Read the findings of a file that `summarize` wrote."""
     with locally(1), reading.load(path, "rates") as rates:
         options, title = stored_options(rates), labels.printable(rates.attrs.get("title", "Study"))
         fits, arrivals = tabulation.fit_cells(rates), tabulation.arrival_cells(rates)
         unit = "step" if labels.counts_steps(rates) else "time"
-        refuted, on_claims, claim_tables = _claims(path, options, unit)
+        refuted, on_claims, claim_tables = claim_findings(path, options, unit)
     sentences = [
         *refuted,
         *headlines.divergence(arrivals),

@@ -91,7 +91,7 @@ def fit_status(row: Mapping[str, Any]) -> str:
     return next(iter(found)) if len(found) == 1 else "\n".join(f"{n} {s}" for s, n in found.items())
 
 
-def _table(
+def brief_table(
     name: str,
     title: str,
     note: str,
@@ -99,6 +99,7 @@ def _table(
     shown: pd.DataFrame,
     columns: Mapping[str, Callable[[Mapping[str, Any]], str]],
 ) -> Table:
+    """Write the rows ``shown`` as text that fits a terminal."""
     if len(shown) > MOST_ROWS:
         note += f" Showing {MOST_ROWS} of {len(shown)} rows; the report's CSV files have all."
     rows = shown.head(MOST_ROWS).to_dict("records")
@@ -146,7 +147,7 @@ def rates_table(cells: Cells, options: Mapping[str, Any]) -> Table:
         columns["predicted"] = lambda row: number(row["predicted_exponent"], 4)
         note += " Predicted is the flow's late exponent."
     law = "log_gap = intercept - rate·t^exponent" if stretched else f"the {options['law']} law"
-    return _table("rates", f"Fitted rates: {law}", note, cells, cells.frame, columns)
+    return brief_table("rates", f"Fitted rates: {law}", note, cells, cells.frame, columns)
 
 
 def arrival_cells(rates: xr.Dataset) -> Cells:
@@ -172,64 +173,4 @@ def arrivals_table(cells: Cells, options: Mapping[str, Any], unit: str) -> Table
         "a diverged run has no final log_gap."
     )
     title = f"Arrival at a gap of {options['gap']:g}"
-    return _table("hitting_times", title, note, cells, cells.frame, columns)
-
-
-def claim_cells(violations: xr.Dataset) -> Cells:
-    """Flatten the verdicts over seeds."""
-    return Cells.of(violations, [str(name) for name in violations])
-
-
-def applicable(frame: pd.DataFrame) -> pd.DataFrame:
-    """Leave out the claims that do not apply, and join forms that fare alike as ``both``."""
-    printed, corrected = (
-        frame[frame["form"] == form].drop(columns="form").reset_index(drop=True)
-        for form in ("printed", "corrected")
-    )
-    alike = ((printed == corrected) | (printed.isna() & corrected.isna())).all(axis=1)
-    alike = alike.groupby(printed["claim"]).transform("all")
-    printed["form"], corrected["form"] = np.where(alike, "both", "printed"), "corrected"
-    rows = pd.concat([printed, corrected[~alike]]).sort_index(kind="stable")
-    return rows[rows["n_runs"] + rows["n_undecided"] > 0].reset_index(drop=True)
-
-
-def _violated(row: Mapping[str, Any]) -> str:
-    if not row["n_runs"]:
-        return "no data"
-    limits = f" [{row['low']:.2f}, {row['high']:.2f}]" if row["n_runs"] > 1 else ""
-    return f"{row['n_violations']}/{row['n_runs']}{limits}"
-
-
-def _beyond_noise(row: Mapping[str, Any]) -> str:
-    return (
-        "not tested" if math.isnan(row["tested_from"]) else "yes" if row["beyond_noise"] else "no"
-    )
-
-
-def claims_table(cells: Cells, rows: pd.DataFrame, options: Mapping[str, Any]) -> Table:
-    """Tabulate the verdicts on the ``rows`` that apply."""
-    columns: dict[str, Callable[[Mapping[str, Any]], str]] = {
-        "claim": lambda row: (
-            labels.printable(row["claim"]) + f" {row['form']}" * (row["form"] != "both")
-        ),
-        "runs violated": lambda row: _violated(row) + " †" * (not row["covered"]),
-        "beyond noise": _beyond_noise,
-        "noise-free": lambda row: (
-            f"{row['reference']}: {row['reference_verdict']}" if row["reference_verdict"] else "–"
-        ),
-    }
-    note = (
-        f"In brackets, the exact {100 * options['level']:g}% interval for the probability of a "
-        "violation. Noise-free is the verdict on the method that the claim is about."
-    )
-    note += " † Not covered: the claim promises nothing for these runs." * (
-        not rows["covered"].all()
-    )
-    if len(rows) > MOST_ROWS:
-        rows = rows.assign(refuted=rows["reference_verdict"] == "violated")
-        # Taking turns among the claims lets each of them show its worst case.
-        rows = rows.sort_values(["refuted", "beyond_noise", "probability"], ascending=False)
-        rows = rows.iloc[rows.groupby(["claim", "form"]).cumcount().argsort(kind="stable")]
-        rows = pd.concat([rows.head(MOST_ROWS).sort_index(), rows.iloc[MOST_ROWS:]])
-        note += " These are the worst cases of each claim."
-    return _table("violations", "Claims", note, cells, rows, columns)
+    return brief_table("hitting_times", title, note, cells, cells.frame, columns)

@@ -6,16 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.angles import log_gap_to_u, u_to_angle
 from ..core.rules import Array
 from ..engines.gradients.profile import profile_of
-from ..problem.models import Linear, TwoNeuron
+from ..problem.models import Linear
 from ..problem.scope import Scope
 from ..problem.setting import Setting
 
-# Where the late law and the noise floor are known, and where the floor's formula is still a guide.
+# Where the late law and the noise floor are known.
 PREDICTED = Scope([Linear], allows=["weight_decay"])
-NOISE_ESTIMATED = Scope([Linear, TwoNeuron], allows=["weight_decay"])
 # A gap this many times SGD's noise floor is taken to be unaffected by it.
 FLOOR_CLEARANCE = 100.0
 # Past this value of the effective step or of (r·θ)², the floor's formula is over 20% too low.
@@ -90,34 +88,3 @@ def log_floor(setting: Setting, time: Array, norm: Array) -> tuple[Array, Array]
         gap = spread * step * profile.noise(norm)
         squared_tilt = 2 * gap * np.maximum(profile.c0 * norm, 1) ** 2
         return np.log(gap), (step * profile.c0 < _SMALL) & (squared_tilt < _SMALL)
-
-
-def noise_drift(setting: Setting, time: Array, log_gap: Array, norm: Array) -> Array:
-    """Estimate, generously, how far the noise of batches moves SGD's mean u off a noise-free path.
-
-    Noise has no mean, but u is not linear in the weights: by Itô's formula a step that scatters
-    the direction with variance q along each of d - 1 axes shifts u by at most (d - 1)·q·cosh²u/2.
-    It also lengthens w by (d - 1)·q/2, which changes the speed of every later turn. This returns
-    twice the sum of both, and NaN once that is too large for the expansion. The path has the axes
-    (neuron, run, time), and the result (run, time).
-    """
-    assert setting.schedule is not None
-    assert setting.batch_size is not None
-    profile, earlier = profile_of(setting), np.maximum(np.arange(time.size) - 1, 0)
-
-    def summed(values: Array, widths: Array) -> Array:
-        return np.cumsum(np.maximum(values, values[..., earlier]) * widths, axis=-1)
-
-    with np.errstate(all="ignore"):
-        u = log_gap_to_u(log_gap)
-        angle = u_to_angle(u)
-        # A share θ/π of the samples is misclassified, and their gradients do not fade as r grows.
-        wrong = 4 * profile.noise(0.0) * angle / math.pi * np.minimum(profile.c0 * norm * angle, 1)
-        variance = (profile.noise(norm) + wrong).max(axis=0) / setting.batch_size
-        rate = setting.schedule.rates(np.maximum(time - 1, 0))
-        scatter = (setting.dimension - 1) * rate * norm ** (2 - 4 / setting.depth) * variance
-        widths = np.diff(setting.flow_time(time), prepend=0.0)
-        direct = summed(scatter * np.cosh(u) ** 2, widths)
-        through_norm = summed(summed(scatter, widths), np.abs(u - u[..., earlier]))
-        drift = (direct + through_norm).sum(axis=0)
-    return np.where(drift < 1, drift, np.nan)

@@ -16,11 +16,10 @@ from ...problem.methods import GD, Flow
 from ...problem.setting import Setting
 from ...sweep.simulate import population_where_known
 from ...theory import catalogue
-from ...theory.asymptotics import NOISE_ESTIMATED
 from ...theory.claim import FORMS, Claim
 from ...theory.run import Run
 from ..per_run import Group, Output, map_runs, text
-from ..rates.predictions import noise_allowance
+from .allowance import NOISE_ESTIMATED, noise_allowance
 
 Restart = float | Mapping[str, float] | None
 

@@ -1,6 +1,5 @@
 """What theory predicts for each run."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -8,12 +7,9 @@ import xarray as xr
 
 from ...dataset import decoding, schema
 from ...theory.asymptotics import (
-    FLOOR_CLEARANCE,
-    NOISE_ESTIMATED,
     PREDICTED,
     late_law,
     log_floor,
-    noise_drift,
 )
 from ..per_run import Group, Output, labelled, map_runs
 
@@ -87,24 +83,3 @@ def noise_floor(runs: xr.Dataset) -> xr.Dataset:
     decoding.settings(runs)
     output = {"log_gap": Output("ln of SGD's predicted mean gap at its noise floor", ("time",))}
     return map_runs(runs, _noise_floor, ["log_gap", "norm"], output)
-
-
-def _noise_allowance(group: Group) -> list[Any]:
-    setting, log_gap, norm = group.setting, group.variables["log_gap"], group.variables["norm"]
-    assert setting is not None
-    if not (setting.stochastic and setting in NOISE_ESTIMATED):
-        return [np.nan if setting.stochastic else 0.0]
-    log_gap, norm = (values.reshape(-1, *values.shape[-2:]) for values in (log_gap, norm))
-    floor, _ = log_floor(setting, group.time, norm)
-    clear = (log_gap > floor + math.log(FLOOR_CLEARANCE)).all(axis=0)
-    return [np.where(clear, noise_drift(setting, group.time, log_gap, norm), np.nan)]
-
-
-def noise_allowance(flow: xr.Dataset) -> xr.Variable:
-    """Return how far noise alone may shift a mean margin; NaN where it forbids a test.
-
-    ``flow`` holds noise-free paths under the ``method`` coordinate of the runs that are judged.
-    """
-    output = {"shift": Output("shift of the mean margin by noise", ("time",))}
-    found = map_runs(flow, _noise_allowance, ["log_gap", "norm"], output, neurons_together=True)
-    return found["shift"].variable
