@@ -3,7 +3,6 @@
 HDF5 has checksums on its headers, but none on scalars, strings or its index of chunks.
 """
 
-import hashlib
 import itertools
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,6 +10,7 @@ from typing import Any, NamedTuple
 
 import netCDF4
 import numpy as np
+import xxhash
 
 from .handles import read_raw
 
@@ -41,13 +41,13 @@ class Section(NamedTuple):
 
 
 def digest(values: Any) -> str:
-    """Return the first 64 bits of the SHA-256 of little-endian numbers, or of NUL-joined text."""
+    """Return the 64-bit XXH3 hash of little-endian numbers, or of NUL-joined text."""
     values = np.asarray(values)
     if values.dtype.kind in "OU":
         content = "\0".join(values.ravel().tolist()).encode()
     else:
         content = values.astype(values.dtype.newbyteorder("<"), copy=False).tobytes()
-    return hashlib.sha256(content).hexdigest()[:16]
+    return xxhash.xxh3_64_hexdigest(content)
 
 
 def header_digest(node: netCDF4.Group | netCDF4.Variable) -> str:
@@ -76,7 +76,11 @@ def entry(stored: netCDF4.Variable, dtype: np.dtype[Any], is_coordinate: bool) -
     """Describe a variable that has been written, reading it back one chunk at a time."""
     chunk = stored.chunking() if stored.ndim else []
     extents = chunks_within([slice(0, size) for size in stored.shape], chunk, stored.shape)
-    digests = [digest(read_raw(stored, extent)) for _, extent in extents]
+    digests = []
+    for _, extent in extents:
+        digests.append(digest(values := read_raw(stored, extent)))
+        if stored.dtype is str:  # A lazy array may understate the width of its text.
+            dtype = np.promote_types(dtype, values.astype(str).dtype)
     return Entry(dtype.str, is_coordinate, header_digest(stored), chunk, digests)
 
 

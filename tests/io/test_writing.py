@@ -109,3 +109,11 @@ for round in range(12):
 """
     status, output = processes.finished([sys.executable, "-c", script], tmp_path)
     assert status == 0, output
+
+
+def test_lazy_text_is_never_cut_to_its_declared_width(tmp_path):
+    words = (
+        xr.Variable("seed", ["a", "b"]).chunk().data.map_blocks(np.strings.add, "xy", dtype="U1")
+    )
+    dc.save(xr.Dataset({"word": ("seed", words)}), tmp_path / "out.nc")
+    assert dc.load(tmp_path / "out.nc").word.values.tolist() == ["axy", "bxy"]

@@ -2,12 +2,12 @@ import base64
 import csv
 import html.parser
 
-import netCDF4
 import numpy as np
 import pytest
 import rich.console
 import rich.table
 import rich.text
+import xarray as xr
 
 import dirconv_xr as dc
 from dirconv_xr.reporting.findings import findings
@@ -86,11 +86,10 @@ def test_tables_fit_a_terminal_of_100_columns(result):
 
 def test_a_figures_name_cannot_leave_the_folder(result, tmp_path):
     edited = tmp_path / "edited.nc"
-    edited.write_bytes(result.read_bytes())
-    with netCDF4.Dataset(edited, "a") as file:
-        names = file["figures/figure"]
-        names.set_auto_chartostring(False)
-        names[0] = np.frombuffer(b"../escaped".ljust(names.shape[1], b"\0"), "S1")
+    tree = xr.load_datatree(result)
+    figures = tree["figures"].to_dataset(inherit=False).isel(figure=[0])
+    tree["figures"] = figures.assign_coords(figure=["../escaped"])
+    dc.save(tree, edited)
     dc.report(edited, tmp_path / "out")
     assert {file.name for file in tmp_path.iterdir()} == {"edited.nc", "out"}
     assert (tmp_path / "out" / "___escaped.png").exists()
