@@ -1,5 +1,8 @@
 """Confidence intervals over seeds."""
 
+import itertools
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,18 +14,34 @@ from ...core.errors import BadTypeError, BadValueError
 from ...core.rules import Array
 from ...dataset import schema
 
-_NOTES = (
+# A note has the first of these reasons that applies, and then each of the warnings that does.
+_REASONS = (
     "no runs with a value",
-    "one run gives no interval",
+    "one run gives no interval (runs along another dimension need dim=)",
     "censored runs have no mean: ask for a quantile",
     "too few finite values to bound this quantile on both sides",
-    "some runs have no value, and are left out",
+    "values look skewed, so the interval may miss the mean: ask for a quantile",
+    "",
 )
+_WARNINGS = (
+    "some runs diverged or have no value, and are left out",
+    "values are tied, as on a grid, and the limits ignore that rounding",
+    "records of one run are not independent",
+)
+_NOTES = np.array(
+    [
+        "; ".join(filter(None, parts))
+        for parts in itertools.product(_REASONS, *(("", warning) for warning in _WARNINGS))
+    ]
+).reshape(len(_REASONS), *[2] * len(_WARNINGS))
 _FIELDS = {
     "n_runs": schema.Meaning("number of runs used"),
     "n_censored": schema.Meaning("number of those runs whose value is infinite"),
-    "note": schema.Meaning("why a limit is missing, or that runs were left out"),
+    "note": schema.Meaning("why a limit is missing, or may not hold"),
 }
+_CLOCKS = ("time", "flow_time", "samples")
+_MOST_SKEWNESS = 1.0
+_FEWEST_ERRORS_FROM_ZERO = 6.0
 
 
 def counted(data: xr.DataArray | xr.Dataset, dim: str) -> xr.Variable:
@@ -34,6 +53,30 @@ def counted(data: xr.DataArray | xr.Dataset, dim: str) -> xr.Variable:
         raise BadValueError(f"seed {repeated} is repeated, and would count twice; keep it once")
     first = xr.Variable(dim, np.arange(data.sizes[dim]) == 0)
     return data.coords["random"].variable.astype(bool) | first
+
+
+def clopper_pearson(hits: Any, count: Any, level: float) -> tuple[Array, Array, Array]:
+    """Return the share ``hits / count`` with its exact binomial limits; NaN for a count of 0."""
+    tail = (1 - level) / 2
+    with np.errstate(invalid="ignore", divide="ignore"):
+        low = np.where(hits == 0, 0.0, special.betaincinv(hits, count - hits + 1, tail))
+        high = np.where(hits == count, 1.0, special.betaincinv(hits + 1, count - hits, 1 - tail))
+        low, high = (np.where(count > 0, limit, np.nan) for limit in (low, high))
+        return hits / count, low, high
+
+
+def _looks_skewed(values: Array, count: Any, mean: Array) -> Any:
+    """Judge by the sample skewness, and by the spread of values that keep to one side of zero.
+
+    The samples that mislead are those that missed the tail, and they seldom show their skewness.
+    But a quantity of one sign whose spread is not small beside its mean must have a tail.
+    """
+    deviations = values - mean[..., None]
+    variance = np.nansum(deviations**2, axis=-1) / count
+    skewness = np.nansum((deviations / np.sqrt(variance)[..., None]) ** 3, axis=-1) / count
+    one_sign = ~((values < 0).any(axis=-1) & (values > 0).any(axis=-1))
+    near_zero = np.abs(mean) < _FEWEST_ERRORS_FROM_ZERO * np.sqrt(variance / (count - 1))
+    return (variance > 0) & ((np.abs(skewness) > _MOST_SKEWNESS) | (one_sign & near_zero))
 
 
 def _mean(ordered: Array, count: Any, level: float) -> tuple[Array, Array, Array]:
@@ -61,32 +104,77 @@ def _quantile(ordered: Array, count: Any, level: float, quantile: float) -> tupl
     return np.where(count > 0, estimate, np.nan), ranked(np.asarray(low)), ranked(np.asarray(high))
 
 
-def _interval(values: Array, counts: Any, level: float, quantile: float | None) -> tuple[Any, ...]:
+def _interval(
+    values: Array, counts: Any, level: float, quantile: float | None, share: bool, serial: bool
+) -> tuple[Any, ...]:
     # A fixed cell minus a random one keeps the first's coordinates, but varies all the same.
     same = (values == values[..., :1]) | (np.isnan(values) & np.isnan(values[..., :1]))
     counts = counts | ~same.all(axis=-1, keepdims=True)
     ordered = np.sort(np.where(counts, values, np.nan), axis=-1)
     count, censored = (~np.isnan(ordered)).sum(axis=-1), np.isinf(ordered).sum(axis=-1)
+    skewed = False
     with np.errstate(all="ignore"):
-        if quantile is None:
+        tied = (np.diff(ordered, axis=-1) == 0).any(axis=-1) & (not share)
+        if share:
+            estimate, low, high = clopper_pearson(np.nansum(ordered, axis=-1), count, level)
+        elif quantile is None:
             estimate, low, high = _mean(ordered, count, level)
+            skewed = _looks_skewed(ordered, count, estimate)
         else:
             estimate, low, high = _quantile(ordered, count, level, quantile)
-    open_ended = np.isinf(low) | np.isinf(high)
-    no_mean, partial = (censored > 0) & (quantile is None), count < counts.sum(axis=-1)
-    cases = [count == 0, count == 1, no_mean, open_ended, partial]
+    no_mean, open_ended = (censored > 0) & (quantile is None), np.isinf(low) | np.isinf(high)
+    reasons = [count == 0, count == 1, no_mean, open_ended, skewed, True]
+    warnings = [count < counts.sum(axis=-1), tied, serial]
+    note = _NOTES[np.select(reasons, range(len(reasons))), *(np.int8(flag) for flag in warnings)]
     low, high = (np.where(count > 1, limit, np.nan) for limit in (low, high))
-    return estimate, low, high, count, censored, np.select(cases, _NOTES, "")
+    return estimate, low, high, count, censored, np.asarray(note, _NOTES.dtype)
+
+
+def _with_runs_along(values: xr.DataArray, dim: str) -> xr.DataArray:
+    """Give a single run a ``seed`` dimension, unless its runs may lie along another one."""
+    if dim in values.dims:
+        return values
+    if dim != "seed":
+        raise rules.unknown("dimension", dim, map(str, values.dims))
+    known = (*schema.SWEEP_DIMS, *schema.RUN_DIMS, *_CLOCKS, "claim", "form", "gap")
+    foreign = [name for name in values.dims if name not in known]
+    one_seed = "seed" in values.coords and not values["seed"].ndim
+    fixed = "random" in values.coords and not values["random"].any()
+    # Imported runs are random whether or not they have seeds, and their dimensions are the user's.
+    imported = "source" in values.coords and (values["source"] == "imported").all()
+    if foreign and not (one_seed or fixed or imported):
+        raise BadValueError(
+            "values have no seed dimension; name the dimension of independent runs, such as "
+            f"dim={foreign[0]!r}, or for a single run assign a scalar seed coordinate"
+        )
+    return values.drop_vars(dim, errors="ignore").expand_dims(dim)
+
+
+def _cell_count(values: xr.DataArray, dim: str, simultaneous: Any) -> int:
+    """Count the intervals that must hold at once."""
+    if simultaneous is None:
+        return 1
+    names = list(simultaneous) if rules.is_sequence(simultaneous) else [simultaneous]
+    others = [str(name) for name in values.dims if name != dim]
+    for name in names:
+        if name not in others:
+            raise rules.unknown("dimension in simultaneous", name, others)
+    return max(math.prod(values.sizes[name] for name in set(names)), 1)
 
 
 def interval(
-    values: xr.DataArray, dim: str = "seed", level: float = 0.95, quantile: float | None = None
+    values: xr.DataArray,
+    dim: str = "seed",
+    level: float = 0.95,
+    quantile: float | None = None,
+    simultaneous: str | Sequence[str] | None = None,
 ) -> xr.Dataset:
     """Estimate the mean or a quantile of per-run values, with a confidence interval.
 
-    The mean has Student's t interval. A quantile has the interval between order statistics, which
-    covers at least ``level`` for any law; use it for skewed or censored values. To compare two
-    cells, pass their difference: runs with one seed share their batches, so it is paired.
+    The mean has Student's t interval, and that of booleans the exact (Clopper-Pearson) one. A
+    quantile has the interval between order statistics, which covers at least ``level`` for any
+    law; use it for skewed or censored values. To compare two cells, pass their difference: runs
+    with one seed share their batches, so it is paired.
 
     Parameters
     ----------
@@ -99,13 +187,16 @@ def interval(
         The confidence level.
     quantile : float, optional
         Estimate this quantile, such as 0.5, in place of the mean.
+    simultaneous : str or sequence of str, optional
+        Dimensions over which the limits hold all at once, by Bonferroni's correction:
+        ``"time"`` gives a band for the whole curve.
 
     Returns
     -------
     xarray.Dataset
         ``estimate``, ``low``, ``high``, ``n_runs``, ``n_censored``, and a ``note`` that says why
-        a limit is missing or that runs were left out. One run gives NaN limits, and a mean over
-        inf is NaN.
+        a limit is missing, and warns of skew, ties, runs left out and dependent records. One run
+        gives NaN limits, and a mean over inf is NaN.
 
     Examples
     --------
@@ -118,32 +209,36 @@ def interval(
         raise BadTypeError(f"values must be a DataArray of numbers, such as fits.rate; got {found}")
     level = rules.FRACTION("level", level)
     quantile = None if quantile is None else rules.FRACTION("quantile", quantile)
-    if dim not in values.dims:
-        if dim != "seed":
-            raise rules.unknown("dimension", dim, map(str, values.dims))
-        values = values.drop_vars(dim, errors="ignore").expand_dims(dim)
+    values = _with_runs_along(values, dim)
     if not values.sizes[dim]:
         raise BadValueError(f"values must not be empty along {dim}")
     variable = values.variable.to_base_variable().astype(float)
     counts = counted(values, dim) & xr.Variable(dim, np.ones(values.sizes[dim], bool))
+    cells = _cell_count(values, dim, simultaneous)
     results = xr.apply_ufunc(
         _interval,
         variable.chunk({dim: -1}) if variable.chunks else variable,
         counts.compute(),
-        kwargs={"level": level, "quantile": quantile},
+        kwargs={
+            "level": 1 - (1 - level) / cells,
+            "quantile": quantile,
+            "share": values.dtype == bool and quantile is None,
+            "serial": dim in _CLOCKS,
+        },
         input_core_dims=[[dim], [dim]],
         output_core_dims=[[]] * 6,
         dask="parallelized",
-        output_dtypes=[float, float, float, int, int, np.array(_NOTES).dtype],
+        output_dtypes=[float, float, float, int, int, _NOTES.dtype],
         keep_attrs=False,
     )
     what = values.attrs.get("long_name", values.name or "values")
     statistic = "mean" if quantile is None else f"{quantile:g} quantile"
     units = values.attrs.get("units", "1")
+    limit = f"{100 * level:g}% {'simultaneous ' if cells > 1 else ''}confidence limit"
     fields = {
         "estimate": schema.Meaning(f"{statistic} of {what}", units),
-        "low": schema.Meaning(f"lower {100 * level:g}% confidence limit", units),
-        "high": schema.Meaning(f"upper {100 * level:g}% confidence limit", units),
+        "low": schema.Meaning(f"lower {limit}", units),
+        "high": schema.Meaning(f"upper {limit}", units),
     } | _FIELDS
     kept = {name: c.variable for name, c in values.coords.items() if dim not in c.dims}
     return schema.describe(xr.Dataset(dict(zip(fields, results, strict=True)), kept), fields)

@@ -123,6 +123,84 @@ def test_a_fixed_cell_minus_a_random_one_counts_every_seed():
 
 def test_a_repeated_seed_is_not_taken_for_another_run():
     angle = dc.simulate(dc.Linear(), dc.Flow(1), seed=[3, 4]).start_angle
-    assert dc.interval(angle).note == ""
+    assert dc.interval(angle).n_runs == 2
     with pytest.raises(ValueError, match="seed 4 is repeated"):
         dc.interval(angle.isel(seed=[0, 1, 1]))
+
+
+@given(st.lists(st.booleans(), min_size=2, max_size=40), levels)
+def test_booleans_have_exact_limits(flags, level):
+    found = dc.interval(xr.DataArray(flags, dims="seed"), level=level)
+    expected = stats.binomtest(sum(flags), len(flags)).proportion_ci(level, "exact")
+    assert limits(found) == pytest.approx(tuple(expected), abs=1e-9)
+    assert (found.estimate, found.note) == (np.mean(flags), "")
+
+
+def test_a_note_carries_every_warning_that_applies():
+    assert over_seeds([10.1, 10.4, 9.7, 9.9, 10.2]).note == ""
+    assert "tied" in over_seeds([900] * 8).note.item()
+    assert "tied" in over_seeds([800, 900, 900, 900, 1000, 1000], quantile=0.5).note.item()
+    skewed, missing, tied = over_seeds([1, 1, 2, 3, 90, np.nan]).note.item().split("; ")
+    assert ("skewed" in skewed, "diverged" in missing, "tied" in tied) == (True, True, True)
+    assert over_seeds([1, 2, 3, 4, 5, 6, 900], quantile=0.5).note == ""
+
+
+def test_runs_along_another_dimension_are_not_taken_for_one():
+    angle = dc.simulate(dc.Linear([1, 2]), dc.Flow(1), seed=range(4), time=[0, 0.5, 1]).angle
+    for moved in (angle.rename(seed="run"), angle.stack(run=["depth", "seed"])):
+        with pytest.raises(ValueError, match="dim='run'"):
+            dc.interval(moved)
+    assert (dc.interval(angle.rename(seed="run"), dim="run").n_runs == 4).all()
+    fixed = dc.simulate(dc.Linear([1, 2]), dc.Flow(1), **PAPER).start_angle
+    for single in (angle.isel(seed=0), angle.isel(seed=0, drop=True), fixed):
+        assert (dc.interval(single).n_runs == 1).all()
+    for single in (angle.isel(seed=0), fixed):
+        assert (dc.interval(single.rename(depth="layers")).n_runs == 1).all()
+    assert dc.interval(angle, dim="time").note.compute().str.contains("not independent").all()
+
+
+@pytest.mark.parametrize("kind", ["mean", "median", "share"])
+def test_simultaneous_limits_hold_over_all_cells_at_once(kind):
+    noise = np.random.default_rng(0).standard_normal((1000, 4, 5, 30))
+    values = xr.DataArray(noise, dims=("experiment", "depth", "time", "seed"))
+    values, truth = (values > 0, 0.5) if kind == "share" else (values, 0)
+
+    def coverage(**options):
+        found = dc.interval(values, quantile=0.5 if kind == "median" else None, **options)
+        return ((found.low <= truth) & (truth <= found.high)).all(["depth", "time"]).mean()
+
+    assert coverage() < coverage(simultaneous="time") < 0.92
+    assert 0.935 < coverage(simultaneous=["depth", "time"]) < 0.99
+
+
+@pytest.mark.parametrize("name", ["seed", "tim", 3])
+def test_simultaneous_names_other_dimensions(name):
+    with pytest.raises(ValueError, match="choose from: time"):
+        dc.interval(xr.DataArray(np.eye(2), dims=("time", "seed")), simultaneous=name)
+
+
+def drawn_laws(rng):
+    """Laws like those of exponents, norms, gaps, their logarithms, times and differences."""
+    for _ in range(25):
+        yield stats.norm(rng.uniform(0, 20))
+        yield stats.t(rng.uniform(3, 10), rng.uniform(0, 2))
+        yield stats.lognorm(np.exp(rng.uniform(np.log(0.02), np.log(2))))
+        yield stats.gamma(np.exp(rng.uniform(np.log(0.5), np.log(50))))
+        yield stats.loggamma(rng.uniform(0.5, 5), -rng.uniform(5, 20))
+        yield stats.invgauss(np.exp(rng.uniform(np.log(0.01), 0)))
+
+
+@pytest.mark.parametrize("seeds", [3, 8, 30])
+def test_a_mean_without_a_warning_is_covered(seeds):
+    rng = np.random.default_rng(0)
+    laws = list(drawn_laws(rng))
+    values = [law.rvs((400, seeds), random_state=rng) for law in laws]
+    found = dc.interval(xr.DataArray(values, dims=("law", "experiment", "seed")))
+    truth = xr.DataArray([law.mean() for law in laws], dims="law")
+    missed, quiet = (truth < found.low) | (found.high < truth), found.note == ""
+    worst, worst_quiet = (x.mean("experiment").max().item() for x in (missed, missed & quiet))
+    coverage, warned = 1 - missed.where(quiet).mean().item(), 1 - quiet.mean().item()
+    print(f"{seeds} seeds: {coverage=:.3f} {warned=:.3f} {worst_quiet=:.3f} {worst=:.3f}")
+    assert coverage > 0.92
+    assert warned < 0.4
+    assert worst_quiet < 0.11 < 0.25 < worst
