@@ -18,7 +18,7 @@ from ..core.errors import BadValueError
 from ..dataset import schema
 from ..sweep.chunks import RECORDS_PER_BLOCK, fill
 from . import handles, manifest
-from .hdf5_hazards import has_hazard
+from .hdf5_hazards import Hazard, hazards
 from .paths import PathLike, as_path, is_being_written
 from .writing import UNFINISHED_ATTRIBUTE
 from .xarray_internals import LOCK, SharedFile
@@ -75,8 +75,9 @@ def groups(path: PathLike, searched: int = 2**25) -> list[str]:
         empty = file.is_file() and file.stat().st_size < 8
         cause = "empty or truncated" if empty else "not a netCDF file, or is damaged"
         raise BadValueError(f"{file} is {cause}")
-    if has_hazard(file, searched):
-        raise _damaged(file, "a heap or an index is broken")
+    seen = hazards(file, searched)
+    if broken := seen - {Hazard.TINY_CHUNK}:
+        raise _damaged(file, min(hazard.value for hazard in broken))
     handle = handles.for_reading(file)
     with _opened(file, handle) as root:
         attributes, names, found = root.__dict__, set(root.variables), list(handles.walk(root))
@@ -95,6 +96,8 @@ def groups(path: PathLike, searched: int = 2**25) -> list[str]:
         )
     with _opened(file, handle) as root:
         listed = manifest.read(root)
+    if listed and Hazard.TINY_CHUNK in seen:  # All our chunks of numbers have a checksum.
+        raise _damaged(file, Hazard.TINY_CHUNK.value)
     if lost := listed.keys() - found:
         raise _damaged(file, f"the group {min(lost)} is lost")
     return [name[1:] for name in found if name not in ("/", f"/{manifest.GROUP}")]

@@ -91,3 +91,15 @@ def test_a_variable_or_a_title_may_be_added_in_place(copy, capsys):
     xr.Dataset({"note": 1.5}, attrs={"title": "mine"}).to_netcdf(copy, mode="a")
     info(copy)
     assert "without digests: note." in " ".join(capsys.readouterr().out.split())
+
+
+def test_a_chunk_shorter_than_its_checksum_is_named_but_a_tiny_plain_one_is_read(runs, copy):
+    content = bytearray(copy.read_bytes())
+    size = content.index(b"TREE") + 24
+    content[size : size + 4] = (2).to_bytes(4, "little")
+    copy.write_bytes(content)
+    with pytest.raises(ValueError, match=r"damaged.*too short"):
+        dc.load(copy)
+    flagged = runs.assign(flag=runs.seed > 2)
+    flagged.to_netcdf(plain := copy.with_name("plain.nc"), encoding={"flag": {"chunksizes": [1]}})
+    xr.testing.assert_equal(dc.load(plain), flagged)
