@@ -43,3 +43,10 @@ from .theory.claim import Claim as Claim
 from .theory.run import Run as Run
 
 __version__: str
+from .problem.optimizers import Adam as Adam
+from .problem.optimizers import Momentum as Momentum
+from .problem.optimizers import Normalized as Normalized
+from .problem.optimizers import Plain as Plain
+from .problem.optimizers import Sign as Sign
+from .problem.teachers import LogisticTeacher as LogisticTeacher
+from .problem.teachers import SignTeacher as SignTeacher

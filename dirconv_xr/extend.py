@@ -1,4 +1,4 @@
-"""What to subclass for a distribution, schedule, start or activation of your own.
+"""What to subclass for a distribution, schedule, start, activation, optimizer, teacher or loss.
 
 A subclass's annotated attributes are its arguments. Annotate one as ``float``, ``int``, ``bool``
 or ``str``, or with a rule such as ``Annotated[float, POSITIVE]``.
@@ -8,8 +8,11 @@ from .core.rules import COUNT, FRACTION, NON_NEGATIVE, POSITIVE, REAL, number
 from .problem.activations import Activation
 from .problem.distributions import Distribution, Spherical
 from .problem.laws import Law
+from .problem.losses import LossFunction
+from .problem.optimizers import Optimizer
 from .problem.schedules import Schedule
 from .problem.starts import VectorStart
+from .problem.teachers import Teacher
 
 __all__ = [
     "COUNT",
@@ -20,8 +23,11 @@ __all__ = [
     "Activation",
     "Distribution",
     "Law",
+    "LossFunction",
+    "Optimizer",
     "Schedule",
     "Spherical",
+    "Teacher",
     "VectorStart",
     "number",
 ]

@@ -16,9 +16,10 @@ from ..problem.distributions import Distribution
 from ..problem.methods import Method
 from ..problem.models import Model
 from ..problem.schedules import Schedule
+from ..problem.setting import PARAMETERS
 from ..problem.starts import GridPoint, Start, Vector, start
 from ..problem.task import Task
-from .schema import OPTIONAL_COORDINATE
+from .schema import OPTIONAL_COORDINATE, Meaning
 
 Coordinates = dict[str, Any]
 
@@ -74,21 +75,24 @@ def live_values(*found: Axis) -> dict[str, Value]:
     return live
 
 
-def parameter_coordinates(*parts: Value) -> Coordinates:
-    """Describe a model, a method and a task, or those of them that are known."""
-    result: Coordinates = {}
-    declared = {name: parameter for part in parts for name, parameter in part.declared.items()}
-    found = axes(*parts)
-    for name, axis in found.items():
-        named = declared[name].by_name and axis.labels == axis.values
-        result |= axis.coordinates(spelt=bool(declared[name].family) and not named)
-    if optional := sorted(name for name in found if declared[name].optional):
-        result[OPTIONAL_COORDINATE] = " ".join(optional)
-    if "distribution" in found:
-        sizes = np.array([item.sample_size for item in found["distribution"].values], dtype=float)
-        if np.isfinite(sizes).any():
-            result["sample_size"] = found["distribution"].along(sizes)
+def of_parameter(name: str, value: Any) -> Coordinates:
+    """Describe one parameter, from its checked value."""
+    parameter, axis = PARAMETERS[name], Axis.of(name, value)
+    named = parameter.by_name and axis.labels == axis.values
+    result = axis.coordinates(spelt=bool(parameter.family) and not named)
+    result[name].attrs = Meaning(parameter.long_name)._asdict()
     return result
+
+
+def parameter_coordinates(*parts: Value) -> Coordinates:
+    """Describe a task, and a model and a method if they are known."""
+    stated = {name: value for part in parts for name, value in part.stated.items()}
+    result = {k: v for name in stated for k, v in of_parameter(name, stated[name]).items()}
+    if optional := sorted(name for name in stated if PARAMETERS[name].optional):
+        result[OPTIONAL_COORDINATE] = " ".join(optional)
+    inputs = Axis.of("distribution", stated["distribution"])
+    sizes = np.array([item.sample_size for item in inputs.values], dtype=float)
+    return result | {"sample_size": inputs.along(sizes)} if np.isfinite(sizes).any() else result
 
 
 def clock_coordinates(method: Method, time: Array) -> Coordinates:

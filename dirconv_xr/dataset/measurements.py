@@ -110,8 +110,8 @@ def _linear(setting: Setting) -> bool:
     return setting.model.linear
 
 
-def _linear_on_sample(setting: Setting) -> bool:
-    return setting.model.linear and setting.finite
+def _separable_sample(setting: Setting) -> bool:
+    return setting.model.linear and setting.finite and "teacher" not in setting.departures
 
 
 def _has_pair(setting: Setting) -> bool:
@@ -197,13 +197,13 @@ MEASUREMENTS = {
         _max_margin_angle,
         ("time",),
         "rad",
-        applies=_linear_on_sample,
+        applies=_separable_sample,
     ),
     "max_margin_offset": Measurement(
         "angle from the max-margin direction to the target",
         lambda run: u_to_angle(to_u(run.max_margin_direction)),
         units="rad",
-        applies=_linear_on_sample,
+        applies=_separable_sample,
     ),
     "c0": Measurement(
         "mean length of the inputs' first two coordinates",

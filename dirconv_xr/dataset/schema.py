@@ -21,8 +21,9 @@ VERSION_ATTRIBUTE = "dirconv_format_version"
 OPTIONAL_COORDINATE = "optional_parameters"
 
 
+# The dimensions of a sweep, in order. Before them come any others: users' own, and late parameters.
 SWEEP_DIMS = (
-    *(name for name, parameter in PARAMETERS.items() if parameter.sweepable),
+    *(name for name, parameter in PARAMETERS.items() if parameter.sweepable and not parameter.late),
     "initialization",
     "seed",
 )
@@ -42,7 +43,7 @@ COORDINATES = {
     "model": Meaning("kind of network"),
     "method": Meaning("gradient method"),
     "source": Meaning("whether the runs were simulated or imported"),
-    **{name: Meaning(parameter.long_name) for name, parameter in PARAMETERS.items()},
+    **{name: Meaning(p.long_name) for name, p in PARAMETERS.items() if not p.late},
     **{f"{n}_spec": Meaning(f"{p.long_name}, as JSON") for n, p in PARAMETERS.items() if p.family},
     OPTIONAL_COORDINATE: Meaning("parameters that the runs state beyond those that all runs have"),
     "sample_size": Meaning("size of the training set; inf for the population"),

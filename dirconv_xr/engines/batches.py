@@ -2,16 +2,18 @@
 
 import functools
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
 from ..core.frame import Frame
-from ..core.jit import PADDING, aligned
+from ..core.jit import PADDING, aligned, kernel
 from ..core.rules import Array
 from ..core.streams import stream
 from ..problem.distributions import Distribution, Spherical
 from ..problem.laws import Law
 from ..problem.setting import Setting
+from ..problem.teachers import SignTeacher, Teacher, flip_probability
 from . import sampling
 
 HELD_OUT_SIZE = 2**14
@@ -48,6 +50,35 @@ def training_set(setting: Setting, seed: int) -> Array:
     distribution, dimension = setting.distribution, setting.dimension
     rng = np.random.default_rng(stream(seed, "training set", distribution, dimension))
     return _draw(distribution, dimension, setting.frame, rng, int(distribution.sample_size))
+
+
+@kernel
+def flip_probabilities(teacher: Any, along: Array) -> Array:
+    """Return a teacher's chance of a wrong label at each v·x, given its record."""
+    result = np.empty(along.size)
+    for i in range(along.size):
+        result[i] = flip_probability(teacher, abs(along[i]))
+    return result
+
+
+def flip_stream(setting: Setting, seed: int) -> np.random.SeedSequence:
+    """Return the stream of wrong labels in batches. Teachers share it, so that they are paired."""
+    return stream(seed, "flips", *setting.stream_key)
+
+
+def draw_labels(teacher: Teacher, along: Array, rng: np.random.Generator) -> Array:
+    """Return a label, 1 or -1, for each v·x."""
+    signs = np.where(along >= 0, 1.0, -1.0)
+    if teacher == SignTeacher():
+        return signs
+    chances = flip_probabilities(teacher.record, np.ascontiguousarray(along))
+    return np.where(rng.random(along.size) < chances, -signs, signs)
+
+
+def training_labels(setting: Setting, seed: int, along: Array) -> Array:
+    """Return the labels of one seed's finite sample, which are drawn once, from its v·x."""
+    key = stream(seed, "training labels", setting.distribution, setting.dimension)
+    return draw_labels(setting.teacher, along, np.random.default_rng(key))
 
 
 def _held_out(distribution: Distribution, dimension: int, frame: Frame) -> Array:

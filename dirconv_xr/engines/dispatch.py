@@ -8,6 +8,7 @@ import numpy as np
 
 from ..core.rules import Array
 from ..problem.methods import Flow
+from ..problem.optimizers import Plain
 from ..problem.setting import Setting
 from ..problem.starts import Start
 from .engine import Begun, Engine
@@ -29,6 +30,8 @@ def engine_for(setting: Setting) -> Engine:
 def obstacle(setting: Setting) -> str | None:
     """Say why a setting cannot be simulated, if it cannot."""
     distribution = setting.distribution
+    if not any(engine.accepts(setting) for engine in ENGINES):
+        return f"no engine can simulate {', '.join(setting.departures.values())}"
     if not setting.stochastic and not has_exact_gradient(setting):
         return (
             f"distribution {distribution.label} has no exact gradient for this model, which the "
@@ -55,7 +58,7 @@ def run(
 
 @functools.lru_cache(maxsize=1024)
 def _free_flow(setting: Setting) -> Setting:
-    return setting.following(Flow).replace(weight_decay=0.0)
+    return setting.following(Flow).replace(weight_decay=0.0, optimizer=Plain())
 
 
 def turning_point(setting: Setting, start: Array, seed: int | None) -> tuple[float, float, float]:

@@ -20,6 +20,7 @@ from .reading import load
 Shards = Sequence[xr.Dataset]
 
 _FIXED = (name for name, parameter in PARAMETERS.items() if not parameter.sweepable)
+_SWEEPABLE = (*(n for n, p in PARAMETERS.items() if p.sweepable), "initialization", "seed")
 _SHARED = ("model", "method", "source", *_FIXED, "time", "neuron")
 # One sweep has these only if every run does.
 _ALL_OR_NONE = (
@@ -70,6 +71,18 @@ def _require_one_meaning(shards: Shards, dim: str) -> None:
             ):
                 if meanings.setdefault(label, spec) != spec:
                     raise _different(f"the {dim} {label!r}", meanings[label], spec)
+
+
+def _with_common_parameters(shards: Shards) -> Shards:
+    """State an optional parameter, at its default, in the shards that leave it out."""
+    stated = sorted({name for shard in shards for name in decoding.optional_parameters(shard)})
+
+    def completed(shard: xr.Dataset) -> xr.Dataset:
+        for name in set(stated) - {*decoding.optional_parameters(shard), *shard.coords}:
+            shard = shard.assign_coords(coordinates.of_parameter(name, PARAMETERS[name].default))
+        return shard.assign_coords({schema.OPTIONAL_COORDINATE: " ".join(stated)})
+
+    return [completed(shard) for shard in shards] if stated else shards
 
 
 def _spelt_out(shard: xr.Dataset, name: str) -> xr.Dataset:
@@ -130,7 +143,7 @@ def _differing_dims(shards: Shards) -> list[str]:
     """Name the dimensions to join along, and refuse any other difference in the parameters."""
     swept = [dim for shard in shards for dim in schema.sweep_dims(shard)]
     differing = []
-    for dim in dict.fromkeys([*schema.SWEEP_DIMS, *swept]):
+    for dim in dict.fromkeys([*_SWEEPABLE, *swept]):
         found = {frozenset(_labels(shard, dim)) for shard in shards}
         if frozenset() in found:
             _require_equal(shards, dim)
@@ -150,7 +163,7 @@ def _join(shards: Shards, dims: list[str]) -> xr.Dataset:
     """Join any tiling: cut it into slabs along one dimension, and join each along the others."""
     if not dims:
         if len(shards) > 1:
-            names = [name for name in schema.SWEEP_DIMS if name in shards[0].coords]
+            names = [name for name in _SWEEPABLE if name in shards[0].coords]
             run = ", ".join(f"{name}={_labels(shards[0], name)[0]}" for name in names)
             raise BadValueError(f"the shards overlap: two hold the run {run}; give each run once")
         return shards[0]
@@ -228,8 +241,8 @@ def merge(datasets: Iterable[xr.Dataset | PathLike]) -> xr.Dataset:
         schema.require_runs(shard)
     for name in _SHARED:
         _require_equal(shards, name)
-    labelled = _with_common_labels(shards)
-    for dim in schema.SWEEP_DIMS:
+    labelled = _with_common_labels(_with_common_parameters(shards))
+    for dim in _SWEEPABLE:
         _require_one_meaning(labelled, dim)
     dims = _differing_dims(labelled)
     runs = _join(_with_common_variables(labelled), dims).drop_encoding()

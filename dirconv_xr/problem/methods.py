@@ -3,6 +3,7 @@
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
@@ -11,10 +12,12 @@ from numpy.typing import ArrayLike
 from ..core.parameters import Parameter, any_value
 from ..core.rules import NON_NEGATIVE, POSITIVE, Array, Sweepable, number
 from ..core.value import Value
+from .optimizers import Optimizer, Plain
 from .schedules import ConstantSchedule, Schedule
 
 LearningRate = float | Schedule
 LearningRates = LearningRate | Sequence[LearningRate] | Mapping[str, LearningRate]
+Optimizers = Optimizer | Sequence[Optimizer] | Mapping[str, Optimizer]
 
 
 def _learning_rate(name: str, value: Any) -> LearningRate:
@@ -37,13 +40,16 @@ _STEPS = Parameter(
     in_paper=any_value,
 )
 _WEIGHT_DECAY = Parameter(Sweepable(NON_NEGATIVE), departure="weight decay")
+_OPTIMIZER = Parameter(
+    Sweepable(Optimizer.accept, labelled=True), family=Optimizer, late=True, optional=True
+)
 
 
 class Method(Value, ABC):
     """A way to follow the gradient. What its members say is about one cell of a sweep."""
 
     wanted = "a method, such as Flow(100), GD(0.1, 1000) or SGD(0.1, 32, 1000)"
-    sealed = "engines would not know what it changes; for another schedule see dirconv_xr.extend"
+    sealed = "engines would not know what it changes; subclass extend.Optimizer or extend.Schedule"
 
     continuous: ClassVar[bool] = False
     stochastic: ClassVar[bool] = False
@@ -131,6 +137,8 @@ class FlowOnSteps(_Stepped):
     learning_rate: Annotated[LearningRates, _LEARNING_RATE]
     steps: Annotated[int, _STEPS]
     weight_decay: Annotated[float | Sequence[float], _WEIGHT_DECAY] = 0.0
+    # Kept, so that runs under any other than Plain are refused a flow, not given the plain one.
+    optimizer: Annotated[Optimizers, _OPTIMIZER] = Plain()
     kind, listed, continuous = Flow.kind, False, True
     dynamics = Flow
 
@@ -146,11 +154,15 @@ class GD(_Stepped):
         The number of steps.
     weight_decay : float or sequence of float, default 0
         λ, for a penalty of λ/2 times each layer's squared norm.
+    optimizer : optimizer, or a sequence or dict of them, default Plain()
+        `Plain`, `Momentum`, `Adam`, `Sign` or `Normalized`.
     """
 
     learning_rate: Annotated[LearningRates, _LEARNING_RATE]
     steps: Annotated[int, _STEPS]
     weight_decay: Annotated[float | Sequence[float], _WEIGHT_DECAY] = 0.0
+    _: KW_ONLY
+    optimizer: Annotated[Optimizers, _OPTIMIZER] = Plain()
 
 
 class SGD(_Stepped):
@@ -166,10 +178,14 @@ class SGD(_Stepped):
         The number of steps.
     weight_decay : float or sequence of float, default 0
         λ, for a penalty of λ/2 times each layer's squared norm.
+    optimizer : optimizer, or a sequence or dict of them, default Plain()
+        `Plain`, `Momentum`, `Adam`, `Sign` or `Normalized`.
     """
 
     learning_rate: Annotated[LearningRates, _LEARNING_RATE]
     batch_size: Annotated[int | Sequence[int], _BATCH_SIZE]
     steps: Annotated[int, _STEPS]
     weight_decay: Annotated[float | Sequence[float], _WEIGHT_DECAY] = 0.0
+    _: KW_ONLY
+    optimizer: Annotated[Optimizers, _OPTIMIZER] = Plain()
     stochastic = True

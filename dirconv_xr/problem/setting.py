@@ -17,11 +17,14 @@ from ..core.streams import stream
 from ..core.value import Value, canonical, digest
 from .activations import Activation
 from .distributions import Distribution
+from .losses import LossFunction
 from .methods import Method
 from .models import Linear, Model
+from .optimizers import Optimizer, Plain
 from .schedules import Schedule
 from .starts import Start
 from .task import Task
+from .teachers import Teacher
 
 
 def _parameters(*families: Iterable[type[Value]]) -> dict[str, Parameter]:
@@ -92,6 +95,11 @@ class Setting:
         return float(self._arguments["weight_decay"])
 
     @property
+    def optimizer(self) -> Optimizer:
+        """The rule for the steps; `Plain` for the flow."""
+        return Optimizer.resolve(self._arguments.get("optimizer") or Plain())
+
+    @property
     def continuous(self) -> bool:
         """Whether the method is the flow."""
         return self.algorithm.continuous
@@ -133,19 +141,30 @@ class Setting:
         return self.task.frame
 
     @property
+    def teacher(self) -> Teacher:
+        """What labels the inputs."""
+        return Teacher.resolve(self.task.teacher)
+
+    @functools.cached_property
+    def loss_function(self) -> LossFunction:
+        """The loss of the margin."""
+        return LossFunction.resolve(self.task.loss_function)
+
+    @property
     def spherical(self) -> bool:
         """Whether the inputs meet the paper's Assumption 1."""
         return self.distribution.spherical is not None
 
-    @property
+    @functools.cached_property
     def reduced(self) -> bool:
         """Whether the norm and the angle are the whole state, in any dimension."""
-        return self.spherical and isinstance(self.model, Linear)
+        return self.spherical and isinstance(self.model, Linear) and self.optimizer == Plain()
 
     @property
     def planar(self) -> bool:
         """Whether the run is followed in one plane through the target."""
-        return self.dimension == 2 or self.reduced or (self.spherical and not self.stochastic)
+        symmetric = self.spherical and self.optimizer.rotation_invariant and not self.stochastic
+        return self.dimension == 2 or self.reduced or symmetric
 
     @property
     def draws_inputs(self) -> bool:

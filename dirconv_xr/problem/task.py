@@ -11,8 +11,12 @@ from ..core.rules import Sweepable, number, text
 from ..core.value import Value
 from . import other_inputs  # noqa: F401  (so that their kinds are known)
 from .distributions import Distribution
+from .losses import Logistic, LossFunction
+from .teachers import SignTeacher, Teacher
 
 Distributions = Distribution | Sequence[Distribution] | Mapping[str, Distribution]
+Teachers = Teacher | Sequence[Teacher] | Mapping[str, Teacher]
+LossFunctions = str | LossFunction | Sequence[str | LossFunction]
 
 _DISTRIBUTION = Parameter(
     Sweepable(Distribution.accept, labelled=True),
@@ -27,14 +31,22 @@ _DIMENSION = Parameter(
     in_paper=any_value,
 )
 _TARGET = Parameter(text, "target direction v, as JSON", in_paper=any_value)
+_TEACHER = Parameter(
+    Sweepable(Teacher.accept, labelled=True), family=Teacher, late=True, optional=True
+)
+_LOSS_FUNCTION = Parameter(
+    Sweepable(LossFunction.named()), family=LossFunction, by_name=True, late=True, optional=True
+)
 
 
 class Task(Value):
-    """The inputs, and the direction that labels them: the keywords of `simulate` that say so."""
+    """The inputs, their labels and the loss: the keywords of `simulate` that say what they are."""
 
     distribution: Annotated[Distributions, _DISTRIBUTION]
     dimension: Annotated[int | Sequence[int], _DIMENSION]
     target: Annotated[str, _TARGET]
+    teacher: Annotated[Teachers, _TEACHER] = SignTeacher()
+    loss_function: Annotated[LossFunctions, _LOSS_FUNCTION] = Logistic.kind
 
     @functools.cached_property
     def frame(self) -> Frame:

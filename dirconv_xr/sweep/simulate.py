@@ -19,7 +19,7 @@ from ..problem.methods import GD, Flow, Method
 from ..problem.models import Model
 from ..problem.setting import Setting
 from ..problem.starts import Start
-from ..problem.task import Distributions, Task
+from ..problem.task import Distributions, LossFunctions, Task, Teachers
 from .graph import Sweep
 from .store import Store
 
@@ -29,6 +29,8 @@ def describe_sweep(
     method: Method,
     *,
     distribution: Any = None,
+    teacher: Any = None,
+    loss_function: Any = None,
     initialization: Any = None,
     target: Any = None,
     dimension: Any = None,
@@ -48,7 +50,13 @@ def describe_sweep(
     inputs = coordinates.distributions(distribution)
     with at("dimension"):
         dimension = coordinates.dimensions(dimension, unit, named.values(), inputs)
-    task = Task(distribution, dimension, coordinates.target_coordinate(unit or (1.0, 0.0)))
+    optional = {"teacher": teacher, "loss_function": loss_function}
+    task = Task(
+        distribution,
+        dimension,
+        coordinates.target_coordinate(unit or (1.0, 0.0)),
+        **{name: value for name, value in optional.items() if value is not None},
+    )
     coordinates.require_few_runs([model, method, task], named.values(), seed)
     axes, (starts, grid) = coordinates.axes(model, method, task), coordinates.start_axis(named)
     random = coordinates.random_cells(method.stochastic, axes["distribution"], starts)
@@ -67,7 +75,7 @@ def describe_sweep(
         **grid,
         **seeds,
     }
-    order = [*schema.SWEEP_DIMS, "time", *schema.COORDINATES]
+    order = [*schema.SWEEP_DIMS, "time", *schema.COORDINATES, *found]
     data = xr.Dataset(coords={n: found[n] for n in order if n in found}, attrs=attributes)
     return Sweep.of(data, coordinates.live_values(*axes.values(), starts)).checked()
 
@@ -77,6 +85,8 @@ def simulate(
     method: Method,
     *,
     distribution: Distributions | None = None,
+    teacher: Teachers | None = None,
+    loss_function: LossFunctions | None = None,
     initialization: Start | ArrayLike | Mapping[str, Start | ArrayLike] | None = None,
     target: ArrayLike | None = None,
     dimension: int | Sequence[int] | None = None,
@@ -99,6 +109,11 @@ def simulate(
         How it is trained.
     distribution : distribution, or a sequence or dict of them, default Sphere()
         The inputs. The keys of a dict become the labels.
+    teacher : teacher, or a sequence or dict of them, default SignTeacher()
+        What labels them: `SignTeacher` or `LogisticTeacher`.
+    loss_function : str or sequence of str, default "logistic"
+        Of the margin z: ``logistic``, ``exponential`` (e^-z), ``hinge`` (max(0, 1 - z)) or
+        ``squared`` ((1 - z)²/2).
     initialization : start, or a dict of them, default NormalStart()
         A vector, `Polar`, `NormalStart` or `Pair`. A list is a vector, never a sweep.
     target : array_like, optional
@@ -138,6 +153,8 @@ def simulate(
         model,
         method,
         distribution=distribution,
+        teacher=teacher,
+        loss_function=loss_function,
         initialization=initialization,
         target=target,
         dimension=dimension,

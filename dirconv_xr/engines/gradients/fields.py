@@ -52,6 +52,43 @@ class SampleField(NamedTuple):
         return point_loss(self.network, weights, self.points, self.masses, self.work)
 
 
+class SphereField(NamedTuple):
+    """A linear network on spherical inputs, in any dimension."""
+
+    table: Array
+    c0: float
+
+    def write_force(self, weights: Array, out: Array) -> None:
+        """Write (c0/π) v - k(r) w, in a form where nothing cancels."""
+        norm, gap = _norm_and_gap(weights[0])
+        growth, drag = growth_and_drag(self.table, self.c0, math.log(norm))
+        out[0, 0] = self.c0 / math.pi * gap + growth * (1.0 - gap)
+        for axis in range(1, out.shape[1]):
+            out[0, axis] = -drag * weights[0, axis]
+
+    def evaluate_loss(self, weights: Array) -> float:
+        """Return the loss of a perfect direction, and what the angle adds."""
+        norm, gap = _norm_and_gap(weights[0])
+        return lookup(self.table, LOSS, math.log(self.c0 * norm)) + self.c0 / math.pi * norm * gap
+
+
+@kernel
+def _norm_and_gap(vector: Array) -> tuple[float, float]:
+    across = 0.0
+    for axis in range(1, vector.size):
+        across += vector[axis] ** 2
+    return _from_parts(vector[0], across)
+
+
+@kernel
+def _from_parts(along: float, across_squared: float) -> tuple[float, float]:
+    """Return the norm and 1 - cos θ, which is taken for 1 at the origin."""
+    norm = math.sqrt(along * along + across_squared)
+    if along > 0.0:
+        return norm, across_squared / (norm * (norm + along))
+    return norm, 1.0 - along / norm if norm > 0.0 else 1.0
+
+
 class EllipsoidField(NamedTuple):
     """A linear network on a centred Gaussian, which whitening makes spherical."""
 
@@ -89,11 +126,7 @@ def _whiten(covariance: Array, vector: Array, product: Array) -> tuple[float, fl
         for column in range(1, vector.size):
             product[row] += covariance[row, column] * vector[column]
         across += product[row] * vector[row]
-    along = (vector[0] + shift) * math.sqrt(covariance[0, 0])
-    spread = math.sqrt(along * along + across)
-    if along > 0.0:
-        return spread, across / (spread * (spread + along))
-    return spread, 1.0 - along / spread if spread > 0.0 else 1.0
+    return _from_parts((vector[0] + shift) * math.sqrt(covariance[0, 0]), across)
 
 
 class PlaneField(NamedTuple):

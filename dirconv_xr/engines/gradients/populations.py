@@ -76,6 +76,8 @@ def population_field(setting: Setting) -> GradientField:
     population, network = setting.distribution.population, setting.model.nonlinearity.record
     if not has_exact_loss(setting):
         return _sample_field(network, held_out(population, setting.dimension, setting.frame))
+    if population.spherical and setting.model.linear:
+        return fields.SphereField(profile_of(setting).table, profile_of(setting).c0)
     if population.spherical:
         rule, nodes = _plane_rule(population, setting.dimension), np.empty((5, fields.MOST_NODES))
         return fields.PlaneField(network, *rule, nodes, workspace())

@@ -1,0 +1,66 @@
+"""Loss functions of the margin z, which is the label times the network's output."""
+
+from abc import ABC, abstractmethod
+from math import exp, log
+from typing import ClassVar
+
+from ..core.compiled import Compiled, dispatched
+
+# Beyond this margin e^-z is subnormal. It is taken for 0, where the vectorised exp would saturate.
+_UNDERFLOW = 700.0
+
+
+class LossFunction(Compiled, ABC):
+    """A loss ℓ(z) of the margin. A subclass defines `evaluate`, which numba compiles.
+
+    If it is not smooth, it lists in ``kinks`` the margins at which it is not.
+    """
+
+    wanted = "a loss function"
+    compiled_methods: ClassVar = {"evaluate": (1.0,)}
+    kinks: ClassVar[tuple[float, ...]] = ()
+
+    @abstractmethod
+    def evaluate(self, z: float) -> tuple[float, float]:
+        """Return ℓ(z) and ℓ'(z)."""
+
+
+evaluate = dispatched(LossFunction.evaluate, forceinline=True)
+
+
+class Logistic(LossFunction):
+    """The paper's loss, ln(1 + e^-z)."""
+
+    def evaluate(self, z: float) -> tuple[float, float]:
+        """Return the value and the slope."""
+        small = exp(-abs(z)) if z < _UNDERFLOW else 0.0
+        value = log(1.0 + small) + 0.5 * (abs(z) - z)
+        return value, -(small if z > 0.0 else 1.0) / (1.0 + small)
+
+
+class Exponential(LossFunction):
+    """The loss of boosting, e^-z."""
+
+    def evaluate(self, z: float) -> tuple[float, float]:
+        """Return the value and the slope."""
+        value = 0.0 if z > _UNDERFLOW else exp(-z)
+        return value, -value
+
+
+class Hinge(LossFunction):
+    """The loss of support vector machines, max(0, 1 - z)."""
+
+    kinks = (1.0,)
+
+    def evaluate(self, z: float) -> tuple[float, float]:
+        """Return the value and the slope."""
+        slope = -1.0 if z < 1.0 else 0.0
+        return slope * (z - 1.0), slope
+
+
+class Squared(LossFunction):
+    """Least squares, (1 - z)²/2."""
+
+    def evaluate(self, z: float) -> tuple[float, float]:
+        """Return the value and the slope."""
+        return 0.5 * (1.0 - z) ** 2, z - 1.0

@@ -1,0 +1,60 @@
+"""Teachers: how inputs get their labels."""
+
+from abc import ABC, abstractmethod
+from math import exp
+from typing import Annotated, ClassVar
+
+from ..core.compiled import Compiled, dispatched
+from ..core.rules import POSITIVE, number
+
+_FLIP = number("a probability from 0 to 0.5", lambda p: 0 <= p <= 0.5)
+
+
+class Teacher(Compiled, ABC):
+    """Labels sgn(v·x), each flipped by chance. A subclass defines `flip_probability`.
+
+    numba compiles that method. It should be smooth, or the exact gradient loses accuracy.
+    """
+
+    wanted = "a teacher, such as SignTeacher(flip=0.1) or LogisticTeacher(3)"
+    compiled_methods: ClassVar = {"flip_probability": (1.0,)}
+
+    @abstractmethod
+    def flip_probability(self, distance: float) -> float:
+        """Return the probability, at most 1/2, of a wrong label where |v·x| is ``distance``."""
+
+
+flip_probability = dispatched(Teacher.flip_probability, forceinline=True)
+
+
+class SignTeacher(Teacher):
+    """The labels sgn(v·x), each flipped with one probability.
+
+    Parameters
+    ----------
+    flip : float, default 0
+        That probability, at most 0.5. The paper's labels are clean.
+    """
+
+    flip: Annotated[float, _FLIP] = 0.0
+
+    def flip_probability(self, distance: float) -> float:
+        """Return the one probability."""
+        return self.flip
+
+
+class LogisticTeacher(Teacher):
+    """Labels with P(y = 1) = 1/(1 + e^(−norm·v·x)), so that logistic regression is well specified.
+
+    Parameters
+    ----------
+    norm : float
+        The length of the teacher's weight vector. The larger, the cleaner the labels.
+    """
+
+    norm: Annotated[float, POSITIVE]
+
+    def flip_probability(self, distance: float) -> float:
+        """Return 1/(1 + e^(norm·distance))."""
+        odds = exp(-self.norm * distance)
+        return odds / (1.0 + odds)
