@@ -12,7 +12,7 @@ import dask
 import xarray as xr
 from dask.utils import format_bytes
 
-from ..core.errors import BadValueError, InputError
+from ..core.errors import BadValueError
 from ..io import merging, paths, shipped, studies
 from ..reporting.findings import findings
 from ..summary.groups import Options
@@ -111,6 +111,10 @@ def _run_script(script: Path, folder: Path, dry_run: bool) -> None:
     terminal.say(f"\nSaved in {folder}")
 
 
+def _check_summary(study: studies.Study) -> None:
+    Options(**study.summary).require_suited(study.sweep.runs())
+
+
 def run(
     source: str,
     output: Path | None,
@@ -129,18 +133,13 @@ def run(
             raise BadValueError(f"{path.stem} is a script, which has no use for --store")
         with _workers(workers, scheduler):
             return _run_script(path, output or Path(path.stem), dry_run)
-    sweep, options = studies.open_study(path)
+    sweep, options = studies.open_study(path, _check_summary)
     output = output or Path(f"{path.stem}{'_again' if path.suffix == '.nc' else ''}.nc")
     if output.exists() and output.samefile(path) and path.suffix != ".nc":
         raise BadValueError(
             f"the output {output} would replace the study file; choose another name"
         )
-    runs = sweep.runs()
-    try:
-        Options(**options).require_suited(runs)
-    except InputError as error:
-        raise BadValueError(f"{path}, in [summary]: {error}") from None
-    size = runs.nbytes
+    size = sweep.runs().nbytes
     # The temporary store holds a second copy of the runs until the file is complete.
     paths.require_writable(output, size if store else 2 * size)
     with _workers(workers, scheduler):

@@ -15,10 +15,13 @@ class Limit(NamedTuple):
     def require(self, count: float, subject: str) -> None:
         """Refuse a count beyond the limit."""
         if count > self.most:
-            raise BadValueError(
-                f"{subject} has {count:,} {self.unit}, and the limit is {self.most:,}; "
-                f"{self.way_out}"
-            )
+            raise self.refusal(f"{count:,}", subject)
+
+    def refusal(self, amount: str, subject: str) -> BadValueError:
+        """Make the error, for an amount in words."""
+        return BadValueError(
+            f"{subject} has {amount} {self.unit}, and the limit is {self.most:,}; {self.way_out}"
+        )
 
 
 _SHARDS = "split it into shards"
@@ -28,3 +31,4 @@ SETTINGS = Limit(10**6, "settings, apart from starts and seeds", _SHARDS)
 VALUES = Limit(10**6, "values", "use fewer")
 RECORDS = Limit(2**27, "numbers to record", "pass a shorter list as time")
 SAMPLE = Limit(2**28, "numbers", "use fewer dimensions, or a smaller sample")
+NESTING = Limit(32, "levels of tables and lists", "a study needs only a few")

@@ -68,6 +68,12 @@ class Parameter:
         """Whether a sequence makes a dimension."""
         return isinstance(self.rule, rules.Sweepable)
 
+    def from_data(self, data: Any) -> Any:
+        """Turn what a study file or JSON holds into an argument for the rule to check."""
+        if self.family is None:
+            return data
+        return self.family.sweep_from_data(data) if self.sweepable else self.family.from_data(data)
+
     def departs(self, value: Any) -> bool:
         """Tell whether one value lies outside the paper's setting."""
         return not self.in_paper(value) if self.in_paper else bool(value != self.default)

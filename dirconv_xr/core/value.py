@@ -230,16 +230,12 @@ class Value:
     @classmethod
     def from_arguments(cls, table: Mapping[str, Any]) -> Self:
         """Build a value of this very class from plain data."""
-        arguments = dict(table)
+        arguments = {}
         for name, data in table.items():
             with at(name):
                 if name not in cls.declared:
                     raise unknown(f"key of {cls.kind}", name, cls.declared)
-                if family := cls.declared[name].family:
-                    read = (
-                        family.sweep_from_data if cls.declared[name].sweepable else family.from_data
-                    )
-                    arguments[name] = read(data)
+                arguments[name] = cls.declared[name].from_data(data)
         for name, parameter in cls.declared.items():
             if parameter.default is ... and name not in arguments:
                 raise BadValueError(f"{cls.kind} needs a value for {name}")

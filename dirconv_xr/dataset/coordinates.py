@@ -170,10 +170,18 @@ def dimensions(
     lengths |= {len(target): "target"} if target else {}
     if len(lengths) > 1:
         found = ", and ".join(f"{name} has {size}" for size, name in lengths.items())
-        raise BadValueError(
-            f"the target and the starts must have equal lengths; {found} coordinates"
-        )
+        with at("target" if target else "initialization"):
+            raise BadValueError(
+                f"the target and the starts must have equal lengths; {found} coordinates"
+            )
     fixed = {item.population.dimension: item for item in inputs if item.population.dimension}
+    with at("dimension"):
+        return _fitting_dimensions(value, lengths, fixed)
+
+
+def _fitting_dimensions(
+    value: Any, lengths: Mapping[int, str], fixed: Mapping[Any, Distribution]
+) -> Any:
     given = max(lengths, default=2)
     value = max([given, *fixed]) if value is None else value
     checked = Task.declared["dimension"].rule("dimension", value)

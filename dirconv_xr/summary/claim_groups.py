@@ -9,6 +9,7 @@ import xarray as xr
 from ..analysis.claims.check import Restart, check, verdicts
 from ..analysis.claims.violations import violations
 from ..analysis.ensemble import reductions
+from ..core.errors import InputError
 from ..dataset import decoding, schema
 from ..engines.dispatch import obstacle
 from ..plot.curves import without_repeats
@@ -128,7 +129,7 @@ def _checks(
 ) -> xr.Dataset | None:
     try:
         return check(runs, chosen, restart)
-    except ValueError:
+    except InputError:
         # With default options only the runs can be at fault: they do not say enough for claims.
         if chosen is None and restart is None:
             return None

@@ -17,6 +17,7 @@ from ..core.fingerprint import numerics
 from ..dataset import decoding, measurements, schema
 from ..engines.dispatch import engine_for
 from ..problem.setting import Setting
+from ..problem.starts import Start
 from .blocks import Plan
 from .chunks import choose_chunks
 from .obstacles import require_runnable
@@ -45,9 +46,9 @@ class Sweep:
         settings = decoding.settings(coordinates, live)
         return cls(coordinates, settings, decoding.starts(coordinates, live))
 
-    def checked(self) -> "Sweep":
-        """Refuse what cannot be simulated."""
-        require_runnable(self.settings, self.starts, self.coordinates.sizes["time"])
+    def checked(self, labels: Mapping[Start, str] | None = None) -> "Sweep":
+        """Refuse what cannot be simulated. The labels of the starts tell where a mistake lies."""
+        require_runnable(self.settings, self.starts, self.coordinates.sizes["time"], labels or {})
         return self
 
     @property

@@ -1,9 +1,11 @@
 """Refuse, before anything runs, what no engine can simulate."""
 
+from collections.abc import Mapping
+
 import xarray as xr
 
 from ..core import limits
-from ..core.errors import BadValueError
+from ..core.errors import BadValueError, at
 from ..engines import dispatch
 from ..engines.batches import HELD_OUT_SIZE
 from ..problem.setting import Setting
@@ -33,7 +35,9 @@ def _start_obstacle(setting: Setting, start: Start) -> str | None:
     return setting.model.start_obstacle(weights)
 
 
-def require_runnable(settings: xr.Variable, starts: xr.Variable, records: int) -> None:
+def require_runnable(
+    settings: xr.Variable, starts: xr.Variable, records: int, labels: Mapping[Start, str]
+) -> None:
     """Refuse a setting, or a start in a setting, that cannot be run."""
     distinct = {}
     for setting in settings.values.flat:
@@ -45,4 +49,5 @@ def require_runnable(settings: xr.Variable, starts: xr.Variable, records: int) -
     for start in dict.fromkeys(starts.values.flat):
         for setting in distinct.values():
             if reason := _start_obstacle(setting, start):
-                raise BadValueError(f"initialization {start.label} cannot be run: {reason}")
+                with at("initialization"), at(labels.get(start, start.label)):
+                    raise BadValueError(f"initialization {start.label} cannot be run: {reason}")

@@ -48,8 +48,7 @@ def describe_sweep(
     with at("target"):
         unit = None if target is None else coordinates.unit_target(target)
     inputs = coordinates.distributions(distribution)
-    with at("dimension"):
-        dimension = coordinates.dimensions(dimension, unit, named.values(), inputs)
+    dimension = coordinates.dimensions(dimension, unit, named.values(), inputs)
     optional = {"teacher": teacher, "loss_function": loss_function}
     task = Task(
         distribution,
@@ -77,7 +76,8 @@ def describe_sweep(
     }
     order = [*schema.SWEEP_DIMS, "time", *schema.COORDINATES, *found]
     data = xr.Dataset(coords={n: found[n] for n in order if n in found}, attrs=attributes)
-    return Sweep.of(data, coordinates.live_values(*axes.values(), starts)).checked()
+    sweep = Sweep.of(data, coordinates.live_values(*axes.values(), starts))
+    return sweep.checked(dict(zip(starts.values, starts.labels, strict=True)))
 
 
 def simulate(

@@ -211,13 +211,18 @@ def test_toml_python_and_the_result_file_give_the_same_runs(read, keys, tmp_path
         ("\n\n[model]", "\ntime = [40000]\n[model]", "time must be"),
         ("\n\n[method]", "\ndimension = 5\n[method]", "'dimension' has fallen inside [model]"),
         ("near =", "target =", "'target' has fallen inside [initialization]"),
+        ("near = {", 'loss_function = "hinge"\nnear = {', "'loss_function' has fallen inside"),
+        ("target =", 'optimizer = "adam"\ntarget =', "'optimizer' belongs under [method]"),
+        ("steps =", 'optimizer = ["adam", "adm"]\nsteps =', "method.optimizer[1]: unknown kind"),
+        ("target =", 'loss_function = "hing"\ntarget =', "did you mean 'hinge'?"),
+        ("target =", 'teacher = {kind="sign_teacher", flip=2}\ntarget =', "teacher.flip: flip"),
         ('"linear"', "linear", "not valid TOML"),
         ("steps = ", "steps =\N{NO-BREAK SPACE}", r"in 'steps =\xa030000'"),
         ('"linear"', "“linear”", "not valid TOML"),
     ],
 )
 def test_a_mistake_is_named_with_its_line(read, old, new, cause):
-    lines = zip(STUDY.split("\n"), STUDY.replace(old, new).split("\n"), strict=True)
+    lines = zip(STUDY.split("\n"), STUDY.replace(old, new).split("\n"), strict=False)
     line = next(number for number, (before, after) in enumerate(lines, 1) if before != after)
     with pytest.raises((ValueError, TypeError), match=re.escape(cause)) as caught:
         read(STUDY.replace(old, new))
@@ -225,10 +230,23 @@ def test_a_mistake_is_named_with_its_line(read, old, new, cause):
 
 
 def test_what_is_missing_is_named(read):
-    with pytest.raises(ValueError, match="line 16: sgd needs a value for steps"):
+    with pytest.raises(ValueError, match="line 15, at method: sgd needs a value for steps"):
         read(STUDY.replace("steps = 30000", ""))
     with pytest.raises(ValueError, match=r"study\.toml: there is no \[model\]"):
         read("")
+
+
+def test_a_label_of_the_first_release_may_be_a_key_of_this_one(read):
+    assert read(STUDY.replace("near =", "teacher =")).initialization[1] == "teacher"
+
+
+@pytest.mark.parametrize("levels", [40, 5000])
+@pytest.mark.parametrize(
+    "nest", [lambda n: f"a = {'[' * n}1{']' * n}", lambda n: f"{'a.' * n}a = 1"]
+)
+def test_nesting_has_a_stated_limit(read, nest, levels):
+    with pytest.raises(ValueError, match="levels of tables and lists, and the limit is 32"):
+        read(nest(levels))
 
 
 def test_a_legacy_encoding_is_refused_and_not_guessed(read):
