@@ -1,55 +1,67 @@
 """``Dataset.dirconv``: the package's functions, with the Dataset as their first argument."""
 
-import importlib
 import types
-from typing import Any
+from collections.abc import Callable
+from typing import Concatenate, Generic, ParamSpec, TypeVar
 
+import xarray as xr
 
-class _Forward:
-    """Binds the function of the same name, keeping its signature and docstring."""
+import dirconv_xr as dc
 
-    def __init__(self, module: str) -> None:
-        self.module = module
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self.name = name
-
-    def __get__(self, accessor: Any, owner: type | None = None) -> Any:
-        function = getattr(importlib.import_module(self.module), self.name)
-        return function if accessor is None else types.MethodType(function, accessor._data)
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 
 class _Bound:
-    def __init__(self, data: Any) -> None:
+    def __init__(self, data: xr.Dataset) -> None:
         self._data = data
+
+
+class _Forward(Generic[Arguments, Result]):
+    """A function as a method, with its signature, types and docstring.
+
+    It comes behind a lambda, so that importing xarray does not import the whole package.
+    """
+
+    def __init__(
+        self, load: Callable[[], Callable[Concatenate[xr.Dataset, Arguments], Result]]
+    ) -> None:
+        self.load = load
+
+    def __get__(self, accessor: _Bound | None, owner: type) -> Callable[Arguments, Result]:
+        function: Callable[..., Result] = self.load()
+        return function if accessor is None else types.MethodType(function, accessor._data)
 
 
 class PlotAccessor(_Bound):
     """The figures of `dirconv_xr.plot`."""
 
-    convergence = _Forward("dirconv_xr.plot")
-    norm = _Forward("dirconv_xr.plot")
-    loss = _Forward("dirconv_xr.plot")
-    local_exponent = _Forward("dirconv_xr.plot")
-    rates = _Forward("dirconv_xr.plot")
-    violations = _Forward("dirconv_xr.plot")
-    hitting_time = _Forward("dirconv_xr.plot")
-    paths = _Forward("dirconv_xr.plot")
+    convergence = _Forward(lambda: dc.plot.convergence)
+    norm = _Forward(lambda: dc.plot.norm)
+    loss = _Forward(lambda: dc.plot.loss)
+    local_exponent = _Forward(lambda: dc.plot.local_exponent)
+    rates = _Forward(lambda: dc.plot.rates)
+    violations = _Forward(lambda: dc.plot.violations)
+    hitting_time = _Forward(lambda: dc.plot.hitting_time)
+    paths = _Forward(lambda: dc.plot.paths)
 
 
 class Accessor(_Bound):
-    """``runs.dirconv.f(...)`` is ``dirconv_xr.f(runs, ...)``."""
+    """``runs.dirconv.f(...)`` is ``dirconv_xr.f(runs, ...)``.
 
-    population = _Forward("dirconv_xr")
-    check = _Forward("dirconv_xr")
-    violations = _Forward("dirconv_xr")
-    fit_rate = _Forward("dirconv_xr")
-    local_exponent = _Forward("dirconv_xr")
-    asymptote = _Forward("dirconv_xr")
-    noise_floor = _Forward("dirconv_xr")
-    hitting_time = _Forward("dirconv_xr")
-    summarize = _Forward("dirconv_xr")
-    save = _Forward("dirconv_xr")
+    xarray hides an accessor's type, so for a type checker write ``Accessor(runs).f(...)``.
+    """
+
+    population = _Forward(lambda: dc.population)
+    check = _Forward(lambda: dc.check)
+    violations = _Forward(lambda: dc.violations)
+    fit_rate = _Forward(lambda: dc.fit_rate)
+    local_exponent = _Forward(lambda: dc.local_exponent)
+    asymptote = _Forward(lambda: dc.asymptote)
+    noise_floor = _Forward(lambda: dc.noise_floor)
+    hitting_time = _Forward(lambda: dc.hitting_time)
+    summarize = _Forward(lambda: dc.summarize)
+    save = _Forward(lambda: dc.save)
 
     @property
     def plot(self) -> PlotAccessor:

@@ -7,9 +7,7 @@ import pytest
 import xarray as xr
 
 import dirconv_xr as dc
-from dirconv_xr.accessor import Accessor, PlotAccessor
-
-FORWARDED = [name for name in vars(Accessor) if not name.startswith("_") and name != "plot"]
+from dirconv_xr.accessor import PlotAccessor
 
 
 @pytest.fixture(scope="module")
@@ -21,8 +19,12 @@ def parameters(function):
     return list(inspect.signature(function).parameters.values())
 
 
-@pytest.mark.parametrize("name", FORWARDED)
-def test_methods_have_the_signature_and_help_of_their_function(runs, name):
+def takes_runs(public):
+    return inspect.isfunction(public) and parameters(public)[0].name in ("runs", "checks")
+
+
+@pytest.mark.parametrize("name", [name for name in dc.__all__ if takes_runs(getattr(dc, name))])
+def test_each_function_of_runs_is_a_method_with_its_signature_and_help(runs, name):
     method, function = getattr(runs.dirconv, name), getattr(dc, name)
     assert parameters(method) == parameters(function)[1:]
     assert method.__doc__ == function.__doc__

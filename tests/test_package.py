@@ -1,6 +1,7 @@
 """The package as it is installed and imported."""
 
 import inspect
+import re
 import sys
 import zipfile
 from pathlib import Path
@@ -58,9 +59,28 @@ def test_the_wheel_has_the_studies_the_template_and_the_types(tmp_path):
     assert Path(python(code, tmp_path / "site")).is_relative_to(tmp_path / "site")
 
 
-@pytest.mark.parametrize("name", [name for name in dc.__all__ if name not in ("plot", "extend")])
-def test_public_names_document_every_parameter(name):
+PUBLIC = [name for name in dc.__all__ if not inspect.ismodule(getattr(dc, name))]
+
+
+@pytest.mark.parametrize("name", [name for name in PUBLIC if name != "Run"])  # No user builds one.
+def test_a_docstring_has_an_entry_for_each_parameter_and_no_other(name):
     public = getattr(dc, name)
-    for parameter in inspect.signature(public).parameters:
-        assert parameter in public.__doc__
-    assert f"`{name}" in (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
+    section = re.search(
+        r"^Parameters\n-+\n(.*?)(\n\w[\w ]*\n---|\Z)", inspect.getdoc(public), re.M | re.S
+    )
+    entries = re.findall(r"^(\w[\w, ]*?)(?: :|$)", section[1] if section else "", re.M)
+    documented = [parameter for entry in entries for parameter in entry.split(", ")]
+    assert sorted(documented) == sorted(inspect.signature(public).parameters)
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_the_reference_gives_the_real_signature(name):
+    reference = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
+    written = re.search(rf"`{name}(?:\((.*?)\))?`", reference)
+    assert written
+    if written[1] is not None:
+        listed = re.findall(r"(?:^|, )([a-z_]\w*)", written[1])
+        real = list(inspect.signature(getattr(dc, name)).parameters)
+        assert listed == (
+            [word for word in real if word in listed] if "..." in written[1] else real
+        )

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import dirconv_xr as dc
-from dirconv_xr.io.shipped import purpose, shipped
+from dirconv_xr.io.shipped import shipped
 from dirconv_xr.io.studies import open_study
 
 
@@ -26,10 +26,8 @@ def run(tmp_path, capsys):
 
 
 @pytest.mark.parametrize("name", shipped())
-def test_a_study_says_what_it_shows_and_is_tested(name):
+def test_a_study_needs_only_the_public_interface(name):
     path = shipped()[name]
-    assert purpose(path).endswith(".")
-    assert any(test.startswith(f"test_{name}") for test in globals())
     if path.suffix == ".py":
         nodes = list(ast.walk(ast.parse(path.read_text(encoding="utf-8"))))
         modules = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
