@@ -30,14 +30,19 @@ def _tabulate(evaluate: Callable[[Array], Array]) -> Array:
 
 
 @functools.cache
-def _circle_table() -> Array:
+def quarter_circle() -> tuple[Array, Array, Array]:
+    """Return |x1|, |x2| and the masses of a rule on the unit circle."""
     # Panels halve towards x1 = 0, where the integrands live once r is large.
     edges = np.append(math.pi / 2 * 0.5 ** np.arange(52), 0.0)
     nodes, weights = np.polynomial.legendre.leggauss(12)
     widths = -np.diff(edges)[:, None]
     angles = (edges[1:, None] + widths * (nodes + 1) / 2).ravel()
-    masses = (widths * weights / math.pi).ravel()
-    x1, x2 = np.sin(angles), np.cos(angles)
+    return np.sin(angles), np.cos(angles), (widths * weights / math.pi).ravel()
+
+
+@functools.cache
+def _circle_table() -> Array:
+    x1, x2, masses = quarter_circle()
 
     def evaluate(log_norms: Array) -> Array:
         norms = np.exp(log_norms)[:, None]
