@@ -63,7 +63,9 @@ def test_seeds_keep_their_draws(case):
 
 if __name__ == "__main__":
     rows = {
-        case: {name: [float(f"{x:.12g}") for x in found] for name, found in final_numbers(case).items()}
+        case: {
+            name: [float(f"{x:.12g}") for x in found] for name, found in final_numbers(case).items()
+        }
         for case in CASES
     }
     print("{\n" + ",\n".join(f'  "{case}": {json.dumps(rows[case])}' for case in rows) + "\n}")

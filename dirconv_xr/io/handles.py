@@ -2,7 +2,7 @@
 
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import netCDF4
 
@@ -10,7 +10,7 @@ from ..core.errors import BadValueError
 from .xarray_internals import SharedFile
 
 
-def open_netcdf(path: Path, mode: str = "r") -> netCDF4.Dataset:
+def open_netcdf(path: Path, mode: Literal["r", "w", "a"] = "r") -> netCDF4.Dataset:
     """Open a file of any name, under the caller's lock."""
     if "\\" not in path.as_posix() and str(path).isprintable():
         return netCDF4.Dataset(path, mode)
@@ -36,7 +36,7 @@ def for_reading(path: Path) -> SharedFile:
     return SharedFile(_open_unchanged, path.resolve(), _identity(path))
 
 
-def walk(group: netCDF4.Group) -> dict[str, netCDF4.Group]:
+def walk(group: netCDF4.Dataset) -> dict[str, netCDF4.Dataset]:
     """Return a group and all below it, by their paths."""
     below = (walk(child) for child in group.groups.values())
     return {group.path: group} | {path: node for found in below for path, node in found.items()}

@@ -50,7 +50,7 @@ def digest(values: Any) -> str:
     return xxhash.xxh3_64_hexdigest(content)
 
 
-def header_digest(node: netCDF4.Group | netCDF4.Variable) -> str:
+def header_digest(node: netCDF4.Dataset | netCDF4.Variable) -> str:
     """Digest what HDF5 does not guard: long attributes, and a variable's links to dimensions."""
     attributes = {key: np.asarray(value) for key, value in sorted(node.__dict__.items())}
     facts = [digest(value) for value in attributes.values() if value.nbytes > _LONG_ATTRIBUTE]
@@ -75,6 +75,7 @@ def chunks_within(
 def entry(stored: netCDF4.Variable, dtype: np.dtype[Any], is_coordinate: bool) -> Entry:
     """Describe a variable that has been written, reading it back one chunk at a time."""
     chunk = stored.chunking() if stored.ndim else []
+    assert chunk != "contiguous"  # Every array is written in chunks.
     extents = chunks_within([slice(0, size) for size in stored.shape], chunk, stored.shape)
     digests = []
     for _, extent in extents:

@@ -57,7 +57,9 @@ def _require_names(data: xr.Dataset) -> None:
             )
 
 
-def _set_attributes(node: netCDF4.Group | netCDF4.Variable, attributes: Mapping[str, Any]) -> None:
+def _set_attributes(
+    node: netCDF4.Dataset | netCDF4.Variable, attributes: Mapping[str, Any]
+) -> None:
     for key, value in attributes.items():
         if not isinstance(value, str) and np.asarray(value).dtype.kind not in "iuf":
             value = json.dumps(value, default=str)
@@ -95,9 +97,10 @@ def _disk_chunk(variable: xr.Variable) -> list[int]:
     return [lengths[dim] for dim in sizes]
 
 
-def _define(group: netCDF4.Group, name: str, variable: xr.Variable) -> None:
+def _define(group: netCDF4.Dataset, name: str, variable: xr.Variable) -> None:
     """Create a variable, and write it unless it is lazy."""
-    dims, chunk, attributes = variable.dims, _disk_chunk(variable), dict(variable.attrs)
+    dims = tuple(map(str, variable.dims))
+    chunk, attributes = _disk_chunk(variable), dict(variable.attrs)
     values, dtype = variable.data, variable.dtype
     if dtype.kind == "U" and not dims:
         # As a scalar string, it would crash a reader that opens the file twice.
@@ -109,6 +112,7 @@ def _define(group: netCDF4.Group, name: str, variable: xr.Variable) -> None:
     elif dtype.kind == "b":
         dtype, attributes["dtype"] = np.dtype("i1"), "bool"
     layout: dict[str, Any] = {"chunksizes": chunk, "chunk_cache": 2**20} if dims else {}
+    stored: netCDF4.Variable
     if dtype.kind == "U":
         stored = group.createVariable(name, str, dims, **layout)
     else:
@@ -158,14 +162,14 @@ class _GroupWriter:
             if v.dtype.kind == "O" or (v.dtype.kind == "U" and not v.ndim)
         }
 
-    def start(self, group: netCDF4.Group) -> None:
+    def start(self, group: netCDF4.Dataset) -> None:
         self.group, now = group, datetime.datetime.now(datetime.UTC)
         history = f"{now:%Y-%m-%dT%H:%M:%SZ} written by dirconv_xr {metadata.version('dirconv_xr')}"
         defaults = {"Conventions": "CF-1.11", "history": history} if group.path == "/" else {}
         self.added = [key for key in defaults if key not in self.data.attrs]
         _set_attributes(group, defaults | self.data.attrs)
         for dim, size in self.data.sizes.items():
-            group.createDimension(dim, size)
+            group.createDimension(str(dim), size)
         for name, variable in self.variables.items():
             if name not in self.gathered:
                 _define(group, name, variable)

@@ -7,12 +7,15 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..core.errors import BadValueError
 from ..core.fingerprint import numerics
 from .dask_internals import active_client
 from .store import Store
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 CONNECT_SECONDS, FILE_SECONDS = 5, 20
 _TLS_SETTINGS = ("tls_ca_file", "tls_client_cert", "tls_client_key")
@@ -37,7 +40,7 @@ def _read_scheduler_file(path: Path) -> tuple[str, dict[str, str]]:
     return found["address"], {name: str(found[name]) for name in _TLS_SETTINGS if found.get(name)}
 
 
-def connect(scheduler: str | Path) -> Any:
+def connect(scheduler: str | Path) -> "Client":
     """Return a Client for a running scheduler, given its address or the Path of its file."""
     from distributed import Client
 
@@ -62,14 +65,14 @@ def connect(scheduler: str | Path) -> Any:
 
 
 @contextlib.contextmanager
-def waiting_on(client: Any) -> Iterator[None]:
+def waiting_on(client: "Client") -> Iterator[None]:
     """Wrap a wait for futures: free the worker's thread if this is a task, and name failures."""
     from distributed import KilledWorker, get_worker, worker_client
 
     try:
         get_worker()
     except ValueError:  # This is not a task.
-        stepping_aside = contextlib.nullcontext()
+        stepping_aside: contextlib.AbstractContextManager[Any] = contextlib.nullcontext()
     else:
         stepping_aside = worker_client()
     try:
@@ -87,7 +90,7 @@ def waiting_on(client: Any) -> Iterator[None]:
         raise ConnectionError(f"lost the connection to the scheduler ({error})") from None
 
 
-def require_same_numerics(client: Any) -> None:
+def require_same_numerics(client: "Client") -> None:
     """Refuse a cluster on which any worker lacks this package or would give other numbers."""
 
     # A local function is pickled by value, so it runs even where the package is missing.
