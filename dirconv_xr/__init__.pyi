@@ -43,6 +43,9 @@ from .theory.claim import Claim as Claim
 from .theory.run import Run as Run
 
 __version__: str
+from .problem.layer_starts import Layers as Layers
+from .problem.layer_starts import LayerStart as LayerStart
+from .problem.models import MLP as MLP
 from .problem.optimizers import Adam as Adam
 from .problem.optimizers import Momentum as Momentum
 from .problem.optimizers import Normalized as Normalized

@@ -3,6 +3,7 @@
 import functools
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,6 +24,14 @@ def pad(vectors: Array, dimension: int) -> Array:
     return np.concatenate([vectors, np.zeros((*vectors.shape[:-1], missing))], axis=-1)
 
 
+class Rotation(NamedTuple):
+    """A turn in the plane of the first axis and a unit ``normal`` among the other axes."""
+
+    cos: float
+    sin: float
+    normal: Array
+
+
 @dataclass(frozen=True)
 class Frame:
     """The rotation that takes the first axis to the target, within the plane of the two."""
@@ -33,9 +42,14 @@ class Frame:
     def _unit(self) -> Array:
         return np.array(self.target) / length(self.target)
 
+    def rotation(self, dimension: int) -> Rotation:
+        """Return the turn from the first axis to the target."""
+        sin = float(length(self._unit[1:]))
+        normal = pad(self._unit[1:] / sin if sin else np.ones(1), dimension - 1)
+        return Rotation(float(self._unit[0]), sin, normal)
+
     def _rotate(self, vectors: Array, direction: int) -> Array:
-        cos, sin = self._unit[0], length(self._unit[1:])
-        normal = pad(self._unit[1:] / sin if sin else np.ones(1), vectors.shape[-1] - 1)
+        cos, sin, normal = self.rotation(vectors.shape[-1])
         first, rest = vectors[..., :1], vectors[..., 1:]
         second = (rest * normal).sum(axis=-1, keepdims=True)
         sin = direction * sin
@@ -57,6 +71,10 @@ class Frame:
         if (np.abs(pad(vector, result.size) - multiple) <= _ROUNDING * np.abs(multiple)).all():
             result[1:] = 0.0
         return result
+
+
+# The frame of a target that is the first axis already: it turns nothing.
+UNTURNED = Frame((1.0, 0.0))
 
 
 def flatten(weights: Array) -> Array | None:

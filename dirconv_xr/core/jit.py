@@ -27,7 +27,7 @@ def _cached(function: Function, **options: Any) -> Function:
 
 def kernel(function: Function) -> Function:
     """Compile a function that releases the GIL and is cached on disk."""
-    return _cached(function, nogil=True)
+    return _cached(function, nogil=True, _nrt=True)
 
 
 def lean(function: Function) -> Function:
@@ -51,6 +51,11 @@ def summing(function: Function) -> Function:
 def inline(function: Function) -> Function:
     """Compile a helper that dissolves into the loop that calls it."""
     return _cached(function, forceinline=True, _nrt=False)
+
+
+def pasted(function: Function) -> Function:
+    """Paste a helper into its callers, so that lean kernels can take a view that it returns."""
+    return _cached(function, inline="always")
 
 
 # Spare columns. Rows that lie a multiple of 4 KiB apart make loads wait on unrelated stores.

@@ -152,17 +152,28 @@ class Sweepable:
         return items
 
 
-def vector(name: str, value: Any) -> tuple[float, ...]:
-    """Accept a flat sequence of at least two finite numbers."""
-    wanted = "a vector of two or more finite numbers, such as [0.6, -0.8]"
+def real_array(name: str, wanted: str, value: Any) -> Array:
+    """Accept an array of finite numbers, of any shape."""
     if isinstance(value, range):
         limits.VALUES.require(count(value), name)
     try:
-        array = np.asarray(value)
+        # Unlike asarray, tolist takes tensors that require a gradient, or are on another device.
+        array = np.asarray(value.tolist() if hasattr(value, "tolist") else value)
     except ValueError:
         raise BadTypeError(complaint(name, wanted, value)) from None
-    if array.dtype.kind not in "iuf" or array.ndim != 1:
+    if array.dtype.kind not in "iuf":
         raise BadTypeError(complaint(name, wanted, value))
-    if array.size < 2 or not np.isfinite(array).all():
+    if not np.isfinite(array).all():
         raise BadValueError(complaint(name, wanted, value))
-    return tuple((array.astype(float) + 0.0).tolist())
+    return array.astype(float) + 0.0
+
+
+def vector(name: str, value: Any) -> tuple[float, ...]:
+    """Accept a flat sequence of at least two finite numbers."""
+    wanted = "a vector of two or more finite numbers, such as [0.6, -0.8]"
+    array = real_array(name, wanted, value)
+    if array.ndim != 1:
+        raise BadTypeError(complaint(name, wanted, value))
+    if array.size < 2:
+        raise BadValueError(complaint(name, wanted, value))
+    return tuple(array.tolist())

@@ -17,7 +17,7 @@ from ..problem.methods import Method
 from ..problem.models import Model
 from ..problem.schedules import Schedule
 from ..problem.setting import PARAMETERS
-from ..problem.starts import GridPoint, Start, Vector, start
+from ..problem.starts import GridPoint, Start, start
 from ..problem.task import Task
 from .schema import OPTIONAL_COORDINATE, Meaning
 
@@ -165,8 +165,7 @@ def dimensions(
     inputs: Iterable[Distribution],
 ) -> Any:
     """Check the ``dimension`` argument, or infer it, against everything else that has one."""
-    vectors = [part for item in starts for part in item.parts if isinstance(part, Vector)]
-    lengths = {len(vector.coordinates): f"initialization {vector.label}" for vector in vectors}
+    lengths = {size: name for item in starts for size, name in item.lengths.items()}
     lengths |= {len(target): "target"} if target else {}
     if len(lengths) > 1:
         found = ", and ".join(f"{name} has {size}" for size, name in lengths.items())

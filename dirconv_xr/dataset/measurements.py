@@ -12,9 +12,12 @@ from ..core.frame import Frame, length
 from ..core.rules import Array
 from ..engines import dispatch
 from ..engines.batches import HELD_OUT_SIZE, training_set
+from ..engines.general.inspection import FEWEST_HELD_OUT
 from ..engines.gradients import populations
+from ..engines.mistakes import disagreement
 from ..engines.sides import RESOLUTION, clear_sides
 from ..engines.track import Track
+from ..problem.models import Linear
 from ..problem.setting import Setting
 
 # A status is computed and stored as its index here.
@@ -96,12 +99,29 @@ def _max_margin_angle(run: Outcome) -> Array:
     return u_to_angle(to_u(np.column_stack([along, length(weights - along[:, None] * best)])))
 
 
-def _loss_comment(setting: Setting) -> str:
+def _loss(run: Outcome) -> Array | None:
+    if not run.setting.model.follows_vectors:
+        return run.track.from_layers.get("loss")
+    return populations.population_loss(run.setting, run.track)
+
+
+def _error(run: Outcome) -> Array | None:
+    if not run.setting.model.linear:
+        return run.track.from_layers.get("error")
+    return disagreement(run.setting, run.track)
+
+
+def _held_out_comment(setting: Setting) -> str:
     if populations.has_exact_loss(setting):
         return ""
+    if not setting.model.follows_vectors:
+        return (
+            "For a nonlinear MLP this is estimated on a held-out sample of each seed's own, of "
+            f"{FEWEST_HELD_OUT} to {HELD_OUT_SIZE} inputs: the longer the training, the more."
+        )
     return (
-        "Where the population loss has no quadrature (a Sampler, or two neurons on anisotropic "
-        "inputs or outside the target's plane) it is estimated on a fixed held-out sample of "
+        "Where the population has no quadrature (a Sampler, or two neurons on anisotropic "
+        "inputs or outside the target's plane) this is estimated on a fixed held-out sample of "
         f"{HELD_OUT_SIZE} inputs."
     )
 
@@ -112,6 +132,10 @@ def _linear(setting: Setting) -> bool:
 
 def _separable_sample(setting: Setting) -> bool:
     return setting.model.linear and setting.finite and "teacher" not in setting.departures
+
+
+def _layered(setting: Setting) -> bool:
+    return setting.model.layered
 
 
 def _has_pair(setting: Setting) -> bool:
@@ -143,11 +167,19 @@ MEASUREMENTS = {
     "norm": Measurement(
         "norm of the weights", lambda run: run.track.norm, _OVER_TIME, needs_setting=False
     ),
-    "loss": Measurement(
-        "population loss",
-        lambda run: populations.population_loss(run.setting, run.track),
+    "loss": Measurement("population loss", _loss, ("time",), comment=_held_out_comment),
+    "error": Measurement(
+        "share of inputs on which the network disagrees with sgn(v·x)",
+        _error,
         ("time",),
-        comment=_loss_comment,
+        applies=_layered,
+        comment=_held_out_comment,
+    ),
+    "imbalance": Measurement(
+        "largest imbalance between neighbouring layers",
+        lambda run: run.track.from_layers.get("imbalance"),
+        ("time",),
+        applies=_layered,
     ),
     "weight": Measurement(
         "weight vector",
@@ -190,7 +222,7 @@ MEASUREMENTS = {
         "largest delta that has met Theorem 3's condition so far",
         _step_slack,
         ("time",),
-        applies=lambda setting: setting.model.linear and not setting.continuous,
+        applies=lambda setting: isinstance(setting.model, Linear) and not setting.continuous,
     ),
     "max_margin_angle": Measurement(
         "angle to the training set's max-margin direction",

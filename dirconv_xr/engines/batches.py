@@ -36,7 +36,7 @@ def draw_stretch(
     return float(stretch), np.empty(0)
 
 
-def _draw(
+def draw_columns(
     distribution: Distribution, dimension: int, frame: Frame, rng: np.random.Generator, size: int
 ) -> Array:
     """Draw inputs as columns in the target's frame, where spherical ones look the same."""
@@ -45,11 +45,13 @@ def _draw(
     return np.ascontiguousarray(frame.enter(distribution.draw(rng, size, dimension)).T)
 
 
-def training_set(setting: Setting, seed: int) -> Array:
-    """Return the finite sample of one seed, as columns in the target's frame."""
+def training_set(setting: Setting, seed: int, frame: Frame | None = None) -> Array:
+    """Return the finite sample of one seed, as columns in the target's frame or the one given."""
     distribution, dimension = setting.distribution, setting.dimension
     rng = np.random.default_rng(stream(seed, "training set", distribution, dimension))
-    return _draw(distribution, dimension, setting.frame, rng, int(distribution.sample_size))
+    return draw_columns(
+        distribution, dimension, frame or setting.frame, rng, int(distribution.sample_size)
+    )
 
 
 @kernel
@@ -85,7 +87,7 @@ def _held_out(distribution: Distribution, dimension: int, frame: Frame) -> Array
     rng = np.random.default_rng(stream(0, "held out", distribution, dimension))
     if sphere := distribution.spherical:
         return np.ascontiguousarray(sphere.sample(rng, HELD_OUT_SIZE, dimension, keep=3).T)
-    return _draw(distribution, dimension, frame, rng, HELD_OUT_SIZE)
+    return draw_columns(distribution, dimension, frame, rng, HELD_OUT_SIZE)
 
 
 _remembered = functools.lru_cache(maxsize=4)(_held_out)
@@ -100,14 +102,15 @@ def held_out(distribution: Distribution, dimension: int, frame: Frame) -> Array:
     return (_remembered if distribution.reproducible else _held_out)(distribution, dimension, frame)
 
 
-def _drawer(setting: Setting, seed: int) -> Callable[[int], Array]:
+def drawer(setting: Setting, seed: int, frame: Frame) -> Callable[[int], Array]:
+    """Make the function that draws the next samples of SGD, as the first columns of an array."""
     distribution, dimension = setting.distribution, setting.dimension
     lanes, rng = batch_streams(setting, seed)
     if setting.finite:
-        points = training_set(setting, seed)
+        points = training_set(setting, seed, frame)
         return lambda size: points.take(rng.integers(points.shape[1], size=size), axis=1)
     if not (sphere := distribution.spherical) or dimension > 2:
-        return functools.partial(_draw, distribution, dimension, setting.frame, rng)
+        return functools.partial(draw_columns, distribution, dimension, frame, rng)
 
     scratch = aligned(1, 4 * sampling.LANES)[0]
     # Whole tiles, so that the first samples do not depend on how many follow.
@@ -129,14 +132,15 @@ def sampling_seconds(setting: Setting) -> float:
     return 3e-8 if isinstance(sphere.stretch(2), Law) else 2e-9 * sphere.gaussian_core
 
 
-def sample_slices(setting: Setting, seed: int) -> Iterator[tuple[tuple[int, int], Array]]:
-    """Yield all of SGD's samples in slices of bounded size, each with the numbers that it spans.
-
-    A slice's array may be overwritten by the next.
-    """
+def spans(setting: Setting) -> Iterator[tuple[int, int]]:
+    """Cut the numbers of all of SGD's samples into slices of bounded size."""
     assert setting.batch_size is not None
-    draw, total = _drawer(setting, seed), int(setting.end) * setting.batch_size
+    total = int(setting.end) * setting.batch_size
     size = max(_NUMBERS_PER_SLICE // setting.dimension, 8)
-    for first in range(0, total, size):
-        last = min(first + size, total)
-        yield (first, last), draw(last - first)
+    return ((first, min(first + size, total)) for first in range(0, total, size))
+
+
+def sample_slices(setting: Setting, seed: int) -> Iterator[tuple[tuple[int, int], Array]]:
+    """Yield each of `spans` with its samples, whose array may be overwritten by the next."""
+    draw = drawer(setting, seed, setting.frame)
+    return ((span, draw(span[1] - span[0])) for span in spans(setting))

@@ -7,15 +7,15 @@ from typing import NamedTuple
 from ..core.rules import Array
 from ..problem.scope import Scope
 from ..problem.setting import Setting
-from ..problem.starts import Start
 from .track import Track
 
 
 class Begun(NamedTuple):
-    """A run about to be simulated, with its initial weights as its engine placed them."""
+    """A run about to be simulated, with its initial weight vectors in the target's frame."""
 
     setting: Setting
     weights: Array
+    layers: Sequence[Array] = ()  # In the user's axes, where the start gives them.
 
 
 class Engine(ABC):
@@ -26,10 +26,6 @@ class Engine(ABC):
     def accepts(self, setting: Setting) -> bool:
         """Tell whether this engine follows everything that a setting says."""
         return setting in self.scope
-
-    def place(self, setting: Setting, start: Start, seed: int | None) -> Array | None:
-        """Return the initial weights, or None if this engine cannot follow a run from them."""
-        return setting.place(start, seed)
 
     @abstractmethod
     def seconds(self, setting: Setting, records: int) -> float:

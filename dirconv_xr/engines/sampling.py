@@ -123,6 +123,24 @@ def fill_cosines(state: Generator, dimension: int, out: Array, spare: Array, unu
 
 
 @lean
+def _fill_whole_plane(
+    state: Generator, gaussian: bool, scale: float, along: Array, across: Array, spare: Array
+) -> None:
+    fill_uniform(state, spare)
+    # A uniform number's side of 1/2 picks the half circle, and its distance the angle.
+    for i in range(spare.size):
+        across[i] = abs(4.0 * spare[i] - 2.0) - 1.0
+    for i in range(spare.size):
+        along[i], across[i] = quarter_turn(across[i])
+    for i in range(spare.size):
+        along[i] *= math.copysign(scale, spare[i] - 0.5)
+        across[i] *= scale
+    if gaussian:
+        fill_uniform(state, spare)
+        _scale_to_gaussian(along, across, spare)
+
+
+@lean
 def fill_points(
     state: Generator, gaussian: bool, scale: float, stretch: Array, points: Array, scratch: Array
 ) -> None:
@@ -130,20 +148,17 @@ def fill_points(
     size = points.shape[1] - PADDING
     for first in range(0, size, scratch.size):
         last = min(first + scratch.size, size)
-        along, across = points[0, first:last], points[1, first:last]
-        spare, factors = scratch[: last - first], stretch[first:last]
-        fill_uniform(state, spare)
-        # A uniform number's side of 1/2 picks the half circle, and its distance the angle.
-        for i in range(spare.size):
-            across[i] = abs(4.0 * spare[i] - 2.0) - 1.0
-        for i in range(spare.size):
-            along[i], across[i] = quarter_turn(across[i])
-        for i in range(spare.size):
-            along[i] *= math.copysign(scale, spare[i] - 0.5)
-            across[i] *= scale
-        if gaussian:
-            fill_uniform(state, spare)
-            _scale_to_gaussian(along, across, spare)
+        along, across, factors = points[0, first:last], points[1, first:last], stretch[first:last]
+        _fill_whole_plane(state, gaussian, scale, along, across, scratch[: last - first])
         for i in range(factors.size):
             along[i] *= factors[i]
             across[i] *= factors[i]
+
+
+@lean
+def fill_normal(state: Generator, scale: float, out: Array, scratch: Array) -> None:
+    """Draw normal numbers by the Box-Muller transform, in blocks twice as long as scratch."""
+    size = scratch.size
+    for first in range(0, out.size, 2 * size):
+        along, across = out[first : first + size], out[first + size : first + 2 * size]
+        _fill_whole_plane(state, True, scale, along, across, scratch)

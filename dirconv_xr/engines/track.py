@@ -1,7 +1,8 @@
 """What the engines return: one run's path, in the target's frame."""
 
 import math
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,8 @@ class Track:
     best_u: Array | None = None
     slack: Array | None = None  # Over time: the least δ of Theorem 3's condition so far.
     crossing_time: float = math.nan
+    # Series over time that only the layers could tell, by the names of their measurements.
+    from_layers: Mapping[str, Array] = field(default_factory=dict)
 
     @classmethod
     def from_polar(cls, u: Array, log_norm: Array, side: Array | float, **rest: Any) -> "Track":

@@ -65,6 +65,11 @@ class Method(Value, ABC):
         return None
 
     @property
+    def rule(self) -> Optimizer:
+        """The optimizer; `Plain` for the flow."""
+        return Optimizer.resolve(self.arguments.get("optimizer") or Plain())
+
+    @property
     def dynamics(self) -> type["Method"]:
         """Which of `Flow`, `GD` and `SGD` the run follows."""
         return type(self)

@@ -1,15 +1,21 @@
 """The networks."""
 
+import dataclasses
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Annotated, ClassVar
 
+import numpy as np
+
 from ..core.errors import BadValueError
+from ..core.frame import length
 from ..core.parameters import Parameter, any_value
 from ..core.rules import COUNT, Array, Sweepable, complaint
 from ..core.value import Value
 from .activations import PAPER_ACTIVATIONS, Activation, Identity
+from .layer_starts import LayeredStart, LayerStart
+from .methods import Method
 from .starts import NeuronStart, NormalStart, Pair, Start
 
 _DEPTH = Parameter(Sweepable(COUNT), "number of layers", in_paper=any_value)
@@ -20,17 +26,23 @@ _ACTIVATION = Parameter(
     family=Activation,
     by_name=True,
 )
+_WIDTH = Parameter(Sweepable(COUNT), "width of the hidden layers", in_paper=any_value, late=True)
+Activations = str | Activation | Sequence[str | Activation]
 
 
 class Model(Value, ABC):
     """A network. What its members say is about one cell of a sweep."""
 
-    wanted = "a model, such as Linear() or TwoNeuron()"
+    wanted = "a model, such as Linear(), TwoNeuron() or MLP()"
     sealed = "engines would not know what it changes; for another activation see dirconv_xr.extend"
 
     # How many weight vectors have a direction to follow.
     neurons: ClassVar[int] = 1
     default_start: ClassVar[Start] = NormalStart()
+    # Whether the layers hold more than those vectors tell, and so are started and watched too.
+    layered: ClassVar[bool] = False
+    # Matrices that follow the trained ones, and never change.
+    fixed_layers: ClassVar[tuple[Array, ...]] = ()
 
     @property
     def layer_count(self) -> int:
@@ -46,6 +58,36 @@ class Model(Value, ABC):
     def linear(self) -> bool:
         """Whether the output is w·x, for the one weight vector w."""
         return self.neurons == 1 and self.nonlinearity == Identity()
+
+    @property
+    def follows_vectors(self) -> bool:
+        """Whether the output, and so the loss, depends on the weight vectors alone."""
+        return self.linear or not self.layered
+
+    @property
+    def balanced(self) -> "Model":
+        """The model that this one is when its layers start balanced, if it is linear."""
+        return self
+
+    def widths(self, dimension: int) -> list[int]:
+        """Return the number of inputs, and then that of each trained layer's outputs."""
+        return [dimension, self.neurons, *[1] * (self.layer_count - 1)]
+
+    def weight_count(self, dimension: int) -> int:
+        """Count the trained weights, without laying out the layers."""
+        return self.neurons * dimension + self.layer_count - 1
+
+    def factorize(self, weights: Array) -> list[Array]:
+        """Return the narrowest balanced layers whose product is these weight vectors."""
+        if self.layer_count == 1:
+            return [weights]
+        outer = float(length(weights[0])) ** (1 / self.layer_count)
+        others = self.layer_count - 1
+        return [weights / outer**others, *[np.full((1, 1), outer)] * others]
+
+    def method_obstacle(self, method: Method) -> str | None:
+        """Say why a method cannot train this model on any inputs, if it cannot."""
+        return None
 
     @abstractmethod
     def require_fit(self, start: Start) -> None:
@@ -86,10 +128,19 @@ class Linear(Model):
         assert isinstance(self.depth, int)
         return self.depth
 
+    def method_obstacle(self, method: Method) -> str | None:
+        """Refuse steps under which the width of the layers would matter."""
+        if self.depth == 1 or method.rule.rotation_invariant:
+            return None
+        return (
+            f"the optimizer {method.rule.label} unbalances the layers of Linear({self.depth}), so "
+            f"that their width matters; use MLP({self.depth}, width, 'identity'), or depth 1"
+        )
+
     def require_fit(self, start: Start) -> None:
         """Refuse all but the start of one weight vector."""
         if not isinstance(start, NeuronStart):
-            wanted = "a vector, Polar or NormalStart for a linear model"
+            wanted = "a vector, Polar or NormalStart for a linear model (MLP takes whole layers)"
             raise BadValueError(complaint("initialization", wanted, start))
 
     def stuck_at_zero(self) -> str | None:
@@ -112,8 +163,8 @@ class TwoNeuron(Model):
         or one of your own. A sequence makes an ``activation`` dimension.
     """
 
-    activation: Annotated[str | Activation | Sequence[str | Activation], _ACTIVATION] = "relu"
-    neurons = 2
+    activation: Annotated[Activations, _ACTIVATION] = "relu"
+    neurons, fixed_layers = 2, (np.array([[1.0, -1.0]]),)
 
     @functools.cached_property
     def nonlinearity(self) -> Activation:
@@ -129,3 +180,76 @@ class TwoNeuron(Model):
     def stuck_at_zero(self) -> str | None:
         """Say that a neuron needs a direction."""
         return "a neuron at zero has no direction and sits on the kink; use a small vector instead"
+
+
+class MLP(Model):
+    """A network with one output and no biases, all of whose layers are trained.
+
+    Its ``angle``, ``log_gap`` and ``norm`` are those of the product of its layers. It starts from
+    `LayerStart` or `Layers`, and also records ``error`` and ``imbalance``.
+
+    Parameters
+    ----------
+    depth : int or sequence of int, default 2
+        The number of weight matrices.
+    width : int or sequence of int, default 16
+        The number of units in each hidden layer.
+    activation : str or Activation, or a sequence of them, default "relu"
+        As for `TwoNeuron`. ``identity`` makes a deep linear network that need not be balanced.
+
+    Examples
+    --------
+    >>> dc.MLP(depth=3, width=[4, 64], activation="identity")
+    MLP(depth=3, width=(4, 64), activation='identity')
+    """
+
+    depth: Annotated[int | Sequence[int], _DEPTH] = 2
+    width: Annotated[int | Sequence[int], _WIDTH] = 16
+    # The model itself is the departure from the paper, whatever its activation.
+    activation: Annotated[Activations, dataclasses.replace(_ACTIVATION, in_paper=any_value)] = (
+        "relu"
+    )
+    default_start, layered = LayerStart(), True
+
+    @property
+    def layer_count(self) -> int:
+        """The depth."""
+        return int(self.arguments["depth"])
+
+    @functools.cached_property
+    def nonlinearity(self) -> Activation:
+        """The activation, as an object. One layer has no hidden units to apply it to."""
+        return Activation.resolve(self.activation) if self.depth != 1 else Identity()
+
+    @property
+    def balanced(self) -> Model:
+        """`Linear` of this depth."""
+        return Linear(self.depth)
+
+    def widths(self, dimension: int) -> list[int]:
+        """Return the number of inputs, of hidden units in each layer, and of outputs."""
+        return [dimension, *[self.arguments["width"]] * (self.layer_count - 1), 1]
+
+    def weight_count(self, dimension: int) -> int:
+        """Count the first, the last and the square layers' entries."""
+        width, squares = self.arguments["width"], self.layer_count - 2
+        return dimension if squares < 0 else width * (dimension + 1 + squares * width)
+
+    def method_obstacle(self, method: Method) -> str | None:
+        """Refuse the flow, unless the network is linear."""
+        if self.linear or not method.continuous:
+            return None
+        return (
+            f"an MLP with the activation {self.nonlinearity.label} has no exact flow; use SGD, GD "
+            "on a FiniteSample, or the activation 'identity'"
+        )
+
+    def require_fit(self, start: Start) -> None:
+        """Refuse a start that does not say what each layer is."""
+        if not isinstance(start, LayeredStart):
+            wanted = "LayerStart() or Layers(matrices) for an MLP (Linear takes one vector)"
+            raise BadValueError(complaint("initialization", wanted, start))
+
+    def stuck_at_zero(self) -> str | None:
+        """Allow a product of zero, as when only the last layer starts there."""
+        return None

@@ -44,7 +44,8 @@ class Optimizer(Compiled, ABC):
         return False
 
 
-transform = dispatched(Optimizer.transform)
+# Users' versions may allocate arrays, though the kernel that calls them does not.
+transform = dispatched(Optimizer.transform, _nrt=True)
 
 
 class Plain(Optimizer):

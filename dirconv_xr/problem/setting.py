@@ -17,6 +17,7 @@ from ..core.streams import stream
 from ..core.value import Value, canonical, digest
 from .activations import Activation
 from .distributions import Distribution
+from .layer_starts import LayeredStart
 from .losses import LossFunction
 from .methods import Method
 from .models import Linear, Model
@@ -97,7 +98,7 @@ class Setting:
     @property
     def optimizer(self) -> Optimizer:
         """The rule for the steps; `Plain` for the flow."""
-        return Optimizer.resolve(self._arguments.get("optimizer") or Plain())
+        return self.algorithm.rule
 
     @property
     def continuous(self) -> bool:
@@ -164,7 +165,7 @@ class Setting:
     def planar(self) -> bool:
         """Whether the run is followed in one plane through the target."""
         symmetric = self.spherical and self.optimizer.rotation_invariant and not self.stochastic
-        return self.dimension == 2 or self.reduced or symmetric
+        return self.dimension == 2 or self.reduced or (symmetric and not self.model.layered)
 
     @property
     def draws_inputs(self) -> bool:
@@ -197,11 +198,19 @@ class Setting:
         ]
         return Setting(*changed)
 
+    def layers(self, start: Start, seed: int | None) -> list[Array]:
+        """Return the initial matrices in the user's axes; none if the start is of vectors."""
+        if not isinstance(start, LayeredStart):
+            return []
+        return start.layers(self.model.widths(self.dimension), seed)
+
     def place(self, start: Start, seed: int | None) -> Array | None:
         """Return the initial weights in the target's frame, one row per neuron.
 
         A planar run has two columns, and gives None if its neurons share no plane with the target.
         """
+        if layers := self.layers(start, seed):
+            return self.frame.enter(functools.reduce(np.matmul, reversed(layers)))
         parts = start.parts * (self.neurons // len(start.parts))
         rows = []
         for neuron, part in enumerate(parts, start=1):

@@ -49,6 +49,12 @@ class Start(Value, ABC):
         """The starts of single weight vectors that this one is made of."""
 
     @property
+    def lengths(self) -> dict[int, str]:
+        """The lengths of the vectors that it spells out, with the words for each."""
+        vectors = [part for part in self.parts if isinstance(part, Vector)]
+        return {len(vector.coordinates): f"initialization {vector.label}" for vector in vectors}
+
+    @property
     def grid_size(self) -> int:
         """The length of `grid`."""
         return 1

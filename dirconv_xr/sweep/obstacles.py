@@ -8,6 +8,7 @@ from ..core import limits
 from ..core.errors import BadValueError, at
 from ..engines import dispatch
 from ..engines.batches import HELD_OUT_SIZE
+from ..engines.general.engine import GENERAL
 from ..problem.setting import Setting
 from ..problem.starts import Start
 
@@ -19,14 +20,16 @@ def _require_room(setting: Setting, records: int) -> None:
         limits.RECORDS.require(
             records * setting.neurons * dimension, f"a run in dimension {dimension}"
         )
+    if dispatch.engine_for(setting) is GENERAL:
+        limits.WEIGHTS.require(setting.model.weight_count(dimension), "the network")
     if setting.finite:
         limits.SAMPLE.require(int(distribution.sample_size) * dimension, "each training set")
-    if not distribution.population.spherical:
+    if not (distribution.population.spherical and setting.model.follows_vectors):
         limits.SAMPLE.require(HELD_OUT_SIZE * dimension, "the held-out sample")
 
 
 def _start_obstacle(setting: Setting, start: Start) -> str | None:
-    weights = dispatch.engine_for(setting).place(setting, start, 0)
+    weights = setting.place(start, 0)
     if weights is None:
         return (
             "its neurons and the target do not lie in one plane, which Flow and GD need (the "
@@ -44,8 +47,8 @@ def require_runnable(
         if reason := dispatch.obstacle(setting):
             raise BadValueError(reason)
         _require_room(setting, records)
-        engine = dispatch.engine_for(setting)
-        distinct[engine, setting.dimension, setting.planar, setting.depth > 1] = setting
+        shape = setting.model if setting.model.layered else setting.depth > 1
+        distinct[shape, setting.dimension, setting.planar, setting.reduced] = setting
     for start in dict.fromkeys(starts.values.flat):
         for setting in distinct.values():
             if reason := _start_obstacle(setting, start):

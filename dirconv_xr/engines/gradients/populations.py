@@ -40,7 +40,7 @@ def has_exact_loss(setting: Setting) -> bool:
     """Tell whether the population's loss, and so its gradient, has a quadrature."""
     population = setting.distribution.population
     if population.spherical:
-        return setting.model.linear or setting.planar
+        return setting.model.linear or (setting.planar and setting.model.follows_vectors)
     return setting.model.linear and population.gaussian_covariance is not None
 
 

@@ -30,10 +30,8 @@ _MOST_STEPS_PER_SLICE = 2**16
 
 def _first_state(run: Begun) -> list[float]:
     """Split the end-to-end start into a and the two coordinates of b."""
-    depth = run.setting.depth
-    outer = math.hypot(*run.weights[0]) ** (1 / depth) if depth > 1 else 1.0
-    along, across = run.weights[0] / outer ** (depth - 1)
-    return [outer, along, across, 0.0, math.inf, -math.inf]
+    ((along, across),), *outer = run.setting.model.factorize(run.weights)
+    return [outer[0].item() if outer else 1.0, along, across, 0.0, math.inf, -math.inf]
 
 
 def _rates(schedules: Sequence[Schedule | None], steps: ArrayLike) -> Array:
@@ -113,7 +111,7 @@ class PolarEngine(Engine):
         """Integrate each flow, or step all the descents together."""
         shared, settings = runs[0].setting, [run.setting for run in runs]
         if shared.continuous:
-            return [flows.integrate(*run, time) for run in interruptible(runs)]
+            return [flows.integrate(run.setting, run.weights, time) for run in interruptible(runs)]
         schedules: dict[Schedule | None, int] = {}
         state = np.array([_first_state(run) for run in runs])
         networks = Networks(

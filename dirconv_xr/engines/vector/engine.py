@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...core.frame import length
 from ...core.interrupt import interruptible
 from ...core.rules import Array
 from ...problem.models import Linear, TwoNeuron
@@ -23,13 +22,13 @@ _STEPS_PER_SLICE = 256
 
 
 def _begin(setting: Setting, start: Array, time: Array, c0: float) -> descent.Descent:
-    outer = float(length(start[0])) ** (1 / setting.depth) if setting.depth > 1 else 1.0
+    inner, *outer = setting.model.factorize(start.copy())
     return descent.Descent(
         setting.depth,
         setting.weight_decay,
         c0,
-        outer=np.array([outer]),
-        inner=start / outer ** (setting.depth - 1),
+        outer=outer[0][0] if outer else np.ones(1),
+        inner=inner,
         weights=start.copy(),
         force=np.zeros(start.shape),
         journal=journal.begin(start, time),
@@ -79,9 +78,11 @@ class VectorEngine(Engine):
         """Integrate each flow, or step each descent; under SGD they share the sampling."""
         shared, settings = runs[0].setting, [run.setting for run in runs]
         if shared.continuous:
-            return [flows.integrate(*run, seed, time) for run in interruptible(runs)]
+            return [
+                flows.integrate(run.setting, run.weights, seed, time) for run in interruptible(runs)
+            ]
         c0 = mean_radius(shared)
-        states = [_begin(*run, time, c0) for run in runs]
+        states = [_begin(run.setting, run.weights, time, c0) for run in runs]
         if shared.stochastic:
             assert seed is not None
             _descend_on_batches(settings, states, seed)
@@ -89,7 +90,7 @@ class VectorEngine(Engine):
             for setting, state in zip(settings, states, strict=True):
                 _descend(setting, state, seed)
         return [
-            journal.finish(state.journal, *run, diverged=math.isnan(state.outer[0]))
+            journal.finish(state.journal, run.setting, run.weights, math.isnan(state.outer[0]))
             for run, state in zip(runs, states, strict=True)
         ]
 

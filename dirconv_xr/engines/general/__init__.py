@@ -1,0 +1,1 @@
+"""The engine that steps a network's real layers, and so can follow any setting."""
