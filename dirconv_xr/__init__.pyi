@@ -3,7 +3,13 @@ from . import plot as plot
 from .analysis.claims.check import check as check
 from .analysis.claims.falsify import falsify as falsify
 from .analysis.claims.violations import violations as violations
+from .analysis.ensemble.clocks import interpolate as interpolate
+from .analysis.ensemble.comparison import compare as compare
 from .analysis.ensemble.intervals import interval as interval
+from .analysis.ensemble.power_laws import scaling as scaling
+from .analysis.ensemble.selection import best as best
+from .analysis.ensemble.sensitivity import variance_shares as variance_shares
+from .analysis.ensemble.typesetting import table as table
 from .analysis.rates.fits import fit_rate as fit_rate
 from .analysis.rates.predictions import asymptote as asymptote
 from .analysis.rates.predictions import noise_floor as noise_floor

@@ -44,6 +44,8 @@ class PlotAccessor(_Bound):
     violations = _Forward(lambda: dc.plot.violations)
     hitting_time = _Forward(lambda: dc.plot.hitting_time)
     paths = _Forward(lambda: dc.plot.paths)
+    scaling = _Forward(lambda: dc.plot.scaling)
+    variance_shares = _Forward(lambda: dc.plot.variance_shares)
 
 
 class Accessor(_Bound):
@@ -60,6 +62,7 @@ class Accessor(_Bound):
     asymptote = _Forward(lambda: dc.asymptote)
     noise_floor = _Forward(lambda: dc.noise_floor)
     hitting_time = _Forward(lambda: dc.hitting_time)
+    interpolate = _Forward(lambda: dc.interpolate)
     summarize = _Forward(lambda: dc.summarize)
     save = _Forward(lambda: dc.save)
 

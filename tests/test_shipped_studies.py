@@ -123,3 +123,8 @@ def test_coverage(run):
     assert share["rate at a given exponent: along one run"] < 0.8 < share["exponent: interval"]
     share = raised.groupby("rule")["share"].max()
     assert share["beyond_noise"] <= 0.1 < 0.9 <= share["Bonferroni alone"]
+
+
+def test_coverage_across(run):
+    (covered,) = run("coverage_across", settings=1, experiments=15, pool=30)
+    assert (covered.groupby("answer")["share"].mean() > 0.88).all()

@@ -4,7 +4,7 @@
 Any other dimension with several labels must be named or selected: nothing is pooled silently.
 """
 
-from . import curves, estimates, plane, verdict_map
+from . import across, curves, estimates, plane, verdict_map
 from .canvas import on_grid
 
 __all__ = [
@@ -15,6 +15,8 @@ __all__ = [
     "norm",
     "paths",
     "rates",
+    "scaling",
+    "variance_shares",
     "violations",
 ]
 
@@ -26,3 +28,5 @@ rates = on_grid(estimates.rates)
 hitting_time = on_grid(estimates.hitting_time)
 violations = on_grid(verdict_map.violations)
 paths = on_grid(plane.paths)
+scaling = on_grid(across.scaling)
+variance_shares = on_grid(across.variance_shares)

@@ -88,7 +88,7 @@ class Picture:
     data: xr.Dataset
     facets: Facets
     draw: Callable[[Panel], None]
-    x_label: str
+    x_label: str | None  # None leaves it to each panel.
     y_label: str
     share_y: bool = False
     panel_inches: tuple[float, float] = (3.8, 3.1)
@@ -157,7 +157,8 @@ def _paint(picture: Picture, figure: Any, axes: Any) -> Any:
         title = " | ".join(filter(None, [names[0][row], names[1][col]]))
         # A given height spares matplotlib a search for one at every draw.
         ax.set_title(literal(title, int(9 * width)), fontsize="medium", y=1.0)
-        ax.set_xlabel(picture.x_label if row == rows - 1 else "")
+        if picture.x_label is not None:
+            ax.set_xlabel(picture.x_label if row == rows - 1 else "")
         ax.set_ylabel(picture.y_label if col == 0 else "")
     if picture.color_bar:
         bar = figure.colorbar(axes[0, 0].collections[0], ax=axes, aspect=25 * rows, pad=0.02)

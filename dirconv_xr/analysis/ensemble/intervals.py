@@ -65,7 +65,7 @@ def clopper_pearson(hits: Any, count: Any, level: float) -> tuple[Array, Array, 
         return hits / count, low, high
 
 
-def _looks_skewed(values: Array, count: Any, mean: Array) -> Any:
+def looks_skewed(values: Array, count: Any, mean: Array) -> Any:
     """Judge by the sample skewness, and by the spread of values that keep to one side of zero.
 
     The samples that mislead are those that missed the tail, and they seldom show their skewness.
@@ -79,7 +79,8 @@ def _looks_skewed(values: Array, count: Any, mean: Array) -> Any:
     return (variance > 0) & ((np.abs(skewness) > _MOST_SKEWNESS) | (one_sign & near_zero))
 
 
-def _mean(ordered: Array, count: Any, level: float) -> tuple[Array, Array, Array]:
+def mean_limits(ordered: Array, count: Any, level: float) -> tuple[Array, Array, Array]:
+    """Return the mean of the values that are not NaN, with Student's t limits; NaN over inf."""
     mean = np.nansum(ordered, axis=-1) / count
     variance = np.nansum((ordered - mean[..., None]) ** 2, axis=-1) / (count - 1)
     mean = np.where(np.isinf(ordered).any(axis=-1), np.nan, mean)
@@ -118,8 +119,8 @@ def _interval(
         if share:
             estimate, low, high = clopper_pearson(np.nansum(ordered, axis=-1), count, level)
         elif quantile is None:
-            estimate, low, high = _mean(ordered, count, level)
-            skewed = _looks_skewed(ordered, count, estimate)
+            estimate, low, high = mean_limits(ordered, count, level)
+            skewed = looks_skewed(ordered, count, estimate)
         else:
             estimate, low, high = _quantile(ordered, count, level, quantile)
     no_mean, open_ended = (censored > 0) & (quantile is None), np.isinf(low) | np.isinf(high)

@@ -1,0 +1,130 @@
+"""Estimates and their intervals as a table for a paper."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ...core.errors import BadTypeError, BadValueError
+from ...sweep.local import computed
+
+# The estimates whose limits are called just low and high.
+_ESTIMATES = ("estimate", "difference", "exponent", "share")
+# Columns that are left out when they have nothing to say.
+_REMARKS = ("n_censored", "n_missing", "note")
+_NO_VALUE = "–"
+
+
+def _as_latex(label: Any) -> Any:
+    from pylatexenc.latexencode import unicode_to_latex
+
+    if not isinstance(label, str):
+        return f"{label:.12g}" if isinstance(label, float) else label
+    text = unicode_to_latex(
+        " ".join(label.split()),
+        replacement_latex_protection="braces-all",
+        unknown_char_warning=False,
+    )
+    # The previous row's \\ would take a leading [ or * for its own, and -- would become a dash.
+    return ("{}" if text.startswith(("[", "*")) else "") + text.replace("--", "-{}-")
+
+
+class TextFrame(pd.DataFrame):  # type: ignore[misc]
+    """A frame whose labels and cells stay text in LaTeX."""
+
+    @property
+    def _constructor(self) -> type["TextFrame"]:
+        return TextFrame
+
+    def to_latex(self, *args: Any, **options: Any) -> Any:
+        """Write LaTeX as pandas does, escaped unless ``escape=False``. It needs only booktabs."""
+        frame = pd.DataFrame(self)
+        if options.pop("escape", True):
+            frame = frame.map(_as_latex).rename(index=_as_latex, columns=_as_latex)
+            for axis in ("index", "columns"):
+                names = list(map(_as_latex, getattr(frame, axis).names))
+                frame = frame.rename_axis(names, axis=axis)
+        return frame.to_latex(*args, **{"multirow": False, "escape": False} | options)
+
+
+def with_limits(estimate: float, low: float = math.nan, high: float = math.nan) -> str:
+    """Write "estimate [low, high]", to the place of the half-width's second digit."""
+    numbers = [estimate] if math.isnan(low) and math.isnan(high) else [estimate, low, high]
+    finite = [number for number in numbers if math.isfinite(number)]
+    largest = max(map(abs, finite), default=0.0)
+    half = (max(finite) - min(finite)) / 2 if finite else 0.0
+    power = math.floor(math.log10(largest)) if largest else 0
+    # A width that is only rounding error says nothing of the digits.
+    place = math.floor(math.log10(half)) - 1 if half > 1e-12 * largest else None
+
+    def written(number: float) -> str:
+        if not math.isfinite(number):
+            return _NO_VALUE if math.isnan(number) else "∞" if number > 0 else "-∞"
+        if place is None:
+            return f"{number:z.{max(4, power + 1) if power < 7 else 4}g}"
+        if -4 < power < 7:
+            return f"{round(number, -place):z.{max(-place, 0)}f}"
+        return f"{number / 10.0**power:z.{max(power - place, 0)}f}e{power}"
+
+    first, *limits = map(written, numbers)
+    return f"{first} [{', '.join(limits)}]" if limits else first
+
+
+def _plain(number: float) -> str:
+    """Write a number that has no interval: to three digits, unless it is whole."""
+    return with_limits(number if number.is_integer() else float(f"{number:.3g}"))
+
+
+def _limit_names(result: xr.Dataset) -> dict[str, list[str]]:
+    """Find the variables that have limits, and name those."""
+    names = [str(name) for name in result.data_vars]
+    prefixes = {name: f"{name}_" for name in names}
+    prefixes |= dict.fromkeys([name for name in _ESTIMATES if name in names][:1], "")
+    found = {name: [f"{prefix}low", f"{prefix}high"] for name, prefix in prefixes.items()}
+    return {name: limits for name, limits in found.items() if set(limits) <= set(names)}
+
+
+def table(result: xr.Dataset) -> pd.DataFrame:
+    """Write estimates as "estimate [low, high]", rounded to suit their intervals. It computes.
+
+    Parameters
+    ----------
+    result : xarray.Dataset
+        From `interval`, `compare`, `scaling`, `variance_shares` or `best`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        One row per cell, indexed by the dimensions that have several labels. The counts of
+        censored and missing runs, and the notes, have a column if there are any. Its ``to_latex()``
+        escapes every label, and needs the package booktabs.
+
+    Examples
+    --------
+    >>> dc.table(dc.interval(xr.DataArray([10.1, 10.4, 9.8, 10.0], dims="seed"))).estimate.item()
+    '10.07 [9.68, 10.47]'
+    """
+    sources = "the result of interval, compare, scaling, variance_shares or best"
+    if not isinstance(result, xr.Dataset):
+        raise BadTypeError(f"result must be {sources}; got {type(result).__name__}")
+    if not (limits := _limit_names(result)):
+        raise BadValueError(f"result must be {sources}; this has no estimate with low and high")
+    result = computed(result.reset_coords(drop=True))
+    sizes = {dim: size for name in (*limits, *result) for dim, size in result[name].sizes.items()}
+    flat = {str(name): result.variables[name].set_dims(sizes).values.ravel() for name in result}
+    bounds = {name for pair in limits.values() for name in pair}
+    columns = {}
+    for name, values in flat.items():
+        if name in bounds or (name in _REMARKS and not any(values)):
+            continue
+        if name in limits:
+            columns[name] = list(map(with_limits, values, *(flat[n] for n in limits[name])))
+        else:
+            columns[name] = list(map(_plain, values)) if values.dtype.kind == "f" else list(values)
+    varying = {dim: np.asarray(result[dim]) for dim, size in sizes.items() if size != 1}
+    index = pd.Index([""])
+    if varying:
+        index = pd.MultiIndex.from_product(varying.values(), names=list(varying))
+    return TextFrame(columns, index.get_level_values(0) if len(varying) == 1 else index)

@@ -1,0 +1,230 @@
+"""Figures across the cells of a sweep: scaling laws, and shares of the variance."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ..analysis.ensemble import power_laws, replicates, sensitivity
+from ..analysis.ensemble.typesetting import with_limits
+from ..analysis.rates.slopes import hitting_time
+from ..core.errors import BadValueError
+from ..dataset import schema
+from ..sweep.local import computed
+from . import labels
+from .canvas import INK, Panel, Picture, literal
+from .estimates import DEFAULT_GAP
+from .facets import Facets, arrange
+from .points import label_axis
+
+_MOST_POINTS, _MOST_TICKS = 2000, 7
+
+
+def _facets(result: xr.Dataset, own: str, **roles: str | None) -> Facets:
+    """Give the dimensions that an analysis kept their roles."""
+    for name in (name for name in roles.values() if name is not None):
+        if name not in result.dims or name == own:
+            kept = [str(dim) for dim in result.dims if dim != own]
+            raise BadValueError(
+                f"hue, col and row must name a dimension that the analysis keeps "
+                f"({labels.listing(kept) or 'there is none'}); got {name!r}"
+            )
+    return arrange(result.isel({own: 0}), **roles)[1]
+
+
+def _draw_scaling(panel: Panel) -> None:
+    ax, every = panel.axes, list(panel.series())
+    for number, (data, color, second) in enumerate(every):
+        x, y, censored = (v.values.ravel() for v in xr.broadcast(data["x"], data["y"], data["cut"]))
+        shown = np.flatnonzero(y > 0)
+        if shown.size > _MOST_POINTS:
+            shown = np.random.default_rng(0).choice(shown, _MOST_POINTS, replace=False)
+            panel.key(f"{_MOST_POINTS} runs of each fit are drawn", linestyle="")
+        seen, cut = shown[~censored[shown]], shown[censored[shown]]
+        # Series stand side by side, or one's censored runs would hide the other's.
+        beside = x * (x.max() / x.min()) ** (
+            min(0.025, 0.1 / len(every)) * (number - (len(every) - 1) / 2)
+        )
+        ax.plot(beside[seen], y[seen], "s" if second else "o", color=color, markersize=3, alpha=0.4)
+        panel.mark(beside[cut], y[cut], "censored: lies above", color, marker="^", fillstyle="none")
+        ends, curved = np.array([x.min(), x.max()]), bool(data["curved"])
+        line = data["height"].item() * (ends / data["centre"].item()) ** data["exponent"].item()
+        ax.plot(ends, line, color=color, linestyle=":" if curved else "-", zorder=6)
+        if curved:
+            panel.key("curved: a power law does not fit", linestyle=":")
+        slope = with_limits(*(data[name].item() for name in ("exponent", "low", "high")))
+        counts = {what: data[f"n_{what}"].item() for what in ("censored", "missing")}
+        text = "".join([f"slope {slope}", *(f", {n} {what}" for what, n in counts.items() if n)])
+        # The corner that the line leaves free.
+        side = "left" if data["exponent"].item() > 0 else "right"
+        where = (0.02 if side == "left" else 0.98, 0.98 - 0.07 * number)
+        look = {"ha": side, "va": "top", "fontsize": "small", "transform": ax.transAxes}
+        ax.text(*where, text, color=color if len(every) > 1 else INK, zorder=7, **look)
+    ax.set_xscale("log")
+    if (panel.data["y"] > 0).any():
+        ax.set_yscale("log")
+    ax.margins(x=0.06, y=0.1 + 0.06 * len(every))
+    if (ticks := np.unique(x)).size <= _MOST_TICKS:
+        ax.set_xticks(ticks, [with_limits(float(f"{tick:.3g}")) for tick in ticks])
+    ax.set_xlabel(literal(labels.words(panel.data["parameter"].item())))
+
+
+def _adjusted(values: xr.DataArray, limits: xr.Variable, fit: xr.Dataset) -> dict[str, Any]:
+    """Move each run, along the fit, to where the other parameters are at their geometric means."""
+    found = power_laws.parameters(values, fit["parameter"].values.tolist())
+    sizes = {dim: size for variable in found.values() for dim, size in variable.sizes.items()}
+    x = xr.Variable.concat([variable.set_dims(sizes) for variable in found.values()], "parameter")
+    centre = np.exp(np.log(x).mean([dim for dim in x.dims if dim != "parameter"]))
+    exponent, plain = fit["exponent"].variable, values.variable.to_base_variable()
+    factors = (x / centre) ** exponent.fillna(0)
+    return {
+        "x": x,
+        "y": np.minimum(plain, limits) * factors / factors.prod("parameter"),
+        "cut": plain > limits,
+        "centre": centre,
+        "height": fit["prefactor"].variable * (centre**exponent).prod("parameter"),
+    }
+
+
+def scaling(
+    values: xr.DataArray | xr.Dataset,
+    against: str | Sequence[str],
+    censored_at: float | xr.DataArray | None = None,
+    *,
+    gap: float = DEFAULT_GAP,
+    hue: str | None = None,
+    col: str | None = None,
+    row: str | None = None,
+    level: float = 0.95,
+) -> Picture:
+    """Plot each run against a parameter, with the fitted power law and its slope.
+
+    Several parameters get a panel each, in which the fit moves the runs to the geometric mean of
+    the others. Censored runs are marked at the value that they lie beyond.
+
+    Parameters
+    ----------
+    values : xarray.DataArray or xarray.Dataset
+        One positive value per run; or runs, for their time to reach ``gap``.
+    against, censored_at, level
+        As for `dirconv_xr.scaling`. Runs are censored at their last record.
+    gap : float, default 1e-3
+        For runs, the value of 1 - cos θ to reach.
+    hue, col, row : str, optional
+        The dimensions that are kept. Several parameters need ``col`` or ``row`` for themselves.
+
+    Returns
+    -------
+    seaborn.FacetGrid
+    """
+    if isinstance(values, xr.Dataset):
+        censored_at = values["time"].values[-1] if censored_at is None else censored_at
+        unit = "steps" if labels.counts_steps(values) else "time"
+        values = hitting_time(values, gap)["hit_time"]
+        values.attrs["long_name"] = f"{unit} to reach a gap of {gap:g}"
+    values = replicates.per_run_values("values", values)
+    # Nothing is simulated until the arguments have passed.
+    lazy = power_laws.scaling(values.chunk(), against, censored_at, level)
+    facets = _facets(lazy, "parameter", hue=hue, col=col, row=row)
+    names = lazy["parameter"].values.tolist()
+    if several := len(names) > 1:
+        if col and row:
+            raise BadValueError("several parameters need col or row for themselves; use hue")
+        dims = {**facets.dims, "row" if col else "col": "parameter"}
+        facets = Facets(
+            dims, facets.coordinates.assign_coords(parameter=list(map(labels.words, names)))
+        )
+    values = computed(values)
+    fit = power_laws.scaling(values, against, censored_at, level)
+    limits = power_laws.censoring_limits(values, censored_at)
+    data = fit.assign(_adjusted(values, limits, fit))
+    data = data.squeeze([d for d in fit.dims if d not in facets.dims.values()])
+    what = literal(replicates.described_as(values)) + ",\nat the others' geometric mean" * several
+    return Picture(
+        data,
+        facets,
+        _draw_scaling,
+        None,
+        what,
+        share_y=True,
+        neuron_looks=tuple({"marker": marker, "linestyle": ""} for marker in "os"),
+    )
+
+
+def _draw_shares(level: str, panel: Panel) -> None:
+    ax, every = panel.axes, list(panel.series())
+    names, height = panel.data["factor"].values.tolist(), 0.8 / len(every)
+    for number, (data, color, second) in enumerate(every):
+        y = np.arange(len(names)) + (number - (len(every) - 1) / 2) * height
+        look = {"height": 0.9 * height, "color": color}
+        ax.barh(y, data["total_share"], alpha=0.3, **look)
+        ax.barh(y, data["share"], hatch="//" if second else None, **look)
+        ax.hlines(y, data["low"], data["high"], color=INK)
+        unknown = y[data["share"].isnull().values]
+        panel.mark(0 * unknown, unknown, "no answer: see the note", color, marker="x")
+        if data["n_missing"]:
+            panel.key("seeds with missing runs are left out", linestyle="")
+    panel.key("alone", color="gray", linewidth=6)
+    panel.key("with its interactions", color="gray", alpha=0.3, linewidth=6)
+    if panel.data["low"].notnull().any():
+        panel.key(level)
+    ax.set(xlim=(0, 1), ylim=(len(names) - 0.5, -0.5))
+    label_axis(ax.yaxis, list(map(labels.words, names)), 3.0)
+
+
+def variance_shares(
+    values: xr.DataArray | xr.Dataset,
+    dims: str | Sequence[str] | None = None,
+    *,
+    hue: str | None = None,
+    col: str | None = None,
+    row: str | None = None,
+    level: float = 0.95,
+) -> Picture:
+    """Plot the share of the variance that each factor explains, alone and with its interactions.
+
+    Parameters
+    ----------
+    values : xarray.DataArray or xarray.Dataset
+        One value per run; or runs, for their last ``log_gap``.
+    dims : str or sequence of str, optional
+        The factors. The default is every dimension without a role.
+    hue, col, row : str, optional
+        The dimensions that are kept.
+    level : float, default 0.95
+        The confidence level.
+
+    Returns
+    -------
+    seaborn.FacetGrid
+    """
+    if isinstance(values, xr.Dataset):
+        schema.require_runs(values)
+        values = values["log_gap"].isel(time=-1).assign_attrs(long_name="the last log_gap")
+    if dims is None:
+        sizes = replicates.per_run_values("values", values).sizes
+        dims = [str(d) for d in sizes if d not in (hue, col, row) and (sizes[d] > 1 or d == "seed")]
+    result = sensitivity.variance_shares(values, dims, level)
+    facets = _facets(result, "factor", hue=hue, col=col, row=row)
+    result = computed(
+        result.squeeze([d for d in result.dims if d not in (*facets.dims.values(), "factor")])
+    )
+    return shares_picture(result, facets, replicates.described_as(values), level)
+
+
+def shares_picture(result: xr.Dataset, facets: Facets, what: str, level: float) -> Picture:
+    """Describe the figure of `variance_shares`, with the largest factor on top."""
+    largest = result["total_share"].fillna(0).mean([d for d in result.dims if d != "factor"])
+    bars = result.sizes["factor"] * max(facets.size("hue") * facets.size("style"), 2)
+    return Picture(
+        result.sortby(-largest),
+        facets,
+        functools.partial(_draw_shares, f"{100 * level:g}% confidence interval"),
+        literal(f"share of the variance of {what}", 44),
+        "",
+        share_y=True,
+        panel_inches=(4.2, float(np.clip(1.0 + 0.2 * bars, 2.0, 7.0))),
+        neuron_looks=({"linewidth": 6}, {"linewidth": 6, "linestyle": ":"}),
+    )

@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+import xarray as xr
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from scipy import stats
+
+import dirconv_xr as dc
+
+
+def labelled(values):
+    return xr.DataArray(
+        np.array(values, float), dims=[*["trial"] * (np.ndim(values) - 2), "rate", "seed"]
+    )
+
+
+def test_a_label_stays_unless_another_beats_it_in_a_corrected_paired_test():
+    rng = np.random.default_rng(0)
+    values = (
+        rng.normal(size=(30, 4, 8)) + 5 * rng.normal(size=(30, 1, 8)) + np.arange(4)[:, None] / 2
+    )
+    found = dc.best(labelled(values).chunk(trial=10, seed=3), "rate", level=0.9)
+    assert found.contender.chunks
+    p = stats.ttest_rel(values[:, :, None], values[:, None], axis=-1, alternative="less").pvalue
+    np.testing.assert_array_equal(found.contender, ~(p < 0.1 / 12).any(axis=1))
+    np.testing.assert_array_equal(found.is_best.values.argmax(1), values.mean(-1).argmin(1))
+    highest = dc.best(labelled(-values), "rate", level=0.9, maximize=True)
+    np.testing.assert_array_equal(highest.contender, found.contender)
+
+
+def test_labels_that_are_equally_good_are_all_kept():
+    values = np.random.default_rng(1).normal(size=(3000, 10, 8))
+    assert 0.95 < dc.best(labelled(values), "rate").contender.all("rate").mean() < 0.99
+
+
+def test_a_label_does_not_win_on_its_survivors():
+    steady = 5 + np.arange(10) / 10
+    for lost in (np.nan, np.inf):
+        lucky = np.where(np.arange(10) < 4, steady - 4 + np.arange(10) / 100, lost)
+        found = dc.best(labelled([lucky, steady, np.full(10, lost)]), "rate")
+        assert found.is_best.values.tolist() == [False, True, False]
+        assert found.contender.values.tolist() == [True, True, False]
+        assert (found.n_missing + found.n_censored).values.tolist() == [6, 0, 10]
+        assert found.note[0].item()
+    nearly_whole = np.where(np.arange(10) < 9, steady - 4, np.nan)
+    assert dc.best(labelled([nearly_whole, steady]), "rate").is_best[0]
+
+
+def test_flows_are_compared_exactly_and_one_random_run_is_not():
+    values = labelled([[2.0] * 3, [1.0] * 3])
+    exact = dc.best(values.assign_coords(random=False), "rate")
+    assert exact.contender.values.tolist() == [False, True]
+    assert (exact.n_runs == 1).all()
+    single = dc.best(values.isel(seed=0), "rate")
+    assert single.contender.all()
+    assert "one seed" in single.note[0].item()
+
+
+@given(arrays(float, (3, 7), elements=st.sampled_from([0, 1, 2.5, np.inf, -np.inf, np.nan])))
+def test_one_contender_is_best_if_anything_has_a_value(values):
+    found = dc.best(labelled(values), "rate")
+    assert found.is_best.sum() == (not np.isnan(values).all())
+    assert found.contender[found.is_best].all()
+
+
+@pytest.mark.parametrize(("dim", "words"), [("seed", "paired"), ("rates", "did you mean 'rate'")])
+def test_the_dimension_is_checked(dim, words):
+    with pytest.raises(ValueError, match=words):
+        dc.best(labelled([[1, 2], [3, 4]]), dim)
