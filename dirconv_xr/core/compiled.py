@@ -9,9 +9,10 @@ import functools
 import itertools
 import types
 from collections.abc import Callable
-from typing import Any, ClassVar, Concatenate, ParamSpec, TypeVar, cast
+from typing import Any, ClassVar, Concatenate, ParamSpec, TypeVar, cast, get_args, get_type_hints
 
 import numba
+import numpy as np
 from numba.extending import overload
 
 from . import elementary
@@ -67,7 +68,9 @@ def _record_class(cls: Any, definition: str) -> Any:
     record.from_user = bool(definition)
     for method in cls.compiled_methods:
         function = getattr(cls, method)
-        setattr(record, method, _for_kernels(function, function.__module__ != cls.family_module()))
+        setattr(
+            record, method, _for_kernels(function, function.__module__ != cls.family().__module__)
+        )
     return globals().setdefault(name, record)
 
 
@@ -78,13 +81,14 @@ class Compiled(Value):
     of the same module.
     """
 
+    listed = False
     # Each such method, with arguments to try it on.
     compiled_methods: ClassVar[dict[str, tuple[Any, ...]]]
 
     @classmethod
-    def family_module(cls) -> str:
-        """Name the module that declares the compiled methods, and the package's kinds."""
-        return next(base for base in cls.__mro__ if "compiled_methods" in vars(base)).__module__
+    def family(cls) -> type:
+        """Return the class that declares the compiled methods, beside the package's kinds."""
+        return next(base for base in cls.__mro__ if "compiled_methods" in vars(base))
 
     @property
     def record(self) -> Any:
@@ -103,9 +107,16 @@ def _require_compilable(value: Compiled) -> None:
     record = value.record
     for method, arguments in value.compiled_methods.items():
         try:
-            numba.njit(**OPTIONS)(getattr(type(record), method))(record, *arguments)
+            result = numba.njit(**OPTIONS)(getattr(type(record), method))(record, *arguments)
         except numba.NumbaError as error:
             raise BadTypeError(
                 f"{type(value).__name__}.{method} cannot be compiled. It may use the class's "
                 f"fields, arithmetic, math, conditions and plain functions. numba says: {error}"
             ) from None
+        declared = get_type_hints(getattr(value.family(), method))["return"]
+        shape = (len(get_args(declared)),) if get_args(declared) else ()
+        if np.shape(result) != shape or (result is None) != (declared is types.NoneType):
+            wanted = "nothing, and work in place" if declared is types.NoneType else declared
+            raise BadTypeError(
+                f"{type(value).__name__}.{method} must return {wanted}; got {result!r}"
+            )

@@ -74,6 +74,14 @@ class Value:
         snake_case = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", cls.__name__).lower()
         cls.kind = vars(cls).get("kind", snake_case)
         fields = dataclasses.fields(dataclasses.dataclass(frozen=True, repr=False, eq=False)(cls))
+        for field in fields:
+            # An inherited method or property would pass for the field's default.
+            inherited = field.name not in vars(cls) and hasattr(field.default, "__get__")
+            if inherited or field.name == "kind":
+                raise BadTypeError(
+                    f"the name {field.name!r} is taken in {cls.__name__}'s base class; give the "
+                    "field another"
+                )
         hints = get_type_hints(cls, include_extras=True)
         cls.declared = {
             field.name: Parameter.of_field(field, hints[field.name]) for field in fields
@@ -92,6 +100,12 @@ class Value:
     def definition(self) -> str:
         """A hash of the class's code when this value was made; empty for the package's classes."""
         return definition(type(self))
+
+    @property
+    def outdated(self) -> bool:
+        """Whether a variable that its class reads, or a part's, has changed since it was made."""
+        parts = (part for part in self.arguments.values() if isinstance(part, Value))
+        return self.definition != definition(type(self)) or any(part.outdated for part in parts)
 
     @property
     def arguments(self) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """From a user's arguments to coordinates, which alone describe a study completely."""
 
 import math
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -68,6 +69,12 @@ def live_values(*found: Axis) -> dict[str, Value]:
     live: dict[str, Value] = {}
     for axis in found:
         for value in (value for value in axis.values if isinstance(value, Value)):
+            if value.outdated:
+                warnings.warn(
+                    f"a variable that the {axis.name} {value.label} reads has changed since it was "
+                    "made, which stores and compiled code do not notice; call its class again",
+                    stacklevel=4,
+                )
             if live.setdefault(value.to_json(), value) != value:
                 raise BadValueError(
                     f"two different {axis.name}s are both {value.label}; rename one"

@@ -4,7 +4,7 @@ import difflib
 import functools
 import math
 from collections.abc import Mapping
-from typing import Annotated, Any, Protocol
+from typing import Annotated, Any, Protocol, Self
 
 import numpy as np
 
@@ -73,6 +73,11 @@ class Law(Value):
     def to_data(self) -> Any:
         """Return the name beside the parameters."""
         return {"name": self.name, **dict(self.parameters)}
+
+    @classmethod
+    def from_data(cls, data: Any) -> Self:
+        """Build a law from its name beside its parameters."""
+        return cls(**law("law", data).arguments)
 
     def __repr__(self) -> str:
         return self.label

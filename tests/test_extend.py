@@ -1,0 +1,316 @@
+"""Users' own classes: in a notebook, defined again, under our names, and on a worker."""
+
+import sys
+import types
+
+import distributed
+import numba
+import numpy as np
+import processes
+import pytest
+from scipy import stats
+
+import dirconv_xr as dc
+from dirconv_xr.core import value
+from dirconv_xr.dataset import decoding
+from dirconv_xr.problem import setting  # noqa: F401  (our own kinds must outlast a notebook)
+from dirconv_xr.problem.activations import activate
+
+S = {"initialization": [0.6, -0.8], "target": [0, 1]}
+PAIR = dc.Pair([0.6, -0.8], [1, 0.5])
+IMPORTS = """
+import math
+from typing import Annotated
+import numpy as np
+import dirconv_xr as dc
+from dirconv_xr import extend
+"""
+STEADY = """
+class Steady(extend.Schedule):
+    def formula(self, step):
+        return np.full(step.shape, RATE)
+"""
+RELU = """
+class Relu(extend.Activation):
+    def activate(self, z):
+        slope = 1.0 if z > 0 else SLOPE
+        return slope * z, slope
+"""
+ONE_OF_EACH = """
+class Shell(extend.Spherical):
+    radius: Annotated[float, extend.POSITIVE] = 1.0
+
+    def stretch(self, dimension):
+        return self.radius
+
+class Cube(extend.Distribution):
+    def sample(self, rng, size, dimension):
+        return rng.uniform(-1, 1, (size, dimension))
+
+class Halving(extend.Schedule):
+    first: float
+
+    def formula(self, step):
+        return self.first * 0.5**step
+
+class Corner(extend.VectorStart):
+    def weights(self, rng, dimension):
+        return rng.uniform(1, 2, dimension)
+
+def step_at_zero(z, left):
+    return 1.0 if z > 0 else left
+
+class Leaky(extend.Activation):
+    slope: float
+
+    def activate(self, z):
+        return step_at_zero(z, self.slope) * z, step_at_zero(z, self.slope)
+"""
+
+
+@pytest.fixture
+def notebook(monkeypatch):
+    """Run cells in a fresh ``__main__`` without a file, and forget their classes afterwards."""
+    main = types.ModuleType("__main__")
+    monkeypatch.setitem(sys.modules, "__main__", main)
+    monkeypatch.setattr(value, "_CLASSES", list(value._CLASSES))
+
+    def cell(code):
+        exec(code, vars(main))
+        return main
+
+    cell(IMPORTS)
+    return cell
+
+
+def descent(rate, **keywords):
+    return dc.simulate(dc.Linear(), dc.GD(rate, 100), **S | keywords)
+
+
+def assert_same_numbers(found, expected):
+    for name in ("angle", "norm", "loss", "flow_time"):
+        np.testing.assert_allclose(found[name], expected[name], rtol=1e-9, equal_nan=False)
+
+
+@pytest.mark.parametrize(
+    "edits",
+    [
+        [STEADY.replace("RATE", rate) for rate in ("0.05", "0.5")],
+        [f"RATE = 0.05{STEADY}", "RATE = 0.5"],
+        [f"def rate(): return 0.05{STEADY.replace('RATE', 'rate()')}", "def rate(): return 0.5"],
+        ["RATES = [0.05]" + STEADY.replace("RATE", "RATES[0]"), "RATES[0] = 0.5"],
+        [
+            "import types; config = types.SimpleNamespace(rate=0.05)"
+            + STEADY.replace("RATE", "config.rate"),
+            "config.rate = 0.5",
+        ],
+        [
+            "class Config: rate = 0.05" + STEADY.replace("RATE", "Config.rate"),
+            "Config.rate = 0.5",
+        ],
+        [
+            "import pandas; table = pandas.Series([0.05])" + STEADY.replace("RATE", "table[0]"),
+            "table *= 10",
+        ],
+        [
+            "from scipy.stats import norm; law = norm(0.05)" + STEADY.replace("RATE", "law.mean()"),
+            "law = norm(0.5)",
+        ],
+    ],
+    ids=["class", "variable", "helper", "list", "namespace", "constants", "pandas", "law"],
+)
+def test_an_edited_schedule_runs_as_it_is_now_even_with_a_store(notebook, edits, tmp_path):
+    for cell, rate in zip(edits, (0.05, 0.5), strict=True):
+        runs = descent(notebook(cell).Steady(), store=tmp_path).compute()
+        assert_same_numbers(runs, descent(rate))
+        assert_same_numbers(dc.population(runs, "gd"), runs)
+
+
+def test_a_value_that_is_older_than_an_edit_gets_a_warning(notebook):
+    schedule = notebook(f"RATE = 0.05{STEADY}").Steady()
+    notebook("RATE = 0.5")
+    with pytest.warns(UserWarning, match="learning_rate steady reads has changed"):
+        descent(schedule)
+
+
+def test_a_cell_that_is_run_again_keeps_its_stored_runs(notebook, simulated, tmp_path):
+    for _ in range(2):
+        descent(notebook(STEADY.replace("RATE", "0.05")).Steady(), store=tmp_path).compute()
+    assert len(simulated) == 1
+
+
+def test_earlier_runs_keep_the_class_that_made_them(notebook):
+    earlier = descent(notebook(STEADY.replace("RATE", "0.05")).Steady())
+    notebook(STEADY.replace("RATE", "0.5"))
+    assert_same_numbers(earlier, descent(0.05))
+    assert_same_numbers(dc.population(earlier, "gd"), descent(0.05))
+
+
+def test_a_file_says_that_its_class_is_missing_or_has_changed(notebook, tmp_path):
+    dc.save(descent(notebook(STEADY.replace("RATE", "0.05")).Steady()), tmp_path / "runs.nc")
+    value._CLASSES.pop()  # As after a restart.
+    with dc.load(tmp_path / "runs.nc") as runs:
+        assert_same_numbers(runs, descent(0.05))
+        with pytest.raises(ValueError, match=r"'steady'.* define or import its class"):
+            dc.population(runs)
+        notebook(STEADY.replace("RATE", "0.5"))
+        with pytest.warns(UserWarning, match=r"Steady.* has changed"):
+            dc.population(runs)
+
+
+def test_tidying_a_distribution_keeps_its_draws(notebook):
+    def sgd(cell):
+        inputs = notebook(cell).Cube()
+        return dc.simulate(dc.Linear(), dc.SGD(0.1, 4, 9), distribution=inputs, **S).compute()
+
+    tidied = ONE_OF_EACH.replace("(size, dimension))", "size=[size, dimension])")
+    assert tidied != ONE_OF_EACH
+    assert_same_numbers(sgd(ONE_OF_EACH), sgd(tidied))
+
+
+def test_a_class_with_one_of_our_names_replaces_nothing(notebook):
+    own = notebook("""
+class Sphere(extend.Spherical):
+    radius: float = 1.0
+
+    def stretch(self, dimension):
+        return 10 * self.radius
+""").Sphere(3)
+    both = descent(0.1, distribution={"ours": dc.Sphere(3), "theirs": own})
+    assert dc.population(both).c0.values == pytest.approx([3, 30])
+    assert dc.Sphere.from_data({"kind": "sphere", "radius": 3}) == dc.Sphere(3)
+    with pytest.raises(ValueError, match=r"repeats 'sphere\(radius=3\)'"):
+        descent(0.1, distribution=[dc.Sphere(3), own])
+
+
+def test_an_activation_with_one_of_our_names_stays_outside_the_papers_setting(notebook):
+    own = notebook(RELU.replace("SLOPE", "0.5")).Relu()
+    for activation, departures in [(own, ["activation"]), ("relu", [])]:
+        runs = dc.simulate(dc.TwoNeuron(activation), dc.GD(0.1, 20), initialization=PAIR)
+        found = decoding.settings(dc.population(runs)).item()
+        assert (found.activation, list(found.departures)) == (activation, departures)
+
+
+def test_a_kernel_is_compiled_again_for_an_edited_activation(notebook):
+    kernel = numba.njit(lambda record: activate(record, -1.0))
+    cells = [RELU.replace("SLOPE", "0.25"), f"SLOPE = 0.5{RELU}", "SLOPE = 0.75"]
+    assert [kernel(notebook(cell).Relu().record)[1] for cell in cells] == [0.25, 0.5, 0.75]
+
+
+@pytest.mark.parametrize(
+    ("cell", "message"),
+    [
+        ("class Momentum(dc.SGD):\n beta: float = 0.9\nMomentum(0.1, 1, 5)", "extend.Optimizer"),
+        ("class Biased(dc.Linear):\n bias: float = 1.0\nBiased()", "Biased cannot be run"),
+        ("class Odd(extend.Schedule):\n table: list", "type of the field table must be float"),
+        (f"{ONE_OF_EACH}\nShell(-1)", "radius must be a finite number above 0"),
+        (
+            "class Slow(extend.Activation):\n def activate(self, z): return open(z), 1.0\nSlow()",
+            "Slow.activate cannot be compiled",
+        ),
+        (
+            "class Bare(extend.Activation):\n def activate(self, z): return z\nBare()",
+            r"Bare.activate must return",
+        ),
+        (
+            "class Half(extend.Optimizer):\n def transform(self, g, s, n): return g / 2\nHalf()",
+            "must return nothing, and work in place",
+        ),
+        (
+            "class Rate(extend.Schedule):\n label: str\n def formula(self, step): return 1",
+            "'label' is taken",
+        ),
+        (
+            STEADY.replace("RATE", "-1") + "dc.simulate(dc.Linear(), dc.GD(Steady(), 5))",
+            "rates of 0 or more; got -1",
+        ),
+    ],
+    ids=["method", "model", "type", "rule", "compilation", "result", "in place", "name", "rates"],
+)
+def test_what_cannot_run_as_written_is_refused(notebook, cell, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        notebook(cell)
+
+
+def test_a_subclass_that_draws_its_own_samples_is_not_taken_for_spherical(notebook):
+    shifted = notebook("""
+class Shifted(dc.Gaussian):
+    def sample(self, rng, size, dimension):
+        return np.tile([3.0, 4.0], (size, 1))
+""").Shifted()
+    runs = dc.simulate(dc.Linear(), dc.SGD(1, 2, 1), distribution=shifted, initialization=[0, 0])
+    assert runs.weight.isel(time=-1).values == pytest.approx([1.5, 2])
+    with pytest.raises(ValueError, match="no exact gradient"):
+        dc.population(runs)
+
+
+def test_a_start_is_given_in_the_users_axes_and_drawn_for_each_seed(notebook):
+    corner = notebook(ONE_OF_EACH).Corner()
+    runs = descent(0.1, initialization=corner, target=[-1, 2], seed=range(8))
+    starts = runs.weight.sel(time=0).values
+    assert ((starts > 1) & (starts < 2)).all()
+    assert np.unique(starts).size == 16
+
+
+@pytest.mark.parametrize(
+    ("new", "old"),
+    [
+        (lambda: stats.Uniform(a=1, b=3), stats.uniform(1, 2)),
+        (lambda: stats.make_distribution(stats.gamma)(a=3) * 0.5, stats.gamma(3, scale=0.5)),
+    ],
+    ids=["Uniform", "make_distribution"],
+)
+def test_scipys_newer_random_variables_are_laws(new, old):
+    assert dc.Radial(new()) == dc.Radial(old)
+    assert dc.Polar(new(), new()) == dc.Polar(old, old)
+
+
+def test_a_random_variable_without_a_name_is_refused():
+    with pytest.raises(TypeError, match="one of SciPy's named laws"):
+        dc.Radial(stats.Mixture([stats.Uniform(a=0, b=1), stats.Uniform(a=4, b=5)]))
+
+
+def test_a_notebooks_classes_run_on_a_worker_and_again_after_an_edit(notebook, tmp_path):
+    def sweep(own, activation, rate):
+        inputs = {"distribution": [own.Shell(2), own.Cube()], "initialization": own.Corner()}
+        return dc.simulate(dc.TwoNeuron(activation), dc.SGD(rate, 4, 9), seed=range(2), **inputs)
+
+    with (
+        processes.scheduler(tmp_path) as (address, _),
+        processes.worker(address, tmp_path),
+        distributed.Client(address, timeout=60) as client,
+    ):
+        for ratio in (0.5, 0.9):
+            own = notebook(ONE_OF_EACH.replace("0.5**step", f"{ratio}**step"))
+            activation = own.Leaky(0.01) if ratio == 0.5 else "leaky_relu"  # It compiles slowly.
+            found = client.compute(sweep(own, activation, own.Halving(0.3))).result(timeout=240)
+            expected = sweep(own, "leaky_relu", dc.GeometricSchedule(0.3, ratio))
+            assert_same_numbers(found, expected.compute(scheduler="threads"))
+
+
+def test_a_class_as_the_first_manual_printed_it_still_runs(notebook):
+    own = notebook("""
+from dirconv_xr.spec.distributions import Spherical
+from dirconv_xr.spec.laws import Law
+from dirconv_xr.spec.rules import COUNT, POSITIVE
+from dirconv_xr.spec.schedules import Schedule
+
+class Laplace(Spherical):
+    scale: Annotated[float, POSITIVE] = 1.0
+    gaussian_core = True
+
+    def stretch(self, dimension):
+        return Law.of("rayleigh", scale=self.scale)
+
+class WarmUp(Schedule):
+    final: Annotated[float, POSITIVE]
+    steps: Annotated[int, COUNT]
+
+    def formula(self, step):
+        return self.final * np.minimum((step + 1) / self.steps, 1)
+""")
+    method = dc.SGD(own.WarmUp(0.1, 10), 10, 50)
+    runs = dc.simulate(dc.Linear(), method, distribution=own.Laplace(2), initialization=[0, 1])
+    assert runs.distribution == "laplace(scale=2)"
+    # The number that version 1.0.0 gives.
+    assert runs.angle.values[-1] == pytest.approx(0.028132851434190483, rel=1e-9)
