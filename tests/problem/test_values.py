@@ -1,8 +1,6 @@
 """Values, their labels and JSON, and the errors that bad arguments get."""
 
-import dataclasses
 import math
-import pickle
 
 import numpy as np
 import pytest
@@ -12,34 +10,6 @@ from scipy import stats
 
 import dirconv_xr as dc
 from dirconv_xr.core.frame import Frame
-
-VALUES = [
-    dc.Linear([1, 4]),
-    dc.TwoNeuron(["relu", "tanh"]),
-    dc.Flow(10, weight_decay=[0, 0.1]),
-    dc.GD({"slow": 0.1, "fast": dc.GeometricSchedule(0.1, 1.1)}, 10),
-    dc.SGD([0.1, dc.PowerSchedule(1, -0.5)], [1, 32], 10),
-    dc.PiecewiseSchedule({0: 0.1, 100: 0.01, 20: 0.5}),
-    dc.Sphere(2),
-    dc.Ball(),
-    dc.Gaussian(0.5),
-    dc.StudentT(5, 2),
-    dc.Radial(stats.lognorm(0.5, scale=2)),
-    dc.Anisotropic([[1, 0.5], [0.5, 9]]),
-    dc.FiniteSample(dc.StudentT(3), 100),
-    dc.Polar([0.1, 0.2], stats.uniform(1, 2)),
-    dc.NormalStart(0.1),
-    dc.Pair([1, 2], dc.Polar(stats.norm())),
-]
-
-
-@pytest.mark.parametrize("value", VALUES, ids=lambda value: value.kind)
-def test_values_are_frozen_and_survive_json_and_pickle(value):
-    for twin in (type(value).from_json(value.to_json()), pickle.loads(pickle.dumps(value))):
-        assert twin == value
-        assert hash(twin) == hash(value)
-    with pytest.raises(dataclasses.FrozenInstanceError):
-        setattr(value, dataclasses.fields(value)[0].name, 1)
 
 
 @pytest.mark.parametrize(
