@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import limits
+from . import limits, tensors
 from .errors import BadTypeError, BadValueError, at
 
 Array = NDArray[np.float64]
@@ -157,8 +157,7 @@ def real_array(name: str, wanted: str, value: Any) -> Array:
     if isinstance(value, range):
         limits.VALUES.require(count(value), name)
     try:
-        # Unlike asarray, tolist takes tensors that require a gradient, or are on another device.
-        array = np.asarray(value.tolist() if hasattr(value, "tolist") else value)
+        array = np.asarray(tensors.plain(value))
     except ValueError:
         raise BadTypeError(complaint(name, wanted, value)) from None
     if array.dtype.kind not in "iuf":

@@ -105,13 +105,19 @@ def sweep_dims(data: xr.Dataset | xr.DataArray) -> list[str]:
     return sorted(dims, key=lambda dim: SWEEP_DIMS.index(dim) if dim in SWEEP_DIMS else -1)
 
 
-def require_runs(runs: Any) -> None:
-    """Refuse what is not a Dataset of runs over time."""
+def require_runs(runs: Any, gap: bool = True) -> None:
+    """Refuse what is not a Dataset of runs over time; unless ``gap``, they need no ``log_gap``."""
     if not isinstance(runs, xr.Dataset):
         is_tree = isinstance(runs, xr.DataTree)
         hint = "; for the result of summarize, use its .to_dataset()" if is_tree else ""
         raise BadTypeError(f"runs must be a Dataset of runs; got {type(runs).__name__}{hint}")
-    for name in ("log_gap", "flow_time"):
+    series = [name for name, array in runs.items() if "time" in array.dims]
+    if gap and series and "flow_time" in runs.coords and not {"log_gap", "angle"} & {*series}:
+        raise BadValueError(
+            "these runs have no direction, so log_gap is missing; choose a quantity to follow, as "
+            f"in gap_of(runs, {series[0]!r})"
+        )
+    for name in ("log_gap", "flow_time") if gap else ("flow_time",):
         if name not in runs.variables:
             raise BadValueError(
                 f"runs must come from simulate, load or an import; {name} is missing"

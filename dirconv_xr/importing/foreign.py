@@ -1,5 +1,6 @@
 """Give trajectories from elsewhere the coordinates and constants of simulated runs."""
 
+import math
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -18,14 +19,16 @@ from ..engines.track import Track
 from ..problem.distributions import Sphere
 from ..problem.methods import Flow, Method
 from ..problem.models import Model
-from ..problem.setting import Setting
+from ..problem.setting import PARAMETERS, Setting
 from ..problem.starts import Start
 from ..problem.task import Task
 
+# Measurements that came after the first release, whose users may have columns of these names.
+_LATE = ("error", "imbalance")
 # Names that the Dataset gives a meaning of its own, and so cannot tell a user's runs apart.
-RESERVED = {*schema.COORDINATES, *MEASUREMENTS} - {*schema.SWEEP_DIMS, *schema.RUN_DIMS}
+RESERVED = {*schema.COORDINATES, *MEASUREMENTS} - {*schema.SWEEP_DIMS, *schema.RUN_DIMS, *_LATE}
 
-_HALF_PRECISIONS = {"bfloat16": 2.0**-7, "float16": 2.0**-10}
+_RESOLUTION = rules.number("an angle from 0 to π", lambda angle: 0 <= angle <= math.pi)
 
 
 class Imported(NamedTuple):
@@ -35,13 +38,23 @@ class Imported(NamedTuple):
     start: Start | None = None
 
 
-def rounding(values: Array, dtype: Any = float) -> float:
-    """Return a few units of the rounding in values that came as any framework's ``dtype``."""
-    # Logs often hold float64 copies of float32 numbers, so the values decide between those two.
-    with np.errstate(over="ignore"):
-        single = np.array_equal(values.astype(np.float32), values, equal_nan=True)
-    name = str(dtype).lower().rpartition(".")[2]
-    return 4 * _HALF_PRECISIONS.get(name, 2.0**-23 if single else 2.0**-52)
+def given_resolution(resolution: Any) -> float | None:
+    """Check the argument ``resolution``."""
+    return None if resolution is None else _RESOLUTION("resolution", resolution)
+
+
+def variable_name(name: Any) -> str:
+    """Name a user's quantity as a file can hold it: netCDF takes a slash for a group."""
+    return rules.text("the name of a quantity", name).strip().replace("/", "_")
+
+
+def require_free_variables(names: Iterable[str]) -> None:
+    """Refuse to keep a user's quantity under a name that means something else."""
+    for name in sorted({*RESERVED, *schema.SWEEP_DIMS, *schema.RUN_DIMS}.intersection(names)):
+        raise BadValueError(
+            f"{name!r} has its own meaning in a Dataset of runs, so it cannot name a quantity of "
+            f"yours; rename it, for example to 'my_{name}'"
+        )
 
 
 def require_free_names(dims: Iterable[Hashable]) -> None:
@@ -54,7 +67,8 @@ def require_free_names(dims: Iterable[Hashable]) -> None:
             )
 
 
-def _clock(time: Array, method: Method | None) -> coordinates.Coordinates:
+def clock(time: Array, method: Method | None) -> coordinates.Coordinates:
+    """Check the times of the records, and describe them."""
     wanted = "numbers that increase from 0 or later, without repeats"
     if time.dtype.kind not in "iuf":
         raise BadTypeError(rules.complaint("time", wanted, time.tolist()))
@@ -78,47 +92,61 @@ def _align(data: xr.Dataset, labels: xr.DataArray) -> xr.Dataset:
     if set(found) != set(stated):
         raise BadValueError(
             f"{name} is stated as {stated}, but the data has {found or 'no such dimension'}; "
-            "state one value for all runs, or a list or dict with the data's labels"
+            "state one value for all runs, or a list or dict with the data's labels. A table's "
+            "dimensions are chosen with dims="
         )
     return data.sel({name: labels.values}, drop=True)
 
 
-def stated(
-    data: xr.Dataset,
-    model: Model | None,
-    method: Method | None,
-    distribution: Any,
-    target: tuple[float, ...],
-    dimension: Any,
-) -> tuple[xr.Dataset, xr.Variable | None]:
-    """Add what the user has stated as coordinates; also return the settings, if that was all."""
-    inputs = [] if distribution is None else coordinates.distributions(distribution)
-    task = Task(
-        Sphere() if distribution is None else distribution,
-        coordinates.dimensions(dimension, None, [], inputs),
-        coordinates.target_coordinate(target),
-    )
-    found: coordinates.Coordinates = {"source": "imported", "random": True}
-    parts: list[Value] = [task]
-    for name, family, part in (("model", Model, model), ("method", Method, method)):
-        if part is not None:
-            parts.append(family.accept(name, part))
-            found[name] = part.kind
-    if model is not None and model.neurons != (neurons := data.sizes.get("neuron", 1)):
-        raise BadValueError(
-            f"{model!r} has {model.neurons} weight vector(s) per time, and the data has "
-            f"{neurons}; two neurons go along a dimension named neuron"
+class Statement(NamedTuple):
+    """What a user says of how runs were made. None leaves a part open, or at its default."""
+
+    model: Model | None = None
+    method: Method | None = None
+    distribution: Any = None
+    teacher: Any = None
+    loss_function: Any = None
+
+    def _parts(self, target: tuple[float, ...], dimension: Any) -> list[Value]:
+        inputs = [] if self.distribution is None else coordinates.distributions(self.distribution)
+        optional = {"teacher": self.teacher, "loss_function": self.loss_function}
+        task = Task(
+            Sphere() if self.distribution is None else self.distribution,
+            coordinates.dimensions(dimension, None, [], inputs),
+            coordinates.target_coordinate(target),
+            **{name: value for name, value in optional.items() if value is not None},
         )
-    found |= _clock(data["time"].values, method) | coordinates.parameter_coordinates(*parts)
-    if distribution is None:
-        del found["distribution"], found["distribution_spec"]
-    new = xr.Dataset(coords=found)
-    for dim in new.coords.keys() & set(schema.SWEEP_DIMS):
-        data = _align(data, new[dim])
-    runs = data.assign_coords(new.coords)
-    runs = runs.transpose(*schema.sweep_dims(runs), *schema.RUN_DIMS, missing_dims="ignore")
-    live = coordinates.live_values(*coordinates.axes(*parts).values())
-    return runs, None if decoding.unstated(runs) else decoding.settings(runs, live)
+        given = (("model", Model, self.model), ("method", Method, self.method))
+        return [task, *(family.accept(n, part) for n, family, part in given if part is not None)]
+
+    @property
+    def swept(self) -> list[str]:
+        """The parameters that are stated as sequences, each of which the data must have."""
+        axes = coordinates.axes(*self._parts((1.0, 0.0), None))
+        return [name for name, axis in axes.items() if axis.swept]
+
+    def added_to(
+        self, data: xr.Dataset, target: tuple[float, ...], dimension: Any, directed: bool = True
+    ) -> tuple[xr.Dataset, xr.Variable | None]:
+        """Add what is stated as coordinates; also return the settings, if that was all."""
+        parts, model = self._parts(target, dimension), self.model
+        found: coordinates.Coordinates = {"source": "imported", "random": True}
+        found |= {n: part.kind for n, part in (("model", model), ("method", self.method)) if part}
+        if directed and model and model.neurons != (neurons := data.sizes.get("neuron", 1)):
+            raise BadValueError(
+                f"{model!r} has {model.neurons} weight vector(s) per time, and the data has "
+                f"{neurons}; two neurons go along a dimension named neuron"
+            )
+        found |= clock(data["time"].values, self.method) | coordinates.parameter_coordinates(*parts)
+        if self.distribution is None:
+            del found["distribution"], found["distribution_spec"]
+        new, axes = xr.Dataset(coords=found), coordinates.axes(*parts)
+        for dim in (name for name in axes if name in found and PARAMETERS[name].sweepable):
+            data = _align(data, new[dim])
+        runs = data.assign_coords(new.coords)
+        runs = runs.transpose(*schema.sweep_dims(runs), *schema.RUN_DIMS, missing_dims="ignore")
+        live = coordinates.live_values(*axes.values())
+        return runs, None if decoding.unstated(runs) else decoding.settings(runs, live)
 
 
 def measure_track(track: Track, frame: Frame, setting: Setting | None) -> dict[str, Any]:
@@ -138,10 +166,8 @@ def measure_each(
     data: xr.Dataset,
     settings: xr.Variable | None,
     measure_one: Callable[..., Imported],
-    title: str | None,
 ) -> xr.Dataset:
-    """Replace the data by ``measure_one(setting, **arrays)`` of each run, and describe it."""
-    attributes = schema.provenance("Imported runs" if title is None else rules.text("title", title))
+    """Replace the data by ``measure_one(setting, **arrays)`` of each run."""
     sizes = {dim: data.sizes[dim] for dim in schema.sweep_dims(data)}
     shape = tuple(sizes.values())
     cell = np.full(shape, None) if settings is None else settings.set_dims(sizes).values
@@ -158,7 +184,28 @@ def measure_each(
     specs = [_spec(setting, r.start) for setting, r in zip(cell.flat, results, strict=True)]
     if all(specs):
         runs.coords["initialization_spec"] = (list(sizes), np.reshape(specs, shape))
-    for dim in (dim for dim in sizes if runs[dim].dtype == object):
+    return runs
+
+
+def attributes(title: str | None) -> dict[str, Any]:
+    """Return the attributes of imported runs."""
+    return schema.provenance("Imported runs" if title is None else rules.text("title", title))
+
+
+def finish(runs: xr.Dataset, settings: xr.Variable | None, title: str | None) -> xr.Dataset:
+    """Put the variables in their usual order, and describe them."""
+    runs = runs.drop_vars(list(runs)).assign(
+        {n: runs.variables[n] for n in MEASUREMENTS if n in runs.data_vars}
+    )
+    for dim in (dim for dim in schema.sweep_dims(runs) if runs[dim].dtype == object):
         runs.coords[dim] = np.array(runs[dim].values.tolist())
-    runs.attrs = attributes
+    runs.attrs = attributes(title)
     return schema.finish(runs, [] if settings is None else list(settings.values.flat))
+
+
+def with_metrics(
+    runs: xr.Dataset, metrics: Mapping[str, xr.Variable], long_names: Mapping[str, str]
+) -> xr.Dataset:
+    """Add a user's own quantities."""
+    meanings = {name: schema.Meaning(long_names[name]) for name in metrics}
+    return schema.describe(runs.assign(metrics), meanings)

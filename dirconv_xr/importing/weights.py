@@ -4,17 +4,19 @@ import dataclasses
 import functools
 import math
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from ..core import rules
+from ..core import rules, tensors
 from ..core.errors import BadTypeError, BadValueError
 from ..core.frame import Frame, length
 from ..core.rules import Array
-from ..dataset import coordinates, schema
+from ..dataset import coordinates, decoding, schema
+from ..dataset.precision import SINGLE, Rounding, epsilon_of, fits_single
 from ..engines import sides
 from ..engines.gradients.populations import mean_radius
 from ..engines.layers import step_slack
@@ -24,26 +26,45 @@ from ..problem.methods import Method
 from ..problem.models import Model
 from ..problem.setting import Setting
 from ..problem.starts import Pair, Vector
+from ..problem.task import LossFunctions, Teachers
 from . import foreign
+from .directions import UNITS_OF_ERROR, rounding_of_all
+
+ONE_BUFFER = (
+    "every record of the weights is the same. If they did move, the records share one buffer, as "
+    "those from w.detach() do; keep copies, with w.detach().clone()"
+)
 
 
-def _plain(weights: Any) -> Any:
-    """Free PyTorch's tensors, alone or in lists, of their graph, device and half precision."""
-    if isinstance(weights, list | tuple):
-        return [_plain(item) for item in weights]
-    return weights.detach().cpu().double().numpy() if hasattr(weights, "detach") else weights
-
-
-def _numbers(weights: Any) -> tuple[Array, float]:
-    """Convert any framework's array, or a list of them, and tell how coarsely it was rounded."""
+def to_numbers(name: str, array: Any, wanted: str) -> Array:
+    """Convert any framework's array, or a list of them, to float64."""
     try:
-        values = np.asarray(_plain(weights)).astype(float, casting="same_kind")
+        return np.asarray(tensors.plain(array)).astype(float, casting="same_kind")
     except (TypeError, ValueError):
-        wanted = "real numbers in an array with the axes (time, coordinate)"
-        raise BadTypeError(rules.complaint("weights", wanted, weights)) from None
-    while isinstance(weights, list | tuple) and weights:
-        weights = weights[0]
-    return values, foreign.rounding(values, getattr(weights, "dtype", float))
+        raise BadTypeError(rules.complaint(name, f"real numbers {wanted}", array)) from None
+
+
+def read_target(target: Any) -> tuple[tuple[float, ...], float]:
+    """Return the unit target, and the angle by which rounding may have turned it."""
+    unit, given = coordinates.unit_target(target), np.array(rules.vector("target", target))
+    # A target is often round by design, so only one that uses float32's last bits came from it.
+    widened = fits_single(given) and (np.frexp(given)[0] * 2**16 % 1).any()
+    epsilon = max(epsilon_of(tensors.type_name(target)), SINGLE if widened else 0.0)
+    return unit, UNITS_OF_ERROR * epsilon if (given % 1).any() else 0.0
+
+
+def resolution_of(weight: Array, rounding: Rounding) -> float:
+    """Return the angle by which rounding may turn weight vectors, which lie along the last axis."""
+    rows = weight.reshape(-1, weight.shape[-1])
+    rows = rows[np.isfinite(rows).all(axis=1) & rows.any(axis=1)]
+    printed = (rounding.significant or rounding.decimal) and len(rows)
+    typical = float(np.median(length(rounding.error(rows)) / length(rows))) if printed else 0.0
+    return max(UNITS_OF_ERROR * rounding.epsilon, typical)
+
+
+def at_rest(weight: Array) -> Any:
+    """Flag the runs, of weights that end in (time, coordinate), whose records are all the same."""
+    return (weight == weight[..., :1, :]).all(axis=(-2, -1)) & (weight.shape[-2] > 1)
 
 
 def _name_axes(weights: Any, values: Array, model: Model | None) -> xr.DataArray:
@@ -53,10 +74,13 @@ def _name_axes(weights: Any, values: Array, model: Model | None) -> xr.DataArray
             raise BadValueError(rules.complaint("weights", wanted, weights.dims))
         foreign.require_free_names(weights.dims)
         # What the schema's other coordinates say is stated anew, or not at all.
-        stale = [n for n in weights.coords if n in foreign.RESERVED or n in schema.SWEEP_DIMS]
-        return weights.copy(data=values).drop_vars(set(stale) - set(weights.dims))
+        optional = decoding.optional_parameters(weights.coords.to_dataset())
+        stale = {*foreign.RESERVED, *schema.SWEEP_DIMS, *optional} - set(weights.dims)
+        return weights.copy(data=values).drop_vars(stale, errors="ignore")
     two = isinstance(model, Model) and model.neurons == 2
     dims = ("time", "neuron", "coordinate") if two else ("time", "coordinate")
+    if not two and values.ndim == 3 and values.shape[1] == 1:  # As a layer with one output has.
+        values = values[:, 0]
     if values.ndim != len(dims):
         raise BadValueError(
             f"weights must have the axes {dims}; got the shape {values.shape}. For more axes, "
@@ -105,10 +129,15 @@ def _step_slack(setting: Setting, time: Array, path: Array) -> Array:
     return slack
 
 
-def _measure(
-    frame: Frame, time: Array, rounding: float, setting: Setting | None, weight: Array
+def measure_weights(
+    frame: Frame,
+    time: Array,
+    resolution: Callable[[Array], float],
+    setting: Setting | None,
+    weight: Array,
 ) -> foreign.Imported:
     """Measure one run, from weights of shape (time, coordinate) or (neuron, time, coordinate)."""
+    rounding = resolution(weight)
     weight = weight.reshape(-1, *weight.shape[-2:])
     broken = np.logical_or.accumulate(~np.isfinite(weight).all(axis=(0, 2)))
     weight = np.where(broken[:, None], np.nan, weight)
@@ -136,9 +165,12 @@ def from_weights(
     target: ArrayLike,
     *,
     time: ArrayLike | None = None,
+    resolution: float | None = None,
     model: Model | None = None,
     method: Method | None = None,
     distribution: Distribution | None = None,
+    teacher: Teachers | None = None,
+    loss_function: LossFunctions | None = None,
     title: str | None = None,
 ) -> xr.Dataset:
     """Turn your own weight vectors into runs, for the same fits, checks and plots.
@@ -153,26 +185,37 @@ def from_weights(
         The direction that the weights should reach.
     time : array_like, optional
         The step or time of each record. The default is the ``time`` coordinate, else 0, 1, 2, ...
+    resolution : float, optional
+        The smallest angle to trust. The default follows from the digits that the weights and the
+        target have.
     model, method, distribution : optional
         What produced the weights, as in `simulate`. The method gives ``flow_time``, which is
         otherwise ``time``. `check` and `population` need all three, and a record at time 0.
+    teacher, loss_function : optional
+        The labels and the loss, as in `simulate`, if they are not the paper's.
     title : str, optional
         The title of files and reports.
 
     Returns
     -------
     xarray.Dataset
-        As from `simulate`, in memory. ``resolution`` reflects the weights' precision, and a run
-        with values that are not finite is ``diverged``.
+        As from `simulate`, in memory. A run with values that are not finite is ``diverged``.
 
     Examples
     --------
     >>> dc.from_weights([[0, 1], [1, 1], [2, 0]], target=[1, 0]).angle.values.round(4)
     array([1.5708, 0.7854, 0.    ])
     """
-    values, rounding = _numbers(weights.data if isinstance(weights, xr.DataArray) else weights)
-    array = _name_axes(weights, values, model)
-    records = array.sizes["time"]
+    given = weights.data if isinstance(weights, xr.DataArray) else weights
+    values = to_numbers("weights", given, "in an array with the axes (time, coordinate)")
+    array, resolution = _name_axes(weights, values, model), foreign.given_resolution(resolution)
+    unit, target_error = read_target(target)
+    records, dimension = array.sizes["time"], array.sizes["coordinate"]
+    if len(unit) != dimension:
+        hint = "; transpose weights that are (coordinate, time)" if len(unit) == records else ""
+        raise BadValueError(
+            f"target must have {dimension} coordinates, as the weights do; got {len(unit)}{hint}"
+        )
     unlabelled = time is None and "time" not in array.coords
     if unlabelled and isinstance(method, Method) and records != method.end + 1:
         warnings.warn(
@@ -180,13 +223,19 @@ def from_weights(
             f"the method ends at {method.end:g}; say in time when each was recorded",
             stacklevel=2,
         )
-    array = _label_axes(array, time)
-    unit, dimension = coordinates.unit_target(target), array.sizes["coordinate"]
-    if len(unit) != dimension:
-        raise BadValueError(
-            f"target must have {dimension} coordinates, as the weights do; got {len(unit)}"
-        )
-    data = array.to_dataset(name="weight")
-    data, settings = foreign.stated(data, model, method, distribution, unit, dimension)
-    measure = functools.partial(_measure, Frame(unit), data["time"].values, rounding)
-    return foreign.measure_each(data, settings, measure, title)
+    statement = foreign.Statement(model, method, distribution, teacher, loss_function)
+    data = _label_axes(array, time).to_dataset(name="weight")
+    data, settings = statement.added_to(data, unit, dimension)
+    if at_rest(data["weight"].values).all():
+        warnings.warn(ONE_BUFFER, stacklevel=2)
+    rounding = rounding_of_all(values, tensors.type_name(given))
+    least = max(target_error, resolution_of(data["weight"].values, rounding))
+
+    def resolution_of_run(weight: Array) -> float:
+        own = max(least, resolution_of(weight, Rounding.of(weight)))
+        return own if resolution is None else resolution
+
+    measure = functools.partial(
+        measure_weights, Frame(unit), data["time"].values, resolution_of_run
+    )
+    return foreign.finish(foreign.measure_each(data, settings, measure), settings, title)

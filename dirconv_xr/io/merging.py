@@ -238,7 +238,7 @@ def merge(datasets: Iterable[xr.Dataset | PathLike]) -> xr.Dataset:
     if not shards:
         raise BadValueError("datasets is empty; give at least one")
     for shard in shards:
-        schema.require_runs(shard)
+        schema.require_runs(shard, gap=False)
     for name in _SHARED:
         _require_equal(shards, name)
     labelled = _with_common_labels(_with_common_parameters(shards))

@@ -125,7 +125,7 @@ def summary_options(runs: xr.Dataset) -> dict[str, Any]:
 
 def _from_result(path: Path) -> Study:
     with load(path) as runs:
-        schema.require_runs(runs)
+        schema.require_runs(runs, gap=False)
         if "source" not in runs.coords or (runs["source"] != "simulated").any():
             raise BadValueError(f"{path} holds imported runs, which cannot be simulated again")
         return Study(Sweep.of(runs).checked(), summary_options(runs))

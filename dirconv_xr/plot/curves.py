@@ -212,7 +212,7 @@ def loss(
     -------
     seaborn.FacetGrid
     """
-    schema.require_runs(runs)
+    schema.require_runs(runs, gap=False)
     runs = runs.isel(neuron=0, missing_dims="ignore")
     runs, facets = arrange(runs, hue=hue, col=col, row=row)
     return over_time(

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import xarray as xr
 
+from ..analysis import sparse
 from ..analysis.ensemble import reductions
 from ..core import rules
 from ..core.errors import BadValueError
@@ -47,13 +48,33 @@ def _over_seeds(values: xr.Variable, facets: Facets, shares: Sequence[float]) ->
     )
 
 
+def _bridged(values: xr.Variable, runs: xr.Dataset, facets: Facets) -> xr.Variable:
+    """Join up the records of imported runs, which each may have at times of its own."""
+    if "source" not in runs.coords or (runs["source"] == "simulated").all():
+        return values
+    pooled = "seed" in values.dims and "seed" not in facets.dims.values()
+    together = ["seed", "time"] if pooled else ["time"]
+    time = runs["time"].values.astype(float)
+    return xr.apply_ufunc(
+        lambda v: sparse.bridged(v if pooled else v[..., None, :], time).reshape(v.shape),
+        values.chunk(dict.fromkeys(together, -1)) if values.chunks else values,
+        input_core_dims=[together],
+        output_core_dims=[together],
+        dask="parallelized",
+        output_dtypes=[float],
+    )
+
+
 def _median(values: xr.Variable, facets: Facets) -> xr.Variable:
     return _over_seeds(values, facets, [0.5]).isel(quantile=0)
 
 
 def _last_records(runs: xr.Dataset, facets: Facets) -> xr.Variable:
     """Count, at each time, the diverged runs whose last record it is."""
-    known = runs["log_gap"].variable.notnull() | (runs["time"] == runs["time"][0]).variable
+    known = (
+        runs["log_gap" if "log_gap" in runs else "loss"].variable.notnull()
+        | (runs["time"] == runs["time"][0]).variable
+    )
     order = xr.Variable("time", np.arange(runs.sizes["time"]))
     last = (order == (order * known).max("time")) & reductions.diverged(runs)
     last = last.isel(neuron=0, missing_dims="ignore")
@@ -83,6 +104,7 @@ def over_time(
     band, time = _SHARE("band", band), runs["time"].values.astype(float)
     if log_time and time[-1] <= 0:
         raise BadValueError("log_time needs a recorded time above 0")
+    values = _bridged(values, runs, facets)
     variables = {
         "runs": _over_seeds(values, facets, [(1 - band) / 2, 0.5, (1 + band) / 2]),
         "ends": _last_records(runs, facets),

@@ -65,8 +65,13 @@ class Distribution(Value, ABC):
 
     def draw(self, rng: np.random.Generator, size: int, dimension: int) -> Array:
         """Call `sample`, and check what it returns."""
-        points = np.asarray(self.sample(rng, size, dimension))
-        name = f"the {type(self).__name__} {self.label!r}"
+        drawn, name = self.sample(rng, size, dimension), f"the {type(self).__name__} {self.label!r}"
+        if isinstance(drawn, tuple) and len(drawn) == 2 and np.ndim(drawn[0]) == 2:
+            raise BadValueError(
+                f"{name} must return the inputs only, not (x, y): the labels come from the target "
+                "and the teacher, as in teacher=SignTeacher(flip=0.1)"
+            )
+        points = np.asarray(drawn)
         if points.shape != (size, dimension) or points.dtype.kind not in "biuf":
             raise BadValueError(
                 f"{name} must return real numbers of shape "

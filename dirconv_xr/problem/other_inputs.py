@@ -143,7 +143,7 @@ class Sampler(Distribution):
 
     def sample(self, rng: np.random.Generator, size: int, dimension: int) -> Array:
         """Call the function."""
-        return np.asarray(self.function(rng, size, dimension))
+        return self.function(rng, size, dimension)  # type: ignore[return-value]  # See `draw`.
 
     @property
     def label(self) -> str:

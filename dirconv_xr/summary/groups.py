@@ -12,6 +12,7 @@ from ..analysis.claims.check import Restart
 from ..analysis.ensemble import reductions
 from ..analysis.rates.fits import fit_rate
 from ..analysis.rates.slopes import hitting_time
+from ..analysis.sparse import final_log_gap
 from ..dataset import schema
 from ..io.studies import OPTIONS_ATTRIBUTE
 from ..plot.estimates import DEFAULT_GAP
@@ -61,7 +62,7 @@ class Options:
 def _rates(runs: xr.Dataset, options: Options) -> xr.Dataset:
     fits = fit_rate(runs, options.law, options.exponent, options.window)
     result = fits.assign(hitting_time(runs, options.gap).data_vars.variables)
-    result["final_log_gap"] = runs["log_gap"].variable.isel(time=-1)
+    result["final_log_gap"] = final_log_gap(runs)
     schema.describe(result, _FIELDS)
     hit = result["hit_time"].variable
     flags = {

@@ -190,6 +190,7 @@ def test_a_late_first_record_is_not_taken_for_the_start():
         ([["1", "2"]], {}, "real numbers"),
         ([np.ones(2), np.ones(3)], {}, "real numbers"),
         (np.ones((4, 3)), {}, "target must have 3 coordinates"),
+        (PATH.T, {}, "transpose"),
         (PATH, {"time": [0, 1]}, "4 times"),
         (PATH, {"time": [0, 7, 7, 9]}, r"without repeats; got \[7, 7\]"),
         (PATH, {"method": dc.GD(0.1, 2)}, "whole steps from 0 to 2; got 3"),
@@ -256,7 +257,8 @@ def test_runs_of_unequal_length(dtype):
 def test_a_run_whose_rows_end_in_nan_has_diverged():
     angles = [1, np.nan, 0.5, 1, 0.5, np.nan]
     frame = pd.DataFrame({"run": [0, 0, 0, 1, 1, 1], "step": [0, 1, 2] * 2, "angle": angles})
-    assert dc.from_table(frame).status.values.tolist() == ["ok", "diverged"]
+    with pytest.warns(UserWarning, match="run=1"):
+        assert dc.from_table(frame).status.values.tolist() == ["ok", "diverged"]
 
 
 @pytest.mark.parametrize("column", ["cosine", "gap"])
@@ -279,12 +281,12 @@ def test_a_gap_with_all_its_digits_is_trusted_further():
     [
         ({"step": [0, 5, 5, 5]}, {}, "1 step.* repeated within a run: seed=1, step=5"),
         ({}, {"dims": []}, "2 step.* repeated within a run: step=0; step=5"),
-        ({"stamp": list("abcd")}, {}, "each row a run of its own"),
+        ({"stamp": list("abcd")}, {"dims": "stamp"}, "each row a run of its own"),
         ({"seed": [0, None, 1, 1]}, {}, "seed has missing values"),
         ({"angle": [90, 45, 90, 30]}, {}, "radians; got 90"),
-        ({"angle": ["1,5"] * 4}, {}, "angle must hold numbers"),
+        ({"angle": ["1,500"] * 4}, {}, "angle must hold numbers"),
         ({"norm": -1}, {}, "norm must be from 0"),
-        ({"step": ["0", "5"] * 2}, {}, "time must be numbers"),
+        ({"step": ["0", "end"] * 2}, {}, "step must hold numbers"),
         ({"neuron": 0}, {}, "1 or 2"),
         ({"method": "adam"}, {"dims": ["seed", "method"]}, "'method'.*rename"),
         ({}, {"dims": "sead"}, "did you mean 'seed'"),
@@ -293,7 +295,8 @@ def test_a_gap_with_all_its_digits_is_trusted_further():
     ],
 )
 def test_bad_tables_are_named(changes, keywords, message):
-    frame = pd.DataFrame({"seed": [0, 0, 1, 1], "step": [0, 5, 0, 5], "angle": 1.0} | changes)
+    columns = {"seed": [0, 0, 1, 1], "step": [0, 5, 0, 5], "angle": [1, 0.9, 0.8, 0.7]}
+    frame = pd.DataFrame(columns | changes)
     with pytest.raises((ValueError, TypeError), match=message):
         dc.from_table(frame, **keywords)
 
@@ -313,4 +316,10 @@ def test_imports_survive_a_file_and_a_merge(linear, tmp_path):
 
 def test_thinned_records_need_their_times():
     with pytest.warns(UserWarning, match=r"31 records.*say in time"):
-        dc.from_weights(np.ones((31, 2)), [1, 0], method=dc.SGD(0.1, 64, 300))
+        dc.from_weights(np.arange(62).reshape(31, 2), [1, 0], method=dc.SGD(0.1, 64, 300))
+
+
+def test_a_sampler_that_returns_labels_is_pointed_to_the_teacher():
+    law = dc.Sampler(lambda rng, size, d: (rng.normal(size=(size, d)), np.ones(size)), "pairs")
+    with pytest.raises(ValueError, match=r"inputs only, not \(x, y\).*teacher"):
+        dc.simulate(dc.Linear(), dc.SGD(0.1, 2, 2), distribution=law).compute()

@@ -10,6 +10,7 @@ import xarray as xr
 from ...core import rules
 from ...core.angles import log_gap_to_u
 from ..per_run import Group, Output, map_runs
+from ..sparse import on_own_records
 from .windows import log_resolution
 
 _GAP = rules.number("a gap 1 - cos θ above 0 and at most 2, such as 1e-6", lambda gap: 0 < gap <= 2)
@@ -47,7 +48,8 @@ def local_exponent(runs: xr.Dataset) -> xr.Dataset:
         else its neighbours. It is NaN while the angle is over 90°, and beneath the resolution.
     """
     output = {"exponent": Output("local exponent d ln u / d ln t", ("time",))}
-    return map_runs(runs, _local_exponent, ["log_gap", "resolution"], output)
+    function = functools.partial(on_own_records, _local_exponent)
+    return map_runs(runs, function, ["log_gap", "resolution"], output)
 
 
 def _hitting_time(log_goal: float, group: Group) -> list[Any]:

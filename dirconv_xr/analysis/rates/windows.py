@@ -23,7 +23,9 @@ _TURN_SHARE, _EVIDENCE, _CALM = 0.25, 2.0, 1.3
 
 def log_resolution(group: Group, clearance: float = 1.0) -> Array:
     """Return the log_gap of an angle ``clearance`` times the smallest that is trusted."""
-    angle = clearance * group.variables.get("resolution", np.zeros((1, 1)))
+    resolution = group.variables.get("resolution", np.zeros((1, 1)))
+    # Numbers with few digits would have no record left, so beyond 0.1 the clearance falls to 10.
+    angle = np.minimum(clearance * resolution, np.maximum(10 * resolution, 0.1))
     with np.errstate(divide="ignore"):
         return np.log(angle**2 / 2)
 

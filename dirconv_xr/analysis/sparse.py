@@ -1,0 +1,64 @@
+"""Runs that were each recorded at times of their own, and are NaN at the others'."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ..core.rules import Array
+from .per_run import Group, Output, map_runs
+
+
+def _has_holes(known: Any) -> Any:
+    """Flag the curves, along the last axis, that have a NaN between two records."""
+    return (np.diff(known, axis=-1, prepend=False, append=False).sum(axis=-1)) > 2
+
+
+def on_own_records(function: Callable[[Group], Sequence[Array]], group: Group) -> list[Array]:
+    """Call a function whose results lie along time, showing it only each run's own records."""
+    known, results = ~np.isnan(group.variables["log_gap"]), list(function(group))
+    for run in np.flatnonzero(_has_holes(known)):
+        own = known[run]
+        variables = {
+            name: values[[run]][:, own if values.shape[1] == own.size else slice(None)]
+            for name, values in group.variables.items()
+        }
+        found = function(Group(group.setting, group.time[own], group.t[own], variables))
+        for result, values in zip(results, found, strict=True):
+            result[run], result[run, own] = np.nan, values[0]
+    return results
+
+
+def bridged(curves: Array, time: Array) -> Array:
+    """Interpolate runs, along the axes (..., run, time), across the holes between their records.
+
+    A median would jump wherever a run drops out. So where one is missing only because its next
+    record is not yet due, at either end, all are left out.
+    """
+    known = ~np.isnan(curves)
+    holes = _has_holes(known)
+    if not holes.any():
+        return curves
+    curves = curves.copy()
+    wanting = np.zeros((*curves.shape[:-2], time.size), bool)
+    for index in map(tuple, np.argwhere(holes)):
+        own, (first, last) = time[known[index]], time[known[index[:-1]].any(axis=0)][[0, -1]]
+        curves[index] = np.interp(time, own, curves[index][known[index]], np.nan, np.nan)
+        due = 2 * np.diff(own).max()
+        wanting[index[:-1]] |= (time < own[0]) & (own[0] - first < due)
+        wanting[index[:-1]] |= (time > own[-1]) & (last - own[-1] < due)
+    return np.where(wanting[..., None, :], np.nan, curves)
+
+
+def _final(group: Group) -> list[Array]:
+    log_gap = group.variables["log_gap"]
+    last = (np.arange(group.t.size) * ~np.isnan(log_gap)).argmax(axis=1)
+    stopped = group.variables.get("status", np.array([["ok"]]))[:, 0] != "ok"
+    return [log_gap[np.arange(len(last)), np.where(stopped, -1, last)]]
+
+
+def final_log_gap(runs: xr.Dataset) -> xr.Variable:
+    """Return ``log_gap`` at each run's own last record; NaN if the run broke off."""
+    output = {"final": Output("log_gap at the last record")}
+    return map_runs(runs, _final, ["log_gap", "status"], output)["final"].variable

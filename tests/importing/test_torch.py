@@ -1,0 +1,43 @@
+"""Real PyTorch, where it is installed."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import dirconv_xr as dc
+
+torch = pytest.importorskip("torch")
+
+
+def test_records_that_share_one_buffer_are_warned_of():
+    w, history = torch.tensor([0.0, 1.0], requires_grad=True), []
+    for _ in range(5):
+        with torch.no_grad():
+            w[0] += 1
+        history.append(w.detach())
+    with pytest.warns(UserWarning, match=r"one buffer.*clone\(\)"):
+        dc.from_weights(history, [1, 0])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_targets_and_starts_may_be_tensors(dtype):
+    vector = torch.tensor([0.5, 0.75], dtype=getattr(torch, dtype), requires_grad=True)
+    assert_allclose(
+        dc.from_weights([[0.5, 0.75], [-0.75, 0.5]], vector).angle, [0, np.pi / 2], atol=1e-15
+    )
+    runs = dc.simulate(dc.Linear(), dc.Flow(1), initialization=vector, target=vector)
+    assert "0.75" in runs.initialization_spec.item()
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda rows: torch.nn.ParameterList(list(rows)),
+        lambda rows: [torch.nn.Parameter(row[None]) for row in rows],
+        lambda rows: rows.to(torch.float8_e4m3fn),
+    ],
+    ids=["ParameterList", "layers", "float8"],
+)
+def test_weights_as_pytorch_holds_them(convert):
+    runs = dc.from_weights(convert(torch.tensor([[0.0, 1], [1, 1], [2, 0]])), [1, 0])
+    assert_allclose(runs.angle, [np.pi / 2, np.pi / 4, 0])
