@@ -124,11 +124,12 @@ def replacing(path: PathLike, size: int = 0) -> Iterator[Path]:
         yield partial
         with partial.open("r+b") as file:
             os.fsync(file.fileno())
+        try:
+            return _rename(partial, target)  # Under the lock, or another job might clear it first.
+        except OSError as error:
+            cause = error.strerror
     # With no lock file beside it, no other job will take it for abandoned.
-    try:
-        _rename(partial, target)
-    except OSError as error:
-        raise OSError(
-            f"cannot replace {target} ({error.strerror}); the finished result is kept as "
-            f"{partial}, so rename that"
-        ) from None
+    raise OSError(
+        f"cannot replace {target} ({cause}); the finished result is kept as {partial}, "
+        "so rename that"
+    )

@@ -32,6 +32,20 @@ with paths.replacing("out.nc"):
     assert [path.name for path in tmp_path.iterdir()] == ["out.nc"]
 
 
+def test_a_job_that_starts_as_another_finishes_does_not_clear_its_file(tmp_path, monkeypatch):
+    target, unlink = tmp_path / "out.nc", Path.unlink
+
+    def after_another_job_looked(path, missing_ok):
+        monkeypatch.undo()
+        with paths.scratch(target):
+            unlink(path, missing_ok)
+
+    with paths.replacing(target) as partial:
+        partial.write_text("finished")
+        monkeypatch.setattr(Path, "unlink", after_another_job_looked)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["finished"]
+
+
 def test_a_replaced_file_keeps_its_mode(tmp_path):
     (path := tmp_path / "out.nc").touch(0o400)
     dc.save(DATA, path)
