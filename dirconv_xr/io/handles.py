@@ -32,7 +32,7 @@ def _open_unchanged(path: Path, identity: tuple[int, int]) -> netCDF4.Dataset:
 
 
 def for_reading(path: Path) -> SharedFile:
-    """Return the one handle on a file as it is now: two crash HDF5 if it has a scalar string."""
+    """Return the one handle on a file as it is now: several may crash HDF5 if it has strings."""
     return SharedFile(_open_unchanged, path.resolve(), _identity(path))
 
 

@@ -231,7 +231,9 @@ def _block_lengths(variables: Mapping[str, _Stored]) -> dict[str, int]:
 
 def _variable(stored: _Stored, lengths: Mapping[str, int] | None = None) -> xr.Variable:
     """Leave a variable on disk, in blocks of these lengths, or without them read it now."""
-    attributes = {key: value for key, value in stored.attributes.items() if key not in _STORAGE}
+    ticks = stored.dtype is not None and stored.dtype.kind in "Mm"
+    hidden = _STORAGE | {"units", "calendar"} if ticks else _STORAGE
+    attributes = {key: value for key, value in stored.attributes.items() if key not in hidden}
     if lengths is None or 0 in stored.shape:
         return xr.Variable(stored.dims, stored.whole(), attributes)
     if stored.dtype is None:  # Only reading another program's text tells its width.
@@ -252,7 +254,8 @@ def open_group(path: Path, group: str = "/") -> xr.Dataset:
             manifest.header_digest(node) != section.header or entries.keys() - node.variables.keys()
         ):
             raise _mismatch(path, f"the group {group}")
-        found = {n: _describe(path, file, v, entries.get(n)) for n, v in node.variables.items()}
+        names = dict.fromkeys([*entries, *node.variables])  # In the order in which they were saved.
+        found = {n: _describe(path, file, node.variables[n], entries.get(n)) for n in names}
     lists = [attributes, *(stored.attributes for stored in found.values())]
     named = {name for its in lists for name in str(its.get("coordinates", "")).split()}
     named |= {name for name, entry in entries.items() if entry.is_coordinate}

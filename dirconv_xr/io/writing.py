@@ -2,10 +2,6 @@
 
 import contextlib
 import datetime
-import json
-import numbers
-import re
-import unicodedata
 from collections.abc import Hashable, Iterator, Mapping
 from importlib import metadata
 from pathlib import Path
@@ -13,21 +9,27 @@ from typing import Any
 
 import netCDF4
 import numpy as np
-import pandas as pd
 import xarray as xr
 
-from ..core.errors import BadTypeError, BadValueError
+from ..core.errors import BadTypeError
 from ..dataset import schema
-from ..sweep.chunks import RECORDS_PER_BLOCK, fill
 from ..sweep.streaming import Progress, stream
 from . import manifest
-from .handles import open_netcdf
+from .encoding import (
+    CACHE_BYTES,
+    Region,
+    create_strings,
+    define,
+    encodable,
+    put,
+    require_names,
+    set_attributes,
+)
+from .handles import open_netcdf, walk
 from .paths import PathLike, replacing
 from .xarray_internals import LOCK
 
 UNFINISHED_ATTRIBUTE = "dirconv_unfinished"
-
-_NETCDF_NAME = re.compile(r"[\w\x80-\U0010ffff][^/\x00-\x1f\x7f]*(?<! )")
 
 
 @contextlib.contextmanager
@@ -40,94 +42,6 @@ def _library(path: Path) -> Iterator[None]:
         if not str(error).startswith("NetCDF: HDF error"):
             raise
         raise OSError(f"cannot write in {path.parent}; is the disk full? ({error})") from None
-
-
-def _require_names(data: xr.Dataset) -> None:
-    keys = (key for variable in data.variables.values() for key in variable.attrs)
-    for name in (*data.dims, *data.variables, *data.attrs, *keys):
-        if not (
-            isinstance(name, str)
-            and _NETCDF_NAME.fullmatch(name)
-            and len(name.encode()) < 256
-            and unicodedata.is_normalized("NFC", name)
-        ):
-            raise BadValueError(
-                f"netCDF cannot hold the name {name!r}; rename it to at most 255 bytes of composed "
-                "(NFC) text that starts with a letter, a digit or _, and has no / or final space"
-            )
-
-
-def _set_attributes(
-    node: netCDF4.Dataset | netCDF4.Variable, attributes: Mapping[str, Any]
-) -> None:
-    for key, value in attributes.items():
-        if not isinstance(value, str) and np.asarray(value).dtype.kind not in "iuf":
-            value = json.dumps(value, default=str)
-        # Bytes stay in the header, under its checksum, where text beyond ASCII would not.
-        node.setncattr(key, value.encode() if isinstance(value, str) else value)
-
-
-def _encodable(name: Hashable, variable: xr.Variable) -> xr.Variable:
-    """Turn objects, as `where` and `reindex` leave them, into text or numbers."""
-    variable = variable.to_base_variable()
-    if variable.chunks is not None and variable.dtype.kind in "biufUO":
-        return variable
-    values = np.asarray(variable.values)
-    if values.dtype.kind in "OT":
-        values = values.astype(object)
-        missing = np.asarray(pd.isna(values))
-        if all(isinstance(item, str) for item in values[~missing]):
-            values = np.where(missing, "", values).astype(str)
-        elif all(isinstance(item, numbers.Real | np.bool_) for item in values[~missing]):
-            values = np.array(np.where(missing, np.nan, values).tolist())
-    if values.dtype.kind not in "biufU":
-        raise BadTypeError(
-            f"{name} must hold numbers or text to be saved; got {variable.dtype}. Convert it, "
-            "or unstack or reset_index a stacked dimension"
-        )
-    return xr.Variable(variable.dims, values, variable.attrs)
-
-
-def _disk_chunk(variable: xr.Variable) -> list[int]:
-    """Follow the blocks, so that a chunk is written once, but keep it small enough to verify."""
-    block = {dim: max(lengths) for dim, lengths in variable.chunksizes.items()} or variable.sizes
-    sizes = {str(dim): size for dim, size in block.items()}
-    order = sorted(sizes, key=lambda dim: dim in schema.RUN_DIMS)[::-1]
-    lengths = fill(sizes, order, RECORDS_PER_BLOCK)
-    return [lengths[dim] for dim in sizes]
-
-
-def _define(group: netCDF4.Dataset, name: str, variable: xr.Variable) -> None:
-    """Create a variable, and write it unless it is lazy."""
-    dims = tuple(map(str, variable.dims))
-    chunk, attributes = _disk_chunk(variable), dict(variable.attrs)
-    values, dtype = variable.data, variable.dtype
-    if dtype.kind == "U" and not dims:
-        # As a scalar string, it would crash a reader that opens the file twice.
-        values = np.frombuffer(values.item().encode() or b"\0", "S1")
-        dims, chunk, dtype = (f"string{values.size}",), [values.size], values.dtype
-        attributes["_Encoding"] = "utf-8"
-        if dims[0] not in group.dimensions:
-            group.createDimension(dims[0], values.size)
-    elif dtype.kind == "b":
-        dtype, attributes["dtype"] = np.dtype("i1"), "bool"
-    layout: dict[str, Any] = {"chunksizes": chunk, "chunk_cache": 2**20} if dims else {}
-    stored: netCDF4.Variable
-    if dtype.kind == "U":
-        stored = group.createVariable(name, str, dims, **layout)
-    else:
-        stored = group.createVariable(
-            name, dtype, dims, fill_value=False, fletcher32=bool(dims), **layout
-        )
-    stored.set_auto_maskandscale(False)
-    stored.set_auto_chartostring(False)
-    _set_attributes(stored, attributes)
-    if variable.chunks is None and variable.size:
-        _put(stored, (), values)
-
-
-def _put(stored: netCDF4.Variable, region: tuple[slice, ...], values: Any) -> None:
-    stored[(*region, ...)] = np.asarray(values, object if stored.dtype is str else stored.dtype)
 
 
 def _with_cf_attributes(data: xr.Dataset) -> xr.Dataset:
@@ -151,9 +65,9 @@ class _GroupWriter:
     """One group on its way to disk. Lazy variables arrive block by block."""
 
     def __init__(self, data: xr.Dataset) -> None:
-        _require_names(data)
+        require_names(data)
         self.data = _with_cf_attributes(data)
-        self.variables = {str(n): _encodable(n, v) for n, v in self.data.variables.items()}
+        self.variables = {str(n): encodable(n, v) for n, v in self.data.variables.items()}
         self.lazy = {name: v for name, v in self.variables.items() if v.chunks is not None}
         # How objects and scalar text are stored depends on their values, so they are gathered.
         self.gathered: dict[str, Any] = {
@@ -163,34 +77,74 @@ class _GroupWriter:
         }
 
     def start(self, group: netCDF4.Dataset) -> None:
-        self.group, now = group, datetime.datetime.now(datetime.UTC)
+        now = datetime.datetime.now(datetime.UTC)
         history = f"{now:%Y-%m-%dT%H:%M:%SZ} written by dirconv_xr {metadata.version('dirconv_xr')}"
         defaults = {"Conventions": "CF-1.11", "history": history} if group.path == "/" else {}
         self.added = [key for key in defaults if key not in self.data.attrs]
-        _set_attributes(group, defaults | self.data.attrs)
+        set_attributes(group, defaults | self.data.attrs)
         for dim, size in self.data.sizes.items():
             group.createDimension(str(dim), size)
-        for name, variable in self.variables.items():
-            if name not in self.gathered:
-                _define(group, name, variable)
 
-    def receive(self, name: str, region: tuple[slice, ...], values: Any) -> None:
+    def known(self) -> dict[str, xr.Variable]:
+        """Return the variables whose type on disk is known from the start."""
+        return {name: v for name, v in self.variables.items() if name not in self.gathered}
+
+    def receive(self, group: netCDF4.Dataset, name: str, region: Region, values: Any) -> None:
         if name in self.gathered:
             self.gathered[name][(*region, ...)] = values
         else:
-            _put(self.group.variables[name], region, values)
+            put(group.variables[name], region, values)
 
-    def finish(self) -> manifest.Section:
+    def settle(self) -> dict[str, xr.Variable]:
+        """Return the gathered variables, once all their blocks have arrived."""
         for name, values in self.gathered.items():
             lazy = self.lazy[name]
             whole = xr.Variable(lazy.dims, values.astype(lazy.dtype), lazy.attrs)
-            self.variables[name] = _encodable(name, whole)
-            _define(self.group, name, self.variables[name])
+            self.variables[name] = encodable(name, whole)
+        return {name: self.variables[name] for name in self.gathered}
+
+    def section(self, group: netCDF4.Dataset) -> manifest.Section:
         entries = {
-            name: manifest.entry(self.group.variables[name], v.dtype, name in self.data.coords)
+            name: manifest.entry(group.variables[name], v.dtype, name in self.data.coords)
             for name, v in self.variables.items()
         }
-        return manifest.Section(manifest.header_digest(self.group), self.added, entries)
+        return manifest.Section(manifest.header_digest(group), self.added, entries)
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[dict[str, netCDF4.Dataset]]:
+    """Lend a file's groups by their paths, for writing."""
+    with _library(path):
+        file = open_netcdf(path, "a" if path.stat().st_size else "w")
+    try:
+        with _library(path):
+            nodes = walk(file)
+            for node in nodes.values():
+                for stored in node.variables.values():
+                    stored.set_var_chunk_cache(size=CACHE_BYTES)
+        yield nodes
+        with _library(path):
+            file.close()
+    except BaseException:
+        with contextlib.suppress(RuntimeError), LOCK:  # The first error is the one that matters.
+            file.close()
+        raise
+
+
+@contextlib.contextmanager
+def _extended(
+    path: Path, groups: Mapping[str, Mapping[str, xr.Variable]]
+) -> Iterator[dict[str, netCDF4.Dataset]]:
+    """Add variables to groups, and lend all groups for writing."""
+    with LOCK:
+        create_strings(path, groups)
+    with _opened(path) as nodes:
+        with _library(path):
+            for group, variables in groups.items():
+                for name, variable in variables.items():
+                    define(nodes[group], name, variable)
+            nodes["/"].sync()
+        yield nodes
 
 
 def write_groups(
@@ -205,19 +159,17 @@ def write_groups(
     Their lazy variables are computed together, so whatever they share is computed once.
     The file is marked as unfinished until the ``last`` groups are written.
     """
-    writers = {name: _GroupWriter(data) for name, data in groups.items()}
-    with _library(path):
-        file = open_netcdf(path, "a" if path.stat().st_size else "w")
-    try:
-        with _library(path):
-            file.setncattr(UNFINISHED_ATTRIBUTE, 1)
-            for name, writer in writers.items():
-                writer.start(file if name == "/" else file.createGroup(name))
-            file.sync()
+    writers = {f"/{name.strip('/')}": _GroupWriter(data) for name, data in groups.items()}
+    with _opened(path) as nodes, _library(path):
+        nodes["/"].setncattr(UNFINISHED_ATTRIBUTE, 1)
+        for group, writer in writers.items():
+            writer.start(nodes.get(group) or nodes["/"].createGroup(group))
+    with _extended(path, {group: writer.known() for group, writer in writers.items()}) as nodes:
 
-        def receive(key: Any, region: tuple[slice, ...], values: Any) -> None:
+        def receive(key: Any, region: Region, values: Any) -> None:
+            group, name = key
             with _library(path):
-                writers[key[0]].receive(key[1], region, values)
+                writers[group].receive(nodes[group], name, region, values)
 
         lazy: dict[Hashable, xr.Variable] = {
             (group, name): variable
@@ -225,15 +177,12 @@ def write_groups(
             for name, variable in writer.lazy.items()
         }
         stream(lazy, receive, progress)
-        with _library(path):
-            manifest.extend(file, {w.group.path: w.finish() for w in writers.values()})
-            if last:
-                file.delncattr(UNFINISHED_ATTRIBUTE)
-            file.close()
-    except BaseException:
-        with contextlib.suppress(RuntimeError), LOCK:  # The first error is the one that matters.
-            file.close()
-        raise
+    gathered = {group: writer.settle() for group, writer in writers.items()}
+    with _extended(path, gathered) as nodes, _library(path):
+        sections = {group: writer.section(nodes[group]) for group, writer in writers.items()}
+        manifest.extend(nodes["/"], sections)
+        if last:
+            nodes["/"].delncattr(UNFINISHED_ATTRIBUTE)
 
 
 def save(runs: xr.Dataset | xr.DataTree, path: PathLike) -> None:

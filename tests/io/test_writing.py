@@ -1,5 +1,6 @@
 """What xarray can do to runs can be saved, and what is saved suits other readers."""
 
+import json
 import sys
 
 import netCDF4
@@ -12,6 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dirconv_xr as dc
+from dirconv_xr.io.writing import write_groups
 
 OPERATIONS = {
     "where": lambda d: d.where(d.angle.isel(time=-1, drop=True) < 0.8),
@@ -24,6 +26,8 @@ OPERATIONS = {
     "transpose": lambda d: d.transpose(),
     "flag": lambda d: d.assign(near=d.angle < 0.5),
     "label": lambda d: d.assign_coords({"my note": "下降"}),
+    "shift": lambda d: d.shift(seed=1),
+    "half": lambda d: d.assign(log_gap=d.log_gap.astype("f2")),
     "chunk": lambda d: d.chunk(seed=2, time=2),
     "compute": lambda d: d.compute(),
 }
@@ -96,16 +100,39 @@ def test_it_follows_the_cf_conventions(runs, tmp_path):
             assert set(file[name].coordinates.split()) == set(array.coords) - set(array.dims)
 
 
-def test_a_file_from_plain_xarray_can_be_opened_many_times_over(runs, tmp_path):
+@pytest.mark.parametrize("opener", [dc.load, xr.open_dataset])
+def test_dates_and_durations_are_kept(opener, tmp_path):
+    days = np.array(["2024-02-29T12:00:01", "NaT"], "M8[us]")
+    data = xr.Dataset({"took": ("seed", days - days[0] + 5)}, {"day": ("seed", days)})
+    dc.save(data.chunk(), tmp_path / "out.nc")
+    with opener(tmp_path / "out.nc") as loaded:
+        xr.testing.assert_identical(loaded.took, data.took)
+
+
+def test_attributes_that_netcdf_lacks_become_json_and_a_fill_value_is_honoured(tmp_path):
+    odd = {"none": None, "flag": True, "ragged": [1, [2]], "matrix": np.eye(2), "words": ["a"]}
+    x = xr.Variable("seed", [1.0, -1.0], {"_FillValue": -1.0})
+    dc.save(xr.Dataset({"x": x}, attrs=odd | {"pair": [1, 2.5]}), tmp_path / "out.nc")
+    with dc.load(tmp_path / "out.nc") as loaded:
+        np.testing.assert_equal({key: json.loads(loaded.attrs[key]) for key in odd}, odd)
+        np.testing.assert_equal([loaded.pair, loaded.x.values], [[1, 2.5], [1, np.nan]])
+
+
+def test_a_file_can_be_opened_many_times_over_by_us_and_by_plain_xarray(runs, tmp_path):
     runs.to_netcdf(tmp_path / "plain.nc")
+    figures = xr.Dataset({"n_bytes": ("figure", [1, 2])}, {"figure": ["a", "b"]})
+    dc.save(runs, tmp_path / "ours.nc")
+    write_groups(tmp_path / "ours.nc", {"figures": figures})
     script = """
-import dirconv_xr as dc
-kept = [dc.load("plain.nc")]
-for round in range(12):
+import dirconv_xr as dc, xarray as xr
+kept = [dc.load("ours.nc"), dc.load("plain.nc")]
+for round in range(4):
+    for group in (None, "figures"):
+        xr.load_dataset("ours.nc", group=group)
     with dc.load("plain.nc") as runs:
-        assert runs.identical(kept[-1])
+        assert runs.compute().identical(kept[-1].compute())
     kept.append(dc.load("./plain.nc"))
-    assert dc.load("plain.nc").identical(kept[0])
+    assert dc.load("plain.nc").compute().identical(kept[1].compute())
 """
     status, output = processes.finished([sys.executable, "-c", script], tmp_path)
     assert status == 0, output
