@@ -1,14 +1,18 @@
 """Seeded damage to a result file. ``python tests/damage.py FILE COUNT`` tallies the outcomes."""
 
 import collections
+import faulthandler
 import re
 import sys
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import xarray as xr
 
-import dirconv_xr as dc
 from dirconv_xr.io import reading
+
+HANG_SECONDS = 60
 
 
 def damaged(whole, seed):
@@ -29,29 +33,53 @@ def damaged(whole, seed):
     return content
 
 
-def contents(path):
-    found = {}
-    for group in (None, *reading.groups(path)):
-        with dc.load(path, group) as data:
-            found[group] = data.compute(scheduler="synchronous")
-    return found
+def parts(path):
+    """Yield the groups, then each one's description and each of its variables, still unread."""
+    yield "groups", xr.Dataset(attrs={"names": " ".join(names := reading.groups(path))})
+    for group in ("/", *names):
+        with reading.open_group(path, group) as data:
+            yield group, data.drop_vars(data).assign_attrs(variables=" ".join(data))
+            yield from (((group, name), data.variables[name]) for name in data)
+
+
+def read(part):
+    return part.compute(scheduler="synchronous")
 
 
 def outcome(path, expected):
+    """Read each variable on its own, so that one's error cannot hide another's wrong value."""
+    faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
+    errors = []
     try:
-        found = contents(path)
+        for key, part in parts(path):
+            try:
+                if key not in expected or not read(part).identical(expected[key]):
+                    return "wrong"
+            except ValueError as error:
+                errors.append(error)
+        if reading.without_digests(path) != []:
+            return "wrong"
     except ValueError as error:
-        return "named" if "damaged" in str(error) else repr(error)
-    same = found.keys() == expected.keys() and all(found[g].identical(expected[g]) for g in found)
-    return "intact" if same and reading.without_digests(path) == [] else "wrong"
+        errors.append(error)
+    finally:
+        faulthandler.cancel_dump_traceback_later()
+    unnamed = [repr(error) for error in errors if "damaged" not in str(error)]
+    return min(unnamed, default="named" if errors else "right")
 
 
 def tally(path, seeds):
-    expected, whole, counts = contents(path), path.read_bytes(), collections.Counter()
+    """Count the outcomes. The reader is another process, which a crash or a hang may end."""
+    expected = {key: read(part) for key, part in parts(path)}
+    whole, counts, reader = path.read_bytes(), collections.Counter(), ProcessPoolExecutor(1)
     for seed in seeds:
         (copy := path.with_name(f"damaged{seed}.nc")).write_bytes(damaged(whole, seed))
-        counts[outcome(copy, expected)] += 1
+        try:
+            counts[reader.submit(outcome, copy, expected).result()] += 1
+        except BrokenExecutor:
+            counts[f"crash or hang at seed {seed}"] += 1
+            reader = ProcessPoolExecutor(1)
         copy.unlink()
+    reader.shutdown()
     return counts
 
 

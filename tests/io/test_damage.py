@@ -39,7 +39,7 @@ def test_no_flipped_bit_or_zeroed_range_gives_a_wrong_number(copy):
     # In a process of its own, since a crash of the C library would end the tests.
     status, output = processes.finished([sys.executable, damage.__file__, copy, "60"], ".")
     assert status == 0, output
-    assert output.split()[::2] == ["intact", "named"], output
+    assert output.split()[::2] == ["named", "right"], output
 
 
 def test_a_heap_on_which_hdf5_would_hang_is_named(copy):
