@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from ..core.errors import BadTypeError, BadValueError, at
 from ..core.parameters import Parameter
 from ..core.rules import INDEX, Array, complaint, number, text
+from ..core.threads import serial_blas
 from .distributions import SCALE, Distribution
 
 _SAMPLE_SIZE = number("a whole number from 1 to 100,000,000", lambda n: 1 <= n <= 10**8, int)
@@ -49,7 +50,8 @@ class Anisotropic(Distribution):
 
     @functools.cached_property
     def _factor(self) -> Array:
-        return np.linalg.cholesky(np.asarray(self.covariance, dtype=float)).astype(float)
+        with serial_blas():  # It may be first needed, and then kept, outside a simulation.
+            return np.linalg.cholesky(np.asarray(self.covariance, dtype=float)).astype(float)
 
     def sample(self, rng: np.random.Generator, size: int, dimension: int) -> Array:
         """Draw inputs, as an array of shape (size, dimension)."""

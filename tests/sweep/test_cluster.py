@@ -12,10 +12,12 @@ from pathlib import Path
 import dask.array
 import dask.threaded
 import distributed
+import numpy as np
 import processes
 import pytest
 import xarray as xr
 from processes import DIRCONV
+from threadpoolctl import threadpool_limits
 
 import dirconv_xr as dc
 from dirconv_xr.cli import running
@@ -57,6 +59,21 @@ def test_threads_processes_and_the_cluster_give_identical_numbers(client, tmp_pa
         dc.save(runs, tmp_path / "processes.nc")
     with dc.load(tmp_path / "processes.nc") as saved:
         xr.testing.assert_identical(saved.compute(scheduler="threads"), expected)
+
+
+def test_a_large_covariance_gives_the_same_bits_whatever_the_threads_of_blas(client):
+    root = np.random.default_rng(0).normal(size=(300, 300))
+    covariance = root @ root.T / 300 + np.eye(300)
+
+    def runs():
+        law = dc.Anisotropic(covariance)
+        law.sample(np.random.default_rng(0), 1, 300)  # As a user might, to look at it.
+        return dc.simulate(dc.Linear(), dc.SGD(0.05, 64, 5), distribution=law, time=[5])
+
+    with threadpool_limits(1):
+        on_workers = runs().compute()
+    with threadpool_limits(4):
+        xr.testing.assert_identical(runs().compute(scheduler="threads"), on_workers)
 
 
 def test_dask_still_shows_its_client_and_reports_each_task(client):
