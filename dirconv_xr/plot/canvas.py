@@ -188,7 +188,12 @@ def _grid(picture: Picture) -> "FacetGrid":
     for role in used:
         cells[role] = np.array(facets.labels(role), object)[cells[role]]
     grid = Grid(cells, **used, sharex=False, sharey=picture.share_y)
-    grid.legend = _paint(picture, grid.figure, grid.axes)
+    missing: set[str] = set()
+    with noting_glyphs(missing):
+        grid.legend = _paint(picture, grid.figure, grid.axes)
+        for ax in grid.axes.flat:
+            ax.title.get_window_extent()  # Only measuring a text shows what its font lacks.
+    warn_of_glyphs(missing)
     return grid
 
 
@@ -224,7 +229,7 @@ def warn_of_glyphs(missing: set[str]) -> None:
     if missing:
         warnings.warn(
             f"the figures' font lacks {labels.listing(map(repr, sorted(missing)), 20)}, which are "
-            "drawn as boxes; the tables have them. Choose other labels for legible figures",
+            "drawn as boxes; choose other labels, or for dc.plot set matplotlib's font.family",
             stacklevel=2,
         )
 

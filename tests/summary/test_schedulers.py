@@ -1,10 +1,15 @@
 """Summaries are reduced in this process, and dask's configuration is left alone."""
 
+import copy
 import csv
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import dask
 import pytest
+import xarray as xr
 from distributed import Client
+from matplotlib import pyplot
 
 import dirconv_xr as dc
 from dirconv_xr.summary import gallery
@@ -27,6 +32,22 @@ def test_a_report_neither_uses_nor_changes_the_active_scheduler(tmp_path, monkey
     assert set(seen) == {refuse}
 
 
+def test_two_threads_in_summarize_leave_the_configuration_alone(monkeypatch):
+    monkeypatch.setattr(gallery, "figures", lambda *_: xr.Dataset())
+    runs = dc.simulate(dc.Linear(), dc.GD(0.1, 20), initialization=[1, 1]).compute()
+    before, seen, both = copy.deepcopy(dask.config.config), [], threading.Barrier(2)
+
+    def progress(stage, done, total):
+        if (stage, done) == ("fits", 0):
+            both.wait(timeout=120)
+            seen.append(copy.deepcopy(dask.config.config))
+
+    with ThreadPoolExecutor(2) as pool:
+        one, other = pool.map(lambda _: dc.summarize(runs, progress=progress), range(2))
+    assert [*seen, dask.config.config] == [before] * 3
+    xr.testing.assert_identical(one, other)
+
+
 def test_a_task_on_the_only_thread_can_summarize_and_report(tmp_path, monkeypatch):
     monkeypatch.setattr(gallery, "to_png", lambda _: b"png")
 
@@ -47,3 +68,11 @@ def test_odd_labels_stay_in_their_cells_and_missing_glyphs_warn_once(tmp_path):
     assert sum("font" in str(warning.message) for warning in caught) == 1
     with (tmp_path / "rates.csv").open(newline="", encoding="utf-8") as file:
         assert [row["learning_rate"] for row in csv.DictReader(file)] == ["'\r=1+1", "下降"]
+
+
+@pytest.mark.parametrize("role", ["hue", "col"])
+def test_a_plot_warns_once_of_missing_glyphs(role):
+    runs = dc.simulate(dc.Linear(), dc.GD({"下": 0.1, "降": 0.2}, 5), initialization=[1, 1])
+    with pytest.warns(UserWarning, match="font lacks '下' and '降'") as caught:
+        pyplot.close(dc.plot.convergence(runs, **{role: "learning_rate"}).figure)
+    assert sum("font" in str(warning.message) for warning in caught) == 1
