@@ -72,7 +72,7 @@ SWEEPS = {
     },
     "teacher": {"teacher": (dc.SignTeacher(), dc.SignTeacher(0.4), dc.LogisticTeacher(2))},
     "loss_function": {"loss_function": each(LossFunction)},
-    "width": {"model": dc.MLP(3, [2, 4], "identity"), "initialization": dc.LayerStart(0.5)},
+    "width": {"model": dc.MLP(3, [4, 8]), "initialization": dc.LayerStart(0.5)},
     "batch_size": {
         "model": dc.MLP(2, 2, "identity"),
         "method": dc.SGD(0.1, [1, 8], 5),

@@ -12,9 +12,11 @@ from scipy import stats
 
 import dirconv_xr as dc
 from dirconv_xr.core import value
+from dirconv_xr.core.jit import lean
 from dirconv_xr.dataset import decoding
 from dirconv_xr.problem import setting  # noqa: F401  (our own kinds must outlast a notebook)
 from dirconv_xr.problem.activations import activate
+from dirconv_xr.problem.optimizers import transform
 
 S = {"initialization": [0.6, -0.8], "target": [0, 1]}
 PAIR = dc.Pair([0.6, -0.8], [1, 0.5])
@@ -66,6 +68,31 @@ class Leaky(extend.Activation):
     def activate(self, z):
         return step_at_zero(z, self.slope) * z, step_at_zero(z, self.slope)
 """
+# Momentum(BETA), the labels of LogisticTeacher(SHARPNESS) and the squared loss.
+TRAINING = """
+def blend(old, new):
+    return BETA * old + new
+
+class Heavy(extend.Optimizer):
+    slots, rotation_invariant = 1, True
+
+    def transform(self, gradient, state, step):
+        velocity = blend(state[0], gradient)
+        for i in range(gradient.size):
+            state[0, i] = gradient[i] = velocity[i]
+
+class Hesitant(extend.Teacher):
+    def flip_probability(self, distance):
+        return 0.5 - 0.5 * math.tanh(SHARPNESS * distance / 2)
+
+class Power(extend.LossFunction):
+    exponent: int
+
+    def evaluate(self, z):
+        return (1 - z) ** self.exponent / self.exponent, -((1 - z) ** (self.exponent - 1))
+
+BETA, SHARPNESS = 0.5, 2.0
+"""
 
 
 @pytest.fixture
@@ -85,6 +112,21 @@ def notebook(monkeypatch):
 
 def descent(rate, **keywords):
     return dc.simulate(dc.Linear(), dc.GD(rate, 100), **S | keywords)
+
+
+@lean
+def lean_step(record, gradient, state, step):
+    transform(record, gradient, state, step)
+
+
+def optimizer(body, base="extend.Optimizer"):
+    return f"class Own({base}):\n def transform(self, gradient, state, step): {body}\nown = Own()"
+
+
+def training(optimizer, teacher, loss_function, **keywords):
+    method = dc.SGD(0.1, 4, 30, weight_decay=0.1, optimizer=optimizer)
+    parts = {"teacher": teacher, "loss_function": loss_function}
+    return dc.simulate(dc.Linear(2), method, seed=range(2), **S | parts | keywords)
 
 
 def assert_same_numbers(found, expected):
@@ -212,9 +254,16 @@ def test_a_kernel_is_compiled_again_for_an_edited_activation(notebook):
             "class Bare(extend.Activation):\n def activate(self, z): return z\nBare()",
             r"Bare.activate must return",
         ),
+        (optimizer("return gradient / 2"), "must return nothing, and work in place"),
+        (optimizer("state[0, 0] = 1.0"), "set slots in the class"),
+        (optimizer("gradient[0] = 0.0", "dc.Momentum"), "set rotation_invariant = False"),
         (
-            "class Half(extend.Optimizer):\n def transform(self, g, s, n): return g / 2\nHalf()",
-            "must return nothing, and work in place",
+            "class Sure(extend.Teacher):\n def flip_probability(self, d): return d\nSure()",
+            "probability from 0 to 0.5; got 0.56",
+        ),
+        (
+            "class Up(extend.LossFunction):\n def evaluate(self, z): return -z, 1.0\nUp()",
+            "gives the slope 1, and its values have the slope -1",
         ),
         (
             "class Rate(extend.Schedule):\n label: str\n def formula(self, step): return 1",
@@ -225,11 +274,52 @@ def test_a_kernel_is_compiled_again_for_an_edited_activation(notebook):
             "rates of 0 or more; got -1",
         ),
     ],
-    ids=["method", "model", "type", "rule", "compilation", "result", "in place", "name", "rates"],
+    ids=lambda text: "" if "\n" in text else text,
 )
 def test_what_cannot_run_as_written_is_refused(notebook, cell, message):
     with pytest.raises((TypeError, ValueError), match=message):
         notebook(cell)
+
+
+def test_an_optimizer_that_only_rebinds_the_gradient_gets_a_warning(notebook):
+    with pytest.warns(UserWarning, match=r"steps as Plain does.*gradient\[:\]"):
+        notebook(optimizer("gradient = gradient / 2"))
+
+
+def test_a_wrong_index_late_in_a_run_is_an_error(notebook):
+    own = notebook(optimizer("gradient[0 if step < 50 else 7] *= 2")).own
+    with pytest.raises(IndexError):
+        lean_step(own.record, np.ones(2), np.zeros((0, 2)), 50)
+
+
+def test_a_kernel_is_compiled_again_for_an_edited_optimizer(notebook):
+    for factor in (2, 3):
+        own, gradient = notebook(optimizer(f"gradient[0] *= {factor}")).own, np.ones(1)
+        lean_step(own.record, gradient, np.zeros((0, 1)), 1)
+        assert gradient == factor
+
+
+def test_own_training_parts_equal_ours_and_lie_outside_the_paper(notebook, tmp_path):
+    own = notebook(TRAINING)
+    runs = training(own.Heavy(), own.Hesitant(), own.Power(2)).compute()
+    expected = training(dc.Momentum(0.5), dc.LogisticTeacher(2), "squared")
+    assert_same_numbers(runs, expected)
+    dc.save(runs, tmp_path / "runs.nc")
+    with dc.load(tmp_path / "runs.nc") as loaded:
+        assert_same_numbers(dc.population(loaded, "gd"), dc.population(expected, "gd"))
+        assert decoding.settings(loaded).item().departures == {
+            "weight_decay": "weight decay",
+            "optimizer": "the optimizer heavy",
+            "teacher": "the teacher hesitant",
+            "loss_function": "the loss function power(exponent=2)",
+        }
+    (tmp_path / "study.toml").write_text(
+        'teacher = "hesitant"\nloss_function = { kind = "power", exponent = 2 }\n'
+        "initialization = [0.6, -0.8]\ntarget = [0, 1]\nseed = [0, 1]\n"
+        'model = { kind = "linear", depth = 2 }\n[method]\nkind = "sgd"\noptimizer = "heavy"\n'
+        "learning_rate = 0.1\nbatch_size = 4\nsteps = 30\nweight_decay = 0.1\n"
+    )
+    assert_same_numbers(dc.read_study(tmp_path / "study.toml"), expected)
 
 
 def test_a_subclass_that_draws_its_own_samples_is_not_taken_for_spherical(notebook):
@@ -271,21 +361,28 @@ def test_a_random_variable_without_a_name_is_refused():
 
 
 def test_a_notebooks_classes_run_on_a_worker_and_again_after_an_edit(notebook, tmp_path):
-    def sweep(own, activation, rate):
-        inputs = {"distribution": [own.Shell(2), own.Cube()], "initialization": own.Corner()}
-        return dc.simulate(dc.TwoNeuron(activation), dc.SGD(rate, 4, 9), seed=range(2), **inputs)
+    def sweep(activation, rate, optimizer, teacher, loss_function):
+        return dc.simulate(
+            dc.MLP(2, 4, activation),
+            dc.SGD(rate, 4, 9, optimizer=optimizer),
+            distribution=[own.Shell(2), own.Cube()],
+            teacher=teacher,
+            loss_function=loss_function,
+        )
 
+    own = notebook(ONE_OF_EACH + TRAINING)
     with (
         processes.scheduler(tmp_path) as (address, _),
         processes.worker(address, tmp_path),
         distributed.Client(address, timeout=60) as client,
     ):
-        for ratio in (0.5, 0.9):
-            own = notebook(ONE_OF_EACH.replace("0.5**step", f"{ratio}**step"))
-            activation = own.Leaky(0.01) if ratio == 0.5 else "leaky_relu"  # It compiles slowly.
-            found = client.compute(sweep(own, activation, own.Halving(0.3))).result(timeout=240)
-            expected = sweep(own, "leaky_relu", dc.GeometricSchedule(0.3, ratio))
-            assert_same_numbers(found, expected.compute(scheduler="threads"))
+        for sharpness in (2.0, 0.5):  # Of these parts a teacher is the quickest to compile again.
+            notebook(f"SHARPNESS = {sharpness}")
+            theirs = own.Leaky(0.0), own.Halving(0.3), own.Heavy(), own.Hesitant(), own.Power(2)
+            ours = dc.GeometricSchedule(0.3, 0.5), dc.Momentum(0.5), dc.LogisticTeacher(sharpness)
+            found = client.compute(sweep(*theirs)).result(timeout=240)
+            expected = sweep("relu", *ours, "squared").compute(scheduler="threads")
+            assert_same_numbers(found, expected)
 
 
 def test_a_class_as_the_first_manual_printed_it_still_runs(notebook):

@@ -1,6 +1,6 @@
-"""Values whose methods run inside kernels: activations, and the like.
+"""Values with a method that runs inside kernels: activations, optimizers, teachers and losses.
 
-A kernel gets such a value as a *record*: a NamedTuple of its fields, whose class has its methods.
+A kernel gets such a value as a *record*: a NamedTuple of its fields, whose class has that method.
 numba compiles once for each class, whatever the numbers, and the package's own hit the cache.
 """
 
@@ -9,15 +9,26 @@ import functools
 import itertools
 import types
 from collections.abc import Callable
-from typing import Any, ClassVar, Concatenate, ParamSpec, TypeVar, cast, get_args, get_type_hints
+from typing import (
+    Any,
+    ClassVar,
+    Concatenate,
+    ParamSpec,
+    Self,
+    TypeVar,
+    cast,
+    get_args,
+    get_type_hints,
+)
 
 import numba
 import numpy as np
+from numba.core.errors import UnsupportedBytecodeError
 from numba.extending import overload
 
 from . import elementary
-from .definitions import global_names
-from .errors import BadTypeError
+from .definitions import global_names, is_built_in
+from .errors import BadTypeError, BadValueError
 from .jit import OPTIONS, inline
 from .value import Value
 
@@ -26,6 +37,8 @@ Result = TypeVar("Result")
 
 # Loops that call the C library's versions of these do not vectorise.
 _VECTORISED = {name: vars(elementary)[name] for name in ("exp", "expm1", "log")}
+# Users' code may allocate arrays, and a wrong index in it must not overwrite a run's memory.
+_guarded = numba.njit(**OPTIONS, boundscheck=True, forceinline=True, _nrt=True)
 _versions = itertools.count(1)
 
 
@@ -48,16 +61,23 @@ def dispatched(
     return cast(Any, call)
 
 
-def _for_kernels(function: Any, from_user: bool) -> Any:
+def _for_kernels(function: Any, compiler: Callable[[Any], Any], replaced: dict[str, Any]) -> Any:
     """Copy a function so that numba can compile it, with the helpers that it calls."""
-    scope = function.__globals__ | ({} if from_user else _VECTORISED)
+    scope = function.__globals__ | replaced
     for name in set(global_names(function.__code__)) - {function.__name__}:
         helper = scope.get(name)
         if isinstance(helper, types.FunctionType) and helper.__module__ == function.__module__:
-            scope[name] = inline(_for_kernels(helper, from_user))
+            scope[name] = compiler(_for_kernels(helper, compiler, replaced))
     copy = types.FunctionType(function.__code__, scope, None, None, function.__closure__)
     copy.__defaults__ = function.__defaults__
     return copy
+
+
+def _record_method(function: Any) -> Any:
+    if is_built_in(function):
+        return _for_kernels(function, inline, _VECTORISED)
+    compiled = _guarded(_for_kernels(function, _guarded, {}))
+    return lambda record, *arguments: compiled(record, *arguments)
 
 
 @functools.cache
@@ -66,57 +86,58 @@ def _record_class(cls: Any, definition: str) -> Any:
     name = f"{cls.__name__}Record{next(_versions) if definition else ''}"
     record = cast(Any, collections.namedtuple)(name, cls.declared, module=__name__)
     record.from_user = bool(definition)
-    for method in cls.compiled_methods:
-        function = getattr(cls, method)
-        setattr(
-            record, method, _for_kernels(function, function.__module__ != cls.family().__module__)
-        )
+    setattr(record, cls.compiled_method, _record_method(getattr(cls, cls.compiled_method)))
     return globals().setdefault(name, record)
 
 
 class Compiled(Value):
-    """A value with methods that numba compiles.
+    """A value with a method that numba compiles.
 
-    They may read the value's fields, and use arithmetic, `math`, conditions, and plain functions
-    of the same module.
+    The method may read the value's fields, and use arithmetic, `math`, NumPy, conditions, and plain
+    functions of the same module. A user's version is tried out as soon as a value is made.
     """
 
     listed = False
-    # Each such method, with arguments to try it on.
-    compiled_methods: ClassVar[dict[str, tuple[Any, ...]]]
-
-    @classmethod
-    def family(cls) -> type:
-        """Return the class that declares the compiled methods, beside the package's kinds."""
-        return next(base for base in cls.__mro__ if "compiled_methods" in vars(base))
+    compiled_method: ClassVar[str]
 
     @property
-    def record(self) -> Any:
-        """The value as kernels take it."""
+    def record(self) -> Self:
+        """What stands in for the value in kernels. It has only the fields and that method."""
         cls: Any = type(self)
         return _record_class(cls, self.definition)(**self.arguments)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.definition:
-            _require_compilable(self)
+            _try_out_once(self)
 
+    def _try_out(self) -> None:
+        """Refuse a user's method that breaks what the engines rely on."""
+        self._call(1.0)
 
-@functools.cache
-def _require_compilable(value: Compiled) -> None:
-    record = value.record
-    for method, arguments in value.compiled_methods.items():
+    def _refusal(self, reason: str) -> BadValueError:
+        return BadValueError(f"{type(self).__name__}.{self.compiled_method} {reason}")
+
+    def _call(self, *arguments: Any) -> Any:
+        """Call a user's method as kernels will, and require the result that its family declares."""
+        method = self.compiled_method
         try:
-            result = numba.njit(**OPTIONS)(getattr(type(record), method))(record, *arguments)
-        except numba.NumbaError as error:
+            result = getattr(self.record, method)(*arguments)
+        except (numba.NumbaError, UnsupportedBytecodeError) as error:
             raise BadTypeError(
-                f"{type(value).__name__}.{method} cannot be compiled. It may use the class's "
-                f"fields, arithmetic, math, conditions and plain functions. numba says: {error}"
+                f"{type(self).__name__}.{method} cannot be compiled. It may use the class's "
+                "fields, arithmetic, math, NumPy, conditions and plain functions. numba says: "
+                f"{error}"
             ) from None
-        declared = get_type_hints(getattr(value.family(), method))["return"]
+        family = next(base for base in type(self).__mro__ if "compiled_method" in vars(base))
+        declared = get_type_hints(getattr(family, method))["return"]
         shape = (len(get_args(declared)),) if get_args(declared) else ()
         if np.shape(result) != shape or (result is None) != (declared is types.NoneType):
             wanted = "nothing, and work in place" if declared is types.NoneType else declared
-            raise BadTypeError(
-                f"{type(value).__name__}.{method} must return {wanted}; got {result!r}"
-            )
+            raise self._refusal(f"must return {wanted}; got {result!r}")
+        return result
+
+
+@functools.cache
+def _try_out_once(value: Compiled) -> None:
+    value._try_out()

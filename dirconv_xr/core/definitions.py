@@ -12,9 +12,9 @@ _PACKAGE = __name__.partition(".")[0]
 _GENERATED = ("kind", "declared", "_abc_impl")
 
 
-def is_built_in(cls: type) -> bool:
-    """Tell whether a class belongs to this package."""
-    return cls.__module__.partition(".")[0] == _PACKAGE
+def is_built_in(code: type | types.FunctionType) -> bool:
+    """Tell whether a class or function belongs to this package."""
+    return code.__module__.partition(".")[0] == _PACKAGE
 
 
 def global_names(code: types.CodeType) -> Iterator[str]:

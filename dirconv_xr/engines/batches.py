@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
 
@@ -55,7 +54,7 @@ def training_set(setting: Setting, seed: int, frame: Frame | None = None) -> Arr
 
 
 @kernel
-def flip_probabilities(teacher: Any, along: Array) -> Array:
+def flip_probabilities(teacher: Teacher, along: Array) -> Array:
     """Return a teacher's chance of a wrong label at each v·x, given its record."""
     result = np.empty(along.size)
     for i in range(along.size):

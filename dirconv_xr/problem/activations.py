@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from math import exp, expm1, log
-from typing import ClassVar
 
 from ..core.compiled import Compiled, dispatched
 
@@ -14,7 +13,7 @@ class Activation(Compiled, ABC):
     """
 
     wanted = "an activation"
-    compiled_methods: ClassVar = {"activate": (1.0,)}
+    compiled_method = "activate"
 
     @abstractmethod
     def activate(self, z: float) -> tuple[float, float]:

@@ -1,13 +1,15 @@
 """Loss functions of the margin z, which is the label times the network's output."""
 
 from abc import ABC, abstractmethod
-from math import exp, log
+from math import exp, isclose, log
 from typing import ClassVar
 
 from ..core.compiled import Compiled, dispatched
 
 # Beyond this margin e^-z is subnormal. It is taken for 0, where the vectorised exp would saturate.
 _UNDERFLOW = 700.0
+# Where a user's slope is compared with a central difference: away from round numbers, and so kinks.
+_TRIAL_MARGINS, _TRIAL_STEP = (-3.1415, -0.7071, 0.2718, 0.8414, 1.6180, 4.6692), 1e-6
 
 
 class LossFunction(Compiled, ABC):
@@ -17,12 +19,23 @@ class LossFunction(Compiled, ABC):
     """
 
     wanted = "a loss function"
-    compiled_methods: ClassVar = {"evaluate": (1.0,)}
+    compiled_method = "evaluate"
     kinks: ClassVar[tuple[float, ...]] = ()
 
     @abstractmethod
     def evaluate(self, z: float) -> tuple[float, float]:
         """Return ℓ(z) and ℓ'(z)."""
+
+    def _try_out(self) -> None:
+        for z in _TRIAL_MARGINS:
+            value, slope = self._call(z)
+            rise = self._call(z + _TRIAL_STEP)[0] - self._call(z - _TRIAL_STEP)[0]
+            difference, rounding = rise / (2 * _TRIAL_STEP), 1e-7 * (1 + abs(value))
+            if not isclose(slope, difference, rel_tol=1e-4, abs_tol=rounding):
+                raise self._refusal(
+                    f"must return a value and its slope; at z = {z} it gives the slope "
+                    f"{slope:.6g}, and its values have the slope {difference:.6g}"
+                )
 
 
 evaluate = dispatched(LossFunction.evaluate, forceinline=True)

@@ -1,13 +1,14 @@
 """Optimizers: transformations, with state, from the gradient to the direction of a step."""
 
 import math
+import warnings
 from abc import ABC, abstractmethod
 from typing import Annotated, ClassVar
 
 import numpy as np
 
 from ..core.compiled import Compiled, dispatched
-from ..core.rules import POSITIVE, Array, number
+from ..core.rules import INDEX, POSITIVE, Array, number
 
 _MEMORY = number("a number from 0 up to, but not including, 1", lambda beta: 0 <= beta < 1)
 
@@ -25,10 +26,9 @@ class Optimizer(Compiled, ABC):
     """
 
     wanted = "an optimizer, such as Momentum(0.9) or Adam()"
+    compiled_method = "transform"
     slots: ClassVar[int] = 0
     rotation_invariant: ClassVar[bool] = False
-
-    compiled_methods: ClassVar = {"transform": (np.ones(2), np.zeros((16, 2)), 1)}
 
     @abstractmethod
     def transform(self, gradient: Array, state: Array, step: int) -> None:
@@ -42,6 +42,37 @@ class Optimizer(Compiled, ABC):
     def decouples_decay(self) -> bool:
         """Whether weight decay shrinks the weights directly, and stays out of the gradient."""
         return False
+
+    def _directions(self, gradients: Array) -> Array:
+        """Transform each row in turn, as the steps of one run."""
+        rows, state = gradients.copy(), np.zeros((INDEX("slots", self.slots), gradients.shape[1]))
+        try:
+            for step, row in enumerate(rows, start=1):
+                self._call(row, state, step)
+        except IndexError:
+            raise self._refusal(
+                f"indexes beyond an array. Its state has slots = {self.slots} rows; set slots in "
+                "the class to the number that it needs"
+            ) from None
+        return rows
+
+    def _try_out(self) -> None:
+        rng = np.random.default_rng(0)
+        gradients = np.geomspace(1e-6, 1e6, 25)[:, None] * rng.standard_normal((25, 3))
+        directions = self._directions(gradients)
+        if (directions == gradients).all():
+            warnings.warn(
+                f"{self!r} left every trial gradient as it was, so it steps as Plain does. To "
+                "change the gradient write `gradient[:] = ...`, not `gradient = ...`",
+                stacklevel=5,
+            )
+        if self.rotation_invariant:
+            rotation = np.linalg.qr(rng.standard_normal((3, 3))).Q
+            error = np.abs(self._directions(gradients @ rotation) - directions @ rotation)
+            if (error > 1e-6 * np.linalg.norm(directions, axis=1, keepdims=True)).any():
+                raise self._refusal(
+                    "depends on the axes; set rotation_invariant = False in the class"
+                )
 
 
 # Users' versions may allocate arrays, though the kernel that calls them does not.

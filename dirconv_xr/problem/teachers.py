@@ -2,7 +2,9 @@
 
 from abc import ABC, abstractmethod
 from math import exp
-from typing import Annotated, ClassVar
+from typing import Annotated
+
+import numpy as np
 
 from ..core.compiled import Compiled, dispatched
 from ..core.rules import POSITIVE, number
@@ -17,11 +19,18 @@ class Teacher(Compiled, ABC):
     """
 
     wanted = "a teacher, such as SignTeacher(flip=0.1) or LogisticTeacher(3)"
-    compiled_methods: ClassVar = {"flip_probability": (1.0,)}
+    compiled_method = "flip_probability"
 
     @abstractmethod
     def flip_probability(self, distance: float) -> float:
         """Return the probability, at most 1/2, of a wrong label where |v·x| is ``distance``."""
+
+    def _try_out(self) -> None:
+        for distance in (0.0, *np.geomspace(1e-6, 1e6, 49)):
+            if not 0 <= (chance := self._call(float(distance))) <= 0.5:
+                raise self._refusal(
+                    f"must return a probability from 0 to 0.5; got {chance} at {distance:g}"
+                )
 
 
 flip_probability = dispatched(Teacher.flip_probability, forceinline=True)

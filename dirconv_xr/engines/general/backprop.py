@@ -1,12 +1,12 @@
 """The gradient of a network over samples, by backpropagation. Samples are rows."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ...core.jit import kernel, lean, pasted
 from ...core.rules import Array
-from ...problem.activations import activate
+from ...problem.activations import Activation, activate
 from .stack import Stack, matrix
 
 # Samples pass through the layers this many at a time, so that memory is free of the batch size.
@@ -37,7 +37,9 @@ def _product(left: Array, right: Array, out: Array) -> None:
 
 
 @lean
-def forward(stack: Stack, activation: Any, scratch: Scratch, weights: Array, rows: Array) -> None:
+def forward(
+    stack: Stack, activation: Activation, scratch: Scratch, weights: Array, rows: Array
+) -> None:
     """Leave the network's output for at most `TILE` samples in the last row of ``values``."""
     (values, slopes), last, below = scratch, stack.widths.size - 2, rows
     for layer in range(last + 1):

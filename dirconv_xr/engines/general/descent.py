@@ -1,6 +1,6 @@
 """Compiled GD and SGD on explicit layers, under any optimizer."""
 
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 from ...core.compiled import dispatched
 from ...core.jit import kernel, lean, summing
 from ...core.rules import Array
-from ...problem.losses import evaluate
-from ...problem.optimizers import transform
+from ...problem.activations import Activation
+from ...problem.losses import LossFunction, evaluate
+from ...problem.optimizers import Optimizer, transform
 from ..gradients.fields import GradientField
 from ..journal import Journal, note
 from ..layers import BLOWN_UP
@@ -48,8 +49,8 @@ write_gradient = dispatched(Source.write_gradient)
 class Samples(NamedTuple):
     """Gradients by backpropagation. The records are those of an activation and a loss function."""
 
-    activation: Any
-    loss_function: Any
+    activation: Activation
+    loss_function: LossFunction
     scratch: Scratch
     origin: int  # The number of the first row. After the last the rows repeat.
     rows: Array
@@ -104,7 +105,7 @@ def observe(run: Descent, steps_taken: int) -> None:
 
 
 @lean
-def _step(run: Descent, optimizer: Any, rate: float, number: int) -> None:
+def _step(run: Descent, optimizer: Optimizer, rate: float, number: int) -> None:
     weights, gradient = run.weights, run.gradient
     for i in range(gradient.size):
         gradient[i] += run.coupled_decay * weights[i]
@@ -116,7 +117,12 @@ def _step(run: Descent, optimizer: Any, rate: float, number: int) -> None:
 
 @kernel
 def advance(
-    run: Descent, optimizer: Any, source: Source, span: tuple[int, int], batch: int, rates: Array
+    run: Descent,
+    optimizer: Optimizer,
+    source: Source,
+    span: tuple[int, int],
+    batch: int,
+    rates: Array,
 ) -> int:
     """Feed the samples numbered within ``span`` to a run, which steps whenever a batch is full.
 

@@ -8,7 +8,8 @@ import numpy as np
 from ...core.jit import kernel
 from ...core.rules import Array
 from ...core.streams import stream
-from ...problem.losses import evaluate
+from ...problem.activations import Activation
+from ...problem.losses import LossFunction, evaluate
 from ...problem.setting import Setting
 from .. import batches
 from .backprop import TILE, Scratch, forward, scratch_for
@@ -46,8 +47,8 @@ def imbalance(stack: Stack, snapshots: Array) -> Array:
 @kernel
 def _assess(
     stack: Stack,
-    activation: Any,
-    loss_function: Any,
+    activation: Activation,
+    loss_function: LossFunction,
     scratch: Scratch,
     snapshots: Array,
     held_out: tuple[Array, Array, Array],
