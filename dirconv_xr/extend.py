@@ -4,10 +4,10 @@ A subclass's annotated attributes are its arguments. Annotate one as ``float``, 
 or ``str``, or with a rule such as ``Annotated[float, POSITIVE]``.
 """
 
+from .core.laws import Law
 from .core.rules import COUNT, FRACTION, NON_NEGATIVE, POSITIVE, REAL, number
 from .problem.activations import Activation
 from .problem.distributions import Distribution, Spherical
-from .problem.laws import Law
 from .problem.losses import LossFunction
 from .problem.optimizers import Optimizer
 from .problem.schedules import Schedule

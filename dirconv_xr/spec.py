@@ -2,8 +2,8 @@
 
 import sys
 
-from .core import rules
-from .problem import distributions, laws, schedules, starts
+from .core import laws, rules
+from .problem import distributions, schedules, starts
 
 for _module in (distributions, laws, rules, schedules, starts):
     sys.modules[f"{__name__}.{_module.__name__.rpartition('.')[2]}"] = _module

@@ -29,7 +29,9 @@ from numba.extending import overload
 from . import elementary
 from .definitions import global_names, is_built_in
 from .errors import BadTypeError, BadValueError
+from .grids import within
 from .jit import OPTIONS, inline
+from .rules import Several
 from .value import Value
 
 Arguments = ParamSpec("Arguments")
@@ -108,7 +110,7 @@ class Compiled(Value):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.definition:
+        if self.definition and not within(self, Several):
             _try_out_once(self)
 
     def _try_out(self) -> None:

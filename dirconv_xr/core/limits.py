@@ -28,6 +28,7 @@ _SHARDS = "split it into shards"
 
 RUNS = Limit(10**8, "runs", _SHARDS)
 SETTINGS = Limit(10**6, "settings, apart from starts and seeds", _SHARDS)
+DRAWN_SETTINGS = Limit(10**6, "settings, with one for each seed of a prior", _SHARDS)
 VALUES = Limit(10**6, "values", "use fewer")
 RECORDS = Limit(2**27, "numbers to record", "pass a shorter list as time")
 SAMPLE = Limit(2**28, "numbers", "use fewer dimensions, or a smaller sample")

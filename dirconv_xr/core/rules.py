@@ -27,22 +27,32 @@ def complaint(name: str, wanted: str, value: object) -> str:
     return f"{name} must be {wanted}; got {reprlib.repr(value)}"
 
 
+@dataclass(frozen=True)
+class Number:
+    """The rule for a finite number of the type ``kind``, described by ``wanted``."""
+
+    wanted: str
+    allowed: Callable[[Any], bool]
+    kind: type
+
+    def __call__(self, name: str, value: Any) -> Any:
+        """Check one number."""
+        if getattr(value, "ndim", None) == 0:
+            value = value.item()
+        if isinstance(value, bool) or not isinstance(value, int | float | Fraction):
+            raise BadTypeError(complaint(name, self.wanted, value))
+        finite = -sys.float_info.max <= value <= sys.float_info.max
+        of_kind = finite and (self.kind is float or value == math.floor(value))
+        if not (of_kind and self.allowed(value)):
+            raise BadValueError(complaint(name, self.wanted, value))
+        return self.kind(value) + 0  # This turns -0.0, which has another JSON text, into 0.0.
+
+
 def number(
     wanted: str, allowed: Callable[[Any], bool] = lambda value: True, kind: type = float
 ) -> Rule:
     """Make a rule for a finite number of the type ``kind``, described by ``wanted``."""
-
-    def check(name: str, value: Any) -> Any:
-        if getattr(value, "ndim", None) == 0:
-            value = value.item()
-        if isinstance(value, bool) or not isinstance(value, int | float | Fraction):
-            raise BadTypeError(complaint(name, wanted, value))
-        finite = -sys.float_info.max <= value <= sys.float_info.max
-        if not (finite and (kind is float or value == math.floor(value)) and allowed(value)):
-            raise BadValueError(complaint(name, wanted, value))
-        return kind(value) + 0  # Adding zero turns -0.0, which has another JSON text, into 0.0.
-
-    return check
+    return Number(wanted, allowed, kind)
 
 
 REAL = number("a finite number")
@@ -111,6 +121,14 @@ def distinct(name: str, items: Sequence[Any]) -> None:
         seen.add(item)
 
 
+class Several:
+    """Marks an argument that stands for several values: a sequence of them, or a prior."""
+
+
+class Swept(tuple[Any, ...], Several):
+    """The items of a sweep, as opposed to a tuple that is one value, such as a vector."""
+
+
 class Labelled(tuple[tuple[str, Any], ...]):
     """A sweep whose labels the user chose: a frozen dict."""
 
@@ -147,7 +165,7 @@ class Sweepable:
         if not is_sequence(value):
             return self.rule(name, value)
         self.limit.require(count(value), name)
-        items = tuple(self._item(name, index, item) for index, item in enumerate(value))
+        items = Swept(self._item(name, index, item) for index, item in enumerate(value))
         distinct(name, items)
         return items
 

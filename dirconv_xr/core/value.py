@@ -13,7 +13,7 @@ from typing import Any, ClassVar, Self, dataclass_transform, get_type_hints
 from .definitions import definition, is_built_in
 from .errors import BadTypeError, BadValueError, at
 from .parameters import Parameter
-from .rules import Labelled, Rule, choose, complaint, unknown
+from .rules import Labelled, Number, Rule, Sweepable, choose, complaint, flag, unknown
 
 # In the JSON of a user's class, the key of the hash of its code.
 DEFINITION = "$definition"
@@ -69,6 +69,8 @@ class Value:
     sealed: ClassVar[str] = ""
     # False in the very class that is not a kind of its own.
     listed: ClassVar[bool] = True
+    # Extends the rule of each number or flag: to sequences, and in some families to priors.
+    widen_rule: ClassVar[type[Sweepable] | None] = Sweepable
 
     def __init_subclass__(cls) -> None:
         snake_case = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", cls.__name__).lower()
@@ -86,6 +88,10 @@ class Value:
         cls.declared = {
             field.name: Parameter.of_field(field, hints[field.name]) for field in fields
         }
+        for name, parameter in cls.declared.items():
+            if cls.widen_rule and (isinstance(parameter.rule, Number) or parameter.rule is flag):
+                widened = cls.widen_rule(parameter.rule)
+                cls.declared[name] = dataclasses.replace(parameter, rule=widened)
         if vars(cls).get("listed", True) and (is_built_in(cls) or not cls.sealed):
             _CLASSES.append(cls)
 
@@ -151,6 +157,10 @@ class Value:
             for name, parameter in self.declared.items()
             if parameter.departs(value := getattr(self, name))
         }
+
+    def coordinate_name(self, dimension: str, path: tuple[str, ...]) -> str:
+        """Name the coordinate that holds a sequence or prior, from the fields that lead to it."""
+        return "_".join(dict.fromkeys((dimension, *path)))
 
     def to_data(self) -> Any:
         """Return the value as a study file writes it."""

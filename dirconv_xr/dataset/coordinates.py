@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -11,52 +11,21 @@ import xarray as xr
 from ..core import limits, rules
 from ..core.errors import BadValueError, at
 from ..core.frame import length
+from ..core.grids import grid_size
 from ..core.rules import Array, Labelled, complaint, distinct, is_sequence
-from ..core.value import Value, canonical, to_data, to_label
+from ..core.value import Value, canonical, to_data
 from ..problem.distributions import Distribution
 from ..problem.methods import Method
 from ..problem.models import Model
 from ..problem.schedules import Schedule
 from ..problem.setting import PARAMETERS
-from ..problem.starts import GridPoint, Start, start
+from ..problem.starts import Start, start
 from ..problem.task import Task
+from .axis import Axis, Coordinates, axis_length, holds_prior
+from .decoding import each
 from .schema import OPTIONAL_COORDINATE, Meaning
 
-Coordinates = dict[str, Any]
-
 _SEEDS = rules.Sweepable(rules.INDEX, limit=limits.RUNS)
-
-
-class Axis(NamedTuple):
-    """One parameter: a dimension if it is swept, and otherwise a scalar coordinate."""
-
-    name: str
-    swept: bool
-    labels: Sequence[Any]
-    values: Sequence[Any]
-
-    @classmethod
-    def of(cls, name: str, value: Any) -> "Axis":
-        """Read a checked argument: one value, a tuple of them, or labelled ones."""
-        if isinstance(value, Labelled):
-            return cls(name, True, [label for label, _ in value], [item for _, item in value])
-        values = labels = list(value) if isinstance(value, tuple) else [value]
-        if any(isinstance(item, Value) for item in values):
-            labels = [to_label(item) for item in values]
-        distinct(f"the label of {name}", labels)
-        return cls(name, isinstance(value, tuple), labels, values)
-
-    def along(self, items: Any) -> xr.Variable:
-        """Lay one item per value along this axis."""
-        array = np.asarray(items)
-        return xr.Variable(self.name, array) if self.swept else xr.Variable((), array[0])
-
-    def coordinates(self, spelt: bool) -> Coordinates:
-        """Return the labels, and if ``spelt`` the JSON of what each stands for."""
-        result = {self.name: self.along(self.labels)}
-        if spelt:
-            result[f"{self.name}_spec"] = self.along([canonical(to_data(v)) for v in self.values])
-        return result
 
 
 def axes(*parts: Value) -> dict[str, Axis]:
@@ -82,19 +51,30 @@ def live_values(*found: Axis) -> dict[str, Value]:
     return live
 
 
-def of_parameter(name: str, value: Any) -> Coordinates:
-    """Describe one parameter, from its checked value."""
+def of_parameter(name: str, value: Any, seeds: Any = None) -> Coordinates:
+    """Describe one parameter, from its checked value.
+
+    With a prior, the JSON is that of each seed's draw, so that nothing else needs to know of it.
+    """
     parameter, axis = PARAMETERS[name], Axis.of(name, value)
     named = parameter.by_name and axis.labels == axis.values
     result = axis.coordinates(spelt=bool(parameter.family) and not named)
+    if any(axis.has_prior):
+        cells, draws = axis.drawn(seeds)
+        laws = [
+            v.to_json() if has else "" for v, has in zip(axis.values, axis.has_prior, strict=True)
+        ]
+        result |= draws | {f"{name}_prior": axis.along(laws)}
+        if parameter.family:
+            result[f"{name}_spec"] = each(lambda cell: canonical(to_data(cell)), cells, dtype=str)
     result[name].attrs = Meaning(parameter.long_name)._asdict()
     return result
 
 
-def parameter_coordinates(*parts: Value) -> Coordinates:
+def parameter_coordinates(*parts: Value, seeds: Any = None) -> Coordinates:
     """Describe a task, and a model and a method if they are known."""
     stated = {name: value for part in parts for name, value in part.stated.items()}
-    result = {k: v for name in stated for k, v in of_parameter(name, stated[name]).items()}
+    result = {k: v for name in stated for k, v in of_parameter(name, stated[name], seeds).items()}
     if optional := sorted(name for name in stated if PARAMETERS[name].optional):
         result[OPTIONAL_COORDINATE] = " ".join(optional)
     inputs = Axis.of("distribution", stated["distribution"])
@@ -102,14 +82,15 @@ def parameter_coordinates(*parts: Value) -> Coordinates:
     return result | {"sample_size": inputs.along(sizes)} if np.isfinite(sizes).any() else result
 
 
-def clock_coordinates(method: Method, time: Array) -> Coordinates:
+def clock_coordinates(method: Method, time: Array, seeds: Any = None) -> Coordinates:
     """Describe the times recorded, on the method's own clock and as flow time."""
-    if (rates := axes(method).get("learning_rate")) is None:
+    if (axis := axes(method).get("learning_rate")) is None:
         return {"time": time, "flow_time": ("time", time)}
-    limits.RECORDS.require(len(rates.values) * time.size, "flow_time, for all learning rates,")
-    elapsed = np.array([Schedule.resolve(rate).elapsed(time) for rate in rates.values])
-    flow_time = (("learning_rate", "time"), elapsed) if rates.swept else ("time", elapsed[0])
-    return {"time": time, "flow_time": flow_time}
+    rates = axis.drawn(seeds)[0] if any(axis.has_prior) else axis.along(axis.values)
+    limits.RECORDS.require(rates.size * time.size, "flow_time, for all learning rates,")
+    elapsed = [Schedule.resolve(rate).elapsed(time) for rate in rates.values.flat]
+    flow_time = np.reshape(elapsed, (*rates.shape, time.size))
+    return {"time": time, "flow_time": ((*rates.dims, "time"), flow_time)}
 
 
 def distributions(value: Any) -> Sequence[Distribution]:
@@ -135,21 +116,10 @@ def named_starts(value: Any, model: Model) -> dict[str | None, Start]:
     return found
 
 
-def start_axis(starts: Mapping[str | None, Start]) -> tuple[Axis, Coordinates]:
-    """Expand the grids of starts; also return their numeric coordinates."""
-
-    def label(given: str | None, point: GridPoint) -> str:
-        if not point.values:
-            return given or "start"
-        return f"{given}: {point.start.label}" if given else point.start.label
-
-    pairs = [(given, point) for given, item in starts.items() for point in item.grid()]
-    labels, points = [label(*pair) for pair in pairs], [point for _, point in pairs]
-    distinct("the label of initialization", labels)
-    names = dict.fromkeys(name for point in points for name in point.values)
-    swept = None not in starts or bool(names)
-    axis = Axis("initialization", swept, labels, [point.start for point in points])
-    return axis, {n: axis.along([point.values.get(n, math.nan) for point in points]) for n in names}
+def start_axis(starts: Mapping[str | None, Start]) -> Axis:
+    """Lay out the starts. A lone one is labelled just ``start``."""
+    axis = Axis.of("initialization", starts.get(None) or Labelled(starts.items()))  # type: ignore[arg-type]
+    return axis if axis.swept else axis._replace(labels=["start"])
 
 
 def unit_target(target: Any) -> tuple[float, ...]:
@@ -201,20 +171,32 @@ def _fitting_dimensions(
     return checked
 
 
-def require_few_runs(parts: Sequence[Value], starts: Iterable[Start], seed: Any) -> None:
+def require_few_runs(
+    parts: Sequence[Value], starts: Iterable[Start], seed: Any, start_seed: Any
+) -> None:
     """Refuse a sweep that is too large, before any of it is laid out."""
-    settings = math.prod(len(axis.values) for axis in axes(*parts).values())
-    start_count = sum(item.grid_size for item in starts)
+    stated = [value for part in parts for value in part.stated.values()]
+    seeds, start_seeds = (rules.count(s) if is_sequence(s) else 1 for s in (seed, start_seed))
+    settings, start_count = (
+        math.prod(map(axis_length, stated)),
+        sum(map(grid_size, starts)) * start_seeds,
+    )
     limits.SETTINGS.require(settings, "the sweep")
+    if any(map(holds_prior, stated)):
+        limits.DRAWN_SETTINGS.require(settings * seeds, "the sweep")
     limits.VALUES.require(start_count, "initialization")
-    seeds = rules.count(seed) if is_sequence(seed) else 1
     limits.RUNS.require(settings * start_count * seeds, "the sweep")
 
 
-def random_cells(stochastic: bool, inputs: Axis, starts: Axis) -> xr.Variable:
-    """Mark the cells that depend on the seed."""
-    sampled = inputs.along([stochastic or math.isfinite(d.sample_size) for d in inputs.values])
-    return squeeze(sampled | starts.along([item.random for item in starts.values]))
+def random_cells(stochastic: bool, found: Mapping[str, Axis], starts: Axis | None) -> xr.Variable:
+    """Mark the cells that depend on the seed. The starts are None if they have their own."""
+    inputs = found["distribution"]
+    flags = inputs.along([stochastic or math.isfinite(d.sample_size) for d in inputs.values])
+    if starts:
+        flags = flags | starts.along([item.random for item in starts.values])
+    for axis in (axis for axis in found.values() if any(axis.has_prior)):
+        flags = flags | squeeze(axis.along(axis.has_prior))
+    return squeeze(flags)
 
 
 def squeeze(flags: xr.Variable) -> xr.Variable:
@@ -222,17 +204,40 @@ def squeeze(flags: xr.Variable) -> xr.Variable:
     return flags.all() if flags.all() or not flags.any() else flags
 
 
-def seed_coordinate(seed: Any, random: bool) -> Coordinates:
-    """Read the ``seed`` argument."""
-    if not random:
-        if seed is None:
-            return {}
-        raise BadValueError(
-            "seed would change nothing here: the method and the starts are not random, so every "
-            "seed would give the same run. Leave seed out, or use SGD, a random start or a "
-            "FiniteSample"
-        )
+def _seed_labels(name: str, seed: Any) -> Any:
     if isinstance(seed, range) and seed:
-        first, last = rules.INDEX("seed", seed[0]), rules.INDEX("seed", seed[-1])
-        return {"seed": first + (seed.step if last != first else 0) * np.arange(len(seed))}
-    return {"seed": np.array(_SEEDS("seed", 0 if seed is None else seed), dtype=np.int64)}
+        first, last = rules.INDEX(name, seed[0]), rules.INDEX(name, seed[-1])
+        return first + (seed.step if last != first else 0) * np.arange(len(seed))
+    return np.array(_SEEDS(name, seed), dtype=np.int64)
+
+
+def seed_coordinate(seed: Any, random: bool, starts_seeded: bool = False) -> Coordinates:
+    """Read the ``seed`` argument."""
+    if random:
+        return {"seed": _seed_labels("seed", 0 if seed is None else seed)}
+    if seed is None:
+        return {}
+    if starts_seeded:
+        raise BadValueError(
+            "seed would change nothing here: start_seed draws the starts, and nothing else is "
+            "random. Give only one of them, or use SGD, a FiniteSample or a prior"
+        )
+    raise BadValueError(
+        "seed would change nothing here: the method and the starts are not random, so every "
+        "seed would give the same run. Leave seed out, or use SGD, a random start, a "
+        "FiniteSample or a prior"
+    )
+
+
+def start_seed_coordinates(start_seed: Any, starts: Axis, found: Coordinates) -> Coordinates:
+    """Read the ``start_seed`` argument, and add it to the optional parameters ``found`` so far."""
+    if start_seed is None:
+        return {}
+    if not any(item.random for item in starts.values):
+        raise BadValueError(
+            "start_seed would change nothing here, since no start is random. Leave it out, or use "
+            "a start such as NormalStart()"
+        )
+    optional = sorted([*found.get(OPTIONAL_COORDINATE, "").split(), "start_seed"])
+    labels = _seed_labels("start_seed", start_seed)
+    return {"start_seed": labels, OPTIONAL_COORDINATE: " ".join(optional)}

@@ -1,6 +1,7 @@
 """From coordinates back to the settings and starts that they describe."""
 
 import functools
+import operator
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -12,8 +13,8 @@ from ..core.parameters import Parameter
 from ..core.value import Value
 from ..problem.methods import Method
 from ..problem.models import Model
-from ..problem.setting import Setting
-from ..problem.starts import Start
+from ..problem.setting import PARAMETERS, Setting
+from ..problem.starts import Seeded, Start
 from ..problem.task import Task
 from .schema import OPTIONAL_COORDINATE
 
@@ -125,7 +126,20 @@ def starts(runs: xr.Dataset, live: Live | None = None) -> xr.Variable:
     """Return each cell's `Start`, along the dimensions that it varies with."""
     if "initialization_spec" not in runs.coords:
         raise BadValueError("these runs do not say where they start; import weights from time 0")
-    return _from_json(runs, "initialization_spec", Start, live or {})
+    found = _from_json(runs, "initialization_spec", Start, live or {})
+    if "start_seed" not in optional_parameters(runs):
+        return found
+    if "start_seed" not in runs.coords:
+        raise BadValueError("these runs do not say their start_seed; select without drop=True")
+    seeds = runs.variables["start_seed"]
+    return each(lambda start, seed: Seeded(start, seed) if start.random else start, found, seeds)
+
+
+def drawn_cells(runs: xr.Dataset) -> xr.Variable:
+    """Mark the cells in which each seed draws a parameter from a prior."""
+    names = [f"{name}_prior" for name in PARAMETERS if f"{name}_prior" in runs.coords]
+    flags = (runs.variables[name].to_base_variable() != "" for name in names)
+    return functools.reduce(operator.or_, flags, xr.Variable((), False))
 
 
 def model_class(runs: xr.Dataset) -> type[Model]:

@@ -25,6 +25,7 @@ OPTIONAL_COORDINATE = "optional_parameters"
 SWEEP_DIMS = (
     *(name for name, parameter in PARAMETERS.items() if parameter.sweepable and not parameter.late),
     "initialization",
+    "start_seed",
     "seed",
 )
 # Runs that differ only along other dimensions share their batches.
@@ -45,6 +46,10 @@ COORDINATES = {
     "source": Meaning("whether the runs were simulated or imported"),
     **{name: Meaning(p.long_name) for name, p in PARAMETERS.items() if not p.late},
     **{f"{n}_spec": Meaning(f"{p.long_name}, as JSON") for n, p in PARAMETERS.items() if p.family},
+    **{
+        f"{name}_prior": Meaning(f"{PARAMETERS[name].long_name} with its priors, as JSON")
+        for name in ("learning_rate", "weight_decay", "optimizer", "teacher")
+    },
     OPTIONAL_COORDINATE: Meaning("parameters that the runs state beyond those that all runs have"),
     "sample_size": Meaning("size of the training set; inf for the population"),
     "initialization": Meaning("start"),
@@ -55,6 +60,7 @@ COORDINATES = {
     "first_norm": Meaning("norm of the start of neuron 1"),
     "second_angle": Meaning("signed angle of the start of neuron 2", "rad"),
     "second_norm": Meaning("norm of the start of neuron 2"),
+    "start_seed": Meaning("random seed of the start"),
     "seed": Meaning("random seed"),
     "random": Meaning("whether the run depends on the seed"),
     "neuron": Meaning("hidden neuron"),
@@ -103,6 +109,17 @@ def sweep_dims(data: xr.Dataset | xr.DataArray) -> list[str]:
     """Return the dimensions that tell runs apart, including any that a user added."""
     dims = [str(dim) for dim in data.dims if dim not in RUN_DIMS]
     return sorted(dims, key=lambda dim: SWEEP_DIMS.index(dim) if dim in SWEEP_DIMS else -1)
+
+
+def field_coordinates(data: xr.Dataset | xr.DataArray, dim: str) -> list[str]:
+    """Name the numeric coordinates that hold the sequences and priors inside a parameter."""
+    polar = ("polar_", "first_", "second_") if dim == "initialization" else ()
+    return [
+        name
+        for name in map(str, data.coords)
+        if (name.startswith(f"{dim}_") or (name.startswith(polar) and name in COORDINATES))
+        and data[name].dtype.kind == "f"
+    ]
 
 
 def require_runs(runs: Any, gap: bool = True) -> None:

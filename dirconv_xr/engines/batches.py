@@ -7,10 +7,10 @@ import numpy as np
 
 from ..core.frame import Frame
 from ..core.jit import PADDING, aligned, kernel
+from ..core.laws import Law
 from ..core.rules import Array
 from ..core.streams import stream
 from ..problem.distributions import Distribution, Spherical
-from ..problem.laws import Law
 from ..problem.setting import Setting
 from ..problem.teachers import SignTeacher, Teacher, flip_probability
 from . import sampling

@@ -1,5 +1,6 @@
 """Join the shards of one study."""
 
+import functools
 import math
 import reprlib
 from collections import defaultdict
@@ -19,20 +20,15 @@ from .reading import load
 
 Shards = Sequence[xr.Dataset]
 
+_SEEDS = ("start_seed", "seed")
 _FIXED = (name for name, parameter in PARAMETERS.items() if not parameter.sweepable)
-_SWEEPABLE = (*(n for n, p in PARAMETERS.items() if p.sweepable), "initialization", "seed")
+_SWEEPABLE = (*(n for n, p in PARAMETERS.items() if p.sweepable), "initialization", *_SEEDS)
 _SHARED = ("model", "method", "source", *_FIXED, "time", "neuron")
 # One sweep has these only if every run does.
 _ALL_OR_NONE = (
     *(name for name, measurement in MEASUREMENTS.items() if measurement.all_or_none),
     "initialization_spec",
 )
-# One sweep has these if any run does: the dimension that decides, and the other runs' value.
-_FILLED = {"sample_size": ("distribution", math.inf)} | {
-    f"{start}_{part}": ("initialization", math.nan)
-    for start in ("polar", "first", "second")
-    for part in ("angle", "norm")
-}
 
 
 def _labels(shard: xr.Dataset, name: str) -> list[Any]:
@@ -61,16 +57,30 @@ def _require_equal(shards: Shards, name: str, hint: str = "") -> None:
             raise _different(what, next(shown), next(shown), hint)
 
 
+def _meanings(shard: xr.Dataset, dim: str) -> list[str]:
+    """Return what each label stands for: a prior, or else a value. Imported starts have none."""
+    spec, prior = (shard.coords.get(f"{dim}_{part}") for part in ("spec", "prior"))
+    if spec is None or not set(spec.dims) <= ({dim} if prior is None else {dim, "seed"}):
+        return []
+    spec = spec.isel(seed=0, missing_dims="ignore")
+    return np.ravel(spec if prior is None else prior.where(prior != "", spec)).tolist()  # type: ignore[no-any-return]
+
+
+def _is_drawn(shard: xr.Dataset, name: str) -> bool:
+    """Tell whether a parameter's own coordinate holds the draws of a prior, and no labels."""
+    return f"{name}_prior" in shard.coords and shard[name].dtype.kind == "f"
+
+
 def _require_one_meaning(shards: Shards, dim: str) -> None:
-    """Refuse a label that stands for different values."""
+    """Refuse a label that stands for different values, or a number for different priors."""
+    if any(_is_drawn(shard, dim) for shard in shards):
+        _require_equal(shards, f"{dim}_prior")
+        return
     meanings: dict[Any, str] = {}
     for shard in shards:
-        if f"{dim}_spec" in shard.coords and set(shard[f"{dim}_spec"].dims) <= {dim}:
-            for label, spec in zip(
-                _labels(shard, dim), _labels(shard, f"{dim}_spec"), strict=False
-            ):
-                if meanings.setdefault(label, spec) != spec:
-                    raise _different(f"the {dim} {label!r}", meanings[label], spec)
+        for label, meaning in zip(_labels(shard, dim), _meanings(shard, dim), strict=False):
+            if meanings.setdefault(label, meaning) != meaning:
+                raise _different(f"the {dim} {label!r}", meanings[label], meaning)
 
 
 def _with_common_parameters(shards: Shards) -> Shards:
@@ -78,7 +88,8 @@ def _with_common_parameters(shards: Shards) -> Shards:
     stated = sorted({name for shard in shards for name in decoding.optional_parameters(shard)})
 
     def completed(shard: xr.Dataset) -> xr.Dataset:
-        for name in set(stated) - {*decoding.optional_parameters(shard), *shard.coords}:
+        absent = set(stated) - {*decoding.optional_parameters(shard), *shard.coords}
+        for name in absent & PARAMETERS.keys():
             shard = shard.assign_coords(coordinates.of_parameter(name, PARAMETERS[name].default))
         return shard.assign_coords({schema.OPTIONAL_COORDINATE: " ".join(stated)})
 
@@ -95,20 +106,43 @@ def _spelt_out(shard: xr.Dataset, name: str) -> xr.Dataset:
 
 
 def _with_common_labels(shards: Shards) -> Shards:
-    """Label the shards as one sweep would: each parameter in one way, and seeds throughout."""
+    """Label the shards as one sweep would: each parameter in one way."""
     for name in (name for name, parameter in PARAMETERS.items() if parameter.family):
         if all(name in shard.coords for shard in shards):
             ways = {(s[name].dtype.kind == "f", f"{name}_spec" in s.coords) for s in shards}
             shards = [_spelt_out(shard, name) for shard in shards] if len(ways) > 1 else shards
-    seeds = sorted({seed for shard in shards for seed in _labels(shard, "seed")})
+    return shards
+
+
+def _depends_on(shard: xr.Dataset, name: str) -> bool:
+    """Tell whether runs would differ along ``seed`` or ``start_seed``."""
+    if name == "seed":
+        return any(_labels(shard, "random"))
+    if "initialization_spec" not in shard.coords:
+        return True
+    return any(start.random for start in decoding.starts(shard).values.flat)
+
+
+def _with_common_seeds(shards: Shards, name: str) -> Shards:
+    """Repeat the runs that do not depend on a kind of seed for each that the others have."""
+    seeds = sorted({seed for shard in shards for seed in _labels(shard, name)})
 
     def seeded(shard: xr.Dataset) -> xr.Dataset:
-        if not seeds or "seed" in shard.coords or any(_labels(shard, "random")):
+        if not seeds or name in shard.coords or _depends_on(shard, name):
             return shard
-        swept = len(seeds) > 1 or any("seed" in other.dims for other in shards)
-        return shard.expand_dims(seed=seeds) if swept else shard.assign_coords(seed=seeds[0])
+        swept = len(seeds) > 1 or any(name in other.dims for other in shards)
+        return shard.expand_dims({name: seeds}) if swept else shard.assign_coords({name: seeds[0]})
 
     return [seeded(shard) for shard in shards]
+
+
+def _fillings(shards: Shards) -> dict[str, tuple[str, Any]]:
+    """Find what one sweep has if any run does: the dimension that decides, and the filling."""
+    found: dict[str, tuple[str, Any]] = {"sample_size": ("distribution", math.inf)}
+    for dim in _SWEEPABLE:
+        fields = (name for shard in shards for name in schema.field_coordinates(shard, dim))
+        found |= {f"{dim}_prior": (dim, "")} | dict.fromkeys(fields, (dim, math.nan))
+    return found
 
 
 def _applies(name: str, shard: xr.Dataset) -> bool:
@@ -121,8 +155,9 @@ def _applies(name: str, shard: xr.Dataset) -> bool:
 def _with_common_variables(shards: Shards) -> Shards:
     everywhere = set.intersection(*(set(shard.variables) for shard in shards))
     partial = {name for shard in shards for name in shard.variables} - everywhere
+    fillings = _fillings(shards)
     for shard in shards:
-        for name in partial - {*_ALL_OR_NONE, *_FILLED, "coordinate", *shard.variables}:
+        for name in partial - {*_ALL_OR_NONE, *fillings, "coordinate", *shard.variables}:
             if name not in MEASUREMENTS or _applies(str(name), shard):
                 hint = "; select the variables that all have"
                 raise _different(str(name), "present", "absent", hint)
@@ -131,7 +166,7 @@ def _with_common_variables(shards: Shards) -> Shards:
     def completed(shard: xr.Dataset) -> xr.Dataset:
         filled = {
             name: (shard[dim].dims, np.full(shard[dim].shape, value))
-            for name, (dim, value) in _FILLED.items()
+            for name, (dim, value) in fillings.items()
             if name in partial and name not in shard.variables
         }
         return shard.assign_coords(filled).drop_vars(dropped, errors="ignore")
@@ -143,11 +178,12 @@ def _differing_dims(shards: Shards) -> list[str]:
     """Name the dimensions to join along, and refuse any other difference in the parameters."""
     swept = [dim for shard in shards for dim in schema.sweep_dims(shard)]
     differing = []
-    for dim in dict.fromkeys([*_SWEEPABLE, *swept]):
+    labelled = [name for name in _SWEEPABLE if not _is_drawn(shards[0], name)]
+    for dim in dict.fromkeys([*labelled, *swept]):
         found = {frozenset(_labels(shard, dim)) for shard in shards}
         if frozenset() in found:
             _require_equal(shards, dim)
-        elif dim not in (*swept, "seed"):
+        elif dim not in (*swept, *_SEEDS):
             hint = f". To join along {dim}, give it as a list in each shard, even of one item"
             _require_equal(shards, dim, hint)
         elif len(found) > 1:
@@ -234,14 +270,15 @@ def merge(datasets: Iterable[xr.Dataset | PathLike]) -> xr.Dataset:
         raise BadTypeError(
             f"datasets must be a list of runs or files; got {type(datasets).__name__}"
         )
-    shards = [item if isinstance(item, xr.Dataset) else load(item) for item in datasets]
+    shards: Shards = [item if isinstance(item, xr.Dataset) else load(item) for item in datasets]
     if not shards:
         raise BadValueError("datasets is empty; give at least one")
     for shard in shards:
         schema.require_runs(shard, gap=False)
     for name in _SHARED:
         _require_equal(shards, name)
-    labelled = _with_common_labels(_with_common_parameters(shards))
+    seeded = functools.reduce(_with_common_seeds, _SEEDS, shards)
+    labelled = _with_common_labels(_with_common_parameters(seeded))
     for dim in _SWEEPABLE:
         _require_one_meaning(labelled, dim)
     dims = _differing_dims(labelled)

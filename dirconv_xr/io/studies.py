@@ -67,6 +67,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     **{name: parameter.from_data for name, parameter in Task.declared.items()},
     "initialization": _starts,
     "seed": _seeds,
+    "start_seed": _seeds,
     "time": _unchanged,
     "summary": lambda value: _table("summary", value, _SUMMARY_KEYS),
 }

@@ -44,17 +44,18 @@ class Facets:
         return 1 if "seed" in self.dims.values() else self.coordinates.sizes.get("seed", 1)
 
 
-def unstack_starts(data: xr.Dataset) -> xr.Dataset:
-    """Turn a grid of starts into one dimension for each angle or norm that varies."""
-    return data.set_index(initialization=labels.start_grid(data)).unstack("initialization")
+def unstack_grid(data: xr.Dataset, dim: str) -> xr.Dataset:
+    """Turn a grid of values into one dimension for each field that varies."""
+    fields: Any = labels.grid(data, dim)
+    return data.set_index({dim: fields}).unstack(dim)
 
 
 def _as_dimension(data: xr.Dataset, role: str, name: Any) -> xr.Dataset:
     if not isinstance(name, str):
         raise BadTypeError(rules.complaint(role, "the name of a dimension", name))
-    grid = labels.start_grid(data)
-    if name in grid:
-        return unstack_starts(data) if len(grid) > 1 else data.swap_dims(initialization=name)
+    grids = {field: str(dim) for dim in data.dims for field in labels.grid(data, str(dim))}
+    if name in grids and len(labels.grid(data, grids[name])) > 1:
+        return unstack_grid(data, grids[name])
     if name in data.coords and not data[name].dims:
         return data.expand_dims(name)
     if name in data.coords and len(data[name].dims) == 1 and name not in data.dims:
@@ -63,7 +64,7 @@ def _as_dimension(data: xr.Dataset, role: str, name: Any) -> xr.Dataset:
             return data.swap_dims({dim: name})
     swept = [str(dim) for dim in data.dims if dim not in _NOT_SWEPT]
     if name not in swept:
-        raise rules.unknown(f"dimension for {role}", name, [*swept, *grid])
+        raise rules.unknown(f"dimension for {role}", name, [*swept, *grids])
     return data
 
 

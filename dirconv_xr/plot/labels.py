@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from ..dataset import schema
 from ..theory.linear import PAPER
 
 # The coordinates of a grid of starts, and their symbols.
@@ -50,19 +51,25 @@ def _brief(values: Any) -> list[str]:
     return next((o for o in options if len(set(o)) == distinct), list(map(str, values)))
 
 
+def grid(data: xr.Dataset, dim: str) -> list[str]:
+    """Name the fields that vary along a dimension, if together they tell its labels apart."""
+    along = [name for name in schema.field_coordinates(data, dim) if data[name].dims == (dim,)]
+    fields = [n for n in along if np.isfinite(data[n]).all() and np.unique(data[n]).size > 1]
+    points = set(zip(*(data[name].values for name in fields), strict=True))
+    return fields if fields and len(points) == data.sizes[dim] else []
+
+
 def start_grid(data: xr.Dataset) -> list[str]:
     """Name the angles and norms that vary along a grid of starts."""
-    along = [n for n in _GRID if n in data.coords and data[n].dims == ("initialization",)]
-    return [n for n in along if np.isfinite(data[n]).all() and np.unique(data[n]).size > 1]
+    fields = grid(data, "initialization")
+    return [name for name in _GRID if name in fields] if set(fields) <= set(_GRID) else []
 
 
 def of(data: xr.Dataset, dim: str) -> list[str]:
     """Return the labels along a dimension. Starts on a grid are named by what varies."""
-    if dim == "initialization" and (grid := start_grid(data)):
-        columns = [[f"{_GRID[n]}={text}" for text in _brief(data[n].values)] for n in grid]
-        short = [", ".join(parts) for parts in zip(*columns, strict=True)]
-        if len(set(short)) == len(short):
-            return short
+    if dim == "initialization" and (fields := start_grid(data)):
+        columns = [[f"{_GRID[n]}={text}" for text in _brief(data[n].values)] for n in fields]
+        return [", ".join(parts) for parts in zip(*columns, strict=True)]
     return _brief(data[dim].values)
 
 

@@ -7,9 +7,10 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 
 from ..core.errors import BadValueError
+from ..core.grids import require_single
+from ..core.laws import Law, RandomVariable, length_law
 from ..core.rules import Array, complaint, number
 from ..core.value import Value
-from .laws import Law, RandomVariable, length_law
 
 _DEGREES_OF_FREEDOM = number(
     "a finite number above 2, so that the covariance exists", lambda df: df > 2
@@ -99,6 +100,7 @@ class Spherical(Distribution):
         self, rng: np.random.Generator, size: int, dimension: int, keep: int | None = None
     ) -> Array:
         """Draw inputs, or only their first ``keep`` coordinates."""
+        require_single(self)
         keep = min(keep or dimension, dimension)
         points = rng.standard_normal((size, keep))
         if not self.gaussian_core:

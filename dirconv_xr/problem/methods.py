@@ -9,14 +9,17 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..core.laws import RandomVariable
 from ..core.parameters import Parameter, any_value
+from ..core.priors import Uncertain
 from ..core.rules import NON_NEGATIVE, POSITIVE, Array, Sweepable, number
 from ..core.value import Value
 from .optimizers import Optimizer, Plain
 from .schedules import ConstantSchedule, Schedule
 
 LearningRate = float | Schedule
-LearningRates = LearningRate | Sequence[LearningRate] | Mapping[str, LearningRate]
+LearningRates = LearningRate | Sequence[LearningRate] | Mapping[str, LearningRate] | RandomVariable
+WeightDecays = float | Sequence[float] | RandomVariable
 Optimizers = Optimizer | Sequence[Optimizer] | Mapping[str, Optimizer]
 
 
@@ -28,7 +31,7 @@ def _learning_rate(name: str, value: Any) -> LearningRate:
 
 _UNTIL = Parameter(POSITIVE, "final time of the flow", in_paper=any_value)
 _LEARNING_RATE = Parameter(
-    Sweepable(_learning_rate, labelled=True), in_paper=any_value, family=Schedule
+    Uncertain(_learning_rate, labelled=True), in_paper=any_value, family=Schedule
 )
 _BATCH_SIZE = Parameter(
     Sweepable(number("a whole number from 1 to 10,000,000", lambda n: 1 <= n <= 10**7, int)),
@@ -39,7 +42,7 @@ _STEPS = Parameter(
     "number of steps",
     in_paper=any_value,
 )
-_WEIGHT_DECAY = Parameter(Sweepable(NON_NEGATIVE), departure="weight decay")
+_WEIGHT_DECAY = Parameter(Uncertain(NON_NEGATIVE), departure="weight decay")
 _OPTIMIZER = Parameter(
     Sweepable(Optimizer.accept, labelled=True), family=Optimizer, late=True, optional=True
 )
@@ -50,6 +53,7 @@ class Method(Value, ABC):
 
     wanted = "a method, such as Flow(100), GD(0.1, 1000) or SGD(0.1, 32, 1000)"
     sealed = "engines would not know what it changes; subclass extend.Optimizer or extend.Schedule"
+    widen_rule = None  # A field that can be swept says so itself, and makes a dimension.
 
     continuous: ClassVar[bool] = False
     stochastic: ClassVar[bool] = False
@@ -117,12 +121,12 @@ class Flow(Method):
     ----------
     until : float
         The final time t.
-    weight_decay : float or sequence of float, default 0
+    weight_decay : float, sequence of float or law, default 0
         λ, for a penalty of λ/2 times each layer's squared norm.
     """
 
     until: Annotated[float, _UNTIL]
-    weight_decay: Annotated[float | Sequence[float], _WEIGHT_DECAY] = 0.0
+    weight_decay: Annotated[WeightDecays, _WEIGHT_DECAY] = 0.0
     continuous = True
 
     @property
@@ -141,7 +145,7 @@ class FlowOnSteps(_Stepped):
 
     learning_rate: Annotated[LearningRates, _LEARNING_RATE]
     steps: Annotated[int, _STEPS]
-    weight_decay: Annotated[float | Sequence[float], _WEIGHT_DECAY] = 0.0
+    weight_decay: Annotated[WeightDecays, _WEIGHT_DECAY] = 0.0
     # Kept, so that runs under any other than Plain are refused a flow, not given the plain one.
     optimizer: Annotated[Optimizers, _OPTIMIZER] = Plain()
     kind, listed, continuous = Flow.kind, False, True
@@ -153,11 +157,12 @@ class GD(_Stepped):
 
     Parameters
     ----------
-    learning_rate : float or schedule, or a sequence or dict of them
-        A sequence or dict makes a ``learning_rate`` dimension.
+    learning_rate : float or schedule, a sequence or dict of them, or a law
+        A sequence or dict makes a ``learning_rate`` dimension. A ``scipy.stats`` law is a prior,
+        drawn once per seed.
     steps : int
         The number of steps.
-    weight_decay : float or sequence of float, default 0
+    weight_decay : float, sequence of float or law, default 0
         λ, for a penalty of λ/2 times each layer's squared norm.
     optimizer : optimizer, or a sequence or dict of them, default Plain()
         `Plain`, `Momentum`, `Adam`, `Sign` or `Normalized`.
@@ -165,7 +170,7 @@ class GD(_Stepped):
 
     learning_rate: Annotated[LearningRates, _LEARNING_RATE]
     steps: Annotated[int, _STEPS]
-    weight_decay: Annotated[float | Sequence[float], _WEIGHT_DECAY] = 0.0
+    weight_decay: Annotated[WeightDecays, _WEIGHT_DECAY] = 0.0
     _: KW_ONLY
     optimizer: Annotated[Optimizers, _OPTIMIZER] = Plain()
 
@@ -175,13 +180,14 @@ class SGD(_Stepped):
 
     Parameters
     ----------
-    learning_rate : float or schedule, or a sequence or dict of them
-        A sequence or dict makes a ``learning_rate`` dimension.
+    learning_rate : float or schedule, a sequence or dict of them, or a law
+        A sequence or dict makes a ``learning_rate`` dimension. A ``scipy.stats`` law is a prior,
+        drawn once per seed.
     batch_size : int or sequence of int
         The number of samples whose gradients are averaged.
     steps : int
         The number of steps.
-    weight_decay : float or sequence of float, default 0
+    weight_decay : float, sequence of float or law, default 0
         λ, for a penalty of λ/2 times each layer's squared norm.
     optimizer : optimizer, or a sequence or dict of them, default Plain()
         `Plain`, `Momentum`, `Adam`, `Sign` or `Normalized`.
@@ -190,7 +196,7 @@ class SGD(_Stepped):
     learning_rate: Annotated[LearningRates, _LEARNING_RATE]
     batch_size: Annotated[int | Sequence[int], _BATCH_SIZE]
     steps: Annotated[int, _STEPS]
-    weight_decay: Annotated[float | Sequence[float], _WEIGHT_DECAY] = 0.0
+    weight_decay: Annotated[WeightDecays, _WEIGHT_DECAY] = 0.0
     _: KW_ONLY
     optimizer: Annotated[Optimizers, _OPTIMIZER] = Plain()
     stochastic = True

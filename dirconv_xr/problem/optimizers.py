@@ -8,6 +8,7 @@ from typing import Annotated, ClassVar
 import numpy as np
 
 from ..core.compiled import Compiled, dispatched
+from ..core.priors import Uncertain
 from ..core.rules import INDEX, POSITIVE, Array, number
 
 _MEMORY = number("a number from 0 up to, but not including, 1", lambda beta: 0 <= beta < 1)
@@ -27,6 +28,7 @@ class Optimizer(Compiled, ABC):
 
     wanted = "an optimizer, such as Momentum(0.9) or Adam()"
     compiled_method = "transform"
+    widen_rule = Uncertain
     slots: ClassVar[int] = 0
     rotation_invariant: ClassVar[bool] = False
 

@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ..core.errors import BadTypeError, BadValueError
+from ..core.grids import require_single
+from ..core.priors import Uncertain, is_prior
 from ..core.rules import INDEX, POSITIVE, REAL, Array, complaint, distinct
 from ..core.value import Value, to_label
 
@@ -18,6 +20,7 @@ class Schedule(Value, ABC):
     """A sequence of learning rates. A subclass defines `formula`."""
 
     wanted = "a schedule"
+    widen_rule = Uncertain
 
     @abstractmethod
     def formula(self, step: NDArray[np.int64]) -> Array:
@@ -25,6 +28,7 @@ class Schedule(Value, ABC):
 
     def rates(self, step: ArrayLike) -> Array:
         """Return η_n; a rate that overflows is inf, and its run diverges."""
+        require_single(self)
         step = np.asarray(step, dtype=np.int64)
         with np.errstate(over="ignore"):
             rates = np.array(np.broadcast_to(self.formula(step), step.shape), dtype=float)
@@ -58,6 +62,11 @@ class Schedule(Value, ABC):
         if isinstance(data, Mapping):
             return super().from_data(data)
         return ConstantSchedule(POSITIVE("learning_rate", data))  # type: ignore[return-value]
+
+    @classmethod
+    def sweep_from_data(cls, data: Any) -> Any:
+        """Build learning rates, leaving the table of a prior for the method to check."""
+        return data if is_prior(data) else super().sweep_from_data(data)
 
 
 class ConstantSchedule(Schedule):

@@ -200,6 +200,7 @@ class Setting:
 
     def layers(self, start: Start, seed: int | None) -> list[Array]:
         """Return the initial matrices in the user's axes; none if the start is of vectors."""
+        start, seed = start.drawn_by(seed)
         if not isinstance(start, LayeredStart):
             return []
         return start.layers(self.model.widths(self.dimension), seed)
@@ -209,6 +210,7 @@ class Setting:
 
         A planar run has two columns, and gives None if its neurons share no plane with the target.
         """
+        start, seed = start.drawn_by(seed)
         if layers := self.layers(start, seed):
             return self.frame.enter(functools.reduce(np.matmul, reversed(layers)))
         parts = start.parts * (self.neurons // len(start.parts))

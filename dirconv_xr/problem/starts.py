@@ -1,19 +1,19 @@
 """Initial weights."""
 
-import dataclasses
-import itertools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.errors import BadTypeError, BadValueError
 from ..core.frame import Frame, length
+from ..core.laws import Law, RandomVariable, is_law, law, length_law
 from ..core.parameters import Parameter
 from ..core.rules import (
+    INDEX,
     NON_NEGATIVE,
     POSITIVE,
     REAL,
@@ -25,14 +25,6 @@ from ..core.rules import (
     vector,
 )
 from ..core.value import Value, to_label
-from .laws import Law, RandomVariable, is_law, law, length_law
-
-
-class GridPoint(NamedTuple):
-    """One of the starts that sequences stand for, with their values as numeric coordinates."""
-
-    start: "Start"
-    values: dict[str, float]
 
 
 class Start(Value, ABC):
@@ -54,14 +46,9 @@ class Start(Value, ABC):
         vectors = [part for part in self.parts if isinstance(part, Vector)]
         return {len(vector.coordinates): f"initialization {vector.label}" for vector in vectors}
 
-    @property
-    def grid_size(self) -> int:
-        """The length of `grid`."""
-        return 1
-
-    def grid(self) -> list[GridPoint]:
-        """Return every start that the sequences in this one stand for."""
-        return [GridPoint(self, {})]
+    def drawn_by(self, seed: int | None) -> tuple["Start", int | None]:
+        """Return the start to draw for a run of this seed, and the seed to draw it with."""
+        return self, seed
 
     @classmethod
     def from_data(cls, data: Any) -> Self:
@@ -184,24 +171,9 @@ class Polar(NeuronStart):
         """Whether the angle or the norm is a law."""
         return isinstance(self.angle, Law) or isinstance(self.norm, Law)
 
-    @property
-    def _swept(self) -> dict[str, tuple[float, ...]]:
-        fields = {"angle": self.angle, "norm": self.norm}
-        return {name: value for name, value in fields.items() if isinstance(value, tuple)}
-
-    @property
-    def grid_size(self) -> int:
-        """The number of angles times the number of norms."""
-        return math.prod(map(len, self._swept.values()))
-
-    def grid(self) -> list[GridPoint]:
-        """Return the product of the angles and the norms."""
-        swept = self._swept
-        points = (dict(zip(swept, v, strict=True)) for v in itertools.product(*swept.values()))
-        return [
-            GridPoint(dataclasses.replace(self, **point), {f"polar_{k}": point[k] for k in point})
-            for point in points
-        ]
+    def coordinate_name(self, dimension: str, path: tuple[str, ...]) -> str:
+        """Return ``polar_angle`` or ``polar_norm``."""
+        return f"polar_{path[-1]}"
 
     def place(self, rng: Any, frame: Frame, dimension: int, whole: bool) -> Array:
         """Draw what is random, and lay the vector in the frame's first plane."""
@@ -262,21 +234,29 @@ class Pair(Start):
         """The two neurons' starts."""
         return self.arguments["first"], self.arguments["second"]
 
+    def coordinate_name(self, dimension: str, path: tuple[str, ...]) -> str:
+        """Name a polar coordinate after its neuron alone, as in ``first_angle``."""
+        polar = isinstance(self.arguments[path[0]], Polar)
+        return "_".join(path) if polar else super().coordinate_name(dimension, path)
+
+
+class Seeded(Start):
+    """A random start with a seed of its own, and so the same for every seed of the batches."""
+
+    start: Annotated[Start, Start.accept]
+    seed: Annotated[int, INDEX]
+    listed = False
+
     @property
-    def grid_size(self) -> int:
-        """The product of the two neurons' grid sizes."""
-        return math.prod(part.grid_size for part in self.parts)
+    def parts(self) -> tuple[NeuronStart, ...]:
+        """Those of the random start."""
+        return self.start.parts
 
-    def grid(self) -> list[GridPoint]:
-        """Return the product of the two neurons' grids."""
+    @property
+    def label(self) -> str:
+        """That of the random start."""
+        return self.start.label
 
-        def named(values: dict[str, float], neuron: str) -> dict[str, float]:
-            return {name.replace("polar", neuron): value for name, value in values.items()}
-
-        return [
-            GridPoint(
-                dataclasses.replace(self, first=one.start, second=two.start),
-                named(one.values, "first") | named(two.values, "second"),
-            )
-            for one, two in itertools.product(*(part.grid() for part in self.parts))
-        ]
+    def drawn_by(self, seed: int | None) -> tuple[Start, int | None]:
+        """Return the random start, and its own seed."""
+        return self.start, self.seed

@@ -7,6 +7,7 @@ from typing import Annotated
 import numpy as np
 
 from ..core.compiled import Compiled, dispatched
+from ..core.priors import Uncertain
 from ..core.rules import POSITIVE, number
 
 _FLIP = number("a probability from 0 to 0.5", lambda p: 0 <= p <= 0.5)
@@ -20,6 +21,7 @@ class Teacher(Compiled, ABC):
 
     wanted = "a teacher, such as SignTeacher(flip=0.1) or LogisticTeacher(3)"
     compiled_method = "flip_probability"
+    widen_rule = Uncertain
 
     @abstractmethod
     def flip_probability(self, distance: float) -> float:

@@ -12,7 +12,7 @@ from ..analysis.ensemble.reductions import is_exact
 from ..dataset import decoding, schema
 from ..plot import curves, estimates, labels, plane, verdict_map
 from ..plot.canvas import Picture, noting_glyphs, to_png, warn_of_glyphs
-from ..plot.facets import unstack_starts
+from ..plot.facets import unstack_grid
 from ..sweep.local import computed
 from ..theory import catalogue
 from .groups import Options
@@ -82,7 +82,7 @@ def _cells(data: xr.Dataset) -> _Part:
     )
     if len(grid) < 2 or not full:
         return _part(data, _POINT_ROLES)
-    data = unstack_starts(computed(data))
+    data = unstack_grid(computed(data), "initialization")
     return _part(data, _MAP_ROLES, sorted(grid, key=lambda name: -data.sizes[name])[:2])
 
 

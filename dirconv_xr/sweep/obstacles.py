@@ -52,5 +52,5 @@ def require_runnable(
     for start in dict.fromkeys(starts.values.flat):
         for setting in distinct.values():
             if reason := _start_obstacle(setting, start):
-                with at("initialization"), at(labels.get(start, start.label)):
+                with at("initialization"), at(labels.get(start.drawn_by(None)[0], start.label)):
                     raise BadValueError(f"initialization {start.label} cannot be run: {reason}")

@@ -35,6 +35,7 @@ def describe_sweep(
     target: Any = None,
     dimension: Any = None,
     seed: Any = None,
+    start_seed: Any = None,
     time: Any = None,
     title: str | None = None,
 ) -> Sweep:
@@ -56,11 +57,12 @@ def describe_sweep(
         coordinates.target_coordinate(unit or (1.0, 0.0)),
         **{name: value for name, value in optional.items() if value is not None},
     )
-    coordinates.require_few_runs([model, method, task], named.values(), seed)
-    axes, (starts, grid) = coordinates.axes(model, method, task), coordinates.start_axis(named)
-    random = coordinates.random_cells(method.stochastic, axes["distribution"], starts)
+    coordinates.require_few_runs([model, method, task], named.values(), seed, start_seed)
+    axes, starts = coordinates.axes(model, method, task), coordinates.start_axis(named)
+    starts_seeded = start_seed is not None
+    random = coordinates.random_cells(method.stochastic, axes, None if starts_seeded else starts)
     with at("seed"):
-        seeds = coordinates.seed_coordinate(seed, bool(random.any()))
+        seeds = coordinates.seed_coordinate(seed, bool(random.any()), starts_seeded)
     with at("title"):
         attributes = {} if title is None else {"title": rules.text("title", title)}
     found = {
@@ -68,12 +70,13 @@ def describe_sweep(
         "method": method.kind,
         "source": "simulated",
         "random": random,
-        **coordinates.parameter_coordinates(model, method, task),
-        **coordinates.clock_coordinates(method, time),
+        **coordinates.parameter_coordinates(model, method, task, seeds=seeds.get("seed")),
+        **coordinates.clock_coordinates(method, time, seeds.get("seed")),
         **starts.coordinates(spelt=True),
-        **grid,
         **seeds,
     }
+    with at("start_seed"):
+        found |= coordinates.start_seed_coordinates(start_seed, starts, found)
     order = [*schema.SWEEP_DIMS, "time", *schema.COORDINATES, *found]
     data = xr.Dataset(coords={n: found[n] for n in order if n in found}, attrs=attributes)
     sweep = Sweep.of(data, coordinates.live_values(*axes.values(), starts))
@@ -91,6 +94,7 @@ def simulate(
     target: ArrayLike | None = None,
     dimension: int | Sequence[int] | None = None,
     seed: int | Sequence[int] | None = None,
+    start_seed: int | Sequence[int] | None = None,
     time: ArrayLike | None = None,
     store: str | os.PathLike[str] | None = None,
     chunks: Mapping[str, Any] | None = None,
@@ -99,6 +103,8 @@ def simulate(
     """Describe a sweep of training runs as a lazy Dataset. Nothing is computed yet.
 
     A sequence makes a dimension, even with one item, and a single value a scalar coordinate.
+    A sequence inside a value, as in ``StudentT(df=[3, 5])``, expands along that value's dimension.
+    A ``scipy.stats`` law in a method, optimizer or teacher is a prior, drawn once per seed.
     No number depends on the chunks, the scheduler, the times recorded or the rest of the grid.
 
     Parameters
@@ -123,6 +129,8 @@ def simulate(
     seed : int or sequence of int, default 0
         Refused if nothing is random. Runs with the same seed, distribution, dimension and batch
         size share their batches, so comparisons between them are paired.
+    start_seed : int or sequence of int, optional
+        Draws the random starts in place of ``seed``, with which it is crossed.
     time : array_like, optional
         The times or steps to record. The default is about 500, good on linear and log axes.
     store : path, optional
@@ -159,6 +167,7 @@ def simulate(
         target=target,
         dimension=dimension,
         seed=seed,
+        start_seed=start_seed,
         time=time,
         title=title,
     )
@@ -174,6 +183,7 @@ def _noise_free(runs: xr.Dataset, dynamics: type[Method]) -> Sweep:
             "method 'gd' needs runs with learning rates; these are flows: use 'flow'"
         )
     random = decoding.each(lambda start: start.random, decoding.starts(runs), dtype=bool)
+    random = random | decoding.drawn_cells(runs)
     if "sample_size" in runs.coords:
         random = random | (runs.variables["sample_size"] < math.inf)
     found = runs.coords.to_dataset().assign_coords(
@@ -196,7 +206,7 @@ def population(runs: xr.Dataset, method: str = "flow") -> xr.Dataset:
     """Return the same runs without the noise of batches, on the same coordinates.
 
     The flow is read at each record's ``flow_time``, so ``runs.angle - flow.angle`` compares like
-    with like. Random starts and training sets stay those of each seed.
+    with like. Random starts, training sets and priors' draws stay those of each seed.
 
     Parameters
     ----------

@@ -9,9 +9,9 @@ from scipy.special import ellipe
 
 from ...core.angles import u_to_log_gap
 from ...core.frame import length, pad
+from ...core.laws import Law
 from ...core.rules import Array
 from ...problem.distributions import Gaussian, Spherical
-from ...problem.laws import Law
 from ...problem.setting import Setting
 from ..batches import held_out, training_set
 from ..track import Track

@@ -13,9 +13,9 @@ import numpy as np
 from scipy.special import expit
 
 from ...core.errors import BadValueError
+from ...core.laws import Law
 from ...core.rules import Array
 from ...problem.distributions import Spherical
-from ...problem.laws import Law
 
 _GAUSS = np.polynomial.legendre.leggauss(10)
 _LOGIT_RANGE = 70

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from ...core.interrupt import interruptible
 from ...core.jit import PADDING, aligned
+from ...core.laws import Law
 from ...core.rules import Array
-from ...problem.laws import Law
 from ...problem.models import Linear
 from ...problem.schedules import Schedule
 from ...problem.scope import Scope

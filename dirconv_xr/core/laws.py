@@ -8,9 +8,9 @@ from typing import Annotated, Any, Protocol, Self
 
 import numpy as np
 
-from ..core.errors import BadTypeError, BadValueError
-from ..core.rules import REAL, Array, complaint, text, unknown
-from ..core.value import Value, to_label
+from .errors import BadTypeError, BadValueError
+from .rules import REAL, Array, complaint, text, unknown
+from .value import Value, to_label
 
 _DEFAULTS = {"loc": 0.0, "scale": 1.0}
 _PROBED = np.array([1e-3, 0.1, 0.3, 0.5, 0.7, 0.9, 0.999])
