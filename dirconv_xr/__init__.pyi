@@ -2,6 +2,7 @@ from . import extend as extend
 from . import plot as plot
 from .analysis.claims.check import check as check
 from .analysis.claims.falsify import falsify as falsify
+from .analysis.claims.sharpen import sharpen as sharpen
 from .analysis.claims.violations import violations as violations
 from .analysis.ensemble.clocks import interpolate as interpolate
 from .analysis.ensemble.comparison import compare as compare

@@ -128,3 +128,9 @@ def test_coverage(run):
 def test_coverage_across(run):
     (covered,) = run("coverage_across", settings=1, experiments=15, pool=30)
     assert (covered.groupby("answer")["share"].mean() > 0.88).all()
+
+
+def test_sharpest_constant(run):
+    (found,) = run("sharpest_constant", max_starts=160)[0].itertuples()
+    assert found.largest_growth == pytest.approx(0.2328, abs=5e-5)
+    assert 0.225 < found.refuted < found.largest_growth  # A sixth of the study's search.

@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 from numpy.random import Generator
 
-from ..analysis.claims.check import verdicts
+from ..analysis.claims.verdicts import verdicts
 from ..problem.activations import PAPER_ACTIVATIONS
 from ..problem.distributions import Ball, Distribution, Gaussian, Sphere, StudentT
 from ..problem.methods import GD, Flow, Method

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from ..analysis.claims.check import Restart, check
+from ..analysis.claims.verdicts import Restart, claims_for, verdicts
 from ..analysis.rates import slopes
 from ..analysis.rates.predictions import asymptote, noise_floor
 from ..core import rules
@@ -80,12 +80,11 @@ def _bounds(runs: xr.Dataset, wanted: Any, restart: Restart, quantity: str) -> B
         if restart is not None:
             raise BadValueError("restart moves the anchors of bounds; pass bounds=True too")
         return None
-    decoding.settings(runs)
-    claims = catalogue.select(None if wanted is True else wanted, decoding.model_class(runs))
+    claims = claims_for(runs, None if wanted is True else wanted)
     others = [claim.label for claim in claims if claim.quantity != quantity]
     if others and (wanted is not True or len(others) == len(claims)):
         raise BadValueError(rules.complaint("bounds", f"claims that bound the {quantity}", others))
-    checks = check(runs, claims, restart).drop_sel(claim=others)
+    checks = verdicts(runs, claims, restart).drop_sel(claim=others)
     about = {"direction": " (better neuron, to its goal)", "norm": " (both neurons together)"}
     suffix = about.get(quantity, "") * ("neuron" in runs.dims)
     names, kept = [name + suffix for name in labels.claim_names(checks)], checks["claim"].values

@@ -2,12 +2,15 @@
 
 import functools
 import itertools
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from ..analysis.claims.check import Restart, check
+from ..analysis.claims.check import check
+from ..analysis.claims.verdicts import Restart
 from ..analysis.claims.violations import violations as count_violations
+from ..analysis.claims.violations import with_conclusion
 from ..core.errors import BadValueError
 from ..sweep.local import computed
 from ..theory import catalogue
@@ -16,24 +19,24 @@ from .canvas import INK, Panel, Picture, literal
 from .facets import arrange
 from .points import label_axis, room_for
 
-_SHOWN = ["probability", "n_runs", "n_violations", "n_undecided", "beyond_noise", "tested_from"]
+_SHOWN = ["probability", "n_runs", "n_violations", "n_undecided", "conclusion", "covered"]
 _MOST_NUMBERED_COLUMNS = 16
+_MARKS = {"violated": "*", "not_tested": "?"}
 _NOTES = {
-    "*": "* beyond noise and step size",
-    "?": "? could not be tested against noise",
+    "*": "* violated, and not by noise or step size",
+    "?": "? not tested",
     "(": "( ) outside what the claim promises",
     "no data": "no data: no run could be judged",
     "–": "– does not apply",
 }
 
 
-def _cell_text(cell: dict[str, float]) -> str:
+def _cell_text(cell: dict[str, Any]) -> str:
     if not cell["n_runs"]:
-        return "no data" if cell["n_undecided"] else "–"
+        text = "no data" if cell["n_undecided"] else "–"
+        return f"{text}*" if cell["conclusion"] == "violated" else text
     text = f"{cell['n_violations']:.0f}/{cell['n_runs']:.0f}"
-    untested = cell["n_violations"] and np.isnan(cell["tested_from"])
-    mark = "*" if cell["beyond_noise"] else "?" if untested else ""
-    return (text if cell["covered"] else f"({text})") + mark
+    return (text if cell["covered"] else f"({text})") + _MARKS.get(cell["conclusion"], "")
 
 
 def _draw(names: list[str], inches: float, panel: Panel) -> None:
@@ -55,8 +58,10 @@ def _draw(names: list[str], inches: float, panel: Panel) -> None:
         for note in (note for sign, note in _NOTES.items() if sign in text):
             panel.key(note, linestyle="")
     if not numbered:
-        y, x = np.nonzero(table["beyond_noise"])
+        y, x = np.nonzero(table["conclusion"] == "violated")
         panel.mark(x, y, _NOTES["*"][2:], INK, marker=".", markerfacecolor="white")
+        y, x = np.nonzero((table["conclusion"] == "not_tested") & (table["n_runs"] > 0))
+        panel.mark(x, y, _NOTES["?"][2:], INK, marker="x")
     pairs = itertools.product(facets.labels("x"), facets.names("hue"))
     label_axis(ax.xaxis, [", ".join(filter(None, pair)) for pair in pairs], inches)
     ax.set_yticks(range(len(names)), [literal(name, 44) for name in names])
@@ -71,7 +76,8 @@ def _lines(found: xr.Dataset) -> tuple[list[str], xr.Dataset]:
     data = found.reset_coords(drop=True).drop_vars(found.indexes)
     for claim, name in enumerate(labels.claim_names(found)):
         forms = [data.isel(claim=claim, form=form) for form in range(found.sizes["form"])]
-        if any((form["n_runs"] + form["n_undecided"]).any() for form in forms):
+        judged = (form["n_runs"] + form["n_undecided"] > 0 for form in forms)
+        if any(map(np.any, judged)) or any((f["conclusion"] == "violated").any() for f in forms):
             same = len(forms) == 2 and forms[0].equals(forms[1])
             titles = [f"{name}, {form}" for form in found["form"].values]
             names += [name] if same else titles
@@ -119,7 +125,7 @@ def violations(
     elif claims is not None or restart is not None:
         raise BadValueError("these are checked already; pass claims and restart to check")
     found = runs if "beyond_noise" in runs else count_violations(runs, level)
-    found = found[[*_SHOWN, "covered"]]
+    found = with_conclusion(found)[_SHOWN]
     found = found.expand_dims([dim for dim in ("claim", "form") if dim not in found.dims])
     found, facets = arrange(found, x=x, hue=hue, col=col, row=row)
     names, data = _lines(computed(found))

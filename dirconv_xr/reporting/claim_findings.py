@@ -1,11 +1,11 @@
-"""Sentences that say how the claims fared."""
+"""Sentences that say how the claims fared. Each case is spoken of once, the answer first."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import pandas as pd
 
-from ..analysis.ensemble.reductions import is_exact
+from ..analysis.claims.straying import STRAYING
 from ..io import reading
 from ..io.paths import PathLike
 from ..plot import labels
@@ -15,98 +15,130 @@ from .tabulation import Cells, Table, number
 
 _METHODS = {"flow": "the flow", "gd": "GD"}
 _FORMS = {"both": "", "printed": " as printed", "corrected": " as corrected"}
+_KEY = ["claim", "form"]
 
 
-def _subjects(rows: pd.DataFrame, names: Mapping[str, str]) -> list[str]:
-    """Name claims, with their form if only one is meant."""
-    forms = rows.groupby("claim", sort=False)["form"].unique()
-    return [names[claim] + _FORMS[own[0]] * (len(own) == 1) for claim, own in forms.items()]
+class _Writer:
+    """Words the rows of `claim_table.applicable`."""
+
+    def __init__(
+        self, cells: Cells, rows: pd.DataFrame, names: Mapping[str, str], unit: str
+    ) -> None:
+        self.cells, self.rows, self.names, self.unit = cells, rows, names, unit
+        self.refuted = rows["reference_verdict"] == "violated"
+        self.cases = rows.groupby(_KEY).size()
+
+    def _subjects(self, rows: pd.DataFrame, tally: bool = False) -> list[str]:
+        """Name claims, with their share of the cases unless it is all, and their broken runs."""
+        subjects = []
+        for (claim, form), own in rows.groupby(_KEY, sort=False):
+            details = []
+            if tally and (broken := own["n_violations"].sum()):
+                details.append(f"{broken:,} of {counting(own['n_runs'].sum(), 'run')}")
+            if len(own) < self.cases[claim, form]:
+                details.append(f"in {len(own):,} of {self.cases[claim, form]:,} cases")
+            aside = f" ({' '.join(details)})" if details else ""
+            subjects.append(f"{self.names[claim]}{_FORMS[form]}{aside}")
+        return subjects
+
+    def _listed(self, rows: pd.DataFrame, tally: bool = False) -> str:
+        return labels.listing(self._subjects(rows, tally), 12)
+
+    def _verb(self, rows: pd.DataFrame, stem: str) -> str:
+        return stem if len(self._subjects(rows)) > 1 else f"{stem}s"
+
+    def _times(self, rows: pd.DataFrame) -> str:
+        """Say up to when all these rows were judged."""
+        ends = rows["tested_until"].dropna()
+        if ends.empty:
+            return "at the times judged"
+        if ends.min() < ends.max():
+            return "at every time judged"
+        return f"up to {self.unit} {number(ends.max())}"
+
+    def _by(self, rows: pd.DataFrame, column: str) -> Iterator[tuple[Any, pd.DataFrame]]:
+        return iter(rows.groupby(column, sort=False))
+
+    def refutations(self) -> Iterator[str]:
+        """Say which claims fail where they are promised."""
+        rows, judged = self.rows, self.rows["reference_verdict"].isin(["holds", "violated"])
+        for (claim, form), own in rows[self.refuted].groupby(_KEY, sort=False):
+            method = labels.listing(_METHODS[kind] for kind in own["reference"].unique())
+            same = rows["claim"] == claim
+            sentence = f"{self.names[claim]}{_FORMS[form]} fails: {method} itself breaks it"
+            sentence += which_cases(self.cells, own, (same & judged & (rows["form"] == form)).sum())
+            sentence += f", first at {self.unit} {number(own['reference_first_violation'].min())}."
+            if form == "printed" and (corrected := same & self._mended()).any():
+                sentence += (
+                    f" The corrected form holds for {method} {self._times(rows[corrected])}."
+                )
+            yield sentence
+        tested = rows[~self.refuted & (rows["conclusion"] == "violated") & rows["covered"]]
+        if not tested.empty:
+            yield (
+                f"{self._listed(tested, tally=True)} {self._verb(tested, 'fail')}: the runs break "
+                f"the bound by more than noise explains, first at {self.unit} "
+                f"{number(tested['violated_from'].min())}."
+            )
+
+    def _mended(self) -> pd.Series:
+        """Mark the corrected forms that hold wherever judged, of claims that fail as printed."""
+        rows = self.rows
+        failing = rows.loc[self.refuted & (rows["form"] == "printed"), "claim"]
+        corrected = rows["form"] == "corrected"
+        doubted = rows.loc[corrected & rows["reference_verdict"].isin(["violated", "no_data"])]
+        held = corrected & (rows["reference_verdict"] == "holds")
+        return held & rows["claim"].isin(failing) & ~rows["claim"].isin(doubted["claim"])
+
+    def others(self) -> Iterator[str]:
+        """Say what the remaining cases show."""
+        rows = self.rows[~self.refuted]
+        conclusion, confirmed = rows["conclusion"], rows["reference_verdict"] == "holds"
+        # A claim that fails in some cases is not also said to hold in the others.
+        standing = ~rows["claim"].isin(self.rows.loc[self.refuted, "claim"])
+        for kind, own in self._by(rows[confirmed & standing], "reference"):
+            verb = self._verb(own, "hold")
+            yield f"{self._listed(own)} {verb} for {_METHODS[kind]} {self._times(own)}."
+        outside = rows[(conclusion == "violated") & ~rows["covered"]]
+        for reason, own in self._by(outside, "uncovered_reason"):
+            yield (
+                f"The runs break {self._listed(own, tally=True)}, and not by noise or step size. "
+                f"They are not covered{_because(reason)}, so this alone refutes nothing."
+            )
+        if not (own := rows[conclusion == "noise"]).empty:
+            yield f"Runs dip past {self._listed(own, tally=True)} by noise and step size alone."
+        for reason, own in self._by(rows[(conclusion == "holds") & ~confirmed], "uncovered_reason"):
+            aside = (
+                "" if own["covered"].all() else f", though they are not covered{_because(reason)}"
+            )
+            yield f"The runs keep to {self._listed(own)} {self._times(own)}{aside}."
+        for reason, own in self._by(rows[conclusion == "not_tested"], "conclusion_reason"):
+            broken = own["n_violations"] > 0
+            if broken.any():
+                listed = self._listed(own[broken], tally=True)
+                yield f"Runs break {listed}, and whether that is noise is not known: {reason}."
+            if not broken.all():
+                yield f"There is no conclusion on {self._listed(own[~broken])}: {reason}."
 
 
-def _only(rows: pd.DataFrame, flags: pd.Series) -> pd.DataFrame:
-    """Keep the claims, in each form, that have no flagged row."""
-    return rows[~flags.groupby([rows["claim"], rows["form"]]).transform("any").astype(bool)]
+def _because(uncovered_reason: str) -> str:
+    words = labels.printable(uncovered_reason)
+    return f" (nothing is promised for {words})" if words else ""
 
 
-def refutations(
-    cells: Cells, rows: pd.DataFrame, names: Mapping[str, str], unit: str
-) -> Iterator[str]:
-    """Say which claims fail on the very method that they are about."""
-    judged = rows[rows["reference_verdict"].isin(["holds", "violated"])]
-    for (claim, form), own in judged.groupby(["claim", "form"], sort=False):
-        broken = own[own["reference_verdict"] == "violated"]
-        if broken.empty:
-            continue
-        method = _METHODS[own["reference"].iloc[0]]
-        sentence = f"{names[claim]}{_FORMS[form]} fails: {method} itself breaks it"
-        sentence += which_cases(cells, broken, len(own))
-        sentence += f", first at {unit} {number(broken['reference_first_violation'].min())}."
-        corrected = judged[(judged["claim"] == claim) & (judged["form"] == "corrected")]
-        if (
-            form == "printed"
-            and len(corrected)
-            and (corrected["reference_verdict"] == "holds").all()
-        ):
-            sentence += f" The corrected form holds for {method}."
-        yield sentence
-
-
-def confirmations(rows: pd.DataFrame, names: Mapping[str, str]) -> Iterator[str]:
-    """Say which claims hold on the method that they are about, wherever they were judged."""
-    refuted = rows.loc[rows["reference_verdict"] == "violated", "claim"]
-    held = rows[(rows["reference_verdict"] == "holds") & ~rows["claim"].isin(refuted)]
-    for method, own in held.groupby("reference", sort=False):
-        subjects = _subjects(own, names)
-        verb = "holds" if len(subjects) == 1 else "hold"
-        yield f"{labels.listing(subjects, 12)} {verb} for {_METHODS[method]} in every case judged."
-
-
-def _tally(chosen: pd.DataFrame, rows: pd.DataFrame, names: Mapping[str, str]) -> str:
-    """List claims with their violations in the chosen cases, and say if there are other cases."""
-    cases, parts = rows.groupby(["claim", "form"]).size(), []
-    for (claim, form), own in chosen.groupby(["claim", "form"], sort=False):
-        runs = f"{own['n_violations'].sum():,} of {counting(own['n_runs'].sum(), 'run')}"
-        if len(own) < cases[claim, form]:
-            runs += f" in {len(own):,} of {cases[claim, form]:,} cases"
-        parts.append(f"{names[claim]}{_FORMS[form]} ({runs})")
-    return labels.listing(parts)
-
-
-def on_the_runs(rows: pd.DataFrame, names: Mapping[str, str], exact: bool) -> Iterator[str]:
-    """Say what the runs themselves do. ``exact`` runs are simulated flows, which have no noise."""
-    # Where a simulated run is its own reference, the sentences on references have said it all.
-    own = rows[~(rows["covered"] & (rows["reference_verdict"] == "violated"))]
-    broken = own["n_violations"] > 0
-    real = broken & (own["beyond_noise"] | exact)
-    untested = broken & ~real & own["tested_from"].isna()
-    how = "" if exact else " beyond noise and step size"
-    for chosen, sentence in (
-        (real & own["covered"], f"The runs break {{}}{how}, though they are covered."),
-        (
-            real & ~own["covered"],
-            f"The runs break {{}}{how}. They are not covered, so this alone refutes nothing.",
-        ),
-        (
-            broken & ~real & ~untested,
-            "Runs dip past {}, but where tested by no more than noise and step size explain.",
-        ),
-        (untested & own["covered"], "Runs break {}; whether that is noise was not tested."),
-        (
-            untested & ~own["covered"],
-            "Runs that are not covered break {}; whether that is noise was not tested.",
-        ),
-    ):
-        if chosen.any():
-            yield sentence.format(_tally(own[chosen], rows, names))
-    kept = _only(rows, rows["n_violations"] > 0)
-    kept = _only(kept, kept["reference_verdict"] != "")
-    if (kept["n_runs"] > 0).any():
-        subjects = labels.listing(_subjects(kept[kept["n_runs"] > 0], names), 12)
-        yield f"No run breaks {subjects}" + (
-            "." if kept["covered"].all() else ", though not all of them are covered."
+def _straying(rows: pd.DataFrame) -> Iterator[str]:
+    if (astray := rows["uncovered_reason"].str.contains(STRAYING)).any():
+        yield (
+            f"{'The' if astray.all() else 'Some'} imported runs leave the path of their stated "
+            "model, method and distribution, so they say nothing about the claims."
         )
-    if not (blank := _only(rows, rows["n_runs"] > 0)).empty:
-        yield f"No run could be judged against {labels.listing(_subjects(blank, names))}."
+
+
+def _none_applies(frame: pd.DataFrame) -> str:
+    """Name what lies outside every claim, if anything does."""
+    first, *others = (reason.split(", ") for reason in frame["uncovered_reason"].unique())
+    common = [words for words in first if all(words in other for other in others)]
+    return f"None of the claims applies to these runs{_because(', '.join(common))}."
 
 
 def claim_findings(
@@ -119,10 +151,9 @@ def claim_findings(
     with reading.load(path, "violations") as group:
         cells = claim_table.claim_cells(group)
         names = dict(zip(group["claim"].values.tolist(), labels.claim_names(group), strict=True))
-        exact = is_exact(group, "flow")
     rows = claim_table.applicable(cells.frame)
     if rows.empty:
-        return [], ["None of the claims applies to these runs."], []
-    others = [*confirmations(rows, names), *on_the_runs(rows, names, exact)]
-    table = claim_table.claims_table(cells, rows, options)
-    return list(refutations(cells, rows, names, unit)), others, [table]
+        return [], [_none_applies(cells.frame)], []
+    writer = _Writer(cells, rows, names, unit)
+    table = claim_table.claims_table(cells, rows, options, unit)
+    return [*_straying(rows), *writer.refutations()], list(writer.others()), [table]

@@ -8,13 +8,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ..analysis.claims.violations import with_conclusion
 from ..plot import labels
-from .tabulation import MOST_ROWS, Cells, Table, brief_table
+from .tabulation import MOST_ROWS, Cells, Table, brief_table, number
 
 
 def claim_cells(violations: xr.Dataset) -> Cells:
     """Flatten the verdicts over seeds."""
-    return Cells.of(violations, [str(name) for name in violations])
+    found = with_conclusion(violations)
+    return Cells.of(found, [str(name) for name in found])
 
 
 def applicable(frame: pd.DataFrame) -> pd.DataFrame:
@@ -27,7 +29,8 @@ def applicable(frame: pd.DataFrame) -> pd.DataFrame:
     alike = alike.groupby(printed["claim"]).transform("all")
     printed["form"], corrected["form"] = np.where(alike, "both", "printed"), "corrected"
     rows = pd.concat([printed, corrected[~alike]]).sort_index(kind="stable")
-    return rows[rows["n_runs"] + rows["n_undecided"] > 0].reset_index(drop=True)
+    applies = (rows["n_runs"] + rows["n_undecided"] > 0) | (rows["conclusion"] != "not_tested")
+    return rows[applies].reset_index(drop=True)
 
 
 def _violated(row: Mapping[str, Any]) -> str:
@@ -37,31 +40,44 @@ def _violated(row: Mapping[str, Any]) -> str:
     return f"{row['n_violations']}/{row['n_runs']}{limits}"
 
 
-def _beyond_noise(row: Mapping[str, Any]) -> str:
-    return (
-        "not tested" if math.isnan(row["tested_from"]) else "yes" if row["beyond_noise"] else "no"
+def _conclusion(row: Mapping[str, Any]) -> str:
+    """Give the conclusion, and the times of the violation or else those that were looked at."""
+    times = "violated" if row["conclusion"] == "violated" else "tested"
+    first, last = (row.get(f"{times}_{end}", math.nan) for end in ("from", "until"))
+    words = str(row["conclusion"]).replace("_", " ")
+    return words if math.isnan(first) else f"{words}\n{number(first)} to {number(last)}"
+
+
+def _claim(row: Mapping[str, Any]) -> str:
+    label = labels.printable(row["claim"])
+    return label if row["form"] == "both" else f"{label} {row['form']}"
+
+
+def _note(rows: pd.DataFrame, level: float, unit: str) -> str:
+    note = (
+        f"Runs violated counts the records alone, with the exact {100 * level:g}% interval for the "
+        "probability. Noise means that they dip by noise and step size alone. Under the conclusion "
+        f"are the {unit}s of the violation, or else those judged. Noise-free is the verdict on the "
+        "method that the claim is about."
     )
+    if rows["covered"].all():
+        return note
+    reasons = (reason.split(", ") for reason in rows["uncovered_reason"].unique() if reason)
+    outside = dict.fromkeys(labels.printable(words) for reason in reasons for words in reason)
+    return f"{note} † The claim promises nothing for {', '.join(outside) or 'these runs'}."
 
 
-def claims_table(cells: Cells, rows: pd.DataFrame, options: Mapping[str, Any]) -> Table:
+def claims_table(cells: Cells, rows: pd.DataFrame, options: Mapping[str, Any], unit: str) -> Table:
     """Tabulate the verdicts on the ``rows`` that apply."""
     columns: dict[str, Callable[[Mapping[str, Any]], str]] = {
-        "claim": lambda row: (
-            labels.printable(row["claim"]) + f" {row['form']}" * (row["form"] != "both")
-        ),
-        "runs violated": lambda row: _violated(row) + " †" * (not row["covered"]),
-        "beyond noise": _beyond_noise,
+        "claim": _claim,
+        "conclusion": _conclusion,
+        "runs violated": lambda row: _violated(row) + ("" if row["covered"] else " †"),
         "noise-free": lambda row: (
             f"{row['reference']}: {row['reference_verdict']}" if row["reference_verdict"] else "–"
         ),
     }
-    note = (
-        f"In brackets, the exact {100 * options['level']:g}% interval for the probability of a "
-        "violation. Noise-free is the verdict on the method that the claim is about."
-    )
-    note += " † Not covered: the claim promises nothing for these runs." * (
-        not rows["covered"].all()
-    )
+    note = _note(rows, options["level"], unit)
     if len(rows) > MOST_ROWS:
         rows = rows.assign(refuted=rows["reference_verdict"] == "violated")
         # Taking turns among the claims lets each of them show its worst case.

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
+from ..analysis.claims.verdicts import claims_for
 from ..analysis.ensemble.reductions import is_exact
 from ..dataset import decoding, schema
 from ..plot import curves, estimates, labels, plane, verdict_map
 from ..plot.canvas import Picture, noting_glyphs, to_png, warn_of_glyphs
 from ..plot.facets import unstack_grid
 from ..sweep.local import computed
-from ..theory import catalogue
 from .groups import Options
 
 MOST_SEEDS = 200
@@ -97,7 +97,7 @@ def _bounds(runs: xr.Dataset, found: xr.Dataset, options: Options) -> Iterator[_
     if not judged.any():
         return
     where = {dim: judged.any(set(judged.dims) - {dim}).values for dim in judged.dims}
-    claims = catalogue.select(options.claims, decoding.model_class(runs))
+    claims = claims_for(runs, options.claims)
     claims = list(itertools.compress(claims, where.pop("claim")))
     restart = options.restart
     if isinstance(restart, Mapping):

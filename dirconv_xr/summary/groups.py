@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
-from ..analysis.claims.check import Restart
+from ..analysis.claims.verdicts import Restart
 from ..analysis.ensemble import reductions
 from ..analysis.rates.fits import fit_rate
 from ..analysis.rates.slopes import hitting_time
@@ -51,7 +51,7 @@ class Options:
         options = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
         if self.claims is not None:
             chosen = catalogue.select(self.claims, None)
-            known = [c.label for c in chosen if catalogue.CLAIMS.get(c.label) is c]
+            known = [c.label for c in chosen if catalogue.is_papers(c)]
             options["claims"] = known or None
             if isinstance(self.restart, Mapping):
                 options["restart"] = {k: v for k, v in self.restart.items() if k in known} or None

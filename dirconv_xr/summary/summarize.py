@@ -8,7 +8,7 @@ from pathlib import Path
 
 import xarray as xr
 
-from ..analysis.claims.check import Restart
+from ..analysis.claims.verdicts import Restart
 from ..core import rules
 from ..core.errors import BadTypeError
 from ..dataset import schema

@@ -13,6 +13,11 @@ CLAIMS = {claim.label: claim for claim in (*linear.CLAIMS, *two_neuron.CLAIMS)}
 Claims = str | Claim | Sequence[str | Claim]
 
 
+def is_papers(claim: Claim) -> bool:
+    """Tell the paper's claims from a user's own, whatever its label."""
+    return CLAIMS.get(claim.label) is claim
+
+
 def _named(item: object) -> list[Claim]:
     if isinstance(item, Claim):
         return [item]
@@ -28,9 +33,13 @@ def _named(item: object) -> list[Claim]:
 
 
 def select(claims: Claims | None, model: type[Model] | None) -> list[Claim]:
-    """Resolve labels and Claims; ``theorem5`` stands for both its sides, and None for all."""
+    """Resolve labels and Claims; ``theorem5`` stands for both its sides.
+
+    None stands for the paper's claims about the model, or for all of them if it has none: their
+    verdicts then say by name that the model is beyond the paper.
+    """
     if claims is None:
-        return [claim for claim in CLAIMS.values() if claim.model is model]
+        return [claim for claim in CLAIMS.values() if claim.model is model] or [*CLAIMS.values()]
     items: Sequence[object] = claims if rules.is_sequence(claims) else [claims]  # type: ignore[assignment]
     chosen = [claim for item in items for claim in _named(item)]
     rules.distinct("claims", [claim.label for claim in chosen])

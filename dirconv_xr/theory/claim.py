@@ -1,6 +1,7 @@
 """A statement about trajectories, as a record that `check` can evaluate."""
 
-from collections.abc import Callable, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -15,12 +16,30 @@ from ..problem.models import Linear, Model
 from ..problem.scope import Scope
 from ..problem.setting import PARAMETERS, Setting
 from .quantities import QUANTITIES
-from .run import Run
+from .run import Run, UnreadableError
 
 Formula = Callable[[Run], ArrayLike]
 
 FORMS = ("printed", "corrected")
 _SIDES = {"lower": 1.0, "upper": -1.0}
+
+
+def _attributes(thing: Run | Setting) -> list[str]:
+    return sorted(name for name in dir(thing) if not name.startswith("_"))
+
+
+def _no_attribute(error: AttributeError, run: Run) -> BadValueError:
+    """Say what there is instead. xarray would swallow the AttributeError, and blame itself."""
+    if error.obj is run:
+        unknown = rules.unknown("attribute of a run", error.name, _attributes(run))
+        return UnreadableError(
+            f"{unknown}. The parameters are in run.setting, and the learning rates are "
+            "run.setting.schedule.rates(run.time)"
+        )
+    if isinstance(error.obj, Setting):
+        known = ", ".join(_attributes(error.obj))
+        return UnreadableError(f"run.setting has no attribute {error.name!r}; it has: {known}")
+    return BadValueError(f"a claim's formula failed: {error}")
 
 
 class Evaluation(NamedTuple):
@@ -41,7 +60,8 @@ class Claim:
         The claim's label along the ``claim`` dimension.
     printed : callable
         Maps a `Run` to the bound over time, in the quantity's own terms: u for a direction.
-        Where it returns NaN, the claim says nothing.
+        Where it returns NaN, the claim says nothing. It is also called on the noise-free path,
+        between the records.
     corrected : callable, optional
         The same for a corrected form. The default is the printed one.
     statement, citation : str, optional
@@ -60,6 +80,7 @@ class Claim:
         The claim is judged where all hold, and is ``not_applicable`` if one never does.
     methods : sequence of type, default (Flow,)
         The methods for which the claim is promised. On others it is evaluated, but not ``covered``.
+        With `SGD` among them it is a claim about the noisy runs themselves.
     needs_symmetry : bool, default True
         Whether the promise is for spherically symmetric inputs only.
     allows_weight_decay : bool, default False
@@ -109,14 +130,13 @@ class Claim:
         for name, function in (*forms, *self.hypotheses.items()):
             if not callable(function):
                 raise BadTypeError(rules.complaint(name, "a function of the run", function))
-        if self.model not in Model.kinds().values():
-            raise BadTypeError(
-                rules.complaint("model", "the class Linear or TwoNeuron", self.model)
-            )
-        if self.model().neurons < QUANTITIES[self.quantity].least_neurons:
-            raise BadValueError(
-                rules.complaint("model", f"TwoNeuron for {self.quantity}", self.model)
-            )
+        models = Model.kinds().values()
+        if self.model not in models:
+            wanted = "the class " + " or ".join(model.__name__ for model in models)
+            raise BadTypeError(rules.complaint("model", wanted, self.model))
+        if not issubclass(self.model, needed := QUANTITIES[self.quantity].model):
+            wanted = f"{needed.__name__} for {self.quantity}"
+            raise BadValueError(rules.complaint("model", wanted, self.model))
         kinds = Method.kinds().values()
         if not rules.is_sequence(self.methods) or any(m not in kinds for m in self.methods):
             wanted = "a list of the classes Flow, GD and SGD"
@@ -159,20 +179,52 @@ class Claim:
         """All hypotheses in the order that they are tested, beginning with the model."""
 
         def right_model(run: Run) -> bool:
-            return isinstance(run.setting.model, self.model)
+            if run.stated is None:  # Only the shape of the data can tell.
+                return run["log_gap"].size == self.model.neurons * math.prod(run.shape)
+            return isinstance(run.stated.model, self.model)
 
         return {f"the model {self.model.__name__}": right_model, **self.hypotheses}
 
-    def _call(self, name: str, function: Formula, run: Run, dtype: type) -> Any:
-        shape = run["log_gap"].shape[-2:]
+    def _read(self, name: str, function: Formula, run: Run) -> Any:
         try:
-            returned = function(run)
+            try:
+                return function(run)
+            except AttributeError as error:
+                raise _no_attribute(error, run) from error
         except Exception as error:
             error.add_note(
                 f"In {name!r} of claim {self.label!r}. A run has the arrays u, u0, norm, r0, c0, t "
                 "and time, which need NumPy's functions; help(dirconv_xr.Run) lists the rest."
             )
             raise
+
+    def rehearse(self, made_up: Iterable[Run]) -> None:
+        """Raise now if the claim reads what runs like these do not have.
+
+        The first of them is used whose setting alone does not rule the claim out.
+        """
+        quantity = QUANTITIES[self.quantity]
+
+        def attempt(name: str, function: Formula, run: Run) -> Any:
+            try:
+                return self._read(name, function, run)
+            except UnreadableError:
+                raise
+            except Exception:
+                # Made-up numbers can upset a sound formula. A true error recurs on the real runs.
+                return True
+
+        with np.errstate(all="ignore"):
+            for run in made_up:
+                answers = (attempt(*condition, run) for condition in self.conditions.items())
+                if all(np.ndim(answer) or answer for answer in answers):
+                    for form in FORMS:
+                        attempt("the bound", self.formula(form), run)
+                    quantity.tolerance(run, quantity.value(run))
+                    return
+
+    def _call(self, name: str, function: Formula, run: Run, dtype: type) -> Any:
+        returned = self._read(name, function, run)
         if returned is None:  # NumPy would take it for NaN, or for False.
             raise BadValueError(f"{name!r} of claim {self.label!r} returned None, not an array")
         if dtype is float and np.asarray(returned).dtype == bool:
@@ -182,21 +234,24 @@ class Claim:
             )
         result: Any = np.asarray(returned, dtype=dtype)
         try:
-            return np.broadcast_to(result, shape)
+            np.broadcast_to(result, run.shape)
         except ValueError:
             raise BadValueError(
-                f"{name!r} of claim {self.label!r} must give one value per run and time, {shape}; "
-                f"got {result.shape}. Reduce over the neurons, which are the first axis"
+                f"{name!r} of claim {self.label!r} must give one value per run and time, "
+                f"{run.shape}; got {result.shape}. Reduce over the neurons, the first axis"
             ) from None
+        return result
 
     def scope(self, run: Run) -> tuple[Any, Any]:
         """Return where the hypotheses hold, and per run the first that never does (or "")."""
-        holds = np.ones(run["log_gap"].shape[-2:], bool)
+        holds = np.ones(run.shape, bool)
         failed = np.full(len(holds), "", object)
         later = run.time > 0 if run.time[-1] > 0 else run.time == 0
         with np.errstate(all="ignore"):
             for words, test in self.conditions.items():
-                holds &= self._call(words, test, run, bool)
+                answer = self._call(words, test, run, bool)
+                # A run without numbers cannot fail a hypothesis about them: it has no data.
+                holds &= (answer | run.blank) if answer.ndim else answer
                 failed[(failed == "") & ~holds[:, later].any(axis=1)] = words
                 if not holds[:, later].any():
                     break

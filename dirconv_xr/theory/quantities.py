@@ -7,6 +7,7 @@ import numpy as np
 
 from ..core.angles import u_to_log_gap
 from ..core.rules import Array
+from ..problem.models import Model, TwoNeuron
 from .run import Run
 
 TOLERANCE = 1e-7
@@ -20,7 +21,7 @@ class Quantity(NamedTuple):
     tolerance: Callable[[Run, Array], Array]
     scale: Callable[[Array], Array] = lambda value: value
     report: Callable[[Array], Array] = lambda bound: bound
-    least_neurons: int = 1
+    model: type = Model  # The models that have it.
 
 
 def _over_neurons(values: Array, reduce: Callable[..., Array]) -> Array:
@@ -32,8 +33,8 @@ def _direction_tolerance(run: Run, u: Array) -> Array:
     resolution = run["resolution"]
     unresolved = np.where(resolution == 0, 0.0, resolution * np.cosh(u))
     # Stored angles are rounded near π, and neuron 2's goal lies there.
-    start = np.abs(run.u0).max(axis=0) if run.setting.neurons == 2 else -run.u0
-    rounding = sum(np.where(np.isinf(x), 0.0, _ANGLE_ROUNDING * np.exp(x)) for x in (start, -u))
+    start = np.abs(run.u0).max(axis=0) if run.paired else -run.u0
+    rounding = sum(np.where(np.isfinite(x), _ANGLE_ROUNDING * np.exp(x), 0.0) for x in (start, -u))
     relative = TOLERANCE * (1 + np.where(np.isinf(u), 0.0, np.abs(u)))
     return np.where(unresolved > 1, np.nan, relative + unresolved + rounding)
 
@@ -95,5 +96,5 @@ QUANTITIES = {
     "projection_gain": Quantity(_projection_gain, _plain_tolerance),
     "kept_cosine": Quantity(_kept_cosine, _plain_tolerance),
     # u1 + u2 of two neurons, which is 0 when θ1 = θ2.
-    "separation": Quantity(lambda run: run.u[0] + run.u[1], _pair_tolerance, least_neurons=2),
+    "separation": Quantity(lambda run: run.u[0] + run.u[1], _pair_tolerance, model=TwoNeuron),
 }

@@ -1,8 +1,10 @@
 """What a claim's formulas may read of a run."""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +13,10 @@ from ..core.angles import angle_to_u, log_gap_to_u, toward_goal
 from ..core.errors import BadValueError
 from ..core.rules import Array
 from ..problem.setting import Setting
+
+
+class UnreadableError(BadValueError):
+    """A claim reads something that the runs do not have."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,9 +30,8 @@ class Run:
 
     Attributes
     ----------
-    setting : Setting
-        ``depth``, ``activation``, ``distribution``, ``dimension``, ``schedule``, ``batch_size``,
-        ``weight_decay`` and ``method``.
+    stated : Setting or None
+        The `setting`; None for imported runs that do not state it.
     time, t : ndarray
         The recorded times on the method's own clock, and as flow time.
     variables : mapping
@@ -35,7 +40,7 @@ class Run:
         The index of the record at which `check` was asked to restart the bound.
     """
 
-    setting: Setting
+    stated: Setting | None
     time: Array
     t: Array
     variables: Mapping[str, Array]
@@ -44,8 +49,50 @@ class Run:
     def __getitem__(self, name: str) -> Array:
         """Return a variable of the Dataset. It is NaN if only other kinds of run have it."""
         if name not in self.variables:
-            raise rules.unknown("variable of a run", name, self.variables)
+            raise UnreadableError(*rules.unknown("variable of the runs", name, self.variables).args)
         return self.variables[name]
+
+    @property
+    def setting(self) -> Setting:
+        """What produced the runs: ``depth``, ``distribution``, ``schedule`` and so on."""
+        if self.stated is None:
+            raise UnreadableError(
+                "these runs do not say their setting. State model, method and distribution when "
+                "you import them, and select without drop=True"
+            )
+        return self.stated
+
+    @property
+    def paired(self) -> bool:
+        """Whether what belongs to a neuron has a leading axis of two."""
+        return self["log_gap"].ndim == 3
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The numbers of runs and of records."""
+        return self["log_gap"].shape[-2:]
+
+    @functools.cached_property
+    def blank(self) -> Any:
+        """Whether a run has no direction at any record."""
+        missing: Any = np.isnan(self["log_gap"]).reshape(-1, *self.shape)
+        return missing.all(axis=(0, 2))[:, None]
+
+    def only(self, runs: Any = slice(None), records: Any = slice(None)) -> "Run":
+        """Return some of the runs, or some of the records, which must include any restart."""
+
+        def part(values: Array) -> Array:
+            values = values[..., runs, :] if values.shape[-2] > 1 else values
+            return values[..., records] if values.shape[-1] > 1 else values
+
+        time = self.time[records]
+        return dataclasses.replace(
+            self,
+            time=time,
+            t=self.t[records],
+            variables={name: part(values) for name, values in self.variables.items()},
+            restart=self.restart and int(time.searchsorted(self.time[self.restart])),
+        )
 
     @property
     def depth(self) -> int:
@@ -69,7 +116,7 @@ class Run:
 
     def _u_of_angle(self, angle: Array) -> Array:
         u = angle_to_u(angle)
-        return toward_goal(u) if self.setting.neurons == 2 and u.ndim == 3 else u
+        return toward_goal(u) if u.ndim == 3 else u
 
     @functools.cached_property
     def u(self) -> Array:

@@ -7,13 +7,14 @@ import numpy as np
 
 from ..core.angles import u_to_log_gap
 from ..core.rules import Array
+from ..problem.activations import Relu
 from ..problem.methods import GD, Flow
 from ..problem.models import TwoNeuron
 from .claim import Claim
 from .linear import PAPER, STEPS, contract, one_plus_cosine
 from .run import Run
 
-_RELU = {"the ReLU activation": lambda run: run.setting.activation == "relu"}
+_RELU = {"the ReLU activation": lambda run: run.setting.model.nonlinearity == Relu()}
 _PLANAR = {"a run that stays in one plane with the target": lambda run: run.setting.planar}
 _OPPOSITE_SIDES = {
     "neurons that start on opposite sides of the target": (

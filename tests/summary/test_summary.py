@@ -80,15 +80,18 @@ def test_the_demo_finds_the_misprint_and_not_the_noise(demo):
     found = findings(demo[0])
     assert found.headlines[0] == (
         "Theorem 5's lower bound as printed fails: the flow itself breaks it (depth 4), first at "
-        "step 1. The corrected form holds for the flow."
+        "step 1. The corrected form holds for the flow up to step 30000."
     )
     about_theorem1 = [line for line in found.headlines if "Theorem 1" in line]
-    assert "holds for the flow" in about_theorem1[0]
-    assert all("no more than noise" in line for line in about_theorem1[1:])
+    assert about_theorem1[0] == "Theorem 1 holds for the flow up to step 30000."
+    assert "by noise and step size alone" in about_theorem1[1]
+    assert len(about_theorem1) == 2
     rates, claims, _ = found.tables
     assert rates.display["fit_status"].tolist() == ["drifting", "drifting"]
     assert (len(claims.frame), len(claims.display)) == (12, 5)
-    assert claims.display["beyond noise"].tolist() == ["no", "yes", "no", "yes", "no"]
+    conclusions = claims.display["conclusion"].str.split().str[0].tolist()
+    assert conclusions == ["noise", "violated", "noise", "violated", "noise"]
+    assert "promises nothing for SGD" in claims.note
 
 
 def test_each_run_is_simulated_once_and_summaries_are_local(undrawn, tmp_path, monkeypatch):
@@ -182,19 +185,31 @@ def test_a_file_can_be_summarised_onto_itself_with_ones_own_claim(undrawn, tmp_p
     assert findings(path).headlines[0].startswith("slope 0.32 fails: the flow itself breaks it,")
 
 
+def test_the_report_finds_a_failure_between_the_records(undrawn, tmp_path):
+    runs = dc.simulate(dc.Linear(4), dc.SGD(0.01, 32, 3000), time=range(0, 3001, 1000), **PAPER)
+    text = headlines(runs, tmp_path, claims="theorem5_lower")
+    assert text.startswith("Theorem 5's lower bound as printed fails: the flow itself breaks it")
+
+
+def test_ones_own_claim_is_summarised_on_runs_with_no_setting(undrawn, tmp_path):
+    steps = np.arange(40)
+    runs = dc.from_table(pd.DataFrame({"step": steps, "log_gap": -0.2 * steps}))
+    text = headlines(runs, tmp_path, claims=dc.Claim("slope", lambda run: run.u0 + 0.05 * run.t))
+    assert "The runs keep to slope up to time 39, though they are not covered" in text
+
+
 def test_claims_about_descent_are_judged_on_gd(undrawn, tmp_path):
     start, method = dc.Pair([-12, 5], [12, -5]), dc.SGD(0.1, 16, 100)
     runs = dc.simulate(dc.TwoNeuron(), method, initialization=start, time=[0, 50, 100])
     text = headlines(runs, tmp_path, claims="theorem9")
-    assert "Theorem 9 as printed fails: GD itself breaks it, first at step 50." in text
-    assert "The corrected form holds for GD." in text
-    assert "whether that is noise was not tested" in text
+    assert "Theorem 9 as printed fails: GD itself breaks it, first at step 1." in text
+    assert "The corrected form holds for GD up to step 100." in text
 
 
 def test_a_claim_that_does_not_cover_the_runs_is_not_refuted(undrawn, tmp_path):
     runs = dc.simulate(dc.Linear(4), dc.Flow(30, weight_decay=0.5), **PAPER)
     text = headlines(runs, tmp_path, claims="lemma5_lower")
-    assert "not covered, so this alone refutes nothing" in text
+    assert "not covered (nothing is promised for weight decay), so this alone refutes" in text
     assert "fails" not in text
 
 

@@ -22,7 +22,8 @@ def run(model, method, start, **arguments):
 
 def judged(runs, claim, form="corrected", **arguments):
     label = getattr(claim, "label", claim)
-    checks = dc.check(runs, claim, **arguments).drop_vars("allowance")
+    checks = dc.check(runs, claim, **arguments)
+    checks = checks.drop_vars([name for name in checks if name.startswith("noise_free")])
     return checks.sel(claim=label, form=form).compute(scheduler="synchronous")
 
 
@@ -418,6 +419,69 @@ def test_a_faulty_formula_is_an_error_and_not_a_verdict(formula, message):
         judged(runs, dc.Claim("mine", formula, model=dc.TwoNeuron))
 
 
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [
+        (lambda run: run.learning_rate * run.t, "'learning_rate'.*choose from.* u0.*run.setting"),
+        (lambda run: run.setting.momentum, "no attribute 'momentum'; it has.*batch_size"),
+        (lambda run: run["los"], "did you mean 'loss'"),
+    ],
+)
+def test_a_formula_that_reads_what_is_not_there_fails_at_the_call(formula, message, simulated):
+    runs = dc.simulate(dc.Linear([1, 2]), dc.GD(0.1, 5), **FIGURE2)
+    deep = {"deep": lambda run: run.depth == 2}
+    for claim in (
+        dc.Claim("bound", formula, hypotheses=deep),
+        dc.Claim("hypothesis", lambda run: 0.0, hypotheses=deep | {"odd": formula}),
+    ):
+        with pytest.raises(ValueError, match=message):
+            dc.check(runs, claim)
+    assert not simulated
+
+
+def test_any_other_mistake_in_a_formula_is_not_blamed_on_xarray():
+    runs = dc.simulate(dc.Linear(), dc.Flow(1), **FIGURE2)
+    with pytest.raises(ValueError, match="object has no attribute 'cummax'"):
+        dc.check(runs, dc.Claim("mine", lambda run: run.u.cummax())).verdict.values  # noqa: B018
+
+
+@pytest.mark.parametrize(
+    ("stated", "words"),
+    [
+        ({"optimizer": dc.Momentum(0.5)}, "the optimizer momentum"),
+        ({"teacher": dc.SignTeacher(0.1)}, "the teacher sign"),
+        ({"loss_function": "hinge"}, "the loss function hinge"),
+        ({"weight_decay": 0.1}, "weight decay"),
+        ({"distribution": dc.Anisotropic([[1, 0], [0, 4]])}, "inputs that are not spherically"),
+    ],
+    ids=lambda value: next(iter(value)) if isinstance(value, dict) else "",
+)
+def test_whatever_is_beyond_the_paper_is_uncovered_by_name(stated, words):
+    of_method = {name: v for name, v in stated.items() if name in ("optimizer", "weight_decay")}
+    of_task = {name: value for name, value in stated.items() if name not in of_method}
+    sweep = dc.simulate(dc.Linear(), dc.GD(0.1, 5, **of_method), **of_task, **FIGURE2)
+    mine = dc.Claim("mine", lambda run: run.u0, methods=[dc.GD])
+    checks = dc.check(sweep, [mine, "theorem3", "theorem1"])
+    assert not checks.covered.any()
+    first, second, third = checks.uncovered_reason.values
+    assert first == second
+    assert first.startswith(words)
+    assert third == f"GD, {first}"
+    allowing = dc.Claim("mine", lambda run: run.u0, methods=[dc.GD], allows=list(stated))
+    assert dc.check(sweep, allowing).covered.all()
+
+
+def test_unsolved_and_missing_runs_never_hold():
+    runs = run(dc.Linear(), dc.Flow(5), dc.Polar([1, 2, 2.5]))
+    status = runs.status.copy(data=["ok", "unsolved", "ok"])
+    spoiled = runs.assign(status=status).where(runs.polar_angle != 2.5)
+    checks = judged(spoiled, "theorem1")
+    assert checks.verdict.values.tolist() == ["holds", "no_data", "no_data"]
+    assert checks.reason.values.tolist() == ["", "the solver gave up", "the run is missing"]
+    found = dc.violations(dc.check(spoiled, "theorem1")).conclusion.sel(form="printed")
+    assert found.values.ravel().tolist() == ["holds", "not_tested", "not_tested"]
+
+
 def test_choosing_claims():
     runs = dc.simulate(dc.TwoNeuron(), dc.Flow(1), initialization=dc.Pair([0, 1], [1, 1]))
     wanted = [label for label, claim in CLAIMS.items() if claim.model is dc.TwoNeuron]
@@ -461,7 +525,7 @@ def test_check_is_lazy(sweep):
 
     with dask.config.set(scheduler=refuse):
         checks = dc.check(sweep[0])
-    assert all(checks[name].chunks for name in checks.data_vars if name != "covered")
+    assert all(checks[name].chunks for name in ("margin", "verdict", "noise_free_verdict"))
     assert all(variable.dtype != object for variable in checks.variables.values())
 
 

@@ -1,6 +1,7 @@
-"""How far noise alone moves the mean margin of SGD."""
+"""How far noise and finite steps alone move imported runs off the path that they state."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,15 @@ import xarray as xr
 from ...core.angles import log_gap_to_u, u_to_angle
 from ...core.rules import Array
 from ...engines.gradients.profile import profile_of
+from ...problem.methods import GD, Flow
 from ...problem.models import Linear, TwoNeuron
 from ...problem.scope import Scope
 from ...problem.setting import Setting
 from ...theory.asymptotics import FLOOR_CLEARANCE, log_floor
+from ...theory.claim import Claim
 from ..per_run import Group, Output, map_runs
+from .reference import Paths
+from .verdicts import Restart, verdicts
 
 NOISE_ESTIMATED = Scope([Linear, TwoNeuron], allows=["weight_decay"])
 
@@ -60,11 +65,23 @@ def _noise_allowance(group: Group) -> list[Any]:
     return [np.where(clear, noise_drift(setting, group.time, log_gap, norm), np.nan)]
 
 
-def noise_allowance(flow: xr.Dataset) -> xr.Variable:
-    """Return how far noise alone may shift a mean margin; NaN where it forbids a test.
-
-    ``flow`` holds noise-free paths under the ``method`` coordinate of the runs that are judged.
-    """
+def noise_allowance(paths: Paths) -> xr.Variable:
+    """Return how far noise alone may shift the mean of u; NaN where that cannot be told."""
+    runs, descent = paths.runs, paths.at_records(GD)
+    sizes = runs["log_gap"].sizes
+    along = runs.coords.to_dataset().assign(
+        {name: descent[name].variable.set_dims(sizes) for name in ("log_gap", "norm")}
+    )
     output = {"shift": Output("shift of the mean margin by noise", ("time",))}
-    found = map_runs(flow, _noise_allowance, ["log_gap", "norm"], output, neurons_together=True)
+    found = map_runs(along, _noise_allowance, ["log_gap", "norm"], output, neurons_together=True)
     return found["shift"].variable
+
+
+def step_allowance(paths: Paths, claims: Sequence[Claim], restart: Restart) -> xr.Variable:
+    """Return how far GD's margin lies from the flow's."""
+    flow, descent = (
+        verdicts(paths.at_records(dynamics), claims, restart)["margin"].variable
+        for dynamics in (Flow, GD)
+    )
+    # Equal infinities do not differ.
+    return abs(descent - flow.where(descent != flow)).where(descent != flow, 0.0)

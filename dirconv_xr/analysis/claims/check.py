@@ -1,167 +1,139 @@
 """Hold runs against claims."""
 
-import functools
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from ...core import rules
-from ...core.errors import BadValueError
 from ...dataset import decoding, schema
-from ...dataset.measurements import MEASUREMENTS
 from ...problem.methods import GD, Flow
 from ...problem.setting import Setting
-from ...sweep.simulate import population_where_known
 from ...theory import catalogue
-from ...theory.claim import FORMS, Claim
-from ...theory.run import Run
-from ..per_run import Group, Output, map_runs, text
-from .allowance import NOISE_ESTIMATED, noise_allowance
+from ...theory.claim import Claim
+from . import mean_test, reference
+from .allowance import noise_allowance, step_allowance
+from .reference import Paths, reference_of
+from .straying import STRAYING, strays
+from .verdicts import Restart, claims_for, verdicts
 
-Restart = float | Mapping[str, float] | None
-
-VERDICTS = ("holds", "violated", "no_data", "not_applicable")
-_INPUTS = [name for name, field in MEASUREMENTS.items() if "coordinate" not in field.dims]
-_DIVERGED = "the run diverged"
-_UNJUDGED = "no recorded time after the start could be judged"
-_EACH, _OVER_TIME = ("claim", "form"), ("claim", "form", "time")
-_CLAIM_COORDINATES = {
-    "claim": schema.Meaning("claim"),
-    "form": schema.Meaning("form of the claim"),
-    "quantity": schema.Meaning("what the claim bounds"),
-    "side": schema.Meaning("whether the bound is a lower or an upper one"),
-    "statement": schema.Meaning("the claim in words"),
-    "citation": schema.Meaning("source of the claim"),
+_FIELDS = {
+    "covered": "whether the claim promises anything for this run",
+    "uncovered_reason": "what the claim promises nothing for",
+    "basis": "what decides the conclusion: the reference, or a test",
+    "reference": "noise-free method that the claim is about; empty if it has no known path",
+    "reference_covered": "whether the claim promises anything for that path",
+    "noisy": "whether the run may have the noise of batches",
+    "allowance": "shift of the mean margin that a test allows; NaN where none is made",
+    "misclassified": "expected number of misclassified samples so far; NaN if no test needs it",
+    **{name: output.long_name for name, output in reference.OUTPUTS.items()},
 }
 
-
-def _needs(hypothesis: str) -> str:
-    return f"needs {hypothesis}"
+Variables = dict[str, xr.Variable]
 
 
-def _judge(claim: Claim, run: Run, out: Mapping[str, Any]) -> None:
-    """Fill one claim's part of the results, whose first axes are (run, form)."""
-    holds, failed = claim.scope(run)
-    applies = failed == ""
-    if not applies.all():
-        out["verdict"][~applies] = "not_applicable"
-        out["reason"][~applies] = np.array([_needs(words) for words in failed[~applies]])[:, None]
-    if not applies.any():
-        return
-    diverged = run["status"][:, 0] == "diverged"
-    for form, (bound, margin, tolerance) in enumerate(claim.evaluate(run, holds)):
-        broken = margin < -tolerance
-        violated, judged = broken.any(axis=1), (~np.isnan(margin) & (run.time > 0)).any(axis=1)
-        cases = [violated, diverged, ~judged]
-        verdict = np.select(cases, ["violated", "no_data", "no_data"], "holds")
-        out["verdict"][applies, form] = verdict[applies]
-        out["reason"][applies, form] = np.select(cases, ["", _DIVERGED, _UNJUDGED], "")[applies]
-        out["first_violation"][violated, form] = run.time[broken.argmax(axis=1)][violated]
-        out["bound"][:, form], out["margin"][:, form] = bound, margin
-        out["tolerance"][:] = tolerance
+def _table(
+    function: Callable[[Claim, Setting], Any], claims: Sequence[Claim], settings: xr.Variable
+) -> xr.Variable:
+    """Lay out a function of each claim and each setting."""
+    values = [function(claim, setting) for claim in claims for setting in settings.values.flat]
+    return xr.Variable(("claim", *settings.dims), np.reshape(values, (-1, *settings.shape)))
 
 
-def _check_group(
-    claims: Sequence[Claim], restarts: Sequence[int | None], reason: Any, group: Group
-) -> list[Any]:
-    assert group.setting is not None
-    each = (group.variables["log_gap"].shape[-2], len(claims), len(FORMS))
-    results = {
-        "bound": np.full((*each, group.time.size), np.nan),
-        "margin": np.full((*each, group.time.size), np.nan),
-        "tolerance": np.full((*each[:2], group.time.size), np.nan),
-        "verdict": np.empty(each, text(VERDICTS)),
-        "reason": np.zeros(each, reason),
-        "first_violation": np.full(each, np.inf),
-    }
-    variables = dict.fromkeys(_INPUTS, np.full((1, 1), np.nan)) | group.variables
-    runs = {at: Run(group.setting, group.time, group.t, variables, at) for at in set(restarts)}
-    for index, (claim, restart) in enumerate(zip(claims, restarts, strict=True)):
-        _judge(claim, runs[restart], {name: array[:, index] for name, array in results.items()})
-    return list(results.values())
+def _reference_kind(claim: Claim, setting: Setting) -> str:
+    dynamics = reference_of(claim, setting) if isinstance(setting.model, claim.model) else None
+    return dynamics.kind if dynamics else ""
 
 
-def _restart_indices(restart: Restart, claims: Sequence[Claim], time: Any) -> list[int | None]:
-    labels = [claim.label for claim in claims]
-    wishes = dict(restart) if isinstance(restart, Mapping) else dict.fromkeys(labels, restart)
-    for label in wishes.keys() - labels:
-        raise rules.unknown("claim in restart", label, labels)
-
-    def index(value: float | None) -> int | None:
-        if value is None:
-            return None
-        nearest = int(np.abs(time - rules.NON_NEGATIVE("restart", value)).argmin())
-        if not math.isclose(time[nearest], value, rel_tol=1e-12):
-            wanted = f"a recorded time, such as {time[nearest]}"
-            raise BadValueError(rules.complaint("restart", wanted, value))
-        return nearest
-
-    return [index(wishes.get(label)) for label in labels]
+def _reference_covered(claim: Claim, setting: Setting) -> bool:
+    dynamics = reference_of(claim, setting)
+    return dynamics is not None and claim.covers(setting.following(dynamics))
 
 
-def verdicts(runs: xr.Dataset, claims: Sequence[Claim], restart: Restart = None) -> xr.Dataset:
-    """Return `check`'s result without ``covered`` and ``allowance``, which need no runs' data."""
-    reasons = [_DIVERGED, _UNJUDGED, *(_needs(words) for c in claims for words in c.conditions)]
-    outputs = {
-        "bound": Output("bound: a log_gap for a direction, else the quantity itself", _OVER_TIME),
-        "margin": Output(
-            "distance to the safe side of the bound: in u, or a log ratio", _OVER_TIME
-        ),
-        "tolerance": Output("numerical error allowed in the margin", ("claim", "time")),
-        "verdict": Output("verdict on the run", _EACH, text(VERDICTS)),
-        "reason": Output("why there is no verdict of holds or violated", _EACH, text(reasons)),
-        "first_violation": Output("first recorded time that breaks the bound", _EACH),
-    }
-    restarts = _restart_indices(restart, claims, runs["time"].values)
-    function = functools.partial(_check_group, claims, restarts, text(reasons))
-    sizes = {"claim": len(claims), "form": len(FORMS)}
-    result = map_runs(runs, function, _INPUTS, outputs, neurons_together=True, sizes=sizes)
-    described = {
-        name: ("claim", [getattr(claim, name) for claim in claims])
-        for name in ("quantity", "side", "statement", "citation")
-    }
-    result = result.assign_coords(
-        {"claim": [c.label for c in claims], "form": list(FORMS), **described}
+def _about_the_runs(claim: Claim, setting: Setting) -> bool:
+    """Tell whether neither noise nor finite steps can excuse a run."""
+    dynamics = setting.algorithm.dynamics
+    return dynamics in claim.methods or not (setting.stochastic or Flow in claim.methods)
+
+
+def _where(condition: xr.Variable, chosen: Any, other: Any) -> xr.Variable:
+    """Choose as `xarray.where` does, but leave what is never chosen out of the graph."""
+    if not condition.chunks and (condition.all() or not condition.any()):
+        only = chosen if condition.all() else other
+        return only if isinstance(only, xr.Variable) else xr.Variable((), only)
+    found: xr.Variable = xr.where(condition, chosen, other)  # type: ignore[no-untyped-call]
+    return found
+
+
+def _on_paths(
+    paths: Paths | None, kinds: xr.Variable, claims: Sequence[Claim], restart: Restart
+) -> Variables:
+    """Judge each claim on the paths of its reference."""
+    found = {name: xr.Variable((), value) for name, value in reference.NO_PATH.items()}
+    for dynamics in (Flow, GD):
+        own = kinds == dynamics.kind
+        if paths and (wanted := [c for c, cells in zip(claims, own, strict=True) if cells.any()]):
+            judged = paths.judged(dynamics, claims, wanted, restart)
+            found = {n: _where(own, judged[n].variable, earlier) for n, earlier in found.items()}
+    return found
+
+
+def _allowance(
+    paths: Paths, kinds: xr.Variable, claims: Sequence[Claim], restart: Restart
+) -> xr.Variable:
+    """Return what noise and finite steps do to imported runs' margins, by their stated paths."""
+    steps = _where(kinds == Flow.kind, step_allowance(paths, claims, restart), 0.0)
+    return _where(kinds == "", np.nan, steps + noise_allowance(paths))
+
+
+def _stated(runs: xr.Dataset, claims: Sequence[Claim], restart: Restart) -> Variables:
+    settings = decoding.settings(runs)
+    paths = Paths(runs, settings) if "initialization_spec" in runs.coords else None
+    kinds = _table(_reference_kind if paths else lambda claim, setting: "", claims, settings)
+    imported = runs.variables["source"] != "simulated"
+    astray = strays(paths) if paths and imported.any() else xr.Variable((), False)
+    noisy = decoding.each(lambda setting: setting.stochastic, settings, dtype=bool)
+
+    # The stated path vouches for an imported run only if the run can be seen to follow it.
+    doubted = (kinds == "") | (imported & noisy)
+    tested = doubted | astray
+    excused = xr.Variable((), np.nan)
+    if paths and (imported & noisy).any():
+        excused = _where(astray | ~imported, np.nan, _allowance(paths, kinds, claims, restart))
+    allowance = _where(
+        tested, _where(_table(_about_the_runs, claims, settings), 0, excused), np.nan
     )
-    return schema.describe(result, _CLAIM_COORDINATES)
+
+    def excluded(*more: str) -> xr.Variable:
+        return _table(lambda c, s: ", ".join([*c.promise.excluded(s), *more]), claims, settings)
+
+    on_paths = _on_paths(paths, kinds, claims, restart)
+    samples = decoding.each(lambda setting: setting.batch_size or 1, settings, dtype=float)
+    return {
+        "uncovered_reason": _where(astray, excluded(STRAYING), excluded()),
+        "basis": _where(tested, "test", "reference"),
+        "reference": kinds,
+        "reference_covered": _table(_reference_covered, claims, settings) & ~astray,
+        "noisy": noisy,
+        "allowance": allowance.astype(float),
+        "misclassified": _where(doubted & noisy, mean_test.misclassified(runs, samples), np.nan),
+        **{n: _where(astray, reference.NO_PATH[n], found) for n, found in on_paths.items()},
+    }
 
 
-def _has_reference(setting: Setting) -> bool:
-    return setting in NOISE_ESTIMATED
-
-
-def _allowance(runs: xr.Dataset, claims: Sequence[Claim], restart: Restart) -> xr.Variable:
-    """Return what finite steps and noise alone do to each margin; NaN where no test is possible."""
-    methods = runs.variables["method"].to_base_variable()
-    exact = xr.Variable((), 0.0).where(methods != "sgd")
-    if (methods == Flow.kind).all() or "initialization_spec" not in runs.coords:
-        return exact
-    # Noise-free runs from fixed starts are the same for every seed, and are judged once.
-    fixed = not any(start.random for start in decoding.starts(runs).values.flat)
-    same = fixed and "seed" in runs.dims and "seed" not in runs["initialization_spec"].dims
-    shared = runs.isel(seed=0) if same else runs
-    flow, descent = (population_where_known(shared, m, _has_reference) for m in (Flow, GD))
-    margins = [verdicts(r, claims, restart)["margin"].variable for r in (flow, descent)]
-    about_flow = xr.Variable("claim", [GD not in claim.methods for claim in claims])
-    spherical = xr.apply_ufunc(
-        np.vectorize(_has_reference, otypes=[bool]), decoding.settings(shared)
-    )
-    bias = abs(margins[1] - margins[0]).where(margins[1] != margins[0], 0.0).where(about_flow, 0.0)
-    as_run = flow.assign_coords(method=shared["method"].variable)
-    shift = bias + noise_allowance(as_run)
-    return shift.where(spherical, exact).where(methods != Flow.kind, 0.0)
-
-
-def _required(setting: Setting) -> list[str]:
-    """Name the variables without which a claim would fall silent, or skip a hypothesis."""
-    common = ["angle", "norm", "start_angle", "start_norm", "c0", "resolution", "status"]
-    if setting.neurons == 2:
-        return [*common, "start_side", "crossing_time"]
-    turn = ["turning_time", "turning_angle", "turning_norm"]
-    return [*common, *turn] if setting.continuous else [*common, *turn, "step_slack"]
+def _unstated(runs: xr.Dataset) -> Variables:
+    """Take a claim to be about the runs themselves, which may be SGD with a batch of one."""
+    values = {
+        "uncovered_reason": f"runs that do not say their {', '.join(decoding.unstated(runs))}",
+        "basis": "test",
+        "reference": "",
+        "reference_covered": False,
+        "noisy": True,
+        "allowance": 0.0,
+        **reference.NO_PATH,
+    }
+    found = {name: xr.Variable((), value) for name, value in values.items()}
+    return found | {"misclassified": mean_test.misclassified(runs, xr.Variable((), 1.0))}
 
 
 def check(
@@ -172,7 +144,8 @@ def check(
     Parameters
     ----------
     runs : xarray.Dataset
-        Simulated, loaded or imported runs.
+        Simulated, loaded or imported runs. Your own claims need no stated setting, unless their
+        formulas read it.
     claims : str or Claim, or a sequence of them, optional
         Labels follow the paper: ``theorem1``, ``theorem5_lower`` and so on. The default is every
         claim about the runs' model.
@@ -191,12 +164,21 @@ def check(
             ``holds``, ``violated``, ``no_data`` or ``not_applicable``, and why for the last two.
         ``first_violation``
             A ``time`` label; inf if there is none.
-        ``covered``
-            False where the claim promises nothing: another method, inputs that are not
-            spherical, or weight decay.
-        ``allowance``
-            Over time, for `violations`: how far finite steps and noise alone move the mean
-            margin, and NaN where SGD is too near its noise floor for a test.
+        ``covered``, ``uncovered_reason``
+            Whether the claim promises anything, and if not, all that it promises nothing for:
+            another method, optimizer, teacher, loss or model, weight decay and so on.
+        ``reference``, ``noise_free_verdict``
+            The noise-free method that the claim is about, and the verdict on its path from the
+            run's own start, between the records too. It was judged from ``noise_free_from`` to
+            ``noise_free_until``, and breaks the bound from ``noise_free_first_violation`` to
+            ``noise_free_last_violation``.
+        ``basis``, ``reference_covered``, ``finished``, ``noisy``, ``allowance``, ``misclassified``
+            What else `violations` needs.
+
+    Warns
+    -----
+    UserWarning
+        If imported runs stray from the setting that they state. They are then not covered.
 
     Examples
     --------
@@ -204,29 +186,16 @@ def check(
     >>> dc.check(runs, "theorem5_lower").verdict.values.tolist()
     [['violated', 'holds']]
     """
-    schema.require_runs(runs)
-    settings = decoding.settings(runs)
-    if settings.values.flat[0].neurons != runs.sizes.get("neuron", 1) or (
-        "neuron" in runs.dims and list(runs["neuron"].values) != [1, 2]
-    ):
-        raise BadValueError(
-            "claims about two neurons need both, in order; do not select along neuron"
-        )
-    for name in _required(settings.values.flat[0]):
-        if name not in runs:
-            raise BadValueError(
-                f"check needs the variable {name}; pass the runs with all variables"
-            )
-    chosen = catalogue.select(claims, decoding.model_class(runs))
+    chosen = claims_for(runs, claims)
     result = verdicts(runs, chosen, restart)
-    covers = [np.vectorize(claim.covers, otypes=[bool])(settings.values) for claim in chosen]
-    covered = xr.Variable(("claim", *settings.dims), np.array(covers))
-    extra = {
-        "covered": covered.set_dims(result["verdict"].sizes),
-        "allowance": _allowance(runs, chosen, restart),
-    }
-    fields = {
-        "covered": schema.Meaning("whether the claim promises anything for this run"),
-        "allowance": schema.Meaning("shift of the margin by steps and noise; NaN near the floor"),
-    }
+    extra = _unstated(runs) if decoding.unstated(runs) else _stated(runs, chosen, restart)
+    extra["covered"] = extra["uncovered_reason"] == ""
+    for name in ("covered", *reference.OUTPUTS):
+        extra[name] = extra[name].set_dims(result["verdict"].sizes)
+    for name in ("uncovered_reason", "reference", "allowance"):
+        own = {"time": runs.sizes["time"]} if name == "allowance" else {}
+        extra[name] = extra[name].set_dims({"claim": len(chosen), **extra[name].sizes, **own})
+    order = result["margin"].dims
+    extra = {name: v.transpose(*order, ..., missing_dims="ignore") for name, v in extra.items()}
+    fields = {name: schema.Meaning(words) for name, words in _FIELDS.items()}
     return schema.describe(result.assign(extra), fields)

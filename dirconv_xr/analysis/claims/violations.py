@@ -1,132 +1,292 @@
-"""From verdicts on single runs to statements about the ensemble."""
+"""From verdicts on single runs to a conclusion about the ensemble."""
 
 from typing import Any
 
 import numpy as np
 import xarray as xr
-from scipy import special
 
 from ...core import rules
 from ...core.errors import BadTypeError, BadValueError
-from ...core.rules import Array
-from ..ensemble.intervals import counted
-from ..per_run import Output, labelled
+from ..ensemble.intervals import clopper_pearson, counted
+from ..per_run import Output, labelled, text
+from .mean_test import mean_test
+from .reference import NO_PATH
+from .verdicts import VERDICTS
 
+CONCLUSIONS = ("violated", "noise", "holds", "not_tested")
+# Why nothing could be concluded. The first that applies is given.
+_REASONS = {
+    "unfinished": "some runs diverged, are unsolved or are missing",
+    "lost": "the noise-free path of some runs diverges, or could not be followed",
+    "silent": "the claim does not apply, or says nothing at these times",
+    "unmatched": "the claim does not apply to the noise-free path of the runs that break it",
+    "untestable": "there is no trusted noise-free path, and these runs allow no test",
+    "undecided": "the test can neither rule out noise nor put the dips down to it",
+}
 _OUTPUTS = {
+    "conclusion": Output("violated, noise, holds or not_tested", (), text(CONCLUSIONS)),
+    "conclusion_reason": Output("why the conclusion is not_tested", (), text([*_REASONS.values()])),
+    "basis": Output("what decided: the noise-free reference, or a test"),
+    "beyond_noise": Output("whether the conclusion is violated"),
+    "tested_from": Output("first time that the conclusion is about"),
+    "tested_until": Output("last time that the conclusion is about"),
+    "violated_from": Output("first time at which the bound is broken beyond noise"),
+    "violated_until": Output("last time at which the bound is broken beyond noise"),
     "probability": Output("share of the judged runs that break the bound"),
     "low": Output("lower limit of the exact binomial interval"),
     "high": Output("upper limit of the exact binomial interval"),
     "n_runs": Output("number of runs that hold or are violated"),
     "n_violations": Output("number of runs that are violated"),
     "n_undecided": Output("number of runs with the verdict no_data, such as diverged ones"),
-    "beyond_noise": Output("whether the mean margin is negative beyond noise and step size"),
-    "tested_from": Output("first time at which the mean margin was tested"),
-    "tested_until": Output("last time at which the mean margin was tested"),
     "covered": Output("whether the claim promises anything for these runs"),
+    "uncovered_reason": Output("what the claim promises nothing for"),
+    "reference": Output("noise-free method that the claim is about"),
+    "reference_verdict": Output("verdict on that method's paths; empty where not covered"),
+    "reference_first_violation": Output("first time at which those break the bound"),
+}
+# What stands for the variables that `check` did not write in the first release.
+_WITHOUT_REFERENCE = {
+    "basis": "test",
+    "reference": "",
+    "reference_covered": False,
+    "uncovered_reason": "",
+    "finished": True,
+    "misclassified": np.nan,
+    **NO_PATH,
 }
 
-
-def _binomial(hits: Any, count: Any, level: float) -> tuple[Array, Array, Array]:
-    """Return the share and its Clopper-Pearson interval."""
-    tail = (1 - level) / 2
-    with np.errstate(invalid="ignore", divide="ignore"):
-        low = np.where(hits == 0, 0.0, special.betaincinv(hits, count - hits + 1, tail))
-        high = np.where(hits == count, 1.0, special.betaincinv(hits + 1, count - hits, 1 - tail))
-        low, high = (np.where(count > 0, limit, np.nan) for limit in (low, high))
-        return hits / count, low, high
+Variables = dict[str, xr.Variable]
 
 
-def _mean_is_negative(
-    count: Any, total: Array, squares: Array, noisy: Any, time: Array, level: float
-) -> tuple[Any, ...]:
-    """Run a one-sided t test at each time, with Bonferroni's correction for their number."""
-    tested = (count > noisy[..., None]) & (time > 0)
-    with np.errstate(all="ignore"):
-        mean = total / count
-        error = np.sqrt(np.maximum(squares / count - mean**2, 0.0) / (count - 1))
-        share = (1 - level) / tested.sum(axis=-1, keepdims=True)
-        # Only a few distinct quantiles are needed, and each is slow.
-        pairs = np.broadcast_to(count + 1j * share, mean.shape)[tested & (count > 1)]
-        distinct, which = np.unique(pairs, return_inverse=True)
-        critical = np.zeros(mean.shape)
-        critical[tested & (count > 1)] = special.stdtrit(distinct.real - 1, distinct.imag)[which]
-        negative = tested & (mean < np.where(count > 1, critical * error, 0.0))
-    first = np.where(tested, time, np.inf).min(axis=-1)
-    last = np.where(tested, time, -np.inf).max(axis=-1)
-    return negative.any(axis=-1), *(np.where(tested.any(axis=-1), x, np.nan) for x in (first, last))
+def _over_seeds(values: xr.Variable | xr.DataArray, reduction: str) -> xr.Variable:
+    """Reduce values that may or may not vary with the seed."""
+    variable = values.variable if isinstance(values, xr.DataArray) else values
+    found: xr.Variable = getattr(variable, reduction)({"seed"} & {*variable.dims})
+    return found
 
 
-def _sums_over_seeds(checks: xr.Dataset, counts: xr.Variable) -> list[xr.Variable]:
-    """Return the number, sum and sum of squares of the margins, with what is allowed for added."""
-    parts = (checks[name].variable for name in ("margin", "allowance", "tolerance"))
-    excess = sum(parts, start=xr.Variable((), 0.0)).where(counts).clip(-1e100, 1e100)
-    return [excess.count("seed"), excess.sum("seed"), (excess**2).sum("seed")]
+def _words(values: xr.DataArray) -> xr.Variable:
+    """Reduce text over seeds to the longest, which says most."""
+    if "seed" not in values.dims:
+        return values.variable
+
+    def longest(words: Any) -> Any:
+        index = np.char.str_len(words.astype(str)).argmax(axis=-1, keepdims=True)
+        return np.take_along_axis(words, index, axis=-1)[..., 0]
+
+    whole = values.variable.chunk(seed=-1) if values.chunks else values.variable
+    return _apply(longest, whole, dtype=values.dtype, core=["seed"])
+
+
+def _apply(function: Any, *values: xr.Variable, dtype: Any, core: Any = ()) -> xr.Variable:
+    found: xr.Variable = xr.apply_ufunc(
+        function,
+        *values,
+        input_core_dims=[core] * len(values),
+        dask="parallelized",
+        output_dtypes=[dtype],
+        keep_attrs=False,
+    )
+    return found
+
+
+def _first_of(cases: Variables, default: str, dtype: Any) -> xr.Variable:
+    """Return in each cell the first of the words whose flag is set."""
+
+    def select(*flags: Any) -> Any:
+        return np.select(flags, list(cases), default).astype(dtype)
+
+    return _apply(select, *cases.values(), dtype=dtype)
+
+
+def _shares(checks: xr.Dataset, counts: xr.Variable, level: float) -> Variables:
+    verdict = checks["verdict"].variable
+    broken, held, undecided = (
+        ((verdict == word) & counts).sum("seed") for word in ("violated", "holds", "no_data")
+    )
+    shares = xr.apply_ufunc(
+        clopper_pearson,
+        broken,
+        broken + held,
+        kwargs={"level": level},
+        dask="parallelized",
+        output_core_dims=[[]] * 3,
+        output_dtypes=[float] * 3,
+        keep_attrs=False,
+    )
+    tallies = {"n_runs": broken + held, "n_violations": broken, "n_undecided": undecided}
+    return dict(zip(("probability", "low", "high"), shares, strict=True)) | tallies
+
+
+def _by_reference(checks: xr.Dataset) -> Variables:
+    """Return what the noise-free paths say. One seed's path that breaks the bound is enough."""
+    path = checks["noise_free_verdict"].variable
+    return {
+        "tested_from": _over_seeds(checks["noise_free_from"], "min"),
+        "tested_until": _over_seeds(checks["noise_free_until"], "max"),
+        "violated_from": _over_seeds(checks["noise_free_first_violation"], "min"),
+        "violated_until": _over_seeds(checks["noise_free_last_violation"], "max"),
+        "lost": _over_seeds(path == "no_data", "any"),
+        "silent": _over_seeds(path != "holds", "all"),
+        "unmatched": ((checks["verdict"].variable == "violated") & (path != "holds")).any("seed"),
+    }
+
+
+def _by_test(checks: xr.Dataset, counts: xr.Variable, level: float, shares: Variables) -> Variables:
+    """Return what the runs say alone. That none breaks the bound is seen, and needs no test."""
+    found, dips = mean_test(checks, counts, level), shares["n_violations"] > 0
+    return {
+        "tested_from": found["tested_from"].where(dips, found["judged_from"]),
+        "tested_until": found["tested_until"].where(dips, found["judged_until"]),
+        "violated_from": found["violated_from"],
+        "violated_until": found["violated_until"],
+        "silent": shares["n_runs"] == 0,
+        "untestable": dips & (found["tested_from"] == np.inf),
+        "undecided": dips & ~found["acquitted"],
+    }
+
+
+def _conclude(evidence: Variables, dips: xr.Variable) -> Variables:
+    violated = evidence["violated_from"] < np.inf
+    doubts = {words: evidence[name] & ~violated for name, words in _REASONS.items()}
+    reason = _first_of(doubts, "", _OUTPUTS["conclusion_reason"].dtype)
+    cases = {"violated": violated, "not_tested": reason != "", "noise": dips}
+    ranges = {
+        name: evidence[name].where((reason == "") & (abs(evidence[name]) < np.inf))
+        for name in ("tested_from", "tested_until", "violated_from", "violated_until")
+    }
+    return ranges | {
+        "conclusion": _first_of(cases, "holds", _OUTPUTS["conclusion"].dtype),
+        "conclusion_reason": reason,
+        "beyond_noise": violated,
+    }
+
+
+def _on_the_claim(checks: xr.Dataset) -> Variables:
+    """Return the verdict on the noise-free method, where the claim is promised for that."""
+    covered, path = checks["reference_covered"].variable, checks["noise_free_verdict"].variable
+    worst_first = ("violated", "no_data", "holds", "not_applicable")
+    cases = {word: _over_seeds((path == word) & covered, "any") for word in worst_first}
+    first = checks["noise_free_first_violation"].variable.where(covered, np.inf)
+    return {
+        "reference_verdict": _first_of(cases, "", text(VERDICTS)),
+        "reference_first_violation": _over_seeds(first, "min"),
+    }
+
+
+def _per_claim(kinds: xr.Variable) -> xr.Variable:
+    """Drop the dimensions of the sweep along which nothing changes, as is usual."""
+    for dim in set(kinds.dims) - {"claim"}:
+        first = kinds.isel({dim: 0})
+        kinds = first if (kinds == first).all() else kinds
+    return kinds
+
+
+def _complete(checks: xr.Dataset) -> xr.Dataset:
+    """Refuse what is not a result of `check`, and give it a seed dimension and all variables."""
+    needed = ("verdict", "margin", "allowance", "tolerance", "covered")
+    if not isinstance(checks, xr.Dataset) or any(name not in checks for name in needed):
+        raise BadTypeError("checks must be the result of check(runs), with all its variables")
+    if "time" not in checks.dims:
+        raise BadValueError("checks must have a time dimension; select with a list, as in time=[5]")
+    if "seed" not in checks["verdict"].dims:
+        checks = checks.drop_vars("seed", errors="ignore").expand_dims("seed")
+    defaults = _WITHOUT_REFERENCE | {"noisy": checks.variables.get("random", np.True_) != 0}
+    return checks.assign({name: value for name, value in defaults.items() if name not in checks})
 
 
 def violations(checks: xr.Dataset, level: float = 0.95) -> xr.Dataset:
     """Say how often each bound is broken over seeds, and whether noise alone explains it.
 
-    A valid bound touches the flow at its anchors, so most SGD runs dip under it by chance.
-    ``beyond_noise`` asks instead whether the mean margin is negative: a one-sided t test at each
-    time, corrected for their number, that allows for the bias of finite steps and of noise, and
-    keeps to the times when the flow's gap is over 100 times SGD's noise floor.
+    A valid bound touches the flow at its anchors, so most SGD runs dip under it by chance. Where
+    a claim is about the flow or GD, and that path is known, the path decides: for each seed's own
+    start, between the records too, up to the method's end. Otherwise a t test asks whether the
+    mean margin is negative, with guards against skewness and against rare samples.
 
     Parameters
     ----------
     checks : xarray.Dataset
         The result of `check`.
     level : float, default 0.95
-        The confidence level. False alarms have a probability of at most ``1 - level``.
+        The confidence level of the interval and of the test.
 
     Returns
     -------
     xarray.Dataset
-        ``probability`` with its exact binomial limits ``low`` and ``high``; ``n_runs``,
-        ``n_violations`` and ``n_undecided``; ``covered``; and ``beyond_noise`` with the range of
-        times tested, ``tested_from`` and ``tested_until``. Those are NaN if no test was possible,
-        as with one SGD run, or SGD on inputs that are not spherical.
+        ``conclusion``
+            ``violated`` (not by noise or step size alone), ``noise`` (runs dip by those alone),
+            ``holds``, or ``not_tested`` with a ``conclusion_reason``.
+        ``basis``
+            ``reference`` or ``test``.
+        ``tested_from``, ``tested_until``, ``violated_from``, ``violated_until``
+            The times that the conclusion is about, and those of the violation; NaN for none.
+        ``beyond_noise``
+            True for ``violated``. False is not "no": read ``conclusion``.
+        ``probability``, ``low``, ``high``, ``n_runs``, ``n_violations``, ``n_undecided``
+            The share of runs that break the bound at a record, with exact binomial limits.
+        ``covered``, ``uncovered_reason``
+            As in `check`.
+        ``reference``, ``reference_verdict``, ``reference_first_violation``
+            The verdict on the method that the claim is about, which is empty where the claim
+            promises nothing even for that. ``violated`` there refutes the claim.
+
+    Examples
+    --------
+    >>> start = {"initialization": [0.6, -0.8], "target": [0, 1], "seed": range(4)}
+    >>> runs = dc.simulate(dc.Linear(4), dc.SGD(0.01, 32, 100), **start)
+    >>> dc.violations(dc.check(runs, "theorem5_lower")).conclusion.values.tolist()
+    [['violated', 'noise']]
     """
-    needed = ("verdict", "margin", "allowance", "tolerance", "covered")
-    if not isinstance(checks, xr.Dataset) or any(name not in checks for name in needed):
-        raise BadTypeError("checks must be the result of check(runs), with all its variables")
-    if "time" not in checks.dims:
-        raise BadValueError("checks must have a time dimension; select with a list, as in time=[5]")
-    level = rules.FRACTION("level", level)
-    if "seed" not in checks.dims:
-        checks = checks.drop_vars("seed", errors="ignore").expand_dims("seed")
-    counts, verdict = counted(checks, "seed"), checks["verdict"].variable
-    broken, held, undecided = (
-        ((verdict == word) & counts).sum("seed") for word in ("violated", "holds", "no_data")
-    )
-    options: dict[str, Any] = {
-        "dask": "parallelized",
-        "output_core_dims": [[]] * 3,
-        "keep_attrs": False,
+    checks, level = _complete(checks), rules.FRACTION("level", level)
+    counts = counted(checks, "seed")
+    shares = _shares(checks, counts, level)
+    # A seed that cannot be trusted to follow its path leaves the whole cell to the test.
+    by_test = _over_seeds(checks["basis"] == "test", "any")
+    no_doubts = dict.fromkeys(_REASONS, xr.Variable((), False))
+    evidence = _alike(no_doubts | _by_reference(checks), shares["n_runs"])
+    if by_test.chunks or by_test.any():
+        tested = no_doubts | _by_test(checks, counts, level, shares)
+        evidence = {name: own.where(~by_test, tested[name]) for name, own in evidence.items()}
+    applies = checks["verdict"].variable != "not_applicable"
+    evidence["unfinished"] = (applies & ~checks["finished"].variable).any("seed")
+    found = {
+        **_conclude(evidence, shares["n_violations"] > 0),
+        **shares,
+        **_on_the_claim(checks),
+        "basis": _first_of({"test": by_test}, "reference", text(["reference"])),
+        "covered": _over_seeds(checks["covered"], "all"),
+        "uncovered_reason": _words(checks["uncovered_reason"]),
     }
-    shares = xr.apply_ufunc(
-        _binomial,
-        broken,
-        broken + held,
-        kwargs={"level": level},
-        output_dtypes=[float] * 3,
-        **options,
-    )
-    noisy = (
-        checks["random"].variable.astype(bool)
-        if "random" in checks.coords
-        else xr.Variable((), True)
-    )
-    sums = [s.chunk({"time": -1}) if s.chunks else s for s in _sums_over_seeds(checks, counts)]
-    test = xr.apply_ufunc(
-        _mean_is_negative,
-        *sums,
-        noisy,
-        kwargs={"time": checks["time"].values, "level": level},
-        input_core_dims=[["time"]] * 3 + [[]],
-        output_dtypes=[bool, float, float],
-        **options,
-    )
-    covered = checks["covered"].variable.isel(seed=0, missing_dims="ignore")
-    results = (*shares, broken + held, broken, undecided, *test, covered)
-    ordered = (v.set_dims(broken.sizes) for v in results)
-    return labelled(checks, dict(zip(_OUTPUTS, ordered, strict=True)), _OUTPUTS)
+    found = _alike(found, shares["n_runs"])
+    found["reference"] = _per_claim(_words(checks["reference"]).compute())
+    return labelled(checks, {name: found[name] for name in _OUTPUTS}, _OUTPUTS)
+
+
+def _alike(variables: Variables, model: xr.Variable) -> Variables:
+    return {name: values.set_dims(model.sizes) for name, values in variables.items()}
+
+
+def with_conclusion(found: xr.Dataset) -> xr.Dataset:
+    """Give a conclusion to violations of the first release, whose test proved untrustworthy.
+
+    Its verdicts on the reference stand, though they looked at the recorded times only.
+    """
+    if "conclusion" in found:
+        return found
+    verdict = found.variables.get("reference_verdict", xr.Variable((), ""))
+    dips, clean = found["n_violations"].variable > 0, found["n_undecided"].variable == 0
+    cases = {
+        "violated": verdict == "violated",
+        "noise": dips & clean & (verdict == "holds"),
+        "holds": ~dips & clean & (found["n_runs"].variable > 0),
+    }
+    conclusion = _first_of(cases, "not_tested", _OUTPUTS["conclusion"].dtype)
+    why = "the file was summarised by the first release; summarize it again"
+    reason = _first_of({why: conclusion == "not_tested"}, "", text([why]))
+    unknown: dict[str, Any] = {
+        "uncovered_reason": "",
+        "tested_from": np.nan,
+        "tested_until": np.nan,
+    }
+    concluded = {"conclusion": conclusion, "conclusion_reason": reason}
+    return found.assign(unknown | concluded | {"beyond_noise": conclusion == "violated"})

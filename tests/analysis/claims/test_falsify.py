@@ -77,6 +77,30 @@ def test_anchors_are_left_out(claim, method):
     assert result.margin > 1e-5
 
 
+def test_early_failures_are_found_however_long_the_run():
+    assert dc.falsify("theorem5_upper", dc.Linear(4), dc.Flow(1000), max_starts=32).found
+
+
+def test_a_sweep_is_searched_and_the_setting_named():
+    # Exactly (c0/π) t at depth 2; at depth 3 a norm over 1 gives more. c0 is the radius.
+    claim = dc.Claim("quarter", lambda run: run.u0 + run.t / 4, methods=[dc.GD])
+    laws = {"wide": dc.Sphere(2), "narrow": dc.Sphere(0.7)}
+    ranges = {"angle": (0.5, 1), "norm": (3, 4), "max_starts": 32}
+    method = dc.GD([0.01, 0.02], 50)
+    result = dc.falsify(claim, dc.Linear([3, 2]), method, distribution=laws, **ranges)
+    assert (result.found, result.n_refuted, result.n_settings, result.n_starts) == (True, 2, 8, 256)
+    assert (result.depth, result.distribution, result.learning_rate) == (2, "narrow", 0.02)
+    assert result.margin == pytest.approx(0.7 / pi - 1 / 4, rel=0.05)
+    for words in ("depth 2", "distribution narrow", "learning_rate 0.02", "2 of 8 settings"):
+        assert words in result.conclusion.item()
+
+
+def test_a_counterexample_that_refutes_is_preferred_to_a_larger_one_that_does_not():
+    method = dc.Flow(10, weight_decay=[0.5, 0])
+    result = dc.falsify("theorem5_lower", dc.Linear(4), method, max_starts=32)
+    assert (result.weight_decay, result.covered, result.n_refuted) == (0, True, 2)
+
+
 def test_a_claim_that_never_applies_says_so_after_the_whole_search():
     result = dc.falsify("theorem1", dc.Linear(2), dc.Flow(1), max_starts=96)
     assert (result.found, result.n_starts, result.n_judged) == (False, 96, 0)
@@ -89,8 +113,8 @@ def test_a_claim_that_never_applies_says_so_after_the_whole_search():
     [
         ({"claim": "theorem5"}, ValueError, "theorem5_lower or theorem5_upper"),
         ({"claim": "theorem6"}, ValueError, "model must be TwoNeuron"),
-        ({"model": dc.Linear([1, 2])}, ValueError, "one value for depth"),
         ({"model": "linear"}, TypeError, "model"),
+        ({"claim": dc.Claim("mine", lambda run: run.rate)}, ValueError, "attribute of a run"),
         ({"form": "fixed"}, ValueError, "form"),
         ({"angle": 1}, TypeError, "angle must be a range"),
         ({"angle": (2, 1)}, ValueError, "low ≤ high"),

@@ -1,0 +1,178 @@
+"""The noise-free path that a claim is about, judged seed by seed on a dense grid."""
+
+import functools
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ...core.rules import Array
+from ...dataset import decoding
+from ...dataset.times import default_times
+from ...engines.dispatch import obstacle
+from ...problem.methods import GD, Flow, Method
+from ...problem.setting import Setting
+from ...sweep.simulate import population_where_known
+from ...theory import catalogue
+from ...theory.claim import FORMS, Claim
+from ...theory.run import Run
+from ..ensemble.reductions import is_exact
+from ..per_run import Group, Output, map_runs, text
+from .verdicts import VERDICTS, Restart, failures, readable, restart_indices, run_of
+
+_EACH = ("claim", "form")
+OUTPUTS = {
+    "noise_free_verdict": Output("verdict on the run's noise-free path", _EACH, text(VERDICTS)),
+    "noise_free_from": Output("first time after the start at which that path was judged", _EACH),
+    "noise_free_until": Output("last time at which that path was judged", _EACH),
+    "noise_free_first_violation": Output("first time at which that path breaks the bound", _EACH),
+    "noise_free_last_violation": Output("last time at which that path breaks the bound", _EACH),
+}
+# The values of those where there is no path. Ranges are empty, so that they reduce by min and max.
+NO_PATH = dict(zip(OUTPUTS, ("", np.inf, -np.inf, np.inf, -np.inf), strict=True))
+
+
+def span(flags: Any, time: Array) -> tuple[Array, Array]:
+    """Return the first and the last flagged time; inf and -inf if there is none."""
+    return np.where(flags, time, np.inf).min(axis=-1), np.where(flags, time, -np.inf).max(axis=-1)
+
+
+@functools.lru_cache(maxsize=4096)
+def has_path(setting: Setting, dynamics: type[Method]) -> bool:
+    """Tell whether a setting can be followed without noise, by `Flow` or by `GD`."""
+    return not obstacle(setting.following(dynamics))
+
+
+def without_noise(setting: Setting) -> type[Method]:
+    """Return the method that is left of a run's own once its noise is gone."""
+    return Flow if setting.continuous else GD
+
+
+def reference_of(claim: Claim, setting: Setting) -> type[Method] | None:
+    """Return the noise-free method whose path decides a claim; None if there is no such path."""
+    promised = setting.algorithm.dynamics in claim.methods
+    if promised and setting.stochastic:
+        return None
+    # An optimizer that has no flow leaves its own descent as the nearest thing.
+    options: list[type[Method]] = [Flow] if Flow in claim.methods and not promised else []
+    return next((m for m in [*options, without_noise(setting)] if has_path(setting, m)), None)
+
+
+def _excess(claim: Claim, run: Run) -> tuple[Any, Array]:
+    """Return where the claim applies, and margin + tolerance along (run, form, time)."""
+    holds, failed = claim.scope(run)
+    if not holds.any():
+        return failed == "", np.full((run.shape[0], len(FORMS), run.shape[1]), np.nan)
+    forms = claim.evaluate(run, holds)
+    return failed == "", np.stack([form.margin + form.tolerance for form in forms], axis=1)
+
+
+def _dense_excess(claim: Claim, run: Run, records: Any) -> tuple[Any, Array, Array]:
+    """Return `_excess` with its times: the whole grid, unless a user's claim is tied to records.
+
+    A table of bounds, or a gain since the last record, would say something else on a finer grid.
+    """
+    if catalogue.is_papers(claim) or records.size == run.time.size:
+        return *_excess(claim, run), run.time
+    applies, coarse = _excess(claim, run.only(records=records))
+    try:
+        dense_applies, dense = _excess(claim, run)
+    except (ValueError, IndexError):  # The formula has just worked: it is the grid that it refuses.
+        return applies, coarse, run.time[records]
+    if np.allclose(dense[..., records], coarse, rtol=1e-9, atol=1e-12, equal_nan=True):
+        return dense_applies, dense, run.time
+    return applies, coarse, run.time[records]
+
+
+def _judge_paths(
+    claims: Sequence[Claim | None], restarts: Sequence[int | None], records: Any, group: Group
+) -> list[Any]:
+    each = (group.variables["log_gap"].shape[-2], len(claims), len(FORMS))
+    verdict, *times = results = [np.full(each, NO_PATH[n], o.dtype) for n, o in OUTPUTS.items()]
+    runs = {at: run_of(group, at) for at in set(restarts)}
+    for index, (claim, at) in enumerate(zip(claims, restarts, strict=True)):
+        if claim is None:
+            continue
+        applies, excess, time = _dense_excess(claim, runs[at], records)
+        judged, broken = ~np.isnan(excess) & (time > 0), excess < 0
+        unfinished = (applies & (failures(runs[at]) != ""))[:, None]
+        cases = [broken.any(axis=-1), unfinished, judged.any(axis=-1)]
+        verdict[:, index] = np.select(cases, ["violated", "no_data", "holds"], "not_applicable")
+        for result, found in zip(times, (*span(judged, time), *span(broken, time)), strict=True):
+            result[:, index] = found
+    return results
+
+
+@dataclass(frozen=True, eq=False)
+class Paths:
+    """The noise-free paths of runs that say their setting and their starts. Each is made once."""
+
+    runs: xr.Dataset
+    settings: xr.Variable
+    _made: dict[type[Method], xr.Dataset] = field(default_factory=dict)
+
+    @functools.cached_property
+    def time(self) -> Array:
+        """The runs' own records, and the default ones: even and geometric, to the method's end."""
+        shortest = min(
+            (setting.algorithm for setting in self.settings.values.flat), key=attrgetter("end")
+        )
+        return np.union1d(default_times(shortest), self.runs["time"].values)
+
+    @functools.cached_property
+    def records(self) -> Any:
+        """Where the runs' own records lie in `time`."""
+        return self.time.searchsorted(self.runs["time"].values)
+
+    def _on_grid(self) -> xr.Dataset:
+        """Return the runs' coordinates with the dense grid as their times."""
+        clock = self.runs["flow_time"].dims
+        cells = self.settings.isel({dim: 0 for dim in self.settings.dims if dim not in clock})
+        flow_time = [setting.flow_time(self.time) for setting in cells.values.flat]
+        times = {
+            "time": self.time,
+            "flow_time": ((*cells.dims, "time"), np.reshape(flow_time, (*cells.shape, -1))),
+        }
+        others = self.runs.coords.to_dataset().drop_dims("time")
+        return others.assign_coords(times).assign(log_gap=np.nan)
+
+    def _make(self, dynamics: type[Method]) -> xr.Dataset:
+        if self.records.size == self.time.size and is_exact(self.runs, dynamics.kind):
+            return self.runs
+        paths = population_where_known(self._on_grid(), dynamics)
+        used = {*decoding.settings(paths).dims, *decoding.starts(paths).dims, "neuron", "time"}
+        # Paths are the same for every batch size, and for every seed if nothing else is random.
+        spare = self.settings.dims if paths["random"].any() else paths["log_gap"].dims
+        return paths.isel({dim: 0 for dim in spare if dim not in used})
+
+    def of(self, dynamics: type[Method]) -> xr.Dataset:
+        """Return the lazy paths on the dense grid, along only the dimensions they vary with."""
+        if dynamics not in self._made:
+            self._made[dynamics] = self._make(dynamics)
+        return self._made[dynamics]
+
+    def at_records(self, dynamics: type[Method]) -> xr.Dataset:
+        """Return the same paths at the runs' own times."""
+        return self.of(dynamics).isel(time=self.records)
+
+    def judged(
+        self,
+        dynamics: type[Method],
+        claims: Sequence[Claim],
+        wanted: Collection[Claim],
+        restart: Restart,
+    ) -> xr.Dataset:
+        """Judge the ``wanted`` ones among the claims on the paths of one method."""
+        function = functools.partial(
+            _judge_paths,
+            [claim if claim in wanted else None for claim in claims],
+            restart_indices(restart, claims, self.time),
+            self.records,
+        )
+        paths, sizes = self.of(dynamics), {"claim": len(claims), "form": len(FORMS)}
+        return map_runs(
+            paths, function, readable(paths), OUTPUTS, neurons_together=True, sizes=sizes
+        )
