@@ -4,8 +4,8 @@ from .analysis.claims.check import check as check
 from .analysis.claims.falsify import falsify as falsify
 from .analysis.claims.sharpen import sharpen as sharpen
 from .analysis.claims.violations import violations as violations
-from .analysis.ensemble.clocks import interpolate as interpolate
 from .analysis.ensemble.comparison import compare as compare
+from .analysis.ensemble.interpolation import interpolate as interpolate
 from .analysis.ensemble.intervals import interval as interval
 from .analysis.ensemble.power_laws import scaling as scaling
 from .analysis.ensemble.selection import best as best

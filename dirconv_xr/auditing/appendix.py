@@ -11,7 +11,7 @@ from scipy import stats
 from scipy.special import expit
 
 from . import path_cases, point_cases
-from .definitions import TARGET, PairPoint, Point
+from .first_principles import TARGET, PairPoint, Point
 from .path_cases import from_claim
 from .statement import Comparison, Statement, Trial, at_least, at_most, equal
 

@@ -7,7 +7,7 @@ import numpy as np
 from ..problem.starts import Polar
 from ..theory.catalogue import CLAIMS
 from . import path_cases, point_cases
-from .definitions import Point
+from .first_principles import Point
 from .orders import Order, grows_as
 from .path_cases import Path, from_claim
 from .shallow import converges, keeps_growing

@@ -9,7 +9,7 @@ from ..problem.activations import PAPER_ACTIVATIONS
 from ..problem.starts import Polar
 from ..theory.catalogue import CLAIMS
 from . import path_cases, point_cases
-from .definitions import TARGET, PairPoint
+from .first_principles import TARGET, PairPoint
 from .path_cases import Path, from_claim, keeps_to
 from .shallow import keeps_growing
 from .statement import Comparison, Statement, Trial, at_least, at_most

@@ -9,7 +9,7 @@ from numpy.random import Generator
 from scipy.optimize import brentq
 
 from ..problem.activations import PAPER_ACTIVATIONS
-from .definitions import Circles, PairPoint, Point, Weight
+from .first_principles import Circles, PairPoint, Point, Weight
 
 # A point is far cheaper than a run, so there are this many for each.
 _PER_CASE = 10

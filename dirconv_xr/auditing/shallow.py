@@ -15,7 +15,7 @@ from scipy.special import beta, expit
 from ..problem.starts import Polar
 from ..theory.linear import sum_minus, sum_plus
 from . import path_cases, point_cases
-from .definitions import TARGET, Point, Weight
+from .first_principles import TARGET, Point, Weight
 from .orders import Row, sums_grow
 from .path_cases import Path, from_claim
 from .statement import Comparison, Statement, Trial, at_least, at_most, equal, positive

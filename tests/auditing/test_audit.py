@@ -9,7 +9,7 @@ from scipy.integrate import quad
 
 import dirconv_xr as dc
 from dirconv_xr.auditing import audit as audit_run
-from dirconv_xr.auditing.definitions import Circles, PairPoint, Point, Weight
+from dirconv_xr.auditing.first_principles import Circles, PairPoint, Point, Weight
 from dirconv_xr.auditing.orders import Row, sums_grow
 from dirconv_xr.auditing.shallow import keeps_growing
 from dirconv_xr.auditing.statement import Trial, at_least, at_most, equal, judge, positive

@@ -9,7 +9,7 @@ from scipy.optimize import brentq
 
 import dirconv_xr as dc
 from dirconv_xr.auditing.appendix import STATEMENTS as APPENDIX
-from dirconv_xr.auditing.definitions import Circles, PairPoint, Point, Weight
+from dirconv_xr.auditing.first_principles import Circles, PairPoint, Point, Weight
 from dirconv_xr.auditing.shallow import STATEMENTS as SHALLOW
 
 FIGURE2 = {"initialization": [0.6, -0.8], "target": [0, 1]}
