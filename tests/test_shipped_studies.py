@@ -28,12 +28,20 @@ def run(tmp_path, capsys):
 @pytest.mark.parametrize("name", shipped())
 def test_a_study_needs_only_the_public_interface(name):
     path = shipped()[name]
-    if path.suffix == ".py":
-        nodes = list(ast.walk(ast.parse(path.read_text(encoding="utf-8"))))
-        modules = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
-        assert not [module for module in modules if module.startswith("dirconv_xr")]
-    else:
+    if path.suffix == ".toml":
+        # Reading it simulates nothing.
         assert dc.read_study(name).log_gap.chunks
+        return
+    reached = set()
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            module = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            reached |= {module + alias.name for alias in node.names}
+        elif isinstance(node, ast.Attribute) and ast.unparse(node.value) == "dc":
+            reached.add(f"dirconv_xr.{node.attr}")
+    used = {name.removeprefix("dirconv_xr.") for name in reached if name.startswith("dirconv_xr.")}
+    assert used
+    assert used <= set(dc.__all__)
 
 
 def test_figure1(run):

@@ -484,7 +484,15 @@ def test_unsolved_and_missing_runs_never_hold():
 
 def test_choosing_claims():
     runs = dc.simulate(dc.TwoNeuron(), dc.Flow(1), initialization=dc.Pair([0, 1], [1, 1]))
-    wanted = [label for label, claim in CLAIMS.items() if claim.model is dc.TwoNeuron]
+    wanted = [
+        "proposition4",
+        "corollary2",
+        "lemma7",
+        "theorem6",
+        "theorem8",
+        "theorem8_time",
+        "theorem9",
+    ]
     assert dc.check(runs).claim.values.tolist() == wanted
     assert dc.check(runs, "theorem5").claim.values.tolist() == ["theorem5_lower", "theorem5_upper"]
     for claims, message in [
