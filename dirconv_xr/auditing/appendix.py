@@ -48,11 +48,11 @@ def _starts_safe(case: _NormalStart) -> list[Comparison]:
 
 def _lands_safe(p: Point, first_rate: float) -> Comparison:
     name = f"with η₊ = {p.rate:g} and η0 = {first_rate:.6g}, v·w(1)"
-    return at_least(name, p.step(first_rate) @ TARGET, _safe_radius(p.law.c0, p.rate))
+    return at_least(name, p.step(first_rate) @ TARGET, _safe_radius(p.inputs.c0, p.rate))
 
 
 def _general_step(p: Point) -> Comparison:
-    return _lands_safe(p, 4 * _safe_radius(p.law.c0, p.rate) / p.law.c1 + 4 / p.law.c2)
+    return _lands_safe(p, 4 * _safe_radius(p.inputs.c0, p.rate) / p.inputs.c1 + 4 / p.inputs.c2)
 
 
 def _starts_small(dimension: int) -> Comparison:
@@ -63,12 +63,12 @@ def _starts_small(dimension: int) -> Comparison:
 
 def _lemma8(p: Point) -> Comparison:
     after = p.step(p.rate)
-    formula = (p.w.unit @ after) ** 2 + (p.law.c0 * p.rate * p.w.sin / pi) ** 2
+    formula = (p.w.unit @ after) ** 2 + (p.inputs.c0 * p.rate * p.w.sin / pi) ** 2
     return equal(f"at η = {p.rate:g}, ‖w(n+1)‖²", after @ after, formula)
 
 
 def _lemma9(p: Point) -> Comparison:
-    x, mass = p.law.rule(p.w.unit)
+    x, mass = p.inputs.rule(p.w.unit)
     margin = np.sign(x @ TARGET) * (x @ p.w.vector)
     speed = 2 / p.depth * p.w.norm ** (2 / p.depth - 1) * (p.w.unit @ p.velocity(p.depth))
     return equal(f"at depth {p.depth}, the speed", speed, mass @ (2 * margin * expit(-margin)))
@@ -92,8 +92,8 @@ def _condition8_printed(p: PairPoint) -> bool:
 
 
 def _condition8(p: PairPoint) -> bool:
-    mean = p.law.masses @ (np.logaddexp(0, _opening(p) * p.law.radii) - math.log(2))
-    return float(mean) <= p.law.c0 * p.own.norm * p.own.sin
+    mean = p.inputs.masses @ (np.logaddexp(0, _opening(p) * p.inputs.radii) - math.log(2))
+    return float(mean) <= p.inputs.c0 * p.own.norm * p.own.sin
 
 
 STATEMENTS = (

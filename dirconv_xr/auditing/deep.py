@@ -27,7 +27,7 @@ _AFTER_TURN = CLAIMS["theorem5_lower"].narrowed(
 
 
 def _lemma4(p: Point) -> Comparison:
-    formula = p.law.c0 * p.w.sin**2 / pi * p.w.norm ** (1 - 2 / p.depth)
+    formula = p.inputs.c0 * p.w.sin**2 / pi * p.w.norm ** (1 - 2 / p.depth)
     return equal(f"at depth {p.depth}, (cos θ)'", p.cosine_speed(p.depth), formula)
 
 

@@ -1,8 +1,8 @@
 """The paper's expectations by direct quadrature of their definitions, with v = (1, 0).
 
 Nothing here uses the reductions behind `simulate`, since those assume some of the lemmas under
-test. A law is a mixture of circles, which is spherically symmetric in its own right, so the only
-error is that of the rule over the angle.
+test. A distribution is a mixture of circles, which is spherically symmetric in its own right, so
+the only error is that of the rule over the angle.
 """
 
 import math
@@ -22,7 +22,7 @@ _NODES, _WEIGHTS = roots_legendre(160)
 
 @dataclass(frozen=True, eq=False)
 class Circles:
-    """A law of the inputs in the plane: each radius with a probability."""
+    """A distribution of the inputs in the plane: each radius with a probability."""
 
     name: str
     radii: Array
@@ -105,9 +105,9 @@ class Weight:
 
 @dataclass(frozen=True)
 class Point:
-    """A linear predictor on a law, with a depth and a learning rate for what needs them."""
+    """A linear predictor on some inputs, with a depth and a learning rate for what needs them."""
 
-    law: Circles
+    inputs: Circles
     w: Weight
     depth: int = 3
     rate: float = 1.0
@@ -115,14 +115,14 @@ class Point:
     @cached_property
     def force(self) -> Array:
         """-∇L(w)."""
-        x, mass = self.law.rule(self.w.unit)
+        x, mass = self.inputs.rule(self.w.unit)
         label = np.sign(x @ TARGET)
         return (mass * label * expit(-label * (x @ self.w.vector))) @ x
 
     @cached_property
     def curvatures(self) -> Array:
         """The eigenvalues of ∇²L(w), in increasing order."""
-        x, mass = self.law.rule(self.w.unit)
+        x, mass = self.inputs.rule(self.w.unit)
         output = x @ self.w.vector
         return np.linalg.eigvalsh((mass * expit(output) * expit(-output) * x.T) @ x)
 
@@ -147,14 +147,14 @@ class Point:
         return float(self.w.across(TARGET) @ self.velocity(depth)) / self.w.norm
 
     def __str__(self) -> str:
-        return f"{self.law.name}, {self.w}"
+        return f"{self.inputs.name}, {self.w}"
 
 
 @dataclass(frozen=True)
 class PairPoint:
-    """Two neurons on a law, with the one (1 or 2) that a statement is applied to."""
+    """Two neurons on a distribution, with the one (1 or 2) that a statement is applied to."""
 
-    law: Circles
+    inputs: Circles
     first: Weight
     second: Weight
     neuron: int = 1
@@ -183,7 +183,7 @@ class PairPoint:
     def force(self) -> Array:
         """-∇L with respect to the chosen neuron."""
         own, other = self.own.vector, self.other.vector
-        x, mass = self.law.rule(own, other, own - other)
+        x, mass = self.inputs.rule(own, other, own - other)
         (value, slope), (other_value, _) = self.activate(x @ own), self.activate(x @ other)
         label = self.sign * np.sign(x @ TARGET)
         return (mass * label * slope * expit(-label * (value - other_value))) @ x
@@ -195,4 +195,4 @@ class PairPoint:
 
     def __str__(self) -> str:
         neurons = f"w1 with {self.first}, w2 with {self.second}"
-        return f"{self.law.name}, {self.activation}, {neurons}, i = {self.neuron}"
+        return f"{self.inputs.name}, {self.activation}, {neurons}, i = {self.neuron}"

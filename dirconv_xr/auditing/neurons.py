@@ -24,8 +24,8 @@ _ONE_CONVERGES = CLAIMS["theorem6"].narrowed(
 
 def _lemma6(p: PairPoint) -> Comparison:
     z = p.own.norm * p.own.sin
-    (above, _), (below, _) = p.activate(z * p.law.radii), p.activate(-z * p.law.radii)
-    nu = p.law.masses @ (above - below) / z
+    (above, _), (below, _) = p.activate(z * p.inputs.radii), p.activate(-z * p.inputs.radii)
+    nu = p.inputs.masses @ (above - below) / z
     return at_least("the turning force", p.turn, nu * p.own.sin**2 / (2 * pi))
 
 

@@ -54,12 +54,12 @@ class Path:
 
 
 def _paths(
-    model: Model, method: Method, starts: Sequence[Any], law: Distribution = _CIRCLE, **more: Any
+    model: Model, method: Method, starts: Sequence[Any], inputs: Distribution = _CIRCLE, **more: Any
 ) -> list[Path]:
     labelled = {str(index): start for index, start in enumerate(starts)}
-    runs = simulate(model, method, distribution=law, initialization=labelled, **more)
+    runs = simulate(model, method, distribution=inputs, initialization=labelled, **more)
     batch, checks = runs.compute(scheduler="synchronous"), dict[Claim, xr.Dataset]()
-    setting = f"{model!r}, {method!r}, {law!r}"
+    setting = f"{model!r}, {method!r}, {inputs!r}"
     return [Path(f"{setting}, from {s!r}", batch, index, checks) for index, s in enumerate(starts)]
 
 
@@ -74,7 +74,7 @@ def _law(rng: Generator) -> Distribution:
 
 
 def _circle(rng: Generator) -> Distribution:
-    """Draw a law with one radius, on which two neurons are quick to integrate."""
+    """Draw a distribution with one radius, on which two neurons are quick to integrate."""
     return Sphere(spread(rng, 0.3, 3))
 
 

@@ -35,7 +35,7 @@ def _weight(rng: Generator, low: float = -pi, high: float = pi) -> Weight:
 
 
 def anywhere(rng: Generator, count: int) -> Iterator[Point]:
-    """Yield linear predictors of any angle, norm, law, depth and learning rate."""
+    """Yield linear predictors of any angle, norm, distribution, depth and learning rate."""
     yield Point(Circles.of(5), Weight(pi / 3, 1 / pi))
     for _ in range(_PER_CASE * count):
         yield Point(_law(rng), _weight(rng), int(rng.integers(2, 9)), spread(rng, 0.01, 30))
@@ -65,9 +65,9 @@ def far_on_unit_circle(rng: Generator, count: int) -> Iterator[Point]:
         yield Point(Circles.of(1), Weight(angle, (2 + spread(rng, 1e-4, 3)) / math.sin(angle)))
 
 
-def _within_one_step(rng: Generator, law: Circles) -> Point:
-    norm = math.floor(1e4 * math.sqrt(rng.uniform()) * law.c1 / law.c2) / 1e4
-    return Point(law, Weight(signed_angle(rng), norm), rate=spread(rng, 0.1, 100))
+def _within_one_step(rng: Generator, inputs: Circles) -> Point:
+    norm = math.floor(1e4 * math.sqrt(rng.uniform()) * inputs.c1 / inputs.c2) / 1e4
+    return Point(inputs, Weight(signed_angle(rng), norm), rate=spread(rng, 0.1, 100))
 
 
 def small(rng: Generator, count: int) -> Iterator[Point]:
@@ -78,10 +78,10 @@ def small(rng: Generator, count: int) -> Iterator[Point]:
 
 def small_gaussian(rng: Generator, count: int) -> Iterator[Point]:
     """Yield such starts on the standard Gaussian."""
-    law = Circles.gaussian()
-    yield Point(law, Weight(math.atan2(0.1, 0.79), math.hypot(0.1, 0.79)), rate=30)
+    inputs = Circles.gaussian()
+    yield Point(inputs, Weight(math.atan2(0.1, 0.79), math.hypot(0.1, 0.79)), rate=30)
     for _ in range(_PER_CASE * count):
-        yield _within_one_step(rng, law)
+        yield _within_one_step(rng, inputs)
 
 
 def pairs(rng: Generator, count: int) -> Iterator[PairPoint]:

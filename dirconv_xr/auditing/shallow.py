@@ -28,21 +28,21 @@ _MEAN_LENGTHS = {
 
 
 class _Space(NamedTuple):
-    law: str
+    inputs: str
     dimension: int
 
     def c0(self, d: int) -> float:
         """Return E ρ. On the unit sphere ρ² has the law Beta(1, d/2 - 1)."""
         share = 1.0 if d == 2 else beta(1.5, d / 2 - 1) / beta(1, d / 2 - 1)
-        return _MEAN_LENGTHS[self.law](d) * share
+        return _MEAN_LENGTHS[self.inputs](d) * share
 
     def __str__(self) -> str:
-        return f"{self.law}, d = {self.dimension}"
+        return f"{self.inputs}, d = {self.dimension}"
 
 
 def _spaces(rng: Generator, count: int) -> Iterator[_Space]:
     for dimension in (3, *rng.integers(4, 200, count)):
-        yield from (_Space(law, dimension) for law in _MEAN_LENGTHS)
+        yield from (_Space(inputs, dimension) for inputs in _MEAN_LENGTHS)
 
 
 def _same_c0(space: _Space) -> Comparison:
@@ -50,31 +50,33 @@ def _same_c0(space: _Space) -> Comparison:
 
 
 def _proposition1(p: Point) -> list[Comparison]:
-    far = dataclasses.replace(p, w=Weight(0, 100 / p.law.c0))
+    far = dataclasses.replace(p, w=Weight(0, 100 / p.inputs.c0))
     return [
-        at_most("‖∇L‖", float(norm(p.force)), p.law.c0),
-        at_most("the greatest curvature", p.curvatures[-1], p.law.c2 / 4),
+        at_most("‖∇L‖", float(norm(p.force)), p.inputs.c0),
+        at_most("the greatest curvature", p.curvatures[-1], p.inputs.c2 / 4),
         at_least("the least curvature", p.curvatures[0], 0),
-        at_most("the least curvature at 100 v/c0", far.curvatures[0], 1e-4 * p.law.c2),
+        at_most("the least curvature at 100 v/c0", far.curvatures[0], 1e-4 * p.inputs.c2),
     ]
 
 
 def _proposition3(p: Point) -> list[Comparison]:
-    x, mass = p.law.rule()
+    x, mass = p.inputs.rule()
     size = np.abs(x[:, 0])
     formula = mass @ (size * expit(-p.w.norm * p.w.cos * size)) * TARGET
     return [
         equal("the distance from the formula", float(norm(p.force - formula)), 0),
         at_most(
-            "‖∇L‖ one radian on", float(norm(point_cases.turned(p, p.w.angle + 1).force)), p.law.c0
+            "‖∇L‖ one radian on",
+            float(norm(point_cases.turned(p, p.w.angle + 1).force)),
+            p.inputs.c0,
         ),
     ]
 
 
 def _lemma1(p: Point) -> list[Comparison]:
-    residual = p.w.across(p.force - p.law.c0 / pi * TARGET)
+    residual = p.w.across(p.force - p.inputs.c0 / pi * TARGET)
     return [
-        equal("the turning force", p.w.across(TARGET) @ p.force, p.law.c0 * p.w.sin**2 / pi),
+        equal("the turning force", p.w.across(TARGET) @ p.force, p.inputs.c0 * p.w.sin**2 / pi),
         equal("the residual across w", float(norm(residual)), 0),
     ]
 
@@ -92,12 +94,12 @@ def _lemma2_4(p: Point) -> Comparison:
 
 def _largest_delta(p: Point) -> float:
     """Solve Remark 3's ‖w‖ = η c0 + (1 + δ) c0 η/(2π) for δ."""
-    return 2 * pi * (p.w.norm / (p.rate * p.law.c0) - 1) - 1
+    return 2 * pi * (p.w.norm / (p.rate * p.inputs.c0) - 1) - 1
 
 
 def _remark3(p: Point) -> Comparison:
     after = p.step(p.rate)
-    needed = (1 + _largest_delta(p)) * p.law.c0 * p.rate * p.w.cos / pi
+    needed = (1 + _largest_delta(p)) * p.inputs.c0 * p.rate * p.w.cos / pi
     return at_least(f"at η = {p.rate:g}, (1)'s left side", norm(after) + p.w.unit @ after, needed)
 
 
@@ -173,7 +175,7 @@ STATEMENTS = (
         "Remark 1",
         "c0 does not depend on the dimension.",
         Trial(_spaces, _same_c0),
-        Trial(_spaces, _same_c0, lambda space: space.law == "standard Gaussian"),
+        Trial(_spaces, _same_c0, lambda space: space.inputs == "standard Gaussian"),
         "Only if the law of the first two coordinates does not, as for the Gaussian.",
     ),
     Statement(
@@ -205,7 +207,7 @@ STATEMENTS = (
         Trial(
             point_cases.anywhere,
             _lemma2_4,
-            lambda p: pi * p.w.norm <= 4 * p.law.c0 * abs(p.w.cos) / p.law.c2,
+            lambda p: pi * p.w.norm <= 4 * p.inputs.c0 * abs(p.w.cos) / p.inputs.c2,
         ),
         "The radius is 4 c0 |cos θ|/(π c2).",
     ),

@@ -98,7 +98,7 @@ def _align(data: xr.Dataset, labels: xr.DataArray) -> xr.Dataset:
     return data.sel({name: labels.values}, drop=True)
 
 
-class Statement(NamedTuple):
+class StatedSetting(NamedTuple):
     """What a user says of how runs were made. None leaves a part open, or at its default."""
 
     model: Model | None = None

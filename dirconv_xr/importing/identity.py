@@ -20,7 +20,7 @@ _RUN_NAME = re.compile(
 SPARSITY, _SMALL_GRID = 32, 2**14
 
 
-class Identity(NamedTuple):
+class RunColumns(NamedTuple):
     """The columns that become dimensions, and those that only name the same runs again."""
 
     dims: list[str]
@@ -121,7 +121,7 @@ def _essential(
 
 def infer(
     table: pd.DataFrame, step: pd.Series | None, taken: Collection[str], stated: Collection[str]
-) -> Identity:
+) -> RunColumns:
     """Choose among the columns of text, and those named after a sweep dimension or ``stated``.
 
     ``step`` orders the rows of a run. It is None if runs may follow one another on that clock.
@@ -145,7 +145,7 @@ def infer(
         ):
             dims = others
             aliases.append(name)
-    return Identity(dims, aliases, doubts)
+    return RunColumns(dims, aliases, doubts)
 
 
 def _unused(table: pd.DataFrame, taken: Collection[str]) -> list[str]:

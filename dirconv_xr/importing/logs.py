@@ -88,7 +88,7 @@ def _place(
     dims: list[Any] | None,
     quantities: Sequence[str],
     stated: Collection[str],
-) -> tuple[pd.DataFrame, identity.Identity]:
+) -> tuple[pd.DataFrame, identity.RunColumns]:
     """Give every row its run, and its time within that run."""
     time = table[clock.time]
     if dims is None:
@@ -99,7 +99,7 @@ def _place(
     else:
         headers = {cells.require(table, name): str(name).strip() for name in dims}
         headers.pop(clock.time, None)
-        table, found = table.rename(columns=headers), identity.Identity(list(headers.values()))
+        table, found = table.rename(columns=headers), identity.RunColumns(list(headers.values()))
         foreign.require_free_names(found.dims)
         if shared := set(headers) & set(quantities):
             raise BadValueError(f"the column {shared.pop()} cannot be both in dims and in metrics")

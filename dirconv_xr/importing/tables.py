@@ -134,7 +134,7 @@ def from_table(
     """
     missing = None if missing is None else rules.choose("missing", missing, ("diverged", "skip"))
     resolution = foreign.given_resolution(resolution)
-    statement = foreign.Statement(model, method, distribution, teacher, loss_function)
+    statement = foreign.StatedSetting(model, method, distribution, teacher, loss_function)
     log = logs.read(frame, time, dims, metrics, missing, statement.swept)
     if log.direction is None and resolution is not None:
         raise BadValueError("resolution is an angle, and this table has no direction; leave it out")

@@ -223,7 +223,7 @@ def from_weights(
             f"the method ends at {method.end:g}; say in time when each was recorded",
             stacklevel=2,
         )
-    statement = foreign.Statement(model, method, distribution, teacher, loss_function)
+    statement = foreign.StatedSetting(model, method, distribution, teacher, loss_function)
     data = _label_axes(array, time).to_dataset(name="weight")
     data, settings = statement.added_to(data, unit, dimension)
     if at_rest(data["weight"].values).all():

@@ -15,7 +15,7 @@ from ..sweep.local import computed
 from . import labels
 from .canvas import Picture
 from .facets import Facets, arrange, compute
-from .points import Flag, Quantity, per_cell
+from .points import Flag, Wording, per_cell
 
 DEFAULT_GAP = 1e-3
 
@@ -94,7 +94,7 @@ def rates(
     statistic = _statistic(facets, "median" if value == "rate" and not held else "mean", level)
     axis = f"fitted {value}" + (f" at exponent {exponent:g}" if held and value == "rate" else "")
     flag = Flag("drifting: describes its window, not the limit", "o")
-    return per_cell(data, facets, Quantity(axis, statistic, flag, "no fit", "without a fit"))
+    return per_cell(data, facets, Wording(axis, statistic, flag, "no fit", "without a fit"))
 
 
 def hitting_time(
@@ -146,7 +146,7 @@ def arrivals(times: xr.Dataset, gap: float, level: float, **roles: Any) -> Pictu
     data["short"] = late.where(data["estimate"].variable < np.inf, 0)
     unit = "steps" if labels.counts_steps(times) else "time"
     flag = Flag("a neuron crosses the line of the target", "x")
-    quantity = Quantity(
+    wording = Wording(
         f"{unit} to reach a gap of {gap:g}",
         _statistic(facets, "median", level),
         flag,
@@ -154,4 +154,4 @@ def arrivals(times: xr.Dataset, gap: float, level: float, **roles: Any) -> Pictu
         "never arrived",
         logarithmic=True,
     )
-    return per_cell(data, facets, quantity)
+    return per_cell(data, facets, wording)

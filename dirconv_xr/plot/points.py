@@ -28,7 +28,7 @@ class Flag(NamedTuple):
     marker: str
 
 
-class Quantity(NamedTuple):
+class Wording(NamedTuple):
     """The words that go with the estimates."""
 
     axis: str
@@ -62,7 +62,7 @@ def _values(panel: Panel, data: xr.Dataset, *roles: str) -> dict[str, Any]:
     return {str(name): data.variables[name].set_dims(sizes).values for name in data}
 
 
-def _points(quantity: Quantity, inches: float, log: bool, panel: Panel) -> None:
+def _points(wording: Wording, inches: float, log: bool, panel: Panel) -> None:
     ax, every = panel.axes, list(panel.series())
     edge = ax.get_xaxis_transform()
     for number, series in enumerate(every):
@@ -73,27 +73,27 @@ def _points(quantity: Quantity, inches: float, log: bool, panel: Panel) -> None:
         bounded = known & np.isfinite(cell["low"]) & np.isfinite(cell["high"])
         ax.vlines(x[bounded], cell["low"][bounded], cell["high"][bounded], color=color)
         if bounded.any():
-            panel.key(quantity.statistic, marker="|", markersize=12, linestyle="")
+            panel.key(wording.statistic, marker="|", markersize=12, linestyle="")
         if (unbounded := known & (np.isinf(cell["low"]) | np.isinf(cell["high"]))).any():
             ax.vlines(x[unbounded], 0, 1, color=color, linestyle=":", linewidth=0.8, transform=edge)
             panel.key("interval is unbounded", linestyle=":", linewidth=0.8)
         for chosen, face in ((known & ~flag, color), (known & flag, "white")):
             ax.plot(x[chosen], y[chosen], marker, color=color, markerfacecolor=face, zorder=3)
         if (known & flag).any():
-            panel.key(quantity.flag.text, marker="o", markerfacecolor="white", linestyle="")
+            panel.key(wording.flag.text, marker="o", markerfacecolor="white", linestyle="")
         predicted = np.isfinite(cell["predicted"])
         dash = {"marker": "_", "markersize": 14, "markeredgewidth": 1.2}
         panel.mark(x[predicted], cell["predicted"][predicted], "predicted limit", INK, **dash)
         for where, height, symbol, text in (
             (y == np.inf, 1.0, "^", _CENSORED),
-            (np.isnan(y), 0.0, "x", quantity.missing),
+            (np.isnan(y), 0.0, "x", wording.missing),
         ):
             heights = np.full(where.sum(), height)
             panel.mark(x[where], heights, text, color, marker=symbol, transform=edge)
         for at in np.flatnonzero(known & (cell["short"] > 0)):
             look = {"xytext": (5, 3), "textcoords": "offset points", "fontsize": "x-small"}
             ax.annotate(f"({cell['short'][at]:.0f})", (x[at], y[at]), **look)
-            panel.key(f"(n): runs {quantity.short}", linestyle="")
+            panel.key(f"(n): runs {wording.short}", linestyle="")
     ax.set_xlim(-0.5, panel.facets.size("x") - 0.5)
     label_axis(ax.xaxis, panel.facets.labels("x"), inches)
     ax.margins(y=0.1)
@@ -103,7 +103,7 @@ def _points(quantity: Quantity, inches: float, log: bool, panel: Panel) -> None:
         ax.ticklabel_format(axis="y", useOffset=False)
 
 
-def _map(quantity: Quantity, inches: float, scale: Any, panel: Panel) -> None:
+def _map(wording: Wording, inches: float, scale: Any, panel: Panel) -> None:
     ax, cell = panel.axes, _values(panel, panel.data, "y", "x")
     values = cell["estimate"]
     y, x = np.indices(values.shape)
@@ -116,11 +116,11 @@ def _map(quantity: Quantity, inches: float, scale: Any, panel: Panel) -> None:
     for where, marker, text in (
         (
             cell["flag"].astype(bool),
-            "X" if quantity.flag.marker == "x" else "o",
-            quantity.flag.text,
+            "X" if wording.flag.marker == "x" else "o",
+            wording.flag.text,
         ),
-        (np.isnan(values), "_", quantity.missing),
-        (cell["short"] > 0, "|", f"some runs {quantity.short}"),
+        (np.isnan(values), "_", wording.missing),
+        (cell["short"] > 0, "|", f"some runs {wording.short}"),
     ):
         panel.mark(x[where], y[where], text, INK, marker=marker, **hollow)
     label_axis(ax.xaxis, panel.facets.labels("x"), inches)
@@ -141,28 +141,28 @@ def _neurons_in_panels(facets: Facets) -> Facets:
     return dataclasses.replace(facets, dims=dims)
 
 
-def per_cell(data: xr.Dataset, facets: Facets, quantity: Quantity) -> Picture:
+def per_cell(data: xr.Dataset, facets: Facets, wording: Wording) -> Picture:
     """Describe the figure: a heat map if a dimension has the role ``y``, and else points."""
     from matplotlib.colors import LogNorm, Normalize
 
     x_label, y_label = (literal(labels.words(facets.dims.get(role, ""))) for role in "xy")
     finite = data["estimate"].values[np.isfinite(data["estimate"].values)]
     low, high = (finite.min(), finite.max()) if finite.size else (0.0, 1.0)
-    log = quantity.logarithmic and 0 < 20 * low < high
+    log = wording.logarithmic and 0 < 20 * low < high
     if "y" in facets.dims:
         scale = (LogNorm if log else Normalize)(low, high)
-        draw = functools.partial(_map, quantity, 3.0, scale)
+        draw = functools.partial(_map, wording, 3.0, scale)
         panels = _neurons_in_panels(facets)
-        return Picture(data, panels, draw, x_label, y_label, True, (3.4, 3.3), quantity.axis)
+        return Picture(data, panels, draw, x_label, y_label, True, (3.4, 3.3), wording.axis)
     marks = facets.size("x") * max(facets.size("hue") * facets.size("style"), 3)
     inches = float(np.clip(0.16 * marks, 2.8, 7.0))
     extra = room_for(facets.labels("x"))
     return Picture(
         data,
         facets,
-        functools.partial(_points, quantity, inches, log),
+        functools.partial(_points, wording, inches, log),
         x_label,
-        quantity.axis,
+        wording.axis,
         share_y=True,
         panel_inches=(inches + extra, 3.3 + extra),
         neuron_looks=tuple({"marker": marker, "linestyle": ""} for marker in "os"),

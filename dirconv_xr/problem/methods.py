@@ -69,7 +69,7 @@ class Method(Value, ABC):
         return None
 
     @property
-    def rule(self) -> Optimizer:
+    def step_rule(self) -> Optimizer:
         """The optimizer; `Plain` for the flow."""
         return Optimizer.resolve(self.arguments.get("optimizer") or Plain())
 

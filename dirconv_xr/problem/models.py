@@ -130,10 +130,11 @@ class Linear(Model):
 
     def method_obstacle(self, method: Method) -> str | None:
         """Refuse steps under which the width of the layers would matter."""
-        if self.depth == 1 or method.rule.rotation_invariant:
+        optimizer = method.step_rule
+        if self.depth == 1 or optimizer.rotation_invariant:
             return None
         return (
-            f"the optimizer {method.rule.label} unbalances the layers of Linear({self.depth}), so "
+            f"the optimizer {optimizer.label} unbalances the layers of Linear({self.depth}), so "
             f"that their width matters; use MLP({self.depth}, width, 'identity'), or depth 1"
         )
 

@@ -98,7 +98,7 @@ class Setting:
     @property
     def optimizer(self) -> Optimizer:
         """The rule for the steps; `Plain` for the flow."""
-        return self.algorithm.rule
+        return self.algorithm.step_rule
 
     @property
     def continuous(self) -> bool:

@@ -131,7 +131,7 @@ def test_nan_never_holds():
 def test_a_wrong_gradient_breaks_the_pointwise_statements(label, monkeypatch):
     trial = STATEMENTS[label].printed
     cases = drawn(trial.cases)
-    monkeypatch.setattr(Point, "force", property(lambda p: -30 * p.law.c0 * np.ones(2)))
+    monkeypatch.setattr(Point, "force", property(lambda p: -30 * p.inputs.c0 * np.ones(2)))
     assert judge(trial, lambda family: cases, False).verdict == "violated"
 
 
@@ -202,7 +202,7 @@ def test_two_neuron_force(name, sigma, neuron):
 
 
 def test_gaussian_constants():
-    law = Circles.gaussian()
-    assert [law.c0, law.c1, law.c2] == pytest.approx(
+    inputs = Circles.gaussian()
+    assert [inputs.c0, inputs.c1, inputs.c2] == pytest.approx(
         [math.sqrt(pi / 2), math.sqrt(2 / pi), 1], abs=1e-13
     )

@@ -36,14 +36,14 @@ class Descent(NamedTuple):
     progress: NDArray[np.int64]
 
 
-class Source(Protocol):
+class GradientSource(Protocol):
     """A NamedTuple that gives gradients, summed over numbered samples."""
 
     def write_gradient(self, run: Descent, first: int, last: int, out: Array) -> None:
         """Write the share of the samples from ``first`` up to ``last``: a `TILE` at most."""
 
 
-write_gradient = dispatched(Source.write_gradient)
+write_gradient = dispatched(GradientSource.write_gradient)
 
 
 class Samples(NamedTuple):
@@ -119,7 +119,7 @@ def _step(run: Descent, optimizer: Optimizer, rate: float, number: int) -> None:
 def advance(
     run: Descent,
     optimizer: Optimizer,
-    source: Source,
+    source: GradientSource,
     span: tuple[int, int],
     batch: int,
     rates: Array,

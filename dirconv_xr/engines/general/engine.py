@@ -85,7 +85,7 @@ class _Trainer:
             self._inspector.read(self._state.snapshots[: self._state.progress[WAITING]])
         self._state.progress[WAITING] = 0
 
-    def advance(self, source: descent.Source, span: tuple[int, int], batch: int) -> None:
+    def advance(self, source: descent.GradientSource, span: tuple[int, int], batch: int) -> None:
         """Take the steps that the samples within a span complete."""
         assert self.setting.schedule is not None
         (sample, end), optimizer = span, self.setting.optimizer.record
