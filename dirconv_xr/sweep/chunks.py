@@ -40,9 +40,8 @@ def fill(sizes: Mapping[str, int], order: list[str], runs: int) -> dict[str, int
     return lengths
 
 
-def _default_lengths(
-    sizes: Mapping[str, int], cells: list[Setting], records: int
-) -> dict[str, int]:
+def default_lengths(sizes: Mapping[str, int], cells: list[Setting], records: int) -> dict[str, int]:
+    """Choose the chunk lengths of a simulation, from what its runs cost and share."""
     sharing = [dim for dim in reversed(list(sizes)) if dim not in STREAM_DIMS]
     total, together = math.prod(sizes.values()), math.prod(sizes[dim] for dim in sharing)
     width = max(2 if setting.planar else setting.dimension for setting in cells)
@@ -58,16 +57,19 @@ def _default_lengths(
     return dict.fromkeys(sizes, 1) | fill(sizes, order, min(runs, fits))
 
 
+def shortest_lengths(sizes: Mapping[str, int]) -> dict[str, int]:
+    """Give each run a block of its own, as far as a scheduler can bear."""
+    runs = math.ceil(math.prod(sizes.values()) / _MOST_BLOCKS)
+    return fill(sizes, list(reversed(list(sizes))), runs)
+
+
 def choose_chunks(
-    requested: Mapping[str, Any] | None,
-    sizes: Mapping[str, int],
-    cells: list[Setting],
-    records: int,
+    requested: Mapping[str, Any] | None, sizes: Mapping[str, int], defaults: Mapping[str, int]
 ) -> tuple[tuple[int, ...], ...]:
     """Return dask's chunks along the sweep dimensions, from the defaults and a user's dict."""
     if not isinstance(requested, Mapping | None):
         raise BadTypeError(complaint("chunks", "a dict such as {'seed': 8}", requested))
-    lengths: dict[str, Any] = _default_lengths(sizes, cells, records)
+    lengths: dict[str, Any] = dict(defaults)
     for dim, value in (requested or {}).items():
         name = f"chunks[{dim!r}]"
         if dim in RUN_DIMS:

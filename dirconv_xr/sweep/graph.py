@@ -5,7 +5,7 @@ import operator
 import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import dask.array as da
 import numpy as np
@@ -19,7 +19,7 @@ from ..engines.dispatch import engine_for
 from ..problem.setting import Setting
 from ..problem.starts import Start
 from .blocks import Plan
-from .chunks import choose_chunks
+from .chunks import choose_chunks, default_lengths
 from .obstacles import require_runnable
 from .portable import Portable
 from .store import Store
@@ -27,6 +27,46 @@ from .store import Store
 
 def _run_count(data: xr.Dataset) -> int:
     return math.prod(data.sizes[dim] for dim in schema.sweep_dims(data))
+
+
+class Blocks(Protocol):
+    """The task that computes any one block of a sweep."""
+
+    @property
+    def chunks(self) -> tuple[tuple[int, ...], ...]:
+        """The lengths of the blocks along each dimension that runs differ along."""
+
+    @property
+    def sizes(self) -> dict[str, dict[str, int]]:
+        """The dimensions of each variable, within one run."""
+
+    def __call__(self, block_id: tuple[int, ...]) -> dict[str, Any]:
+        """Return an array for each variable."""
+
+
+def with_lazy_variables(coordinates: xr.Dataset, dims: list[str], task: Blocks) -> xr.Dataset:
+    """Add what a task computes along ``dims``. Runs repeat along any other sweep dimension."""
+    if da.array_expr_enabled():
+        raise RuntimeError(
+            "xarray cannot yet work on dask's expression arrays; set dask's option "
+            "array.query-planning to False before importing dask.array"
+        )
+    # dask's tokens miss edits to a function, and a reused name returns another array's data.
+    token, meta = uuid.uuid4().hex, np.empty((0,) * len(dims), object)
+    blocks = da.map_blocks(Portable(task), name=f"simulate-{token}", chunks=task.chunks, meta=meta)
+    result = coordinates.copy()
+    everything = {dim: result.sizes[dim] for dim in schema.sweep_dims(result)}
+    for name, sizes in task.sizes.items():
+        dtype = measurements.STATUSES.dtype if name == "status" else float
+        array = blocks.map_blocks(
+            operator.itemgetter(name),
+            name=f"{name}-{token}",
+            chunks=(*blocks.chunks, *((size,) for size in sizes.values())),
+            new_axis=list(range(len(dims), len(dims) + len(sizes))),
+            meta=np.empty((0,) * (len(dims) + len(sizes)), dtype),
+        )
+        result[name] = xr.Variable([*dims, *sizes], array).set_dims(everything | sizes)
+    return result
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,33 +143,14 @@ class Sweep:
             name: {dim: own[dim] for dim in measurements.MEASUREMENTS[name].dims if dim in own}
             for name in measurements.names_for(distinct)
         }
-        layout = choose_chunks(chunks, sizes, distinct, time.size)
+        layout = choose_chunks(chunks, sizes, default_lengths(sizes, distinct, time.size))
         return Plan(settings, starts, seeds, time, layout, measured, store, numerics())
 
     def runs(self, plan: Plan | None = None) -> xr.Dataset:
         """Return the lazy Dataset."""
-        if da.array_expr_enabled():
-            raise RuntimeError(
-                "xarray cannot yet work on dask's expression arrays; set dask's option "
-                "array.query-planning to False before importing dask.array"
-            )
-        plan, dims = plan or self.plan(), list(self._dims())
-        # dask's tokens miss edits to a function, and a reused name returns another array's data.
-        token = uuid.uuid4().hex
-        task, meta = Portable(plan), np.empty((0,) * len(dims), object)
-        blocks = da.map_blocks(task, name=f"simulate-{token}", chunks=plan.chunks, meta=meta)
+        plan = plan or self.plan()
         result = self.coordinates.drop_vars(["neuron", "coordinate"], errors="ignore")
-        everything = {dim: result.sizes[dim] for dim in schema.sweep_dims(result)}
-        for name, sizes in plan.sizes.items():
-            dtype = measurements.STATUSES.dtype if name == "status" else float
-            array = blocks.map_blocks(
-                operator.itemgetter(name),
-                name=f"{name}-{token}",
-                chunks=(*blocks.chunks, *((size,) for size in sizes.values())),
-                new_axis=list(range(len(dims), len(dims) + len(sizes))),
-                meta=np.empty((0,) * (len(dims) + len(sizes)), dtype),
-            )
-            result[name] = xr.Variable([*dims, *sizes], array).set_dims(everything | sizes)
+        result = with_lazy_variables(result, list(self._dims()), plan)
         result = schema.finish(result, self.distinct_settings)
         if "neuron" in self.coordinates.coords:  # Both run, though only one may be selected.
             result = result.sel(neuron=self.coordinates["neuron"].values)

@@ -38,7 +38,7 @@ class Portable:
                     Refusal = ValueError  # type: ignore[assignment, misc]
                 raise Refusal(
                     f"a worker cannot load the simulation ({error!r}); install dirconv_xr, and "
-                    "whatever a Sampler's function imports, on every worker"
+                    "whatever your own functions import, on every worker"
                 ) from None
             return task(block_id)
 
