@@ -11,10 +11,10 @@ from .analysis.ensemble.power_laws import scaling as scaling
 from .analysis.ensemble.selection import best as best
 from .analysis.ensemble.sensitivity import variance_shares as variance_shares
 from .analysis.ensemble.typesetting import table as table
+from .analysis.rates.arrival import hitting_time as hitting_time
 from .analysis.rates.fits import fit_rate as fit_rate
 from .analysis.rates.predictions import asymptote as asymptote
 from .analysis.rates.predictions import noise_floor as noise_floor
-from .analysis.rates.slopes import hitting_time as hitting_time
 from .analysis.rates.slopes import local_exponent as local_exponent
 from .auditing.audit import audit as audit
 from .importing.tables import from_table as from_table

@@ -63,7 +63,7 @@ def simulated(rng, pool):
         seed=range(pool),
         time=np.arange(STEPS + 1),
     )[["log_gap"]].compute()
-    times = dc.hitting_time(runs, 0.03).hit_time
+    times = dc.hitting_time(runs, 0.03).passage_time
     arrived = (np.isfinite(times) & (times > 0)).all(AGAINST)
     return {
         "arrival time": np.log(times.sel(seed=arrived)),

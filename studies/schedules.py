@@ -38,7 +38,7 @@ def main(folder: Path, steps: int = 100_000):
     runs = runs.compute()
     dc.save(runs, folder / "schedules.nc")
     verdicts = dc.check(runs, ["theorem2", "theorem3"]).verdict.sel(form="printed").compute()
-    right_half = dc.hitting_time(runs, gap=1).hit_time
+    right_half = dc.hitting_time(runs, gap=1).passage_time
 
     figure, panels = plt.subplots(1, 3, figsize=(12, 3.8), layout="constrained")
     rows, later = [], time[1:]

@@ -87,7 +87,9 @@ def test_anisotropic():
 def test_open_case():
     runs = dc.read_study("open_case").isel(initialization=slice(3, None, 37)).compute()
     assert (runs.start_side.prod("neuron") == 1).all()
-    assert np.isfinite(dc.hitting_time(runs, open_study("open_case").summary["gap"]).hit_time).all()
+    assert np.isfinite(
+        dc.hitting_time(runs, open_study("open_case").summary["gap"]).passage_time
+    ).all()
     assert (runs.crossing_time == np.inf).all()
 
 

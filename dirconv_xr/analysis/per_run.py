@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
+from ..core.errors import BadValueError
 from ..core.rules import Array
 from ..dataset import decoding, schema
-from ..problem.setting import Setting
+from ..problem.setting import PARAMETERS, Setting
 
 
 class Output(NamedTuple):
@@ -37,14 +38,30 @@ def text(options: Sequence[str]) -> np.dtype[Any]:
     return np.array(options).dtype
 
 
+def as_floats(values: Any) -> Array:
+    """Give a kernel one type of array, read-only and contiguous, so that it is compiled once."""
+    view = np.ascontiguousarray(values, float).view()
+    view.flags.writeable = False
+    return view
+
+
 def labelled(
     runs: xr.Dataset, variables: Mapping[str, xr.Variable], outputs: Mapping[str, Output]
 ) -> xr.Dataset:
     """Put results on those coordinates of the runs that still apply, with fresh attributes."""
     dims = {dim for variable in variables.values() for dim in variable.dims}
     kept = {name: c.variable for name, c in runs.coords.items() if set(c.dims) <= dims}
+    for name in kept.keys() & variables.keys():
+        raise BadValueError(f"the result has a variable {name!r}; rename that coordinate of runs")
     result = xr.Dataset(variables, kept, {k: runs.attrs[k] for k in ("title",) if k in runs.attrs})
     return schema.describe(result, {n: schema.Meaning(o.long_name) for n, o in outputs.items()})
+
+
+def with_coordinates(runs: xr.Dataset) -> xr.Dataset:
+    """Undo ``reset_coords``, so that runs do not pass for ones whose setting is unknown."""
+    if "source" not in runs.data_vars:
+        return runs
+    return runs.set_coords(runs.data_vars.keys() & {*schema.COORDINATES, *PARAMETERS})
 
 
 def _setting_numbers(runs: xr.Dataset) -> tuple[xr.Variable, list[Setting | None]]:
@@ -72,6 +89,7 @@ def map_runs(
     axis of runs. Unless ``neurons_together``, each neuron counts as a run.
     """
     schema.require_runs(runs)
+    runs = with_coordinates(runs)
     numbers, settings = _setting_numbers(runs)
     names = [name for name in inputs if name in runs.variables]
     core = ("neuron", "time") if neurons_together else ("time",)
@@ -98,11 +116,13 @@ def map_runs(
         )
         results = [np.empty((count, *s), d) for s, d in zip(shapes, dtypes, strict=True)]
         for number in np.unique(cell):
-            rows, variables = np.flatnonzero(cell == number), {}
+            members, variables = np.flatnonzero(cell == number), {}
+            together = members[-1] - members[0] == members.size - 1  # Then nothing is copied.
+            rows = slice(members[0], members[-1] + 1) if together else members
             for name, values, dims in zip(names, flat, cores, strict=False):
                 chosen = values[rows] if "time" in dims else values[rows][..., None]
                 variables[name] = chosen.swapaxes(0, 1) if "neuron" in dims else chosen
-            group = Group(settings[number], time, clock[rows[0]], variables)
+            group = Group(settings[number], time, clock[members[0]], variables)
             for result, values in zip(results, function(group), strict=True):
                 result[rows] = values
         whole = tuple(r.reshape(leading + s) for r, s in zip(results, shapes, strict=True))

@@ -9,7 +9,7 @@ import xarray as xr
 
 from ..analysis.ensemble import power_laws, replicates, sensitivity
 from ..analysis.ensemble.typesetting import with_limits
-from ..analysis.rates.slopes import hitting_time
+from ..analysis.rates.arrival import hitting_time
 from ..core.errors import BadValueError
 from ..dataset import schema
 from ..sweep.local import computed
@@ -122,7 +122,7 @@ def scaling(
     if isinstance(values, xr.Dataset):
         censored_at = values["time"].values[-1] if censored_at is None else censored_at
         unit = "steps" if labels.counts_steps(values) else "time"
-        values = hitting_time(values, gap)["hit_time"]
+        values = hitting_time(values, gap)["passage_time"]
         values.attrs["long_name"] = f"{unit} to reach a gap of {gap:g}"
     values = replicates.per_run_values("values", values)
     # Nothing is simulated until the arguments have passed.

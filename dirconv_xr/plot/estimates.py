@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from ..analysis.ensemble import reductions
-from ..analysis.rates import slopes
+from ..analysis.rates import arrival
 from ..analysis.rates.fits import fit_rate
 from ..core import rules
 from ..core.errors import BadValueError
@@ -18,6 +18,9 @@ from .facets import Facets, arrange, compute
 from .points import Flag, Wording, per_cell
 
 DEFAULT_GAP = 1e-3
+# What the figures read, of those that are there.
+FIT_VARIABLES = ("rate", "exponent", "fit_status", "law")
+ARRIVAL_VARIABLES = ("passage_time", "passage_low", "passage_high", "crossing_time")
 
 
 def _arrange(data: xr.Dataset, **roles: str | None) -> tuple[xr.Dataset, Facets]:
@@ -26,8 +29,8 @@ def _arrange(data: xr.Dataset, **roles: str | None) -> tuple[xr.Dataset, Facets]
     return arrange(data, **roles)
 
 
-def _statistic(facets: Facets, name: str, level: float) -> str:
-    return f"{name} of {facets.seeds} seeds, with its {100 * level:g}% confidence interval"
+def _statistic(facets: Facets, level: float) -> str:
+    return f"median of {facets.seeds} seeds, with its {100 * level:g}% confidence interval"
 
 
 def rates(
@@ -44,7 +47,7 @@ def rates(
     window: tuple[float, float] | None = None,
     level: float = 0.95,
 ) -> Picture:
-    """Plot fitted exponents or rates with their intervals over seeds. Drifting fits are marked.
+    """Plot the median exponent or rate over seeds, with its interval. Drifting fits are marked.
 
     Parameters
     ----------
@@ -62,8 +65,7 @@ def rates(
     law, exponent, window : optional
         As for `fit_rate`.
     level : float, default 0.95
-        The confidence level. The estimate is a mean, except for a rate whose exponent is fitted
-        too: that is skewed, and has its median.
+        The confidence level of the intervals for the medians.
 
     Returns
     -------
@@ -75,26 +77,27 @@ def rates(
         raise BadValueError("these are fits already; pass law and window to fit_rate")
     held, level = exponent is not None, rules.FRACTION("level", level)
     value = rules.choose("value", value or ("rate" if held else "exponent"), ("exponent", "rate"))
-    fits = runs[["rate", "exponent", "fit_status"]]
+    fits = runs[[name for name in FIT_VARIABLES if name in runs.data_vars]]
     fits, facets = _arrange(fits, x=x, y=y, hue=hue, col=col, row=row)
     fits = computed(fits)
-    found = compute(reductions.fit_statistics(fits, level, held) | reductions.predictions(fits))
-    stretched = found["rate_estimate"].notnull() | (found["n_fitted"] == 0)
+    found = compute(reductions.fit_statistics(fits, level) | reductions.predictions(fits))
+    has_rate = found["rate_estimate"].notnull() | (found["n_beyond_search"] > 0)
+    stretched = has_rate | (found["n_fitted"] == 0)
     if value == "rate" and not stretched.all():
         raise BadValueError("value must be 'exponent': only the stretched law has a rate")
     # A rate has the units of its exponent, so the predicted one is comparable only at that.
     comparable = abs(found["exponent_estimate"] - found["predicted_exponent"]) < 0.01
     data = xr.Dataset({part: found[f"{value}_{part}"] for part in ("estimate", "low", "high")})
     data["predicted"] = found[f"predicted_{value}"].where(
-        comparable if value == "rate" else stretched.all()
+        comparable if value == "rate" else has_rate | stretched.all()
     )
     data["flag"] = found["n_settled"] < found["n_fitted"]
     total = reductions.count(fits, fits["fit_status"].variable != "")
     data["short"] = (total - found["n_fitted"].variable).where(found["n_fitted"].variable > 0, 0)
-    statistic = _statistic(facets, "median" if value == "rate" and not held else "mean", level)
     axis = f"fitted {value}" + (f" at exponent {exponent:g}" if held and value == "rate" else "")
     flag = Flag("drifting: describes its window, not the limit", "o")
-    return per_cell(data, facets, Wording(axis, statistic, flag, "no fit", "without a fit"))
+    words = ("no fit", "without a fit", "beyond the search's limit")
+    return per_cell(data, facets, Wording(axis, _statistic(facets, level), flag, *words))
 
 
 def hitting_time(
@@ -108,7 +111,7 @@ def hitting_time(
     row: str | None = None,
     level: float = 0.95,
 ) -> Picture:
-    """Plot the median time to reach a gap. Runs that never arrive count, and are marked.
+    """Plot the median first passage to a gap. Runs that never arrive count, and are marked.
 
     With two neurons, cells in which a neuron crosses the line of the target are marked too.
 
@@ -126,7 +129,7 @@ def hitting_time(
     seaborn.FacetGrid
     """
     schema.require_runs(runs)
-    times = slopes.hitting_time(runs, gap)[["hit_time"]]
+    times = arrival.hitting_time(runs, arrival.GAP("gap", gap))
     if "crossing_time" in runs:
         times["crossing_time"] = runs["crossing_time"].variable
     return arrivals(times, gap, level, x=x, y=y, hue=hue, col=col, row=row)
@@ -135,23 +138,25 @@ def hitting_time(
 def arrivals(times: xr.Dataset, gap: float, level: float, **roles: Any) -> Picture:
     """Describe the figure of `hitting_time`, from the times of each run."""
     level = rules.FRACTION("level", level)
+    times = times[[name for name in ARRIVAL_VARIABLES if name in times]]
     times, facets = _arrange(times, **roles)
     times = computed(times)
-    found = reductions.estimate(times["hit_time"], level, median=True)
-    data = xr.Dataset({name.removeprefix("hit_time_"): v for name, v in found.items()})
+    found = reductions.passage_statistics(times, level)
+    data = xr.Dataset({part: found[f"passage_time_{part}"] for part in ("estimate", "low", "high")})
     data["predicted"] = np.nan
     crossing = times.variables.get("crossing_time", xr.Variable((), np.inf))
     data["flag"] = reductions.count(times, crossing < np.inf) > 0
-    late = reductions.count(times, times["hit_time"].variable == np.inf)
+    late = reductions.count(times, times["passage_time"].variable == np.inf)
     data["short"] = late.where(data["estimate"].variable < np.inf, 0)
     unit = "steps" if labels.counts_steps(times) else "time"
     flag = Flag("a neuron crosses the line of the target", "x")
     wording = Wording(
         f"{unit} to reach a gap of {gap:g}",
-        _statistic(facets, "median", level),
+        _statistic(facets, level),
         flag,
         "not known",
         "never arrived",
+        "not reached by the last record",
         logarithmic=True,
     )
     return per_cell(data, facets, wording)

@@ -42,11 +42,20 @@ def wrap(text: str, width: int, lines: int = 4) -> str:
     return "\n".join(broken)
 
 
+def _rounded(value: float, digits: int) -> str:
+    """Round a number, but never its whole part, nor one that is short as it stands."""
+    if float(f"{value:.6g}") == value:
+        digits = max(digits, 6)
+    if abs(value) < 1e12:
+        digits = max(digits, len(f"{abs(value):.0f}"))
+    return f"{float(f'{value:.{digits}g}'):.12g}"
+
+
 def _brief(values: Any) -> list[str]:
     """Write values as text, numbers with the fewest digits that tell them apart."""
     if values.dtype.kind != "f":
         return [printable(value) for value in values.tolist()]
-    options = ([f"{float(f'{v:.{digits}g}'):.12g}" for v in values] for digits in range(3, 13))
+    options = ([_rounded(v, digits) for v in values.tolist()] for digits in range(3, 13))
     distinct = np.unique(values).size
     return next((o for o in options if len(set(o)) == distinct), list(map(str, values)))
 

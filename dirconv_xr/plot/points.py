@@ -17,7 +17,6 @@ from . import labels
 from .canvas import FAINT, INK, Panel, Picture, literal
 from .facets import Facets
 
-_CENSORED = "not reached by the last record"
 _MOST_TICKS, _SLANTED_WIDTH = 12, 24
 
 
@@ -36,6 +35,7 @@ class Wording(NamedTuple):
     flag: Flag
     missing: str
     short: str
+    censored: str  # What an infinite estimate means.
     logarithmic: bool = False
 
 
@@ -85,7 +85,8 @@ def _points(wording: Wording, inches: float, log: bool, panel: Panel) -> None:
         dash = {"marker": "_", "markersize": 14, "markeredgewidth": 1.2}
         panel.mark(x[predicted], cell["predicted"][predicted], "predicted limit", INK, **dash)
         for where, height, symbol, text in (
-            (y == np.inf, 1.0, "^", _CENSORED),
+            (y == np.inf, 1.0, "^", wording.censored),
+            (y == -np.inf, 0.0, "v", wording.censored),
             (np.isnan(y), 0.0, "x", wording.missing),
         ):
             heights = np.full(where.sum(), height)
@@ -109,8 +110,8 @@ def _map(wording: Wording, inches: float, scale: Any, panel: Panel) -> None:
     y, x = np.indices(values.shape)
     ax.pcolormesh(x, y, np.ma.masked_invalid(values), norm=scale, cmap="viridis", shading="nearest")
     ax.set_facecolor(FAINT)
-    if (values == np.inf).any():
-        panel.key(_CENSORED, color=FAINT, marker="s", markersize=9, linestyle="")
+    if np.isinf(values).any():
+        panel.key(wording.censored, color=FAINT, marker="s", markersize=9, linestyle="")
     size = min(5.0, 25 * inches / max(values.shape))
     hollow = {"markerfacecolor": "white", "markeredgewidth": 0.7, "markersize": size}
     for where, marker, text in (

@@ -9,8 +9,9 @@ from ..io import reading
 from ..io.paths import PathLike
 from ..io.studies import OPTIONS_ATTRIBUTE
 from ..plot import labels
-from ..sweep.local import locally
-from . import headlines, tabulation
+from ..summary.groups import Options, rates_of
+from ..sweep.local import computed, locally
+from . import headlines, rate_tables
 from .claim_findings import claim_findings
 from .tabulation import Table
 
@@ -28,11 +29,23 @@ def stored_options(data: xr.Dataset) -> dict[str, Any]:
     return dict(json.loads(data.attrs.get(OPTIONS_ATTRIBUTE, "{}")))
 
 
+def _rates(path: PathLike) -> xr.Dataset:
+    """Open the group ``rates``. One of format 1 has no first passages, and is made anew."""
+    stored = reading.load(path, "rates")
+    if "passage_time" in stored:
+        return stored
+    with stored, reading.load(path) as runs:
+        return computed(rates_of(runs, Options(**stored_options(stored))))
+
+
 def findings(path: PathLike) -> Findings:
     """Read the findings of a file that `summarize` wrote."""
-    with locally(1), reading.load(path, "rates") as rates:
+    with locally(1), _rates(path) as rates:
         options, title = stored_options(rates), labels.printable(rates.attrs.get("title", "Study"))
-        fits, arrivals = tabulation.fit_cells(rates), tabulation.arrival_cells(rates)
+        fits, arrivals = (
+            rate_tables.fit_cells(rates, options["law"]),
+            rate_tables.arrival_cells(rates),
+        )
         unit = "step" if labels.counts_steps(rates) else "time"
         refuted, on_claims, claim_tables = claim_findings(path, options, unit)
     sentences = [
@@ -40,11 +53,11 @@ def findings(path: PathLike) -> Findings:
         *headlines.divergence(arrivals),
         *headlines.fits(fits, options),
         *on_claims,
-        *headlines.arrivals(arrivals, options),
+        *headlines.arrivals(arrivals, options, unit),
     ]
     found = [
-        tabulation.rates_table(fits, options),
+        rate_tables.rates_table(fits, options),
         *claim_tables,
-        tabulation.arrivals_table(arrivals, options, unit),
+        rate_tables.arrivals_table(arrivals, options, unit),
     ]
     return Findings(title, sentences, found)

@@ -1,13 +1,18 @@
 """Sentences that say what a study found, computed from its tables."""
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import pandas as pd
 
-from .tabulation import Cells, fit_status, fitted_value, number
+from ..analysis.rates.arrival import ON_RECORDS
+from .rate_tables import Row, fitted_name, median, searched
+from .tabulation import Cells, number
 
-_MOST_CASES = 4
+_MOST_CASES, _MOST_REASONS = 4, 3
+# SGD follows the noise-free run if their fits surely differ by less than this share.
+_CLOSE = 0.05
 
 
 def counting(count: int, noun: str) -> str:
@@ -24,38 +29,87 @@ def which_cases(cells: Cells, rows: pd.DataFrame, out_of: int) -> str:
     return f" ({'; '.join(cells.case(row) for row in rows.to_dict('records'))})"
 
 
+def _sentence(cells: Cells, row: Row, words: str) -> str:
+    words = f"for {cells.case(row)}, {words}" if cells.names else words
+    return f"{words[0].upper()}{words[1:]}."
+
+
+def _relation(row: Row, name: str) -> str:
+    """Say how SGD's fits stand to the noise-free ones, if the seeds can tell."""
+    low, high = row["excess_low"], row["excess_high"]
+    if max(-low, high) < _CLOSE * abs(row[f"noise_free_{name}"]):
+        return "follows"
+    return "departs from" if low > 0 or high < 0 else ""
+
+
+def _roughly(value: float) -> str:
+    rounded = float(f"{value:.2g}")
+    return f"{rounded:,.0f}" if 10 <= rounded < 1e7 else f"{rounded:g}"
+
+
+def _limit(row: Row) -> str:
+    """Give the predicted exponent, and for a fit that is not there yet, how long it takes."""
+    if math.isnan(row["predicted_exponent"]):
+        return ""
+    limit, settles = number(row["predicted_exponent"], 4), row["settling_time"]
+    if row["fit_status"] == "settled" or not math.isfinite(settles):
+        return f" The predicted limit is {limit}."
+    words = f" The flow's exponent settles on its limit, {limit}, by flow time {_roughly(settles)}"
+    longer = settles / row["final_flow_time"]
+    return words + (
+        f", which is {_roughly(longer)} times as long as this." if longer > 1.2 else "."
+    )
+
+
+def _one_fit(cells: Cells, row: Row, options: Mapping[str, Any]) -> str:
+    name, value = fitted_name(options), median(row, fitted_name(options))
+    if options["law"] != "stretched":
+        name = f"{row['typical_law']} law's exponent"
+    words = f"the {name} {'has settled at' if row['fit_status'] == 'settled' else 'is'} {value}"
+    exact, method = row[f"noise_free_{fitted_name(options)}"], row["noise_free_method"]
+    if not math.isnan(exact):
+        words += f", and the same fit to {method} gives {searched(exact)}"
+        if relation := _relation(row, fitted_name(options)):
+            words = f"SGD {relation} {method}: {words}"
+    return _sentence(cells, row, words) + ("" if "exponent" in options else _limit(row))
+
+
+def _many_fits(fitted: pd.DataFrame, name: str) -> Iterator[str]:
+    low, high = map(searched, fitted[f"{name}_estimate"].agg(["min", "max"]))
+    settled = fitted[fitted["fit_status"] == "settled"]
+    words = f"The {name} ranges from {low} to {high} over {len(fitted):,} cases, "
+    words += f"and has settled in {len(settled):,} of them." if len(settled) else "none settled."
+    errors = (settled["exponent_estimate"] - settled["predicted_exponent"]).abs().dropna()
+    if name == "exponent" and len(errors):
+        words += f" Where predicted, those are within {number(errors.max(), 2)} of the limit."
+    yield words
+    relations = pd.Series([_relation(row, name) for row in fitted.to_dict("records")])
+    counts = relations[relations != ""].value_counts()
+    if parts := [f"{how} the noise-free run in {counting(n, 'case')}" for how, n in counts.items()]:
+        yield f"SGD {', and '.join(parts)}."
+
+
+def _reasons(cells: Cells, status: str, opening: str) -> Iterator[str]:
+    """Give each of the commonest reasons once, with the cases that it is for."""
+    rows = cells.frame[cells.frame["fit_status"] == status]
+    for reason in rows["typical_reason"].value_counts().index[:_MOST_REASONS]:
+        own = rows[rows["typical_reason"] == reason]
+        where = "" if len(own) == len(cells.frame) else which_cases(cells, own, len(cells.frame))
+        yield f"{opening}{where}: {reason}."
+
+
 def fits(cells: Cells, options: Mapping[str, Any]) -> Iterator[str]:
     """Say what the fits show, and which of them are not to be read as limits."""
-    frame, value = cells.frame, "rate" if "exponent" in options else "exponent"
-    fitted = frame[frame["n_fitted"] > 0]
-    if fitted.empty:
-        yield "No rate could be fitted: no run has enough usable records in its window."
-        return
-    compare = value == "exponent" and options["law"] == "stretched"
+    fitted = cells.frame[cells.frame["n_fitted"] > 0]
     if len(fitted) <= _MOST_CASES:
-        for row in fitted.to_dict("records"):
-            case = f" for {cells.case(row)}" if cells.names else ""
-            status = fit_status(row).replace("\n", ", ")
-            known = compare and pd.notna(row["predicted_exponent"])
-            limit = f"; the predicted limit is {number(row['predicted_exponent'], 4)}" * known
-            yield f"The fitted {value}{case} is {fitted_value(row, value)} ({status}){limit}."
+        yield from (_one_fit(cells, row, options) for row in fitted.to_dict("records"))
     else:
-        low, high = fitted[f"{value}_estimate"].agg(["min", "max"])
-        settled = fitted[fitted["fit_status"] == "settled"]
-        sentence = f"The fitted {value} ranges from {number(low)} to {number(high)} over "
-        sentence += f"{len(fitted):,} cases, of which {len(settled):,} have settled."
-        errors = (settled["exponent_estimate"] - settled["predicted_exponent"]).abs().dropna()
-        if compare and len(errors):
-            sentence += (
-                f" Where predicted, those are within {number(errors.max(), 2)} of the limit."
-            )
-        yield sentence
-    if drifting := int((fitted["fit_status"] == "drifting").sum()):
-        where = "" if drifting == len(fitted) else f" in {drifting:,} of {len(fitted):,} cases"
-        yield f"Fits are still drifting{where}: they describe their windows, not the limit."
-    if len(fitted) < len(frame):
-        where = which_cases(cells, frame[frame["n_fitted"] == 0], len(frame))
-        yield f"No rate could be fitted{where}."
+        yield from _many_fits(fitted, fitted_name(options))
+    if beyond := fitted["n_beyond_search"].sum():
+        total = counting(fitted["n_fitted"].sum(), "fit")
+        yield f"In {beyond:,} of {total} the exponent is beyond the search, and counts as censored."
+    yield from _reasons(cells, "drifting", "Fits are drifting, and are not the limit")
+    yield from _reasons(cells, "no_fit", "No rate could be fitted")
 
 
 def _once_per_run(frame: pd.DataFrame) -> pd.DataFrame:
@@ -74,14 +128,24 @@ def divergence(cells: Cells) -> Iterator[str]:
         )
 
 
-def arrivals(cells: Cells, options: Mapping[str, Any]) -> Iterator[str]:
-    """Say how many runs reach the gap, and how many cross the target's line."""
+def arrivals(cells: Cells, options: Mapping[str, Any], unit: str) -> Iterator[str]:
+    """Say how many runs reach the gap and when, and how many cross the target's line."""
     frame, runs = cells.frame, _once_per_run(cells.frame)
     total = counting(frame["n_runs"].sum(), "neuron" if "neuron" in frame else "run")
-    yield (
-        f"{frame['n_arrived'].sum():,} of {total} reached a gap of {options['gap']:g} by the last "
-        "record."
-    )
+    words = f"{frame['n_arrived'].sum():,} of {total} reached a gap of {options['gap']:g}"
+    timed = frame[frame["passage_time_estimate"] < math.inf]
+    if 0 < len(timed) <= _MOST_CASES:
+        each = (
+            median(row, "passage_time") + (f" for {cells.case(row)}" if cells.names else "")
+            for row in timed.to_dict("records")
+        )
+        words += f", at {'a median ' if frame['n_runs'].max() > 1 else ''}{unit} {'; '.join(each)}"
+    elif len(timed):
+        low, high = map(number, timed["passage_time_estimate"].agg(["min", "max"]))
+        words += f"; the cases that mostly did took from {unit} {low} to {high}"
+    yield f"{words}."
+    if frame["n_on_records"].any():
+        yield f"Arrival may be earlier than stated: {ON_RECORDS}."
     if "n_crossed" in runs and (count := runs["n_crossed"].sum()):
         total = counting(runs["n_runs"].sum(), "run")
         yield f"A neuron crossed the line of the target in {count:,} of {total}."

@@ -10,6 +10,7 @@ import xarray as xr
 
 from ..analysis.claims.verdicts import claims_for
 from ..analysis.ensemble.reductions import is_exact
+from ..analysis.rates.fits import AUTO
 from ..dataset import decoding, schema
 from ..plot import curves, estimates, labels, plane, verdict_map
 from ..plot.canvas import Picture, noting_glyphs, to_png, warn_of_glyphs
@@ -147,13 +148,14 @@ def _per_cell(groups: Mapping[str, xr.Dataset], options: Options) -> Iterator[_F
             caption = "The runs that break each bound, out of those that could be judged."
             yield _Figure("violations", caption, part, verdict_map.violations)
     if computed(rates["n_fitted"].any()):
-        part = _cells(rates[["rate", "exponent", "fit_status"]])
-        caption = f"Fits of the {options.law} law to each run."
+        part = _cells(rates[[name for name in estimates.FIT_VARIABLES if name in rates.data_vars]])
+        law = "law that suits it" if options.law == AUTO else f"{options.law} law"
+        caption = f"Each run's fit of the {law}."
         yield _Figure(
             "rates", caption, part, estimates.rates, level | {"exponent": options.exponent}
         )
-    part = _cells(rates[[name for name in ("hit_time", "crossing_time") if name in rates]])
-    caption = f"The first record at which the gap is at most {options.gap:g}."
+    part = _cells(rates[[name for name in estimates.ARRIVAL_VARIABLES if name in rates]])
+    caption = f"The first passage to a gap of {options.gap:g}."
     yield _Figure("hitting_time", caption, part, estimates.arrivals, level | {"gap": options.gap})
 
 

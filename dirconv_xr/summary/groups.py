@@ -9,24 +9,12 @@ import numpy as np
 import xarray as xr
 
 from ..analysis.claims.verdicts import Restart
-from ..analysis.ensemble import reductions
-from ..analysis.rates.fits import fit_rate
-from ..analysis.rates.slopes import hitting_time
-from ..analysis.sparse import final_log_gap
 from ..dataset import schema
 from ..io.studies import OPTIONS_ATTRIBUTE
 from ..plot.estimates import DEFAULT_GAP
 from ..theory import catalogue
 from .claim_groups import claim_groups
-
-_FIELDS = {
-    "final_log_gap": schema.Meaning("log_gap at the last record"),
-    "n_runs": schema.Meaning("number of distinct runs"),
-    "n_diverged": schema.Meaning("number of runs that diverged"),
-    "n_arrived": schema.Meaning("number of runs that reached the gap"),
-    "n_censored": schema.Meaning("number of runs that never reached the gap"),
-    "n_crossed": schema.Meaning("number of runs in which a neuron crossed the line of the target"),
-}
+from .rate_group import rate_group
 
 
 @dataclass(frozen=True)
@@ -59,32 +47,14 @@ class Options:
         return json.dumps(given, default=lambda value: np.asarray(value).tolist())
 
 
-def _rates(runs: xr.Dataset, options: Options) -> xr.Dataset:
-    fits = fit_rate(runs, options.law, options.exponent, options.window)
-    result = fits.assign(hitting_time(runs, options.gap).data_vars.variables)
-    result["final_log_gap"] = final_log_gap(runs)
-    schema.describe(result, _FIELDS)
-    hit = result["hit_time"].variable
-    flags = {
-        "n_runs": runs["log_gap"].variable.notnull().any("time") | reductions.diverged(runs),
-        "n_diverged": reductions.diverged(runs),
-        "n_arrived": hit < np.inf,
-        "n_censored": hit == np.inf,
-    }
-    if "crossing_time" in runs:
-        result["crossing_time"] = runs["crossing_time"].variable
-        flags["n_crossed"] = runs["crossing_time"].variable < np.inf
-    result = result.assign(
-        {name: reductions.count(runs, flag) for name, flag in flags.items()}
-        | reductions.fit_statistics(fits, options.level, options.exponent is not None)
-        | reductions.predictions(runs)
-        | reductions.estimate(result["hit_time"], options.level, median=True)
-        | reductions.estimate(result["final_log_gap"], options.level, median=True)
-    )
-    return schema.describe(result, _FIELDS).assign_attrs({OPTIONS_ATTRIBUTE: options.to_json()})
+def rates_of(runs: xr.Dataset, options: Options) -> xr.Dataset:
+    """Build the group ``rates``, with the options that it follows."""
+    fit = (options.law, options.exponent, options.window)
+    found = rate_group(runs, *fit, options.gap, options.level)
+    return found.assign_attrs({OPTIONS_ATTRIBUTE: options.to_json()})
 
 
 def summary_groups(runs: xr.Dataset, options: Options) -> dict[str, xr.Dataset]:
     """Build the groups of lazy runs, without computing the runs."""
     on_claims = claim_groups(runs, options.claims, options.restart, options.level)
-    return {"rates": _rates(runs, options)} | on_claims
+    return {"rates": rates_of(runs, options)} | on_claims

@@ -9,6 +9,7 @@ from pathlib import Path
 import xarray as xr
 
 from ..analysis.claims.verdicts import Restart
+from ..analysis.rates.fits import LAW_CHOICES
 from ..core import rules
 from ..core.errors import BadTypeError
 from ..dataset import schema
@@ -18,7 +19,6 @@ from ..io.writing import write_groups
 from ..plot.estimates import DEFAULT_GAP
 from ..sweep.local import computed, locally
 from ..theory import catalogue
-from ..theory.asymptotics import RATE_LAWS
 from . import gallery
 from .groups import Options, summary_groups
 
@@ -121,7 +121,7 @@ def summarize(
         raise BadTypeError(
             rules.complaint("progress", "a function of (stage, done, total)", progress)
         )
-    law, level = rules.choose("law", law, RATE_LAWS), rules.FRACTION("level", level)
+    law, level = rules.choose("law", law, LAW_CHOICES), rules.FRACTION("level", level)
     options = Options(claims, restart, law, exponent, window, gap, level)
     options.require_suited(runs)
     runs = runs.assign_attrs({OPTIONS_ATTRIBUTE: options.to_json()})

@@ -32,7 +32,7 @@ def test_runs_that_never_arrive_are_marked_and_each_is_simulated_once(simulated)
     runs = sweep().isel(batch_size=[0])
     (ax,) = runs.dirconv.plot.scaling("learning_rate", gap=0.02, hue="depth").axes.flat
     assert len(simulated) == 36
-    late = np.isinf(dc.hitting_time(runs, 0.02).hit_time).sum().compute().item()
+    late = np.isinf(dc.hitting_time(runs, 0.02).passage_time).sum().compute().item()
     marks = np.concatenate([line.get_ydata() for line in ax.lines if line.get_marker() == "^"])
     assert late > 0
     np.testing.assert_allclose(marks, [300] * late)

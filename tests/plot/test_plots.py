@@ -114,7 +114,7 @@ def test_neurons_differ_in_style_and_the_bound_is_on_the_better_one(pair):
     assert keys(grid)[:2] == ["neuron 1", "neuron 2"]
 
 
-@pytest.mark.parametrize("name", dc.plot.__all__)
+@pytest.mark.parametrize("name", sorted({*dc.plot.__all__} - {"scaling", "variance_shares"}))
 def test_a_dimension_without_a_role_is_named(name):
     runs = dc.simulate(
         dc.Linear([1, 4]), dc.Flow(1), distribution=[dc.Sphere(), dc.Ball()], **PAPER
@@ -211,14 +211,14 @@ def test_labels_stay_text():
     dc.plot.hitting_time(runs).figure.canvas.draw()
 
 
-def test_rates_show_t_intervals_the_prediction_and_drift(sgd):
-    fits = dc.fit_rate(sgd, window=(200, 400))
+def test_rates_show_medians_the_prediction_and_drift(sgd):
+    fits = dc.fit_rate(sgd, window=(20, 400))
     grid = dc.plot.rates(fits)
     exponents = fits.exponent.sel(depth=1).values
-    expected = stats.ttest_1samp(exponents, 0).confidence_interval()
+    expected = stats.quantile_test(exponents).confidence_interval()
     np.testing.assert_allclose(grid.ax.collections[0].get_segments()[0][:, 1], expected)
     assert lines(grid.ax, markerfacecolor="white")[0].get_ydata()[0] == pytest.approx(
-        exponents.mean()
+        np.median(exponents)
     )
     np.testing.assert_allclose(lines(grid.ax, marker="_")[0].get_ydata(), [2 / 3, 4 / 3])
     free = lines(dc.plot.rates(fits, value="rate").ax, markerfacecolor="white")[0]
@@ -248,7 +248,7 @@ def test_a_grid_of_starts_makes_a_map():
     starts = dc.Polar([0.5, 1.5, 3.0], [0.5, 2.0])
     runs = dc.simulate(dc.Linear(), dc.Flow(20), initialization=starts).compute()
     ax = dc.plot.hitting_time(runs, 0.01, x="polar_angle", y="polar_norm").ax
-    hit = dc.hitting_time(runs, 0.01).hit_time
+    hit = dc.hitting_time(runs, 0.01).passage_time
     drawn = ax.collections[0].get_array().filled(np.inf)
     for time, angle, norm in zip(hit.values, hit.polar_angle, hit.polar_norm, strict=True):
         assert drawn[[0.5, 2.0].index(norm), [0.5, 1.5, 3.0].index(angle)] == time

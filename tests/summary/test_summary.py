@@ -63,8 +63,10 @@ def test_the_groups_are_the_analysis_of_the_runs(demo, figure2):
     rates, fits = tree["rates"], dc.fit_rate(figure2)
     np.testing.assert_array_equal(rates.exponent, fits.exponent)
     np.testing.assert_allclose(rates.rate_estimate, fits.rate.median("seed"))
-    limits = stats.ttest_1samp(fits.exponent, 0, axis=-1).confidence_interval()
-    np.testing.assert_allclose([rates.exponent_low, rates.exponent_high], limits)
+    limits = [stats.quantile_test(row).confidence_interval() for row in fits.exponent.squeeze()]
+    np.testing.assert_allclose(
+        np.c_[rates.exponent_low.squeeze(), rates.exponent_high.squeeze()], limits
+    )
     np.testing.assert_allclose(rates.predicted_exponent.squeeze(), [2 / 3, 4 / 3])
     first = figure2.time.where(figure2.log_gap <= np.log(1e-3)).min("time")
     assert (rates.hit_time == first).all()
@@ -221,7 +223,7 @@ def test_diverged_runs_and_missing_claims_are_said(undrawn, tmp_path):
     text = headlines(runs, tmp_path, law="power", window=(10, 39))
     assert text.startswith("1 of 3 runs diverged.")
     # The angle is 1/t², so the gap falls as t^-4.
-    assert float(text.partition("exponent is ")[2].split()[0]) == pytest.approx(4, abs=1e-3)
+    assert "exponent is 4.000." in text
     assert "No claim was checked" in text
 
 

@@ -115,7 +115,10 @@ def _interval(
     count, censored = (~np.isnan(ordered)).sum(axis=-1), np.isinf(ordered).sum(axis=-1)
     skewed = False
     with np.errstate(all="ignore"):
-        tied = (np.diff(ordered, axis=-1) == 0).any(axis=-1) & (not share)
+        spacing = np.diff(ordered, axis=-1)
+        # Ties among counts of single steps are no rounding, and do a quantile's limits no harm.
+        whole = (spacing == 1).any(axis=-1) & (quantile is not None)
+        tied = (spacing == 0).any(axis=-1) & ~whole & (not share)
         if share:
             estimate, low, high = clopper_pearson(np.nansum(ordered, axis=-1), count, level)
         elif quantile is None:

@@ -1,20 +1,30 @@
 """Reduce per-run results over seeds, the same way for figures and for tables."""
 
+import statistics
+from typing import Any
+
 import numpy as np
 import xarray as xr
 
 from ...dataset import decoding, schema
-from ...theory.asymptotics import late_law
+from ..rates.predictions import late_laws
 from .intervals import counted, interval
 
-_COUNTS = {
+_FIELDS = {
     "n_fitted": schema.Meaning("number of runs with a fit"),
     "n_settled": schema.Meaning("number of runs whose fit has settled"),
-}
-_PREDICTIONS = {
+    "n_beyond_search": schema.Meaning("number of runs whose exponent is beyond the search"),
+    "typical_law": schema.Meaning("law that suits most runs, whose fits alone are summarised"),
+    "typical_reason": schema.Meaning("commonest reason why a fit is not settled"),
     "predicted_exponent": schema.Meaning("predicted late exponent of the flow"),
     "predicted_rate": schema.Meaning("predicted late rate of the flow"),
 }
+_PARTS = ("estimate", "low", "high", "note")
+
+
+def _described(variables: dict[str, xr.Variable]) -> dict[str, xr.Variable]:
+    found = schema.describe(xr.Dataset(variables), _FIELDS)
+    return {name: found[name].variable for name in variables}
 
 
 def count(data: xr.Dataset, flags: xr.Variable) -> xr.Variable:
@@ -35,29 +45,88 @@ def diverged(runs: xr.Dataset) -> xr.Variable:
     return runs["status"].variable == "diverged" if "status" in runs else xr.Variable((), False)
 
 
-def estimate(values: xr.DataArray, level: float, median: bool) -> dict[str, xr.Variable]:
-    """Return ``name_estimate``, ``name_low`` and ``name_high`` for the values called ``name``."""
-    found = interval(values, level=level, quantile=0.5 if median else None)
-    return {f"{values.name}_{part}": found[part].variable for part in ("estimate", "low", "high")}
+def over_seeds(values: xr.Variable) -> xr.Variable:
+    """Return the median over seeds, if the values vary with them."""
+    if "seed" not in values.dims:
+        return values
+    return interval(xr.DataArray(values), quantile=0.5)["estimate"].variable
 
 
-def fit_statistics(fits: xr.Dataset, level: float, held: bool) -> dict[str, xr.Variable]:
-    """Summarise fits. With a fitted exponent the rate is skewed, and only its median is sound."""
-    status = fits["fit_status"].variable
-    counts = (count(fits, status != "no_fit"), count(fits, status == "settled"))
-    described = schema.describe(xr.Dataset(dict(zip(_COUNTS, counts, strict=True))), _COUNTS)
-    return {
-        **estimate(fits["exponent"], level, median=False),
-        **estimate(fits["rate"], level, median=not held),
-        **{name: described[name].variable for name in _COUNTS},
+def estimate(values: xr.DataArray, level: float) -> dict[str, xr.Variable]:
+    """Return ``name_estimate``, ``name_low``, ``name_high`` and ``name_note`` for ``name``.
+
+    The estimate is the median. Exponents, rates, times and gaps can all be skewed, and with a few
+    seeds no interval for their mean can be trusted.
+    """
+    found = interval(values, level=level, quantile=0.5)
+    return {f"{values.name}_{part}": found[part].variable for part in _PARTS}
+
+
+def _commonest(words: xr.Variable) -> xr.Variable:
+    """Return the commonest text over seeds that is not empty, if any is."""
+
+    def mode(row: Any) -> str:
+        return str(statistics.mode([word for word in row.tolist() if word] or [""]))
+
+    words = words.set_dims({"seed": 1, **words.sizes})
+    found: xr.Variable = xr.apply_ufunc(
+        np.vectorize(mode, [object], signature="(n)->()"),
+        words.chunk({"seed": -1}) if words.chunks else words,
+        input_core_dims=[["seed"]],
+        dask="parallelized",
+        output_dtypes=[object],
+        keep_attrs=False,
+    )
+    return found.astype(words.dtype)
+
+
+def of_one_law(fits: xr.Dataset) -> xr.Dataset:
+    """Blank the fits whose law is not their cell's: the exponents of two laws do not compare."""
+    if "law" not in fits.data_vars:
+        return fits
+    typical = _commonest(fits["law"].variable)
+    same = fits["law"].variable == typical
+    numbers = {name: fits[name].variable.where(same) for name in ("exponent", "rate")}
+    return fits.assign(numbers | _described({"typical_law": typical}))
+
+
+def fit_statistics(fits: xr.Dataset, level: float) -> dict[str, xr.Variable]:
+    """Summarise fits. An exponent beyond the search counts in the median, as censored."""
+    status, fits = fits["fit_status"].variable, of_one_law(fits)
+    exponent = fits["exponent"].variable
+    found = {
+        "n_fitted": count(fits, status != "no_fit"),
+        "n_settled": count(fits, status == "settled"),
+        "n_beyond_search": count(fits, abs(exponent) == np.inf),
+    }
+    if "fit_reason" in fits:
+        found["typical_reason"] = _commonest(fits["fit_reason"].variable)
+    if "typical_law" in fits:
+        found["typical_law"] = fits["typical_law"].variable
+    return estimate(fits["exponent"], level) | estimate(fits["rate"], level) | _described(found)
+
+
+def passage_statistics(times: xr.Dataset, level: float) -> dict[str, xr.Variable]:
+    """Summarise first passages, with limits that allow for the interpolation between records.
+
+    Its error grows as the square of the bracket's width, up to all of a bracket that begins at 0.
+    """
+    passage, low, high = (times[f"passage_{part}"] for part in ("time", "low", "high"))
+    step = float("steps" in times.coords)  # Between adjacent steps nothing is interpolated.
+    width = (high.where(high < np.inf) - low - step).clip(0)
+    error = (width**2 / abs(high).where(width > 0)).fillna(0)
+    earliest, latest = np.fmax(passage - error, low), np.fmin(passage + error, high)
+    return estimate(passage, level) | {
+        f"passage_time_{part}": estimate(passage.copy(data=edge.data), level)[
+            f"passage_time_{part}"
+        ]
+        for part, edge in (("low", earliest), ("high", latest))
     }
 
 
 def predictions(data: xr.Dataset) -> dict[str, xr.Variable]:
     """Return what `asymptote` predicts for each cell; NaN if the runs' setting is not stated."""
-    values = [xr.Variable((), np.nan)] * 2
+    found = dict.fromkeys(("exponent", "rate"), xr.Variable((), np.nan))
     if not decoding.unstated(data):
-        predict = np.vectorize(late_law, otypes=[float, float])
-        values = xr.apply_ufunc(predict, decoding.settings(data), output_core_dims=[[], []])
-    found = schema.describe(xr.Dataset(dict(zip(_PREDICTIONS, values, strict=True))), _PREDICTIONS)
-    return {name: found[name].variable for name in _PREDICTIONS}
+        found = {name: values for name, values in late_laws(data).items() if name in found}
+    return _described({f"predicted_{name}": over_seeds(values) for name, values in found.items()})

@@ -10,14 +10,14 @@ import xarray as xr
 from ...core import rules
 from ...core.errors import BadTypeError, BadValueError
 from ...dataset import schema
-from ...theory.asymptotics import RATE_LAWS, RateLaw
-from ..per_run import Group, Output, map_runs, text
-from . import least_squares, windows
-from .least_squares import AT_LIMIT, EXPONENT, INTERCEPT, RATE
+from ..per_run import Group, Output, map_runs, with_coordinates
+from . import settling, windows
+from .candidates import LAW_NAMES, Candidates
+from .least_squares import EXPONENT, INTERCEPT, RATE
+from .windows import Window
 
-_AGREEMENT = 0.01
-# At t = 0 a curved law is just its intercept, which this stand-in for ln 0 gives too.
-_LOG_ZERO = -1e4
+AUTO = "auto"
+LAW_CHOICES = (*LAW_NAMES.tolist(), AUTO)
 
 _OUTPUTS = {
     "rate": Output("fitted rate"),
@@ -25,36 +25,36 @@ _OUTPUTS = {
     "intercept": Output("fitted intercept"),
     "window_start": Output("first time fitted"),
     "window_end": Output("last time fitted"),
-    "fit_status": Output("settled, drifting or no_fit", dtype=text(["settled", "drifting"])),
+    "fit_status": Output("settled, drifting or no_fit", dtype=settling.STATUSES.dtype),
+    "fit_reason": Output("why the fit is not settled", dtype=settling.REASONS.dtype),
 }
+_LAW = {"law": Output("law that suits the run", dtype=LAW_NAMES.dtype)}
+
+
+def _diverged(group: Group) -> Any:
+    if "status" in group.variables:
+        return group.variables["status"][:, 0] == "diverged"
+    return np.isnan(group.variables["log_gap"][:, -1])
 
 
 def _fit_group(
-    law: RateLaw, exponent: float, window: tuple[int, int] | None, group: Group
+    law: str, exponent: float, given: Window | None, partial: bool, group: Group
 ) -> list[Any]:
-    log_gap = np.ascontiguousarray(group.variables["log_gap"], dtype=float)
-    first, last = windows.default_window(group) if window is None else window
-    t = np.array(group.t, dtype=float)
-    with np.errstate(all="ignore"):
-        clock = np.maximum(law.clock(t), _LOG_ZERO if law.curved else -np.inf)
-        low, high = (np.broadcast_to(edge, len(log_gap)).astype(np.int64) for edge in (first, last))
-        fits, used = least_squares.fit_windows(t, clock, log_gap, low, high, law.curved, exponent)
-        whole, early, late = fits.swapaxes(0, 1)
-        if math.isnan(exponent):
-            drift = early[:, EXPONENT] - late[:, EXPONENT]
-        else:
-            drift = np.log(early[:, RATE] / late[:, RATE])
-    decade = t[used[:, 1]] >= 10 * t[used[:, 0]] * (1 - 1e-9)
-    settled = decade & (np.abs(drift) < _AGREEMENT) & (fits[..., AT_LIMIT] == 0).all(axis=1)
-    fitted = np.isfinite(whole[:, INTERCEPT])
-    if "status" in group.variables and window is None:
-        fitted &= group.variables["status"][:, 0] != "diverged"
-    numbers = (whole[:, RATE], whole[:, EXPONENT], whole[:, INTERCEPT], *group.time[used].T)
-    status = np.select([~fitted, settled], ["no_fit", "settled"], "drifting")
-    return [*(np.where(fitted, column, np.nan) for column in numbers), status]
+    window = windows.default_window(group) if given is None else given
+    candidates = Candidates.of(group, window, exponent)
+    fit = candidates.choose(candidates.best if law == AUTO else LAW_CHOICES.index(law))
+    cause = settling.diagnose(group, window, fit, _diverged(group) & (given is None), partial)
+    fitted = settling.STATUSES[cause] != "no_fit"
+    numbers = (*fit.whole[:, [RATE, EXPONENT, INTERCEPT]].T, *group.time[fit.records].T)
+    return [
+        *(np.where(fitted, column, np.nan) for column in numbers),
+        settling.STATUSES[cause],
+        settling.REASONS[cause, np.where(fitted, fit.better, -1)],
+        *([np.where(fitted, LAW_NAMES[fit.law], "")] if law == AUTO else []),
+    ]
 
 
-def _window_indices(window: Any, time: Any) -> tuple[int, int]:
+def _given_window(window: Any, time: Any) -> Window:
     wanted = f"a pair (first, last) of times that overlaps the records, {time[0]} to {time[-1]}"
     if not rules.is_sequence(window) or len(window) != 2:
         raise BadTypeError(rules.complaint("window", wanted, window))
@@ -65,7 +65,7 @@ def _window_indices(window: Any, time: Any) -> tuple[int, int]:
     first, last = np.searchsorted(time, low), np.searchsorted(time, high, side="right") - 1
     if low >= high or first > last:
         raise BadValueError(rules.complaint("window", wanted, window))
-    return int(first), int(last)
+    return Window(int(first), int(last))
 
 
 def fit_rate(
@@ -80,11 +80,13 @@ def fit_rate(
     ----------
     runs : xarray.Dataset
         Simulated, loaded or imported runs.
-    law : {"stretched", "power", "logarithmic"}, default "stretched"
+    law : {"stretched", "power", "logarithmic", "auto"}, default "stretched"
         log_gap = intercept - rate·t^exponent; intercept - exponent·ln t; or
-        intercept - exponent·ln ln t. Only the first has a ``rate``.
+        intercept - exponent·ln ln t. Only the first has a ``rate``. "auto" takes the one that
+        suits each run, and names it in ``law``.
     exponent : float, optional
-        Hold the stretched law's exponent at this value. Otherwise it is sought from 0.02 to 5.
+        Hold the stretched law's exponent at this value. Otherwise it is sought from 0.02 to 5,
+        and beyond those is -inf or inf, which `interval` counts as censored.
     window : pair of time labels, optional
         The default is each run's last decade of flow time, after twice its turning time and
         before its noise floor (the predicted one, or else the one it shows) or the limit of its
@@ -93,10 +95,16 @@ def fit_rate(
     Returns
     -------
     xarray.Dataset
-        Lazy: ``rate``, ``exponent``, ``intercept``, ``window_start``, ``window_end`` and
-        ``fit_status``. A fit is ``settled`` if its window spans a decade and the two halves of it
-        agree (exponents within 0.01, or at a given exponent rates within 1%). A ``drifting`` fit
-        describes its window, not the limit. With under five usable records there is ``no_fit``.
+        Lazy: ``rate``, ``exponent``, ``intercept``, ``window_start``, ``window_end``,
+        ``fit_status`` and ``fit_reason``. A ``settled`` fit is the limit: its window spans a decade
+        whose halves agree, and it is no plateau or transient, nor at odds with `asymptote`. A
+        ``drifting`` fit describes its window only. For that and for ``no_fit``, ``fit_reason``
+        gives the cause and what to do, and names a law that suits better.
+
+    Raises
+    ------
+    ValueError
+        Without a ``window``, if a selection has dropped something that the default one needs.
 
     Examples
     --------
@@ -106,12 +114,17 @@ def fit_rate(
     (0.667, 'settled')
     """
     schema.require_runs(runs)
-    shape = RATE_LAWS[rules.choose("law", law, RATE_LAWS)]
-    if exponent is not None and not shape.curved:
+    law = rules.choose("law", law, LAW_CHOICES)
+    if exponent is not None and law != "stretched":
+        raise BadValueError(f"exponent is what law={law!r} fits; leave it out, or use 'stretched'")
+    held = math.nan if exponent is None else rules.POSITIVE("exponent", exponent)
+    given = None if window is None else _given_window(window, runs["time"].values)
+    runs = with_coordinates(runs)
+    if (lost := windows.dropped(runs)) and given is None:
         raise BadValueError(
-            f"exponent is what the {law} law fits; leave it out, or use 'stretched'"
+            f"the default window depends on {', '.join(lost)}, which these runs have lost; select "
+            "without drop=True and keep their variables, or give a window"
         )
-    given = math.nan if exponent is None else rules.POSITIVE("exponent", exponent)
-    indices = None if window is None else _window_indices(window, runs["time"].values)
-    function = functools.partial(_fit_group, shape, given, indices)
-    return map_runs(runs, function, [*windows.INPUTS, "status"], _OUTPUTS)
+    function = functools.partial(_fit_group, law, held, given, bool(lost))
+    outputs = _OUTPUTS | _LAW if law == AUTO else _OUTPUTS
+    return map_runs(runs, function, [*windows.INPUTS, "status"], outputs)

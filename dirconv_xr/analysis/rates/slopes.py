@@ -1,19 +1,16 @@
-"""Measures that are read straight off a run's gap."""
+"""The slope of a run's gap."""
 
 import functools
-import math
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from ...core import rules
 from ...core.angles import log_gap_to_u
 from ..per_run import Group, Output, map_runs
 from ..sparse import on_own_records
 from .windows import log_resolution
 
-_GAP = rules.number("a gap 1 - cos θ above 0 and at most 2, such as 1e-6", lambda gap: 0 < gap <= 2)
 _HALF_WIDTH = 0.05
 
 
@@ -50,43 +47,3 @@ def local_exponent(runs: xr.Dataset) -> xr.Dataset:
     output = {"exponent": Output("local exponent d ln u / d ln t", ("time",))}
     function = functools.partial(on_own_records, _local_exponent)
     return map_runs(runs, function, ["log_gap", "resolution"], output)
-
-
-def _hitting_time(log_goal: float, group: Group) -> list[Any]:
-    log_gap = group.variables["log_gap"]
-    reached = log_gap <= log_goal
-    first, arrived = reached.argmax(axis=1), reached.any(axis=1)
-    limit = log_resolution(group)
-    known = (log_goal >= limit[:, 0]) | ~(log_gap <= limit).any(axis=1)
-    # A cell of an imported table may hold no run at all.
-    diverged = group.variables.get("status", np.array([["ok"]]))[:, 0] == "diverged"
-    known &= diverged | ~np.isnan(log_gap).all(axis=1)
-    return [
-        np.where(known, np.where(arrived, clock[first], np.inf), np.nan)
-        for clock in (group.time, group.t)
-    ]
-
-
-def hitting_time(runs: xr.Dataset, gap: float) -> xr.Dataset:
-    """Find the first record of each run (and neuron) with 1 - cos θ ≤ gap.
-
-    Parameters
-    ----------
-    runs : xarray.Dataset
-        Simulated, loaded or imported runs.
-    gap : float
-        The gap to reach.
-
-    Returns
-    -------
-    xarray.Dataset
-        ``hit_time`` and ``hit_flow_time``, lazy. A run that never arrives, diverged or not, has
-        inf, which `interval` counts as censored. They are NaN only if the run went beneath its
-        resolution and the gap lies there too.
-    """
-    outputs = {
-        "hit_time": Output(f"first time with a gap of at most {gap}"),
-        "hit_flow_time": Output(f"first flow time with a gap of at most {gap}"),
-    }
-    function = functools.partial(_hitting_time, math.log(_GAP("gap", gap)))
-    return map_runs(runs, function, ["log_gap", "resolution", "status"], outputs)

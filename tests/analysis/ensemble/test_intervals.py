@@ -104,12 +104,16 @@ def test_intervals_from_eight_seeds_cover_the_noise_free_fit():
     options = {"seed": range(8 * 1000), "time": np.arange(0, 301, 6), **PAPER}
     runs = dc.simulate(dc.Linear(), dc.SGD(0.05, 256, 300), **options).compute()
     exact = dc.population(runs.isel(seed=[0]), "gd")
-    for name, exponent in (("exponent", None), ("rate", 0.5)):
+    # Some exponents are beneath the search, and have no mean. With 8 seeds a median covers 99.2%.
+    for name, exponent, quantile, level in (
+        ("exponent", None, 0.5, 0.992),
+        ("rate", 0.5, None, 0.95),
+    ):
         truth = dc.fit_rate(exact, exponent=exponent)[name].values[0]
         fitted = dc.fit_rate(runs, exponent=exponent)[name].values.reshape(1000, 8)
-        found = dc.interval(xr.DataArray(fitted, dims=("experiment", "seed")))
+        found = dc.interval(xr.DataArray(fitted, dims=("experiment", "seed")), quantile=quantile)
         assert (found.n_runs == 8).all()
-        assert 0.93 <= ((found.low <= truth) & (truth <= found.high)).mean() <= 0.97
+        assert abs(((found.low <= truth) & (truth <= found.high)).mean() - level) <= 0.02
 
 
 def test_a_fixed_cell_minus_a_random_one_counts_every_seed():

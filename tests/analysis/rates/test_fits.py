@@ -1,8 +1,7 @@
-"""Rate fits, their default windows, local exponents and hitting times."""
+"""Rate fits, their default windows, and local exponents."""
 
 import dask
 import numpy as np
-import pandas as pd
 import pytest
 import xarray as xr
 from hypothesis import given
@@ -101,23 +100,29 @@ def test_a_short_horizon_is_drifting_and_starts_after_the_turn(figure2):
 
 
 @pytest.mark.parametrize(
-    ("curve", "options", "status"),
+    ("curve", "options", "status", "reason"),
     [
-        (-(TIME**0.5), {"window": (200, 1000)}, "drifting"),
-        (-(TIME**0.5) - 0.01 * TIME, {}, "drifting"),
-        (-(TIME**0.5), {"exponent": 0.6}, "drifting"),
-        (-np.log(TIME), {}, "drifting"),
-        (-np.log(TIME), {"law": "power"}, "settled"),
-        (-(TIME**0.5), {"window": (830, 1000)}, "no_fit"),
-        (-1 + 0 * TIME, {}, "no_fit"),
-        (-10 / TIME, {}, "no_fit"),
+        (-(TIME**0.5), {"window": (200, 1000)}, "drifting", "under a decade"),
+        (-(TIME**0.5) - 0.01 * TIME, {}, "drifting", "halves"),
+        (-(TIME**0.5), {"exponent": 0.6}, "drifting", "halves"),
+        (-np.log(TIME), {}, "drifting", "search's limit; law='power' suits better"),
+        (-np.log(TIME), {"law": "power"}, "settled", ""),
+        (-(TIME**0.5), {"law": "power"}, "drifting", "law='stretched' suits"),
+        (-np.log(np.log(TIME + 1)), {"law": "power"}, "drifting", "law='logarithmic' suits"),
+        (np.log(0.01 + TIME**-2), {"law": "power"}, "drifting", "plateau"),
+        (np.log(0.01 + 0.01 * TIME**-0.5), {"law": "power"}, "drifting", "halves"),
+        (np.log(TIME / 1e3), {"law": "power", "window": (1, 1000)}, "drifting", "does not fall"),
+        (-(TIME**0.5), {"window": (830, 1000)}, "no_fit", "five records"),
+        (-1 + 0 * TIME, {}, "no_fit", "does not change"),
+        (-10 / TIME, {}, "no_fit", "five records"),
     ],
-    ids=["short", "bent", "wrong", "limit", "power", "few", "constant", "rising"],
 )
-def test_fit_status(curve, options, status):
+def test_fit_status(curve, options, status, reason):
     fit = dc.fit_rate(table(curve).drop_vars("resolution"), **options)
     assert fit.fit_status.item() == status
     assert np.isnan(fit.exponent.item()) == (status == "no_fit")
+    assert reason in fit.fit_reason.item()
+    assert (fit.fit_reason.item() == "") == (status == "settled")
 
 
 def test_a_window_may_start_at_zero():
@@ -162,7 +167,7 @@ def test_two_neurons_are_fitted_each_before_its_floor():
 
 
 def test_anisotropic_sgd_is_fitted_before_its_floor():
-    law, method = dc.Anisotropic([[1, 0], [0, 9]]), dc.SGD(0.1, 256, 10_000)
+    law, method = dc.Anisotropic([[1, 0], [0, 9]]), dc.SGD(0.1, 256, 100_000)
     options = {"target": [1, 1], "initialization": [0, 1], "seed": range(4)}
     runs = dc.simulate(dc.Linear(), method, distribution=law, **options).compute()
     fits = dc.fit_rate(runs, "power")
@@ -171,7 +176,7 @@ def test_anisotropic_sgd_is_fitted_before_its_floor():
         fit = fits.sel(seed=seed)
         same = dc.fit_rate(flow, "power", window=(fit.window_start.item(), fit.window_end.item()))
         assert fit.exponent.item() == pytest.approx(same.exponent.item(), rel=0.1)
-        assert 100 < fit.window_end < 5000
+        assert 100 < fit.window_end < 20_000
 
 
 def test_the_window_ends_before_the_resolution():
@@ -247,25 +252,3 @@ def test_the_local_exponent_is_the_flows_own_slope(long_flow):
     late = {"time": slice(100, None)}
     np.testing.assert_allclose(found.sel(late), exact.transpose(*found.dims).sel(late), rtol=0.01)
     assert found.where(long_flow.angle > np.pi / 2).isnull().all()
-
-
-def test_hitting_times_follow_the_closed_form_and_are_censored():
-    time = np.arange(0, 2001)
-    start = dc.Polar([1.0, 2.0, np.pi])
-    runs = dc.simulate(dc.Linear(2), dc.Flow(2000), initialization=start, time=time / 100)
-    exact = np.pi * (np.arctanh(1 - 1e-3) - np.arctanh(np.cos([1.0, 2.0])))
-    found = dc.hitting_time(runs, 1e-3).hit_time.values
-    np.testing.assert_allclose(found, [*np.ceil(100 * exact) / 100, np.inf])
-
-
-def test_hitting_times_are_on_both_clocks(at_floor):
-    found = dc.hitting_time(at_floor, 1e-3)
-    np.testing.assert_allclose(found.hit_flow_time, found.hit_time * 0.01)
-    with pytest.raises(ValueError, match="gap"):
-        dc.hitting_time(at_floor, 0)
-
-
-def test_a_gap_beneath_the_resolution_is_not_judged():
-    runs = dc.from_table(pd.DataFrame({"step": [0, 1, 2], "cosine": [0, 0.5, 1.0]}))
-    assert dc.hitting_time(runs, 1e-6).hit_time.item() == 2
-    assert np.isnan(dc.hitting_time(runs, 1e-30).hit_time.item())

@@ -1,5 +1,7 @@
 """The predicted late laws and noise floors, against quadrature and against measured runs."""
 
+import dataclasses
+
 import dask
 import numpy as np
 import pandas as pd
@@ -7,6 +9,8 @@ import pytest
 from scipy import integrate, special, stats
 
 import dirconv_xr as dc
+from dirconv_xr.dataset import decoding
+from dirconv_xr.theory.asymptotics import late_law
 
 START = dc.Polar(np.pi / 3)
 
@@ -54,8 +58,31 @@ def test_an_infinite_density_has_no_prediction_but_at_depth_2(radius, dimension)
 )
 def test_nothing_is_predicted_outside_the_theory(model, law):
     runs = dc.simulate(model, dc.SGD(0.1, 4, 3), distribution=law)
-    assert dc.asymptote(runs).rate.isnull().all()
-    assert dc.noise_floor(runs).log_gap.isnull().all()
+    for found, name in ((dc.asymptote(runs), "rate"), (dc.noise_floor(runs), "log_gap")):
+        assert found[name].isnull().all()
+        assert ("TwoNeuron" if model.neurons == 2 else "spherical") in found.reason.values.flat[0]
+
+
+def stated(method=None, **task):
+    """A setting, which need not be one that can be simulated."""
+    runs = dc.simulate(dc.Linear(), dc.SGD(0.1, 4, 3), initialization=START)
+    setting = decoding.settings(runs).item().replace(**task)
+    return dataclasses.replace(setting, algorithm=method or setting.algorithm)
+
+
+def test_other_optimizers_and_losses_are_not_taken_for_the_papers():
+    assert "dam" in late_law(stated(dc.GD(0.1, 3, optimizer=dc.Adam()))).reason
+    assert "hinge" in late_law(stated(loss_function="hinge")).reason
+    assert "pure noise" in late_law(stated(teacher=dc.SignTeacher(0.5))).reason
+
+
+@pytest.mark.parametrize(
+    ("teacher", "norm", "rate"),
+    [(dc.SignTeacher(0.1), 3.054361, 0.166744), (dc.LogisticTeacher(3), 3, 0.168479)],
+    ids=str,
+)
+def test_a_noisy_teacher_stops_the_norm(teacher, norm, rate):
+    assert late_law(stated(teacher=teacher))[:3] == pytest.approx((1, rate, norm), abs=1e-6)
 
 
 def test_weight_decay_gives_the_rate_that_the_flow_has():
@@ -88,8 +115,8 @@ def test_the_floor_is_within_a_fifth_of_the_measured_mean(dimension):
     np.testing.assert_allclose(np.exp(runs.log_gap).mean(["seed", "time"]), floor, rtol=0.2)
 
 
-def test_the_floor_is_its_formula_at_each_steps_own_rate():
-    method = dc.SGD(dc.PowerSchedule(0.02, -0.5), 16, 100)
+def test_the_floor_is_its_formula_under_a_constant_rate():
+    method = dc.SGD(0.002, 16, 100)
     runs = dc.simulate(dc.Linear(3), method, initialization=dc.Polar(0.1, 2), time=[100]).compute()
     r = runs.norm.item()
 
@@ -101,11 +128,28 @@ def test_the_floor_is_its_formula_at_each_steps_own_rate():
     assert dc.noise_floor(runs).log_gap.item() == pytest.approx(np.log(floor))
 
 
+@pytest.mark.parametrize("time", [None, [2000]], ids=["dense", "last"])
+def test_a_falling_rate_freezes_the_noise_in(time):
+    rates = [
+        dc.PiecewiseSchedule({0: 0.1, 1000: 0.01, 1500: 0.001}),
+        dc.GeometricSchedule(0.3, 0.997),
+    ]
+    options = {"initialization": [0.6, -0.8], "target": [0, 1], "seed": range(400), "time": time}
+    runs = dc.simulate(dc.Linear(), dc.SGD(rates, 16, 2000), **options)[
+        ["log_gap", "norm"]
+    ].compute()
+    floor = np.exp(dc.noise_floor(runs).log_gap).sel(time=2000).mean("seed", skipna=False)
+    assert floor[0] == pytest.approx(1.35e-5, rel=0.15 if time is None else 0.2)
+    np.testing.assert_allclose(floor, np.exp(runs.log_gap).sel(time=2000).mean("seed"), rtol=0.25)
+
+
 @pytest.mark.parametrize(("rate", "batch_size", "dimension"), [(0.9, 256, 2), (0.1, 8, 100)])
 def test_no_floor_is_predicted_for_large_steps_or_angles(rate, batch_size, dimension):
     options = {"distribution": dc.Gaussian(), "dimension": dimension, "initialization": START}
     runs = dc.simulate(dc.Linear(2), dc.SGD(rate, batch_size, 500), time=[500], **options)
-    assert np.isnan(dc.noise_floor(runs).log_gap.values).all()
+    floor = dc.noise_floor(runs).compute()
+    assert floor.log_gap.isnull().all()
+    assert "too large" in floor.reason.item()
 
 
 def test_exact_gradients_have_no_floor():

@@ -1,0 +1,144 @@
+"""Decide whether a fit is the limit, and if not, say why."""
+
+from typing import Any
+
+import numpy as np
+
+from ...core.rules import Array
+from ...problem.models import Linear, TwoNeuron
+from ...problem.scope import Scope
+from ...theory.asymptotics import LateLaw, late_law, transient_laws
+from ..per_run import Group
+from .candidates import LAW_NAMES, STRETCHED, Fit
+from .least_squares import (
+    COUNT,
+    DECADE,
+    ERROR,
+    EXPONENT,
+    FEWEST_POINTS,
+    HIGHEST_EXPONENT,
+    LOWEST_EXPONENT,
+    RATE,
+)
+from .windows import Window
+
+# The halves' exponents must agree within the first, and small ones within the second as a share.
+_AGREEMENT, _RELATIVE_AGREEMENT = 0.01, 0.05
+_FROM_ASYMPTOTE = 0.02
+# A norm that hardly moves gives an exponent this near to 1. One that grows by this factor moves.
+_NEAR_ONE, _GROWTH = 0.1, 1.5
+_FROM_STOPPING_NORM = 0.02
+# Where nothing stops the norm.
+_GROWS_FOR_GOOD = Scope([Linear, TwoNeuron], allows=["distribution"])
+
+# A run gets the first cause that applies.
+_NO_FIT = {
+    "diverged": "the run diverged; lower the learning rate, or give a window",
+    "none above floor": "too few records clear the noise floor; raise the batch, or give a window",
+    "none resolved": "too few records lie above the resolution; record earlier times",
+    "few": "the gap falls over fewer than five records; run longer, or record more times",
+    "constant": "the gap does not change in the window",
+}
+_DRIFTING = {
+    "rising": "the gap does not fall in the window",
+    "plateau": "the gap levels off on a plateau; subtract that level, or give an earlier window",
+    "too steep": f"the exponent is beyond {HIGHEST_EXPONENT:g}, the search's limit; run longer",
+    "too flat": f"the exponent is beneath {LOWEST_EXPONENT:g}, the search's limit",
+    "floor": "the noise floor leaves under a decade of flow time; for the limit, fit a long Flow",
+    "resolution": "the resolution leaves under a decade of flow time; use more precise weights",
+    "short": "the window spans under a decade of flow time; run longer",
+    "sparse": "half of the window has under five records; record more times, evenly in ln t",
+    "partial": "a selection has dropped what the limit is judged by; fit the whole runs",
+    "still norm": "the norm has yet to grow or stop, which passes for the exponent 1; run longer",
+    "noisy": "the gap strays too far from the law to tell the limit; run longer or with less noise",
+    "changing": "the fit differs between the halves of the window; run longer",
+    "asymptote": "the fit differs from the predicted limit, which asymptote gives; run longer",
+    "transient": "on these inputs the law may hold for decades without being the limit",
+    "beaten": "the gap bends away from this law",
+}
+_CAUSES = _NO_FIT | _DRIFTING | {"settled": ""}
+SETTLED = len(_CAUSES) - 1
+STATUSES = np.array(["no_fit"] * len(_NO_FIT) + ["drifting"] * len(_DRIFTING) + ["settled"])
+# Along (cause, better law); the last column names none.
+REASONS = np.array(
+    [
+        [*(f"{words}; law='{law}' suits better" for law in LAW_NAMES), words]
+        for words in _CAUSES.values()
+    ]
+)
+
+
+def _has_stopped(t: Array, norm: Array, last: Any) -> Any:
+    """Tell whether the norm's change dies out. One that has yet to grow creeps on steadily."""
+    marks = np.searchsorted(t, t[last, None] * [0.5, 0.75, 1.0]).clip(max=t.size - 1)
+    logs = np.log(np.take_along_axis(norm, marks, axis=1))
+    earlier, later = np.abs(np.diff(logs) / np.diff(t[marks]) * t[last, None]).T
+    return later <= 0.5 * earlier + 1e-9
+
+
+def _still_norm(group: Group, fit: Fit, limit: LateLaw) -> Any:
+    """Flag the runs whose norm has neither grown across the window nor truly stopped."""
+    norm = group.variables["norm"]
+    ends = np.take_along_axis(norm, fit.records, axis=1)
+    if np.isfinite(limit.norm):
+        return (np.abs(ends / limit.norm - 1) > _FROM_STOPPING_NORM).any(axis=1)
+    still = ends[:, 1] < _GROWTH * ends[:, 0]
+    if group.setting is not None and group.setting in _GROWS_FOR_GOOD:
+        return still
+    return still & ~_has_stopped(group.t, norm, fit.records[:, 1])
+
+
+def _against_theory(group: Group, fit: Fit, partial: bool) -> dict[str, Any]:
+    setting, exponent = group.setting, fit.whole[:, EXPONENT]
+    limit = LateLaw() if setting is None else late_law(setting)
+    # At depth 2 the exponent is 1 whatever the norm does.
+    exempt = limit.exponent == 1 and np.isnan(limit.norm)
+    linear = (fit.law == STRETCHED) & (np.abs(exponent - 1) < _NEAR_ONE) & (not exempt)
+    agrees = (fit.law == STRETCHED) & (np.abs(exponent - limit.exponent) < _FROM_ASYMPTOTE)
+    passing = [] if setting is None else transient_laws(setting)
+    has_norm = "norm" in group.variables
+    return {
+        "partial": partial & ((setting is None) | (linear & (not has_norm))),
+        "still norm": has_norm and linear & _still_norm(group, fit, limit),
+        "asymptote": np.isfinite(limit.exponent) & ~agrees,
+        "transient": np.array([name in passing for name in LAW_NAMES])[fit.law],
+    }
+
+
+def diagnose(group: Group, window: Window, fit: Fit, diverged: Any, partial: bool) -> Any:
+    """Return each run's cause, as an index into `STATUSES` and `REASONS`.
+
+    ``partial`` says that a selection has dropped some of the runs' variables or coordinates.
+    """
+    exponent, (fall, early_fall, late_fall) = fit.whole[:, EXPONENT], fit.falls
+    few = fit.whole[:, COUNT] < FEWEST_POINTS
+    short = group.t[fit.records[:, 1]] < DECADE * group.t[fit.records[:, 0]]
+    with np.errstate(all="ignore"):
+        if fit.held:
+            drift = np.log(fit.early[:, RATE] / fit.late[:, RATE])
+            tolerance: Any = _AGREEMENT
+        else:
+            drift = fit.early[:, EXPONENT] - fit.late[:, EXPONENT]
+            tolerance = np.minimum(_AGREEMENT, _RELATIVE_AGREEMENT * exponent)
+        applies = _against_theory(group, fit, partial) | {
+            "diverged": diverged,
+            "none above floor": few & window.at_floor,
+            "none resolved": few & window.at_resolution,
+            "few": few,
+            "constant": np.isnan(exponent),
+            "rising": fall <= 0,
+            "plateau": late_fall < 0.5 * early_fall,
+            "too steep": exponent == np.inf,
+            "too flat": exponent == -np.inf,
+            "floor": short & window.at_floor,
+            "resolution": short & window.at_resolution,
+            "short": short,
+            "sparse": np.isnan(fit.early[:, COUNT] + fit.late[:, COUNT]),
+            # Noise alone can explain a drift of a few errors, and can make halves agree by chance.
+            "noisy": (2 * fit.whole[:, ERROR] > tolerance)
+            & (np.abs(drift) < 3 * fit.whole[:, ERROR]),
+            "changing": ~(np.abs(drift) < tolerance),
+            "beaten": fit.better >= 0,
+            "settled": True,
+        }
+    return np.argmax(np.broadcast_arrays(*(applies[cause] for cause in _CAUSES)), axis=0)

@@ -1,0 +1,130 @@
+"""The tables of fits and of arrivals."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ..analysis.rates.fits import AUTO
+from ..analysis.rates.least_squares import HIGHEST_EXPONENT, LOWEST_EXPONENT
+from .tabulation import Cells, Table, brief_table, number, with_interval
+
+Row = Mapping[str, Any]
+Columns = dict[str, Callable[[Row], str]]
+
+_PARTS = ("estimate", "low", "high", "note")
+_MARK = "†"
+
+
+def fitted_name(options: Mapping[str, Any]) -> str:
+    """Name the number that the fits are for."""
+    return "rate" if "exponent" in options else "exponent"
+
+
+def searched(value: float, digits: int = 3) -> str:
+    """Write an exponent, which is infinite if it lies beyond the search."""
+    beyond = {math.inf: f">{HIGHEST_EXPONENT:g}", -math.inf: f"<{LOWEST_EXPONENT:g}"}
+    return beyond.get(value) or number(value, digits)
+
+
+def median(row: Row, name: str) -> str:
+    """Write a median with its limits, unless the runs are too few to give either."""
+    middle, low, high = (row[f"{name}_{part}"] for part in _PARTS[:3])
+    if name == "exponent" and math.isinf(middle):
+        return searched(middle)
+    return number(middle, 4) if math.isinf(low) and math.isinf(high) else with_interval(row, name)
+
+
+def _warning(row: Row, name: str) -> str:
+    """Return the note on an interval that is printed with finite limits."""
+    bounded = math.isfinite(row[f"{name}_low"]) and math.isfinite(row[f"{name}_high"])
+    return str(row[f"{name}_note"]) if bounded else ""
+
+
+def _marked(name: str) -> Callable[[Row], str]:
+    return lambda row: median(row, name) + (_MARK if _warning(row, name) else "")
+
+
+def _on_medians(cells: Cells, names: list[str], level: float) -> str:
+    """Say what the estimates are, and spell out the warnings that are marked."""
+    rows = cells.frame.to_dict("records")
+    notes = (part for row in rows for name in names for part in _warning(row, name).split("; "))
+    warnings = "; ".join(dict.fromkeys(filter(None, notes)))
+    fewest = math.ceil(math.log2(2 / (1 - level)))
+    note = f"Medians over seeds, with {100 * level:g}% intervals from {fewest} seeds up."
+    return note + (f" {_MARK} Take care: {warnings}." if warnings else "")
+
+
+def fit_status(row: Row) -> str:
+    """Give the status of a cell's fits, with counts if they differ."""
+    counts = {
+        "settled": row["n_settled"],
+        "drifting": row["n_fitted"] - row["n_settled"],
+        "no_fit": row["n_runs"] - row["n_fitted"],
+    }
+    found = {status: count for status, count in counts.items() if count > 0} or {"no_fit": 0}
+    return next(iter(found)) if len(found) == 1 else "\n".join(f"{n} {s}" for s, n in found.items())
+
+
+def fit_cells(rates: xr.Dataset, law: str) -> Cells:
+    """Flatten the fits over seeds. The predictions are kept beside the stretched law only."""
+    numbers = [f"{name}_{part}" for name in ("exponent", "rate", "excess") for part in _PARTS]
+    noise_free = [f"noise_free_{name}" for name in ("exponent", "rate", "method")]
+    predicted = ["predicted_exponent", "predicted_rate", "settling_time"]
+    counts = ["n_runs", "n_fitted", "n_settled", "n_beyond_search"]
+    others = ["final_flow_time", "typical_law", "typical_reason"]
+    cells = Cells.of(rates, [*numbers, *noise_free, *predicted, *counts, *others])
+    frame = cells.frame if law == AUTO else cells.frame.assign(typical_law=law)
+    frame.loc[frame["typical_law"] != "stretched", predicted] = np.nan
+    drifting = frame["n_settled"] < frame["n_fitted"]
+    worst = np.select([frame["n_fitted"] == 0, drifting], ["no_fit", "drifting"], "settled")
+    return cells._replace(frame=frame.assign(fit_status=worst))
+
+
+def rates_table(cells: Cells, options: Mapping[str, Any]) -> Table:
+    """Tabulate the fitted laws."""
+    frame, law, fitted = cells.frame, options["law"], fitted_name(options)
+    columns: Columns = {"law": lambda row: row["typical_law"]} if law == AUTO else {}
+    columns[fitted], marked = _marked(fitted), [fitted]
+    note = " A drifting fit describes its window, not the limit."
+    if frame[f"noise_free_{fitted}"].notna().any():
+        columns["noise-free"] = lambda row: searched(row[f"noise_free_{fitted}"])
+        note += f" Noise-free is the {fitted} of the same fit without the noise of batches."
+    if fitted == "exponent" and frame["predicted_exponent"].notna().any():
+        columns["predicted"] = lambda row: number(row["predicted_exponent"], 4)
+        note += " Predicted is the flow's late exponent."
+    if fitted == "exponent" and frame["rate_estimate"].notna().any():
+        columns["rate"], marked = _marked("rate"), [fitted, "rate"]
+    columns["fit_status"] = fit_status
+    power = f"{options['exponent']:g}" if "exponent" in options else "exponent"
+    titles = {"stretched": f"log_gap = intercept - rate·t^{power}", AUTO: "the law that suits"}
+    title = f"Fitted rates: {titles.get(law, f'the {law} law')}"
+    note = _on_medians(cells, marked, options["level"]) + note
+    return brief_table("rates", title, note, cells, frame, columns)
+
+
+def arrival_cells(rates: xr.Dataset) -> Cells:
+    """Flatten the first passages and the final state over seeds."""
+    names = ("passage_time", "hit_time", "final_log_gap")
+    counts = ["n_runs", "n_arrived", "n_censored", "n_on_records", "n_diverged", "n_crossed"]
+    return Cells.of(rates, [*(f"{name}_{part}" for name in names for part in _PARTS), *counts])
+
+
+def arrivals_table(cells: Cells, options: Mapping[str, Any], unit: str) -> Table:
+    """Tabulate how soon and how near the runs come."""
+    columns: Columns = {
+        "arrived": lambda row: f"{row['n_arrived']}/{row['n_runs']}",
+        f"{unit} of arrival": _marked("passage_time"),
+        "final log_gap": lambda row: number(row["final_log_gap_estimate"], 4),
+    }
+    for name in ("diverged", "crossed"):
+        if f"n_{name}" in cells.frame and cells.frame[f"n_{name}"].any():
+            columns[name] = lambda row, name=name: str(row[f"n_{name}"])  # type: ignore[misc]
+    note = _on_medians(cells, ["passage_time"], options["level"])
+    note += " Arrival is the first passage, and ∞ for a run that never arrives."
+    if "diverged" in columns:
+        note += " A diverged run has no final log_gap."
+    title = f"Arrival at a gap of {options['gap']:g}"
+    return brief_table("hitting_times", title, note, cells, cells.frame, columns)
