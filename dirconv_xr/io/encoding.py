@@ -24,6 +24,7 @@ Region = tuple[slice, ...]
 # The default would keep 64 MB of each variable, which is written only once.
 CACHE_BYTES = 2**20
 _NETCDF_NAME = re.compile(r"[\w\x80-\U0010ffff][^/\x00-\x1f\x7f]*(?<! )")
+_NOT_TEXT = re.compile(r"[\x00\ud800-\udfff]")
 _KINDS = "biufUMm"
 _TIME_UNITS = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
 
@@ -42,6 +43,19 @@ def require_names(data: xr.Dataset) -> None:
                 f"netCDF cannot hold the name {name!r}; rename it to at most 255 bytes of composed "
                 "(NFC) text that starts with a letter, a digit or _, and has no / or final space"
             )
+    for name in data.sizes.keys() & data.variables.keys():
+        if data.variables[name].dims[0] != name:  # The library loses its shape, or crashes.
+            raise BadValueError(
+                f"{name} names both a dimension and a variable along {data.variables[name].dims}; "
+                "rename one of them to save it"
+            )
+
+
+def _utf8(name: str, text: str) -> bytes:
+    """Encode text, unless netCDF would cut it short or it is no Unicode."""
+    if found := _NOT_TEXT.search(text):
+        raise BadValueError(f"netCDF cannot hold the character {found[0]!r} in {name}; remove it")
+    return text.encode()
 
 
 def _is_number(value: Any) -> bool:
@@ -54,8 +68,13 @@ def set_attributes(node: netCDF4.Dataset | netCDF4.Variable, attributes: Mapping
         items = np.asarray(value, object)
         if not isinstance(value, str) and (items.ndim > 1 or not all(map(_is_number, items.flat))):
             value = json.dumps(items.tolist(), default=str)
-        # Bytes stay in the header, under its checksum, where text beyond ASCII would not.
-        node.setncattr(key, value.encode() if isinstance(value, str) else value)
+        try:
+            # Bytes stay in the header, under its checksum, where text beyond ASCII would not.
+            node.setncattr(key, _utf8(key, value) if isinstance(value, str) else value)
+        except AttributeError as error:
+            if "name in use" not in str(error):
+                raise
+            raise BadValueError(f"netCDF reserves the attribute {key!r}; rename it") from None
 
 
 def encodable(name: Hashable, variable: xr.Variable) -> xr.Variable:
@@ -112,17 +131,25 @@ def create_strings(path: Path, groups: Mapping[str, Mapping[str, xr.Variable]]) 
                     node.create_variable(name, variable.dims, dtype, chunks=chunks)
 
 
+def _characters(group: netCDF4.Dataset, size: int) -> str:
+    """Name the dimension for scalar text of this size, creating it if need be."""
+    name = f"string{size}"
+    while name in group.dimensions and group.dimensions[name].size != size:
+        name += "_"
+    if name not in group.dimensions:
+        group.createDimension(name, size)
+    return name
+
+
 def define(group: netCDF4.Dataset, name: str, variable: xr.Variable) -> None:
     """Create a variable, or take it from `create_strings`, and write it unless it is lazy."""
     dims = tuple(map(str, variable.dims))
     chunk, attributes = _disk_chunk(variable), dict(variable.attrs)
-    values, dtype = variable.data, variable.dtype
+    values, dtype = variable.data, variable.dtype.newbyteorder("=")
     if dtype.kind == "U" and not dims:
-        values = np.frombuffer(values.item().encode() or b"\0", "S1")
-        dims, chunk, dtype = (f"string{values.size}",), [values.size], values.dtype
+        values = np.frombuffer(_utf8(name, values.item()) or b"\0", "S1")
+        dims, chunk, dtype = (_characters(group, values.size),), [values.size], values.dtype
         attributes["_Encoding"] = "utf-8"
-        if dims[0] not in group.dimensions:
-            group.createDimension(dims[0], values.size)
     elif dtype.kind == "b":
         dtype, attributes["dtype"] = np.dtype("i1"), "bool"
     elif dtype.kind in "Mm":
@@ -146,4 +173,7 @@ def define(group: netCDF4.Dataset, name: str, variable: xr.Variable) -> None:
 
 def put(stored: netCDF4.Variable, region: Region, values: Any) -> None:
     """Write a block; the empty region is the whole."""
-    stored[(*region, ...)] = np.asarray(values, object if stored.dtype is str else stored.dtype)
+    values = np.asarray(values, object if stored.dtype is str else stored.dtype)
+    if stored.dtype is str:
+        _utf8(stored.name, "".join(values.flat))
+    stored[(*region, ...)] = values

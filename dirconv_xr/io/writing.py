@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import re
 from collections.abc import Hashable, Iterator, Mapping
 from importlib import metadata
 from pathlib import Path
@@ -30,6 +31,8 @@ from .paths import PathLike, replacing
 from .xarray_internals import LOCK
 
 UNFINISHED_ATTRIBUTE = "dirconv_unfinished"
+# As netCDF4 words it, and as h5py passes on the system's error.
+_FAILED_WRITE = re.compile("NetCDF: HDF error|(?<=error message = ')[^']+")
 
 
 @contextlib.contextmanager
@@ -38,10 +41,10 @@ def _library(path: Path) -> Iterator[None]:
     try:
         with LOCK:
             yield
-    except RuntimeError as error:
-        if not str(error).startswith("NetCDF: HDF error"):
+    except (RuntimeError, OSError) as error:
+        if not (cause := _FAILED_WRITE.search(str(error))):
             raise
-        raise OSError(f"cannot write in {path.parent}; is the disk full? ({error})") from None
+        raise OSError(f"cannot write in {path.parent}; is the disk full? ({cause[0]})") from None
 
 
 def _with_cf_attributes(data: xr.Dataset) -> xr.Dataset:
@@ -136,7 +139,7 @@ def _extended(
     path: Path, groups: Mapping[str, Mapping[str, xr.Variable]]
 ) -> Iterator[dict[str, netCDF4.Dataset]]:
     """Add variables to groups, and lend all groups for writing."""
-    with LOCK:
+    with _library(path):
         create_strings(path, groups)
     with _opened(path) as nodes:
         with _library(path):

@@ -132,3 +132,22 @@ def test_loaded_runs_never_read_the_file_that_replaced_theirs(tmp_path, existing
     runs.close()
     with pytest.raises(ValueError, match="has changed since it was loaded"):
         runs.compute()
+
+
+def test_a_disk_that_fills_at_any_stage_is_named(tmp_path):
+    script = """
+import os, resource, dirconv_xr as dc, xarray as xr
+data = xr.Dataset({f"text{i}": ("seed", ["a", "b"]) for i in range(9)}, {"seed": [0, 1]})
+dc.save(data, "out.nc")
+for cap in range(100, os.path.getsize("out.nc"), 1500):
+    resource.setrlimit(resource.RLIMIT_FSIZE, (cap, 10**6))
+    try:
+        dc.save(data, "out.nc")
+        print("saved")
+    except OSError as error:
+        print(error)
+"""
+    status, output = processes.finished([sys.executable, "-c", script], tmp_path)
+    assert status == 0, output
+    assert {"is the disk full?" in line for line in output.splitlines()} == {True}, output
+    assert [path.name for path in tmp_path.iterdir()] == ["out.nc"]

@@ -144,3 +144,28 @@ def test_lazy_text_is_never_cut_to_its_declared_width(tmp_path):
     )
     dc.save(xr.Dataset({"word": ("seed", words)}), tmp_path / "out.nc")
     assert dc.load(tmp_path / "out.nc").word.values.tolist() == ["axy", "bxy"]
+
+
+@pytest.mark.parametrize(
+    ("variables", "attributes", "cause"),
+    [
+        ({"x": ("seed", ["a\0b"])}, {}, "character .* in x"),
+        ({"x": "a\udc80"}, {}, "character .* in x"),
+        ({}, {"title": "a\0b"}, "character .* in title"),
+        ({}, {"_NCProperties": "mine"}, "reserves the attribute '_NCProperties'"),
+        ({"x": ("k", [1]), "k": ("seed", ["a", "b"])}, {}, "k names both a dimension and"),
+    ],
+)
+def test_what_netcdf_would_garble_is_the_cause(variables, attributes, cause, tmp_path):
+    with pytest.raises(ValueError, match=cause):
+        dc.save(xr.Dataset(variables, attrs=attributes).chunk(), tmp_path / "out.nc")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_byte_order_and_names_like_our_own_do_no_harm(runs, tmp_path):
+    odd = runs.assign(angle=runs.angle.astype(">f8")).expand_dims(string6=2)
+    below = xr.Dataset({"a": ("k", [1, 2]), "string6_": ("k", ["u", "v"])})
+    dc.save(xr.DataTree.from_dict({"/": odd, "below": below}), tmp_path / "out.nc")
+    xr.testing.assert_identical(dc.load(tmp_path / "out.nc"), odd)
+    xr.testing.assert_equal(dc.load(tmp_path / "out.nc", "below")[list(below)], below)
