@@ -322,6 +322,24 @@ def test_own_training_parts_equal_ours_and_lie_outside_the_paper(notebook, tmp_p
     assert_same_numbers(dc.read_study(tmp_path / "study.toml"), expected)
 
 
+def test_a_sequence_in_an_own_teacher_is_a_sweep(notebook):
+    own = notebook("""
+class Careless(extend.Teacher):
+    flip: float
+
+    def flip_probability(self, distance):
+        return self.flip
+""")
+    found, expected = (
+        training(dc.Plain(), kind([0.1, 0.3]), "logistic").compute()
+        for kind in (own.Careless, dc.SignTeacher)
+    )
+    assert found.teacher_flip.values.tolist() == [0.1, 0.3]
+    assert_same_numbers(found, expected)
+    with pytest.raises(ValueError, match="probability from 0 to"):
+        training(dc.Plain(), own.Careless([0.1, 0.7]), "logistic")
+
+
 def test_a_subclass_that_draws_its_own_samples_is_not_taken_for_spherical(notebook):
     shifted = notebook("""
 class Shifted(dc.Gaussian):
