@@ -10,7 +10,7 @@ from ..core.rules import Array
 # Far above the errors of the quadrature, and far below any counterexample.
 TOLERANCE = 1e-9
 
-Number = float | Array  # NumPy's annotations call a dot product an array.
+Scalar = float | Array  # NumPy's annotations call a dot product an array.
 # Yields worked examples, then seeded cases in proportion to a count. A case prints itself.
 Family = Callable[[np.random.Generator, int], Iterable[Any]]
 
@@ -22,30 +22,30 @@ class Comparison(NamedTuple):
     words: str
 
 
-def _compare(name: str, value: Number, relation: str, bound: Number, held: Any) -> Comparison:
+def _compare(name: str, value: Scalar, relation: str, bound: Scalar, held: Any) -> Comparison:
     return Comparison(bool(held), f"{name} = {value:.10g}, but should be {relation} {bound:.10g}")
 
 
-def _slack(bound: Number) -> Number:
+def _slack(bound: Scalar) -> Scalar:
     return TOLERANCE * (1 + np.abs(bound))
 
 
-def at_least(name: str, value: Number, bound: Number) -> Comparison:
+def at_least(name: str, value: Scalar, bound: Scalar) -> Comparison:
     """Test value ≥ bound, within the tolerance."""
     return _compare(name, value, "≥", bound, value >= bound - _slack(bound))
 
 
-def at_most(name: str, value: Number, bound: Number) -> Comparison:
+def at_most(name: str, value: Scalar, bound: Scalar) -> Comparison:
     """Test value ≤ bound, within the tolerance."""
     return _compare(name, value, "≤", bound, value <= bound + _slack(bound))
 
 
-def equal(name: str, value: Number, wanted: Number) -> Comparison:
+def equal(name: str, value: Scalar, wanted: Scalar) -> Comparison:
     """Test value = wanted, within the tolerance."""
     return _compare(name, value, "equal to", wanted, np.abs(value - wanted) <= _slack(wanted))
 
 
-def positive(name: str, value: Number) -> Comparison:
+def positive(name: str, value: Scalar) -> Comparison:
     """Test value > 0, strictly."""
     return _compare(name, value, ">", 0, value > 0)
 

@@ -11,10 +11,10 @@ from .rules import Several, Swept
 from .value import Value
 
 # The names of the fields that lead to a place within a value, outermost first.
-Path = tuple[str, ...]
+FieldPath = tuple[str, ...]
 
 
-def within(value: Any, kind: type) -> dict[Path, Any]:
+def within(value: Any, kind: type) -> dict[FieldPath, Any]:
     """Find all that is of one type in a value, at any depth."""
     if isinstance(value, kind):
         return {(): value}
@@ -22,7 +22,7 @@ def within(value: Any, kind: type) -> dict[Path, Any]:
     return {(name, *p): found for name in fields for p, found in within(fields[name], kind).items()}
 
 
-def substitute(value: Any, changes: Mapping[Path, Any]) -> Any:
+def substitute(value: Any, changes: Mapping[FieldPath, Any]) -> Any:
     """Return a value with something else in some places."""
     if not changes or () in changes:
         return changes.get((), value)
@@ -37,7 +37,7 @@ class GridPoint(NamedTuple):
     """One of the values that sequences stand for, and the item that it takes from each."""
 
     value: Any
-    items: dict[Path, Any]
+    items: dict[FieldPath, Any]
 
 
 def grid_size(value: Any) -> int:

@@ -9,7 +9,7 @@ import xarray as xr
 
 from ..core import limits
 from ..core.errors import BadValueError
-from ..core.grids import GridPoint, Path, grid, grid_size, substitute, within
+from ..core.grids import FieldPath, GridPoint, grid, grid_size, substitute, within
 from ..core.priors import Prior
 from ..core.rules import Array, Labelled, distinct
 from ..core.value import Value, canonical, to_data, to_label
@@ -18,7 +18,7 @@ from .schema import Meaning
 Coordinates = dict[str, Any]
 
 
-def _field_name(dimension: str, value: Any, path: Path) -> str:
+def _field_name(dimension: str, value: Any, path: FieldPath) -> str:
     """Name the coordinate of a sequence or a prior. A bare prior takes its parameter's name."""
     name: str = value.coordinate_name(dimension, path)
     if name in (f"{dimension}_spec", f"{dimension}_prior"):
