@@ -1,158 +1,208 @@
-"""Whether the error bars and tests can be trusted, over many repeated experiments: how often 95%
-intervals cover the noise-free value, and how often the flow itself is declared violated.
+"""How often an answer that comes without a warning is wrong, over settings drawn from a seed.
+
+Each check yields, for one setting, the trials in which it gave an answer and those in which that
+answer was wrong. The worst setting is reported beside the mean.
 """
 
 from pathlib import Path
+from typing import NamedTuple
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import seaborn as sns
+import xarray as xr
 from scipy import stats
 
 import dirconv_xr as dc
 
-SEEDS = 8
-PAPER = {"initialization": [0.6, -0.8], "target": [0, 1]}
-# Each is a model, a method and the rest of simulate's arguments.
-SETTINGS = {
-    "depth 1": (dc.Linear(1), dc.SGD(0.01, 200, 1000), PAPER),
-    "depth 4, to the floor": (dc.Linear(4), dc.SGD(0.04, 32, 1000), PAPER),
-    "dimension 100": (
-        dc.Linear(1),
-        dc.SGD(0.01, 64, 500),
-        PAPER | {"distribution": dc.Gaussian(), "dimension": 100},
-    ),
-    "large steps": (dc.Linear(4), dc.SGD(0.5, 256, 100), PAPER),
-    "random starts": (dc.Linear(1), dc.SGD(0.04, 32, 500), {}),
-    "two ReLU neurons": (
-        dc.TwoNeuron(),
-        dc.SGD(0.1, 32, 1000),
-        {"initialization": dc.Pair([0, 1], [0.3, -1])},
-    ),
-}
+SEEDS = (3, 8, 30)
+EXPONENT_TOLERANCE = 0.03
 
 
-def simulate(model, method, arguments, seeds):
-    time = np.arange(101) * method.steps // 100
-    return dc.simulate(model, method, seed=range(seeds), time=time, **arguments)
+class Setting(NamedTuple):
+    """The arguments of `simulate`, but for the seeds and the times."""
+
+    model: dc.Linear
+    method: dc.SGD
+    options: dict
+
+    def simulate(self, seeds, time=None):
+        """Return lazy runs of the first seeds."""
+        return dc.simulate(self.model, self.method, seed=range(seeds), time=time, **self.options)
+
+    def __str__(self):
+        options = (f"{name}={value!r}" for name, value in self.options.items())
+        return ", ".join([repr(self.model), repr(self.method), *options])
 
 
-def in_experiments(data, seeds=SEEDS):
-    """Split the seeds into independent experiments."""
-    groups = data.drop_vars("seed").coarsen(seed=seeds, boundary="trim")
-    return groups.construct(seed=("experiment", "run")).rename(run="seed")
+def pick(rng, *options):
+    return options[rng.integers(len(options))]
 
 
-def share(flags):
-    test = stats.binomtest(int(np.sum(flags)), np.size(flags))
-    return {"share": test.statistic, **test.proportion_ci()._asdict(), "experiments": test.n}
+def log_uniform(rng, low, high):
+    return float(f"{stats.loguniform(low, high).rvs(random_state=rng):.2g}")
 
 
-def least_squares_limits(runs, fits):
-    """Return the textbook interval along each single run, for the rate at the exponent 1/2."""
-    for seed in runs.seed.values:
-        fit = fits.sel(seed=seed)
-        run = runs.log_gap.sel(seed=seed, time=slice(fit.window_start, fit.window_end))
-        line = stats.linregress(-np.sqrt(run.flow_time.values), run.values)
-        yield stats.t.interval(0.95, run.size - 2, line.slope, line.stderr)
-
-
-def coverage(experiments):
-    """Yield how often each interval covers the same fit to GD, which has no noise."""
-    runs = simulate(dc.Linear(1), dc.SGD(0.01, 250, 1500), PAPER, SEEDS * experiments)
-    runs = runs[["log_gap", "norm", "turning_time"]].compute()
-    exact = dc.population(runs.isel(seed=[0]), "gd").compute()
-    free, given = dc.fit_rate(runs), dc.fit_rate(runs, exponent=0.5)
-    true_free, true_given = dc.fit_rate(exact), dc.fit_rate(exact, exponent=0.5)
-
-    def covers(limits, truth):
-        return share(np.asarray((limits[0] <= truth.item()) & (truth.item() <= limits[1])))
-
-    def over_seeds(values, **options):
-        found = dc.interval(in_experiments(values), **options)
-        return found.low, found.high
-
-    rates, rng = in_experiments(given.rate).values, np.random.default_rng(0)
-    options = {"axis": 1, "method": "percentile", "n_resamples": 1000, "rng": rng}
-    bootstrap = stats.bootstrap((rates,), np.mean, **options).confidence_interval
-    single = np.transpose(list(least_squares_limits(runs.isel(seed=slice(experiments)), given)))
-    yield "exponent: interval", covers(over_seeds(free.exponent), true_free.exponent)
-    yield "rate at a given exponent: interval", covers(over_seeds(given.rate), true_given.rate)
-    yield "rate at a given exponent: bootstrap", covers(bootstrap, true_given.rate)
-    yield "rate at a given exponent: along one run", covers(single, true_given.rate)
-    yield "rate at a free exponent: interval", covers(over_seeds(free.rate), true_free.rate)
-    median = over_seeds(free.rate, quantile=0.5)
-    yield "rate at a free exponent: median's interval", covers(median, true_free.rate)
-
-
-def against_the_flow(runs, model):
-    """Check that u is at least, and at most, the flow's: true but for noise and finite steps."""
-    flow = dc.population(runs)[["log_gap", "start_angle"]].compute()
-    gap = flow.log_gap.min(flow.log_gap.dims[1:-1]).values
-    u = (np.log(2 - np.exp(gap)) - gap) / 2
-    starts = flow.start_angle.isel(neuron=0, missing_dims="ignore").values
-
-    def bound(run):
-        start = run["start_angle"].reshape(run.setting.neurons, -1, 1)[0]
-        return u[np.abs(start - starts).argmin(axis=1)]
-
-    claims = [dc.Claim(side, bound, side=side, model=type(model)) for side in ("lower", "upper")]
-    return dc.check(runs, claims).sel(form="printed").compute()
-
-
-def alarms(checks):
-    """Return, for each rule, whether it raises an alarm in each experiment."""
-    margin, found = checks.margin.isel(time=slice(1, None)), dc.violations(checks)
-    seeds, times = margin.sizes["seed"], margin.sizes["time"]
-    least = (margin.mean("seed") / margin.std("seed", ddof=1) * np.sqrt(seeds)).min("time")
-    return {
-        "t test at each time": least < stats.t.ppf(0.05, seeds - 1),
-        "Bonferroni alone": least < stats.t.ppf(0.05 / times, seeds - 1),
-        "beyond_noise": found.beyond_noise,
-    }
-
-
-def false_alarms(experiments, settings):
-    """Yield each rule's share of false alarms, for the side of the flow on which it is larger."""
-    for setting in settings:
-        model, method, arguments = SETTINGS[setting]
-        runs = simulate(model, method, arguments, SEEDS * experiments).compute()
-        checks = against_the_flow(runs, model)
-        for seeds in (SEEDS, 5 * SEEDS):
-            for rule, raised in alarms(in_experiments(checks, seeds)).items():
-                worse = raised.isel(claim=raised.sum("experiment").argmax("claim"))
-                yield {"setting": setting, "seeds": seeds, "rule": rule, **share(worse.values)}
-
-
-def main(folder: Path, experiments: int = 2000, tests: int = 250, settings=tuple(SETTINGS)):
-    covered = pd.DataFrame({"interval": name, **found} for name, found in coverage(experiments))
-    raised = pd.DataFrame(false_alarms(tests, settings))
-    covered.to_csv(folder / "coverage.csv", index=False)
-    raised.to_csv(folder / "false_alarms.csv", index=False)
-
-    figure, (top, bottom) = plt.subplots(
-        2, figsize=(9, 7), height_ratios=[2, 3], layout="constrained"
+def draw_setting(rng):
+    """Draw the depth, inputs, dimension, batch, schedule and start, each over a wide range."""
+    steps, rate = int(log_uniform(rng, 200, 2000)), log_uniform(rng, 0.005, 0.3)
+    schedule = pick(
+        rng,
+        rate,
+        rate,
+        dc.PowerSchedule(round(3 * rate, 4), -log_uniform(rng, 0.2, 1)),
+        dc.GeometricSchedule(rate, round(1 - log_uniform(rng, 1, 5) / steps, 5)),
+        dc.PiecewiseSchedule({0: rate, steps // 2: rate / 10}),
     )
-    sns.barplot(covered, x="share", y="interval", color="lightgray", ax=top)
-    few = raised[raised["seeds"] == SEEDS]
-    sns.barplot(few, x="share", y="setting", hue="rule", palette="colorblind", ax=bottom)
-    sns.move_legend(bottom, "upper center", bbox_to_anchor=(0.5, -0.15), ncols=3, title=None)
-    labels = ["share of the 95% intervals that cover", "share of false alarms against the flow"]
-    backing = {"color": "white", "pad": 0}
-    for axes, nominal, label in zip((top, bottom), (0.95, 0.05), labels, strict=True):
-        axes.axvline(nominal, color="k", linestyle="--", linewidth=1, zorder=0)
-        axes.set(xlim=(0, 1.08), xlabel=f"{label}, with {SEEDS} seeds", ylabel="")
-        for bars in axes.containers:
-            axes.bar_label(bars, fmt="{:.1%}", padding=3, fontsize="small", bbox=backing)
-    sns.despine(figure)
-    figure.savefig(folder / "coverage.png", dpi=150)
-    plt.close(figure)
+    inputs = pick(
+        rng,
+        dc.Sphere(),
+        dc.Ball(),
+        dc.Gaussian(),
+        dc.StudentT(log_uniform(rng, 2.5, 10)),
+        dc.Radial(stats.lognorm(log_uniform(rng, 0.5, 1.5))),
+    )
+    norm, dimension = log_uniform(rng, 0.1, 100), pick(rng, 2, 2, 3, 10, 100)
+    start = pick(
+        rng,
+        dc.Polar(log_uniform(rng, 0.05, 1), norm),
+        dc.Polar(log_uniform(rng, 1, 3), norm),
+        dc.Polar(stats.uniform(0, np.pi), norm),
+        dc.NormalStart(norm / np.sqrt(dimension)),
+    )
+    method = dc.SGD(schedule, pick(rng, 1, 2, 8, 32, 256, 1024), steps)
+    options = {"distribution": inputs, "dimension": dimension, "initialization": start}
+    return Setting(dc.Linear(pick(rng, 1, 1, 2, 3, 4)), method, options)
 
-    print(f"Coverage of 95% intervals, with {SEEDS} seeds:")
-    print(covered.round(3).to_string(index=False))
-    print(f"\nFalse alarms against the flow at the 5% level, from {SEEDS * tests:,} runs each:")
-    table = raised.pivot_table("share", ["setting", "seeds"], "rule", sort=False)
+
+def tally(answer, seeds, given, wrong):
+    """Count the trials of one kind of answer. Only an answer that was given can be wrong."""
+    counts = {"trials": given.size, "given": int(given.sum()), "wrong": int((given & wrong).sum())}
+    return {"answer": answer, "seeds": seeds} | counts
+
+
+def in_experiments(values, seeds, experiments, rng):
+    """Draw each experiment's seeds with replacement, so that the pool is the population."""
+    picks = rng.integers(values.sizes["seed"], size=(experiments, seeds))
+    return values.drop_vars("seed").isel(seed=xr.DataArray(picks, dims=["experiment", "seed"]))
+
+
+def intervals(setting, rng, pool, experiments):
+    """Set the 95% intervals of the medians that a summary prints against the pool's own medians.
+
+    The true passage is read from every step, and the estimate from the default records.
+    """
+    every = setting.simulate(pool, range(setting.method.steps + 1))
+    every = every.drop_vars(["angle", "loss", "weight", "step_slack"], errors="ignore").compute()
+    runs = every.sel(time=setting.simulate(pool).time)
+    # A gap on the way that most runs go, or at its very end, where some never arrive.
+    first, least = runs.best_log_gap.isel(time=[0, -1]).median("seed").values
+    gap = np.exp(least + pick(rng, 0.05, 0.3, 0.7) * (first - least))
+    fits, rate = dc.fit_rate(runs), dc.fit_rate(runs, exponent=1).rate
+    arrival = every.time.where(every.log_gap <= np.log(gap)).min("time").fillna(np.inf)
+    final = runs.log_gap.isel(time=-1, drop=True)
+    for answer, (values, exact) in {
+        "interval: exponent": (fits.exponent, fits.exponent),
+        "interval: rate": (fits.rate, fits.rate),
+        "interval: rate at a given exponent": (rate, rate),
+        "interval: arrival": (dc.hitting_time(runs, gap).passage_time, arrival),
+        "interval: final gap": (final, final),
+    }.items():
+        truth = exact.quantile(0.5, method="lower").item() if exact.count() else np.nan
+        for seeds in SEEDS:
+            found = dc.interval(in_experiments(values, seeds, experiments, rng), quantile=0.5)
+            covers = (found.low <= truth) & (truth <= found.high)
+            yield tally(answer, seeds, found.note.values == "", ~covers.values)
+
+
+def imported(runs, *variables):
+    """Forget the setting, so that no prediction can help the fit."""
+    data = runs[["log_gap", *variables]].assign_coords(time=runs.flow_time.values)
+    frame = data.reset_coords(drop=True).to_dataframe().reset_index()
+    dims = [dim for dim in data.dims if dim != "time"]
+    return dc.from_table(frame.dropna(subset="log_gap"), dims=dims, missing="skip")
+
+
+def flows_of_many_lengths(setting):
+    """Return the setting's flow from a few starts, cut off at each of 1 to 1e8 in turn."""
+    seeds = {"seed": range(3)} if setting.options["initialization"].random else {}
+    time = np.geomspace(0.01, 1e8, 301)
+    flow = dc.simulate(setting.model, dc.Flow(1e8), time=time, **seeds, **setting.options).compute()
+    horizon = xr.DataArray(time[60::15], dims="horizon")
+    return flow.assign(log_gap=flow.log_gap.where(flow.time <= horizon).transpose("horizon", ...))
+
+
+def settled_exponents(setting, rng, pool, experiments):
+    """Set each settled fit against the limit 2N/(N + 2), for SGD and for the flow.
+
+    A fit to runs that state their setting knows that limit, so the imported ones are the real test.
+    """
+    limit = 2 * setting.model.depth / (setting.model.depth + 2)
+    both = [setting.simulate(max(SEEDS)).compute(), flows_of_many_lengths(setting)]
+    for answer, sources in {
+        "settled: simulated": both,
+        "settled: imported with the norm": [imported(runs, "norm") for runs in both],
+        "settled: imported, the gap alone": [imported(runs) for runs in both],
+    }.items():
+        fits = [dc.fit_rate(runs, law) for runs in sources for law in ("stretched", "auto")]
+        found = pd.concat(fit.reset_coords(drop=True).to_dataframe() for fit in fits)
+        right = (found["exponent"] - limit).abs().le(EXPONENT_TOLERANCE) & found["rate"].notna()
+        yield tally(answer, 1, found["fit_status"].eq("settled").values, ~right.values)
+
+
+CHECKS = (intervals, settled_exponents)
+
+
+def measure(seed, settings, pool, experiments, checks):
+    """Yield the tallies of each drawn setting. No check changes what another one draws."""
+    for number in range(settings):
+        setting = draw_setting(np.random.default_rng([seed, number]))
+        for check in checks:
+            rng = np.random.default_rng([seed, number, 1])
+            for row in check(setting, rng, pool, experiments):
+                yield row | {"setting": number, "arguments": str(setting)}
+
+
+def overview(rows):
+    """Give the share of answers that are wrong: over all settings, and in the worst.
+
+    The worst of many noisy shares overstates the truth, so it comes with a lower limit that holds
+    for all settings at once. A setting that seldom answers is judged among all its trials instead.
+    """
+    judged = rows["given"].clip(lower=rows["trials"] // 2)
+    low = stats.beta.ppf(0.05 / len(rows), rows["wrong"], judged - rows["wrong"] + 1)
+    return pd.Series(
+        {
+            "answered": rows["given"].sum() / rows["trials"].sum(),
+            "wrong": rows["wrong"].sum() / max(rows["given"].sum(), 1),
+            "worst": (rows["wrong"] / judged).max(),
+            "worst_at_least": np.nan_to_num(low).max(),
+            "worst_setting": rows["setting"].iloc[(rows["wrong"] / judged).argmax()],
+        }
+    )
+
+
+def draw(found, path):
+    """Show each setting that answers at least half of the time as a point."""
+    shown = found[2 * found["given"] >= found["trials"]]
+    shown = shown.assign(share=shown["wrong"] / shown["given"], seeds=shown["seeds"].astype(str))
+    look = {"hue": "seeds", "palette": "colorblind", "dodge": True, "size": 3, "aspect": 1.8}
+    grid = sns.catplot(shown, x="share", y="answer", jitter=False, alpha=0.5, **look)
+    grid.refline(x=0.05, color="k", linewidth=1)
+    grid.set_axis_labels("share of the answers that are wrong, in each setting", "")
+    grid.savefig(path, dpi=150)
+    plt.close(grid.figure)
+
+
+def main(folder: Path, settings=120, pool=200, experiments=400, seed=0, checks=CHECKS):
+    found = pd.DataFrame(measure(seed, settings, pool, experiments, checks))
+    table = found.groupby(["answer", "seeds"], sort=False).apply(overview)
+    table = table.astype({"worst_setting": int})
+    found.to_csv(folder / "coverage_by_setting.csv", index=False)
+    table.to_csv(folder / "coverage.csv")
+    draw(found, folder / "coverage.png")
+    print(f"Answers given without a warning, and those that are wrong, over {settings} settings:")
     print(table.round(3).to_string())
 
 

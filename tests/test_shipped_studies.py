@@ -128,11 +128,12 @@ def test_weight_decay(run):
 
 
 def test_coverage(run):
-    covered, raised = run("coverage", experiments=40, tests=10, settings=["large steps"])
-    share = covered.set_index("interval")["share"]
-    assert share["rate at a given exponent: along one run"] < 0.8 < share["exponent: interval"]
-    share = raised.groupby("rule")["share"].max()
-    assert share["beyond_noise"] <= 0.1 < 0.9 <= share["Bonferroni alone"]
+    overview, _ = run("coverage", settings=6, pool=100, experiments=200)
+    found = overview.set_index(["answer", "seeds"])
+    assert (found["worst_at_least"] <= 0.05).all()
+    assert 0.01 < found["wrong"]["interval: final gap", 30] < 0.06
+    assert found["answered"]["interval: arrival", 30] > 0.5
+    assert found["wrong"]["settled: simulated", 1] == 0 < found["answered"]["settled: simulated", 1]
 
 
 def test_coverage_across(run):

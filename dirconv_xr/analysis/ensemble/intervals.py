@@ -42,6 +42,8 @@ _FIELDS = {
 _CLOCKS = ("time", "flow_time", "samples")
 _MOST_SKEWNESS = 1.0
 _FEWEST_ERRORS_FROM_ZERO = 6.0
+# Rounding does little harm to an interval that spans this many steps of the grid.
+_SPACINGS_ACROSS = 4
 
 
 def counted(data: xr.DataArray | xr.Dataset, dim: str) -> xr.Variable:
@@ -88,6 +90,15 @@ def mean_limits(ordered: Array, count: Any, level: float) -> tuple[Array, Array,
     return mean, mean - half, mean + half
 
 
+def _on_a_grid(ordered: Array, width: Array) -> Any:
+    """Flag ties whose typical spacing is wide beside the interval. Single steps are no rounding."""
+    spacing = np.diff(ordered, axis=-1, append=np.nan)
+    apart = np.sort(np.where(spacing > 0, spacing, np.inf), axis=-1)
+    middle = np.maximum((apart < np.inf).sum(axis=-1, keepdims=True) - 1, 0) // 2
+    typical = np.take_along_axis(apart, middle, axis=-1)[..., 0]
+    return (spacing == 0).any(axis=-1) & (typical != 1) & (_SPACINGS_ACROSS * typical > width)
+
+
 def _quantile(ordered: Array, count: Any, level: float, quantile: float) -> tuple[Array, ...]:
     """Interpolate the estimate, and bound it by order statistics, which assume no law."""
     from scipy.stats import binom
@@ -115,10 +126,6 @@ def _interval(
     count, censored = (~np.isnan(ordered)).sum(axis=-1), np.isinf(ordered).sum(axis=-1)
     skewed = False
     with np.errstate(all="ignore"):
-        spacing = np.diff(ordered, axis=-1)
-        # Ties among counts of single steps are no rounding, and do a quantile's limits no harm.
-        whole = (spacing == 1).any(axis=-1) & (quantile is not None)
-        tied = (spacing == 0).any(axis=-1) & ~whole & (not share)
         if share:
             estimate, low, high = clopper_pearson(np.nansum(ordered, axis=-1), count, level)
         elif quantile is None:
@@ -126,6 +133,7 @@ def _interval(
             skewed = looks_skewed(ordered, count, estimate)
         else:
             estimate, low, high = _quantile(ordered, count, level, quantile)
+        tied = _on_a_grid(ordered, high - low) & (not share)
     no_mean, open_ended = (censored > 0) & (quantile is None), np.isinf(low) | np.isinf(high)
     reasons = [count == 0, count == 1, no_mean, open_ended, skewed, True]
     warnings = [count < counts.sum(axis=-1), tied, serial]

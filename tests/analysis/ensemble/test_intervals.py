@@ -144,7 +144,10 @@ def test_a_note_carries_every_warning_that_applies():
     assert over_seeds([10.1, 10.4, 9.7, 9.9, 10.2]).note == ""
     assert "tied" in over_seeds([900] * 8).note.item()
     assert "tied" in over_seeds([800, 900, 900, 900, 1000, 1000], quantile=0.5).note.item()
-    skewed, missing, tied = over_seeds([1, 1, 2, 3, 90, np.nan]).note.item().split("; ")
+    # Whole steps may tie by chance.
+    assert over_seeds([889, 890, 883, 887, 885, 891, 886, 886]).note == ""
+    assert over_seeds([840, 852, 852, 871, 880, 903, 911, 935], quantile=0.5).note == ""
+    skewed, missing, tied = over_seeds([0, 0, 0, 0, 90, np.nan]).note.item().split("; ")
     assert ("skewed" in skewed, "diverged" in missing, "tied" in tied) == (True, True, True)
     assert over_seeds([1, 2, 3, 4, 5, 6, 900], quantile=0.5).note == ""
 
