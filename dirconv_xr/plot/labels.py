@@ -103,12 +103,12 @@ def claim_names(data: xr.Dataset) -> list[str]:
     return list(map(claim_name, labels, citations))
 
 
-def listing(items: Iterable[str], most: int = 6) -> str:
+def listing(items: Iterable[str], most: int = 6, last: str = "and") -> str:
     """Join items as a sentence would."""
     parts = list(items)
     if len(parts) > most:
         parts = [*parts[: most - 1], f"{len(parts) - most + 1} more"]
-    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+    return f" {last} ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
 
 
 def counts_steps(data: xr.Dataset) -> bool:

@@ -30,16 +30,22 @@ class _Writer:
 
     def _subjects(self, rows: pd.DataFrame, tally: bool = False) -> list[str]:
         """Name claims, with their share of the cases unless it is all, and their broken runs."""
-        subjects = []
+        asides: dict[str, dict[str, str]] = {}
         for (claim, form), own in rows.groupby(_KEY, sort=False):
             details = []
             if tally and (broken := own["n_violations"].sum()):
                 details.append(f"{broken:,} of {counting(own['n_runs'].sum(), 'run')}")
             if len(own) < self.cases[claim, form]:
                 details.append(f"in {len(own):,} of {self.cases[claim, form]:,} cases")
-            aside = f" ({' '.join(details)})" if details else ""
-            subjects.append(f"{self.names[claim]}{_FORMS[form]}{aside}")
-        return subjects
+            asides.setdefault(claim, {})[form] = f" ({' '.join(details)})" if details else ""
+        for claim, forms in asides.items():
+            if len(forms) == 2 and forms["printed"] == forms["corrected"]:
+                asides[claim] = {"both": forms["printed"]}
+        return [
+            f"{self.names[claim]}{_FORMS[form]}{aside}"
+            for claim, forms in asides.items()
+            for form, aside in forms.items()
+        ]
 
     def _listed(self, rows: pd.DataFrame, tally: bool = False) -> str:
         return labels.listing(self._subjects(rows, tally), 12)
@@ -99,18 +105,15 @@ class _Writer:
         for kind, own in self._by(rows[confirmed & standing], "reference"):
             verb = self._verb(own, "hold")
             yield f"{self._listed(own)} {verb} for {_METHODS[kind]} {self._times(own)}."
-        outside = rows[(conclusion == "violated") & ~rows["covered"]]
-        for reason, own in self._by(outside, "uncovered_reason"):
+        if not (own := rows[(conclusion == "violated") & ~rows["covered"]]).empty:
             yield (
                 f"The runs break {self._listed(own, tally=True)}, and not by noise or step size. "
-                f"They are not covered{_because(reason)}, so this alone refutes nothing."
+                f"This alone refutes nothing, since {_unpromised(own)}."
             )
         if not (own := rows[conclusion == "noise"]).empty:
             yield f"Runs dip past {self._listed(own, tally=True)} by noise and step size alone."
-        for reason, own in self._by(rows[(conclusion == "holds") & ~confirmed], "uncovered_reason"):
-            aside = (
-                "" if own["covered"].all() else f", though they are not covered{_because(reason)}"
-            )
+        for covered, own in self._by(rows[(conclusion == "holds") & ~confirmed], "covered"):
+            aside = "" if covered else f", though {_unpromised(own)}"
             yield f"The runs keep to {self._listed(own)} {self._times(own)}{aside}."
         for reason, own in self._by(rows[conclusion == "not_tested"], "conclusion_reason"):
             broken = own["n_violations"] > 0
@@ -121,9 +124,8 @@ class _Writer:
                 yield f"There is no conclusion on {self._listed(own[~broken])}: {reason}."
 
 
-def _because(uncovered_reason: str) -> str:
-    words = labels.printable(uncovered_reason)
-    return f" (nothing is promised for {words})" if words else ""
+def _unpromised(rows: pd.DataFrame) -> str:
+    return f"nothing is promised for {claim_table.departures(rows)}"
 
 
 def _straying(rows: pd.DataFrame) -> Iterator[str]:
@@ -136,9 +138,8 @@ def _straying(rows: pd.DataFrame) -> Iterator[str]:
 
 def _none_applies(frame: pd.DataFrame) -> str:
     """Name what lies outside every claim, if anything does."""
-    first, *others = (reason.split(", ") for reason in frame["uncovered_reason"].unique())
-    common = [words for words in first if all(words in other for other in others)]
-    return f"None of the claims applies to these runs{_because(', '.join(common))}."
+    aside = "" if frame["covered"].any() else f", and {_unpromised(frame)}"
+    return f"None of the claims applies to these runs{aside}."
 
 
 def claim_findings(

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ..analysis.claims.check import BETWEEN_REASONS
 from ..analysis.claims.violations import with_conclusion
 from ..plot import labels
 from .tabulation import MOST_ROWS, Cells, Table, brief_table, number
@@ -31,6 +32,13 @@ def applicable(frame: pd.DataFrame) -> pd.DataFrame:
     rows = pd.concat([printed, corrected[~alike]]).sort_index(kind="stable")
     applies = (rows["n_runs"] + rows["n_undecided"] > 0) | (rows["conclusion"] != "not_tested")
     return rows[applies].reset_index(drop=True)
+
+
+def departures(rows: pd.DataFrame) -> str:
+    """Name all that puts any of the rows outside its claim's promise."""
+    reasons = (reason.split(BETWEEN_REASONS) for reason in rows["uncovered_reason"].unique())
+    distinct = dict.fromkeys(words for reason in reasons for words in reason if words)
+    return labels.listing(map(labels.printable, distinct), 8, "or") or "these runs"
 
 
 def _violated(row: Mapping[str, Any]) -> str:
@@ -62,9 +70,7 @@ def _note(rows: pd.DataFrame, level: float, unit: str) -> str:
     )
     if rows["covered"].all():
         return note
-    reasons = (reason.split(", ") for reason in rows["uncovered_reason"].unique() if reason)
-    outside = dict.fromkeys(labels.printable(words) for reason in reasons for words in reason)
-    return f"{note} † The claim promises nothing for {', '.join(outside) or 'these runs'}."
+    return f"{note} † The claim promises nothing for {departures(rows)}."
 
 
 def claims_table(cells: Cells, rows: pd.DataFrame, options: Mapping[str, Any], unit: str) -> Table:

@@ -11,7 +11,7 @@ from dask.array.core import normalize_chunks
 from ..core.errors import BadTypeError, BadValueError
 from ..core.rules import COUNT, complaint, unknown
 from ..dataset.schema import RUN_DIMS, STREAM_DIMS
-from ..engines.dispatch import engine_for
+from ..engines.dispatch import engine_for, obstacle
 from ..problem.setting import Setting
 from .cluster import active_client
 
@@ -46,7 +46,9 @@ def default_lengths(sizes: Mapping[str, int], cells: list[Setting], records: int
     total, together = math.prod(sizes.values()), math.prod(sizes[dim] for dim in sharing)
     width = max(2 if setting.planar else setting.dimension for setting in cells)
     fits = min(RECORDS_PER_BLOCK // cells[0].neurons, _WEIGHTS_PER_BLOCK // width) // records
-    brief = int(_SECONDS_PER_BLOCK / max(engine_for(s).seconds(s, records) for s in cells))
+    # Cells without a noise-free run are left empty, at no cost.
+    costs = [engine_for(s).seconds(s, records) for s in cells if not obstacle(s)]
+    brief = int(_SECONDS_PER_BLOCK / max(costs)) if costs else total
     threads = cores()
     runs = max(min(brief, total // (_BLOCKS_PER_CORE * threads)), total // _MOST_BLOCKS)
     if cells[0].stochastic:

@@ -35,11 +35,10 @@ def _named(item: object) -> list[Claim]:
 def select(claims: Claims | None, model: type[Model] | None) -> list[Claim]:
     """Resolve labels and Claims; ``theorem5`` stands for both its sides.
 
-    None stands for the paper's claims about the model, or for all of them if it has none: their
-    verdicts then say by name that the model is beyond the paper.
+    None stands for the paper's claims about as many neurons as the model has; for no model, all.
     """
     if claims is None:
-        return [claim for claim in CLAIMS.values() if claim.model is model] or [*CLAIMS.values()]
+        return [c for c in CLAIMS.values() if model is None or c.model.neurons == model.neurons]
     items: Sequence[object] = claims if rules.is_sequence(claims) else [claims]  # type: ignore[assignment]
     chosen = [claim for item in items for claim in _named(item)]
     rules.distinct("claims", [claim.label for claim in chosen])

@@ -1,8 +1,10 @@
 """A statement about trajectories, as a record that `check` can evaluate."""
 
+import contextlib
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -74,7 +76,8 @@ class Claim:
     side : {"lower", "upper"}, default "lower"
         Whether the quantity stays above the bound, or beneath it.
     model : type, default Linear
-        The model that the claim is about.
+        The model that the claim is about. A claim about `Linear` is also evaluated on an `MLP`
+        with the identity activation, but is not ``covered`` there.
     hypotheses : dict of str to callable, optional
         Conditions in words, each with a test that maps a `Run` to booleans, per run or over time.
         The claim is judged where all hold, and is ``not_applicable`` if one never does.
@@ -170,6 +173,12 @@ class Claim:
             allows.add("weight_decay")
         return Scope([self.model], self.methods, allows)
 
+    def is_about(self, model: Model) -> bool:
+        """Tell whether the claim can be read on a model, as `Linear`'s can on unbalanced layers."""
+        return isinstance(model, self.model) or (
+            model.linear and isinstance(model.balanced, self.model)
+        )
+
     def covers(self, setting: Setting) -> bool:
         """Tell whether a setting lies within what the claim promises."""
         return setting in self.promise
@@ -181,7 +190,7 @@ class Claim:
         def right_model(run: Run) -> bool:
             if run.stated is None:  # Only the shape of the data can tell.
                 return run["log_gap"].size == self.model.neurons * math.prod(run.shape)
-            return isinstance(run.stated.model, self.model)
+            return self.is_about(run.stated.model)
 
         return {f"the model {self.model.__name__}": right_model, **self.hypotheses}
 
@@ -198,16 +207,22 @@ class Claim:
             )
             raise
 
-    def rehearse(self, made_up: Iterable[Run]) -> None:
-        """Raise now if the claim reads what runs like these do not have.
+    def ruled_out(self, setting: Setting) -> bool:
+        """Tell whether a hypothesis fails for every run of a setting, whatever its numbers."""
+        bare: Any = SimpleNamespace(stated=setting, setting=setting, depth=setting.depth)
+        for test in self.conditions.values():
+            with contextlib.suppress(Exception):  # It reads more than the setting.
+                if not test(bare):
+                    return True
+        return False
 
-        The first of them is used whose setting alone does not rule the claim out.
-        """
+    def rehearse(self, made_up: Run) -> None:
+        """Raise now if the claim reads what runs like this one do not have."""
         quantity = QUANTITIES[self.quantity]
 
-        def attempt(name: str, function: Formula, run: Run) -> Any:
+        def attempt(name: str, function: Formula) -> Any:
             try:
-                return self._read(name, function, run)
+                return self._read(name, function, made_up)
             except UnreadableError:
                 raise
             except Exception:
@@ -215,13 +230,11 @@ class Claim:
                 return True
 
         with np.errstate(all="ignore"):
-            for run in made_up:
-                answers = (attempt(*condition, run) for condition in self.conditions.items())
-                if all(np.ndim(answer) or answer for answer in answers):
-                    for form in FORMS:
-                        attempt("the bound", self.formula(form), run)
-                    quantity.tolerance(run, quantity.value(run))
-                    return
+            answers = (attempt(*condition) for condition in self.conditions.items())
+            if all(np.ndim(answer) or answer for answer in answers):
+                for form in FORMS:
+                    attempt("the bound", self.formula(form))
+                quantity.tolerance(made_up, quantity.value(made_up))
 
     def _call(self, name: str, function: Formula, run: Run, dtype: type) -> Any:
         returned = self._read(name, function, run)

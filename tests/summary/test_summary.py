@@ -197,7 +197,7 @@ def test_ones_own_claim_is_summarised_on_runs_with_no_setting(undrawn, tmp_path)
     steps = np.arange(40)
     runs = dc.from_table(pd.DataFrame({"step": steps, "log_gap": -0.2 * steps}))
     text = headlines(runs, tmp_path, claims=dc.Claim("slope", lambda run: run.u0 + 0.05 * run.t))
-    assert "The runs keep to slope up to time 39, though they are not covered" in text
+    assert "The runs keep to slope up to time 39, though nothing is promised for runs" in text
 
 
 def test_claims_about_descent_are_judged_on_gd(undrawn, tmp_path):
@@ -211,7 +211,7 @@ def test_claims_about_descent_are_judged_on_gd(undrawn, tmp_path):
 def test_a_claim_that_does_not_cover_the_runs_is_not_refuted(undrawn, tmp_path):
     runs = dc.simulate(dc.Linear(4), dc.Flow(30, weight_decay=0.5), **PAPER)
     text = headlines(runs, tmp_path, claims="lemma5_lower")
-    assert "not covered (nothing is promised for weight decay), so this alone refutes" in text
+    assert "refutes nothing, since nothing is promised for weight decay." in text
     assert "fails" not in text
 
 

@@ -466,9 +466,41 @@ def test_whatever_is_beyond_the_paper_is_uncovered_by_name(stated, words):
     first, second, third = checks.uncovered_reason.values
     assert first == second
     assert first.startswith(words)
-    assert third == f"GD, {first}"
+    assert third == f"GD; {first}"
     allowing = dc.Claim("mine", lambda run: run.u0, methods=[dc.GD], allows=list(stated))
     assert dc.check(sweep, allowing).covered.all()
+
+
+def test_a_class_of_ones_own_is_uncovered_though_it_changes_nothing():
+    class Faithful(dc.SignTeacher):
+        pass
+
+    sweep = dc.simulate(dc.Linear(), dc.SGD(0.1, 4, 5), teacher=Faithful(), **FIGURE2)
+    checks = dc.check(sweep, dc.Claim("mine", lambda run: run.u0, methods=[dc.SGD]))
+    assert checks.uncovered_reason.values.tolist() == ["the teacher faithful"]
+
+
+def test_linears_claims_are_read_on_a_linear_mlp_and_not_covered():
+    starts = {
+        "balanced": dc.Layers([[[-0.8, -0.6]], [[1.0]], [[1.0]]]),
+        "unbalanced": dc.Layers([[[-5.0, -3.75]], [[0.4]], [[0.4]]]),
+    }
+    checks = dc.check(dc.simulate(dc.MLP(3, 1, "identity"), dc.Flow(10), initialization=starts))
+    linear = dc.check(run(dc.Linear(3), dc.Flow(10), [-0.8, -0.6]))
+    balanced = checks.compute().sel(initialization="balanced")
+    assert (balanced.verdict == linear.verdict).all()
+    np.testing.assert_allclose(balanced.margin, linear.margin, atol=1e-7)
+    found = dc.violations(checks).sel(claim="theorem5_lower", form="corrected").compute()
+    assert found.conclusion.values.tolist() == ["holds", "violated"]
+    assert (found.uncovered_reason == "the model MLP").all()
+    assert (found.reference_verdict == "").all()
+
+
+def test_no_claim_applies_to_a_nonlinear_mlp_beside_a_linear_one():
+    runs = dc.simulate(dc.MLP(3, 2, ["relu", "identity"]), dc.SGD(0.01, 4, 5))
+    checks = dc.check(runs, "lemma5_upper").sel(form="printed").compute().squeeze()
+    assert checks.reason.values.tolist() == ["needs the model Linear", ""]
+    assert checks.reference.values.tolist() == ["", "flow"]
 
 
 def test_unsolved_and_missing_runs_never_hold():

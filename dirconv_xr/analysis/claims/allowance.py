@@ -1,7 +1,6 @@
 """How far noise and finite steps alone move imported runs off the path that they state."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,6 @@ from ...problem.models import Linear, TwoNeuron
 from ...problem.scope import Scope
 from ...problem.setting import Setting
 from ...theory.asymptotics import FLOOR_CLEARANCE, log_floor
-from ...theory.claim import Claim
 from ..per_run import Group, Output, map_runs
 from .reference import Paths
 from .verdicts import Restart, verdicts
@@ -77,10 +75,10 @@ def noise_allowance(paths: Paths) -> xr.Variable:
     return found["shift"].variable
 
 
-def step_allowance(paths: Paths, claims: Sequence[Claim], restart: Restart) -> xr.Variable:
+def step_allowance(paths: Paths, restart: Restart) -> xr.Variable:
     """Return how far GD's margin lies from the flow's."""
     flow, descent = (
-        verdicts(paths.at_records(dynamics), claims, restart)["margin"].variable
+        verdicts(paths.at_records(dynamics), paths.claims, restart)["margin"].variable
         for dynamics in (Flow, GD)
     )
     # Equal infinities do not differ.

@@ -29,6 +29,9 @@ _FIELDS = {
     **{name: output.long_name for name, output in reference.OUTPUTS.items()},
 }
 
+# Not a comma, which the label of a value may hold.
+BETWEEN_REASONS = "; "
+
 Variables = dict[str, xr.Variable]
 
 
@@ -41,7 +44,7 @@ def _table(
 
 
 def _reference_kind(claim: Claim, setting: Setting) -> str:
-    dynamics = reference_of(claim, setting) if isinstance(setting.model, claim.model) else None
+    dynamics = reference_of(claim, setting)
     return dynamics.kind if dynamics else ""
 
 
@@ -65,30 +68,25 @@ def _where(condition: xr.Variable, chosen: Any, other: Any) -> xr.Variable:
     return found
 
 
-def _on_paths(
-    paths: Paths | None, kinds: xr.Variable, claims: Sequence[Claim], restart: Restart
-) -> Variables:
+def _on_paths(paths: Paths | None, kinds: xr.Variable, restart: Restart) -> Variables:
     """Judge each claim on the paths of its reference."""
     found = {name: xr.Variable((), value) for name, value in reference.NO_PATH.items()}
     for dynamics in (Flow, GD):
-        own = kinds == dynamics.kind
-        if paths and (wanted := [c for c, cells in zip(claims, own, strict=True) if cells.any()]):
-            judged = paths.judged(dynamics, claims, wanted, restart)
-            found = {n: _where(own, judged[n].variable, earlier) for n, earlier in found.items()}
+        if paths and (own := kinds == dynamics.kind).any():
+            judged = paths.judged(dynamics, restart)
+            found = {name: _where(own, judged[name], earlier) for name, earlier in found.items()}
     return found
 
 
-def _allowance(
-    paths: Paths, kinds: xr.Variable, claims: Sequence[Claim], restart: Restart
-) -> xr.Variable:
+def _allowance(paths: Paths, kinds: xr.Variable, restart: Restart) -> xr.Variable:
     """Return what noise and finite steps do to imported runs' margins, by their stated paths."""
-    steps = _where(kinds == Flow.kind, step_allowance(paths, claims, restart), 0.0)
+    steps = _where(kinds == Flow.kind, step_allowance(paths, restart), 0.0)
     return _where(kinds == "", np.nan, steps + noise_allowance(paths))
 
 
 def _stated(runs: xr.Dataset, claims: Sequence[Claim], restart: Restart) -> Variables:
     settings = decoding.settings(runs)
-    paths = Paths(runs, settings) if "initialization_spec" in runs.coords else None
+    paths = Paths(runs, settings, claims) if "initialization_spec" in runs.coords else None
     kinds = _table(_reference_kind if paths else lambda claim, setting: "", claims, settings)
     imported = runs.variables["source"] != "simulated"
     astray = strays(paths) if paths and imported.any() else xr.Variable((), False)
@@ -99,15 +97,17 @@ def _stated(runs: xr.Dataset, claims: Sequence[Claim], restart: Restart) -> Vari
     tested = doubted | astray
     excused = xr.Variable((), np.nan)
     if paths and (imported & noisy).any():
-        excused = _where(astray | ~imported, np.nan, _allowance(paths, kinds, claims, restart))
+        excused = _where(astray | ~imported, np.nan, _allowance(paths, kinds, restart))
     allowance = _where(
         tested, _where(_table(_about_the_runs, claims, settings), 0, excused), np.nan
     )
 
     def excluded(*more: str) -> xr.Variable:
-        return _table(lambda c, s: ", ".join([*c.promise.excluded(s), *more]), claims, settings)
+        return _table(
+            lambda c, s: BETWEEN_REASONS.join([*c.promise.excluded(s), *more]), claims, settings
+        )
 
-    on_paths = _on_paths(paths, kinds, claims, restart)
+    on_paths = _on_paths(paths, kinds, restart)
     samples = decoding.each(lambda setting: setting.batch_size or 1, settings, dtype=float)
     return {
         "uncovered_reason": _where(astray, excluded(STRAYING), excluded()),

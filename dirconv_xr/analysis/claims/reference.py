@@ -1,7 +1,9 @@
 """The noise-free path that a claim is about, judged seed by seed on a dense grid."""
 
+import collections
 import functools
-from collections.abc import Collection, Sequence
+import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any
@@ -15,6 +17,7 @@ from ...dataset.times import default_times
 from ...engines.dispatch import obstacle
 from ...problem.methods import GD, Flow, Method
 from ...problem.setting import Setting
+from ...sweep.local import computed
 from ...sweep.simulate import population_where_known
 from ...theory import catalogue
 from ...theory.claim import FORMS, Claim
@@ -40,6 +43,15 @@ def span(flags: Any, time: Array) -> tuple[Array, Array]:
     return np.where(flags, time, np.inf).min(axis=-1), np.where(flags, time, -np.inf).max(axis=-1)
 
 
+def where_it_varies(values: xr.Variable, keep: str = "") -> xr.Variable:
+    """Drop the dimensions along which nothing changes, but for one to ``keep``."""
+    values = values.to_base_variable().compute()
+    for dim in set(values.dims) - {keep}:
+        first = values.isel({dim: 0})
+        values = first if (values == first).all() else values
+    return values
+
+
 @functools.lru_cache(maxsize=4096)
 def has_path(setting: Setting, dynamics: type[Method]) -> bool:
     """Tell whether a setting can be followed without noise, by `Flow` or by `GD`."""
@@ -54,7 +66,7 @@ def without_noise(setting: Setting) -> type[Method]:
 def reference_of(claim: Claim, setting: Setting) -> type[Method] | None:
     """Return the noise-free method whose path decides a claim; None if there is no such path."""
     promised = setting.algorithm.dynamics in claim.methods
-    if promised and setting.stochastic:
+    if (promised and setting.stochastic) or not claim.is_about(setting.model):
         return None
     # An optimizer that has no flow leaves its own descent as the nearest thing.
     options: list[type[Method]] = [Flow] if Flow in claim.methods and not promised else []
@@ -95,6 +107,7 @@ def _judge_paths(
     runs = {at: run_of(group, at) for at in set(restarts)}
     for index, (claim, at) in enumerate(zip(claims, restarts, strict=True)):
         if claim is None:
+            verdict[:, index] = "not_applicable"
             continue
         applies, excess, time = _dense_excess(claim, runs[at], records)
         judged, broken = ~np.isnan(excess) & (time > 0), excess < 0
@@ -112,6 +125,7 @@ class Paths:
 
     runs: xr.Dataset
     settings: xr.Variable
+    claims: Sequence[Claim]
     _made: dict[type[Method], xr.Dataset] = field(default_factory=dict)
 
     @functools.cached_property
@@ -127,6 +141,20 @@ class Paths:
         """Where the runs' own records lie in `time`."""
         return self.time.searchsorted(self.runs["time"].values)
 
+    @functools.cached_property
+    def imported(self) -> xr.Variable:
+        """Which runs were made elsewhere."""
+        return self.runs.variables["source"].to_base_variable() != "simulated"
+
+    @functools.cached_property
+    def _cases(self) -> dict[type[Method] | None, list[tuple[Claim, Setting]]]:
+        """The claims that may apply in each setting, by the method that decides them."""
+        found = collections.defaultdict(list)
+        for claim, setting in itertools.product(self.claims, set(self.settings.values.flat)):
+            if not claim.ruled_out(setting):
+                found[reference_of(claim, setting)].append((claim, setting))
+        return found
+
     def _on_grid(self) -> xr.Dataset:
         """Return the runs' coordinates with the dense grid as their times."""
         clock = self.runs["flow_time"].dims
@@ -137,19 +165,26 @@ class Paths:
             "flow_time": ((*cells.dims, "time"), np.reshape(flow_time, (*cells.shape, -1))),
         }
         others = self.runs.coords.to_dataset().drop_dims("time")
-        return others.assign_coords(times).assign(log_gap=np.nan)
+        # Imported runs each say their start, even if they all share one.
+        starts = where_it_varies(others.variables["initialization_spec"])
+        return others.assign_coords(times | {"initialization_spec": starts}).assign(log_gap=np.nan)
 
     def _make(self, dynamics: type[Method]) -> xr.Dataset:
         if self.records.size == self.time.size and is_exact(self.runs, dynamics.kind):
             return self.runs
-        paths = population_where_known(self._on_grid(), dynamics)
+        # Imported runs are compared with their paths whether or not a claim applies.
+        imported = bool(self.imported.any())
+        needed = {setting.following(dynamics) for _, setting in self._cases[dynamics]}
+        paths = population_where_known(self._on_grid(), dynamics, lambda s: imported or s in needed)
         used = {*decoding.settings(paths).dims, *decoding.starts(paths).dims, "neuron", "time"}
         # Paths are the same for every batch size, and for every seed if nothing else is random.
         spare = self.settings.dims if paths["random"].any() else paths["log_gap"].dims
-        return paths.isel({dim: 0 for dim in spare if dim not in used})
+        paths = paths.isel({dim: 0 for dim in spare if dim not in used})
+        # For runs in memory that comparison is made at once, and should not be paid for again.
+        return computed(paths) if imported and not self.runs["log_gap"].chunks else paths
 
     def of(self, dynamics: type[Method]) -> xr.Dataset:
-        """Return the lazy paths on the dense grid, along only the dimensions they vary with."""
+        """Return the paths on the dense grid, along only the dimensions they vary with."""
         if dynamics not in self._made:
             self._made[dynamics] = self._make(dynamics)
         return self._made[dynamics]
@@ -158,21 +193,19 @@ class Paths:
         """Return the same paths at the runs' own times."""
         return self.of(dynamics).isel(time=self.records)
 
-    def judged(
-        self,
-        dynamics: type[Method],
-        claims: Sequence[Claim],
-        wanted: Collection[Claim],
-        restart: Restart,
-    ) -> xr.Dataset:
-        """Judge the ``wanted`` ones among the claims on the paths of one method."""
+    def judged(self, dynamics: type[Method], restart: Restart) -> dict[str, xr.Variable]:
+        """Judge on the paths of one method the claims that it decides somewhere."""
+        if not (wanted := {claim for claim, _ in self._cases[dynamics]}):
+            nothing = NO_PATH | {"noise_free_verdict": "not_applicable"}
+            return {name: xr.Variable((), value) for name, value in nothing.items()}
         function = functools.partial(
             _judge_paths,
-            [claim if claim in wanted else None for claim in claims],
-            restart_indices(restart, claims, self.time),
+            [claim if claim in wanted else None for claim in self.claims],
+            restart_indices(restart, self.claims, self.time),
             self.records,
         )
-        paths, sizes = self.of(dynamics), {"claim": len(claims), "form": len(FORMS)}
-        return map_runs(
+        paths, sizes = self.of(dynamics), {"claim": len(self.claims), "form": len(FORMS)}
+        found = map_runs(
             paths, function, readable(paths), OUTPUTS, neurons_together=True, sizes=sizes
         )
+        return {name: found[name].variable for name in OUTPUTS}

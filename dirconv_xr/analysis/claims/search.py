@@ -13,7 +13,7 @@ from scipy.optimize import differential_evolution
 from ...core import rules
 from ...core.errors import BadTypeError, BadValueError
 from ...core.rules import Array
-from ...dataset import schema
+from ...dataset import decoding, schema
 from ...dataset.times import default_times
 from ...problem.methods import Method
 from ...problem.models import Model
@@ -148,9 +148,16 @@ def one_claim(claim: str | Claim, model: Model) -> Claim:
 
 
 def _cells(model: Model, method: Method, task: dict[str, Any]) -> Iterator[Cell]:
+    if Model.accept("model", model).layered:
+        raise BadValueError(
+            "the search is over the angle and norm of a start, which do not fix the layers of "
+            f"{model!r}; use Linear, or check runs from LayerStart() over many seeds"
+        )
     # A random start stands for those to come: building its sweep checks every argument.
     sweep = describe_sweep(model, method, initialization=Polar(stats.uniform()), **task)
     settings, coordinates = sweep.settings, sweep.coordinates
+    if decoding.drawn_cells(coordinates).any():
+        raise BadValueError("a search cannot draw from a prior; give a sequence of values instead")
     for index in np.ndindex(settings.shape):
         places = zip(settings.dims, index, strict=True)
         yield Cell(
@@ -262,7 +269,7 @@ class Search:
     ) -> xr.Dataset:
         """Describe the start that was found, with the labels of its setting as coordinates."""
         if outside := claim.promise.excluded(witness.cell.setting):
-            conclusion += f" The claim promises nothing for {', '.join(outside)}."
+            conclusion += f" The claim promises nothing for {' or '.join(outside)}."
         angles, norms = witness.polar.T
         common = {
             "margin": witness.margin,

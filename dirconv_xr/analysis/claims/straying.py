@@ -67,7 +67,7 @@ def strays(paths: Paths) -> xr.Variable:
     if "seed" in found.dims:
         noisy = decoding.each(lambda setting: setting.stochastic, paths.settings, dtype=bool)
         found = found.where(~noisy, found.mean("seed") > 0.5)
-    found = found & (runs.variables["source"] == "imported")
+    found = found & paths.imported
     found = found.chunk(-1) if runs["log_gap"].chunks else computed(found)
     warned: xr.Variable = xr.apply_ufunc(_warn, found, dask="parallelized", output_dtypes=[bool])
     return warned

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -56,15 +56,15 @@ def run_of(group: Group, restart: int | None = None) -> Run:
     return Run(setting, group.time, group.t, variables, restart)
 
 
-def _made_up_runs(runs: xr.Dataset, settings: Sequence[Setting | None]) -> Iterator[Run]:
-    """Yield for each setting a run with the variables of these, and two records of ones."""
+def _made_up_run(runs: xr.Dataset, setting: Setting | None) -> Run:
+    """Return a run with the variables of these, and two records of ones."""
 
     def ones(dims: Any) -> Array:
         neurons = [runs.sizes["neuron"]] if "neuron" in dims else []
         return np.ones((*neurons, 1, 2 if "time" in dims else 1))
 
     time, variables = np.arange(2.0), {name: ones(runs[name].dims) for name in readable(runs)}
-    return (run_of(Group(setting, time, time, variables)) for setting in settings)
+    return run_of(Group(setting, time, time, variables))
 
 
 def claims_for(runs: xr.Dataset, claims: catalogue.Claims | None) -> list[Claim]:
@@ -88,7 +88,8 @@ def claims_for(runs: xr.Dataset, claims: catalogue.Claims | None) -> list[Claim]
     if "status" not in runs:
         raise UnreadableError("claims need the variable status; pass the runs with all variables")
     for claim in chosen:
-        claim.rehearse(_made_up_runs(runs, settings))
+        fitting = (s for s in settings if s is None or not claim.ruled_out(s))
+        claim.rehearse(_made_up_run(runs, next(fitting, settings[0])))
     return chosen
 
 

@@ -10,7 +10,7 @@ from ...core.errors import BadTypeError, BadValueError
 from ..ensemble.intervals import clopper_pearson, counted
 from ..per_run import Output, labelled, text
 from .mean_test import mean_test
-from .reference import NO_PATH
+from .reference import NO_PATH, where_it_varies
 from .verdicts import VERDICTS
 
 CONCLUSIONS = ("violated", "noise", "holds", "not_tested")
@@ -174,14 +174,6 @@ def _on_the_claim(checks: xr.Dataset) -> Variables:
     }
 
 
-def _per_claim(kinds: xr.Variable) -> xr.Variable:
-    """Drop the dimensions of the sweep along which nothing changes, as is usual."""
-    for dim in set(kinds.dims) - {"claim"}:
-        first = kinds.isel({dim: 0})
-        kinds = first if (kinds == first).all() else kinds
-    return kinds
-
-
 def _complete(checks: xr.Dataset) -> xr.Dataset:
     """Refuse what is not a result of `check`, and give it a seed dimension and all variables."""
     needed = ("verdict", "margin", "allowance", "tolerance", "covered")
@@ -258,7 +250,7 @@ def violations(checks: xr.Dataset, level: float = 0.95) -> xr.Dataset:
         "uncovered_reason": _words(checks["uncovered_reason"]),
     }
     found = _alike(found, shares["n_runs"])
-    found["reference"] = _per_claim(_words(checks["reference"]).compute())
+    found["reference"] = where_it_varies(_words(checks["reference"]), keep="claim")
     return labelled(checks, {name: found[name] for name in _OUTPUTS}, _OUTPUTS)
 
 

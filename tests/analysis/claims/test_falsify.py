@@ -3,6 +3,7 @@ from math import pi
 import numpy as np
 import pytest
 import xarray as xr
+from scipy import stats
 
 import dirconv_xr as dc
 
@@ -115,6 +116,8 @@ def test_a_claim_that_never_applies_says_so_after_the_whole_search():
         ({"claim": "theorem6"}, ValueError, "model must be TwoNeuron"),
         ({"model": "linear"}, TypeError, "model"),
         ({"claim": dc.Claim("mine", lambda run: run.rate)}, ValueError, "attribute of a run"),
+        ({"model": dc.MLP(2, 2, "identity")}, ValueError, "do not fix the layers"),
+        ({"method": dc.GD(stats.uniform(0.1), 5)}, ValueError, "a sequence of values instead"),
         ({"form": "fixed"}, ValueError, "form"),
         ({"angle": 1}, TypeError, "angle must be a range"),
         ({"angle": (2, 1)}, ValueError, "low ≤ high"),

@@ -60,11 +60,12 @@ def imported(weights, rate):
 
 
 @pytest.mark.filterwarnings("error")
-def test_imported_sgd_is_tested(weights):
+def test_imported_sgd_is_tested(weights, simulated):
     found = dc.violations(dc.check(imported(weights, 0.01), "theorem5_lower")).squeeze().compute()
     assert (found.basis == "test").all()
     assert found.beyond_noise.values.tolist() == [True, False]
     assert found.reference_verdict.values.tolist() == ["violated", "holds"]
+    assert sorted(setting.method for setting, _ in simulated) == ["flow", "gd"]
 
 
 def test_sgd_with_a_wrongly_stated_rate_strays_and_stays_lazy(weights):

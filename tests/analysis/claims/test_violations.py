@@ -156,12 +156,17 @@ def test_each_distinct_path_is_simulated_once(simulated):
     runs = dc.simulate(dc.Linear([1, 4]), method, seed=range(5), **PAPER).compute()
     flows = dc.simulate(dc.Linear(4), dc.Flow(1), **PAPER).compute()
     simulated.clear()
-    found = dc.violations(dc.check(runs, ["theorem1", "theorem5"]))
+    found = dc.violations(dc.check(runs, ["theorem1", "theorem2", "theorem5"]))
     assert not simulated
     found.compute()
-    assert sorted((s.method, s.depth) for s, _ in simulated) == [("flow", 1), ("flow", 4)]
+    # No claim about GD applies at depth 4.
+    assert sorted((s.method, s.depth) for s, _ in simulated) == [
+        ("flow", 1),
+        ("flow", 4),
+        ("gd", 1),
+    ]
     assert concluded(flows, "theorem5_lower").conclusion == "violated"
-    assert len(simulated) == 2
+    assert len(simulated) == 3
 
 
 def test_diverged_runs_and_paths_are_no_pass():
