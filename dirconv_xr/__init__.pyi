@@ -17,6 +17,7 @@ from .analysis.rates.predictions import asymptote as asymptote
 from .analysis.rates.predictions import noise_floor as noise_floor
 from .analysis.rates.slopes import local_exponent as local_exponent
 from .auditing.audit import audit as audit
+from .importing.functions import from_function as from_function
 from .importing.tables import from_table as from_table
 from .importing.weights import from_weights as from_weights
 from .io.merging import merge as merge

@@ -1,5 +1,6 @@
 """Every example in the README and the manual runs, and every link leads somewhere."""
 
+import importlib.util
 import re
 import shlex
 from pathlib import Path
@@ -31,6 +32,8 @@ def test_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "example"}
     for block in blocks(page, "python"):
+        if "import torch" in block and not importlib.util.find_spec("torch"):
+            continue  # Only CI has to download it.
         exec(compile(block, page.name, "exec"), namespace)
     plt.close("all")
 

@@ -95,8 +95,15 @@ def _describe(item: Any, seen: frozenset[int] = frozenset()) -> object:
     return type(item).__name__, describe(_plain_attributes(item))
 
 
+def _hash(item: Any) -> str:
+    return hashlib.sha256(repr(_describe(item)).encode()).hexdigest()[:12]
+
+
+def code_hash(function: types.FunctionType) -> str:
+    """Hash a function's own code, without the data that it reads."""
+    return _hash(function.__code__)
+
+
 def definition(cls: type) -> str:
     """Hash what a user's class does, as far as its module shows; empty for the package's own."""
-    if is_built_in(cls):
-        return ""
-    return hashlib.sha256(repr(_describe(cls)).encode()).hexdigest()[:12]
+    return "" if is_built_in(cls) else _hash(cls)

@@ -80,6 +80,13 @@ def text(name: str, value: Any) -> str:
     return str(value)
 
 
+def version(name: str, value: Any) -> str | int | None:
+    """Accept the version of a user's function, or None."""
+    if value is None:
+        return None
+    return text(name, value) if isinstance(value, str) else INDEX(name, value)
+
+
 def unknown(what: str, value: object, known: Iterable[str]) -> BadValueError:
     """Make the error for a name that is not known, suggesting the nearest."""
     options = list(known)

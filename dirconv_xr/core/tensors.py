@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 
 def _is_list(value: Any) -> bool:
     return isinstance(value, list | tuple) or type(value).__name__ == "ParameterList"
@@ -21,3 +23,16 @@ def type_name(value: Any) -> str:
     while _is_list(value) and len(value):
         value = value[0]
     return str(getattr(value, "dtype", "")).lower().rpartition(".")[2]
+
+
+def _address(array: Any) -> int | None:
+    if hasattr(array, "data_ptr"):
+        return int(array.data_ptr())
+    return array.ctypes.data if isinstance(array, np.ndarray) else None
+
+
+def is_one_buffer(records: Any) -> bool:
+    """Tell whether the items of a list are all views of the same memory, which can change."""
+    if not _is_list(records) or len(records) < 2 or (first := _address(records[0])) is None:
+        return False
+    return all(_address(record) == first for record in records)

@@ -19,6 +19,7 @@ VERSION_ATTRIBUTE = "dirconv_format_version"
 
 # Lists the optional parameters that runs state, so that a selection cannot drop one unnoticed.
 OPTIONAL_COORDINATE = "optional_parameters"
+FUNCTION_COORDINATE = "training_function"
 
 
 # The dimensions of a sweep, in order. Before them come any others: users' own, and late parameters.
@@ -51,6 +52,7 @@ COORDINATES = {
         for name in ("learning_rate", "weight_decay", "optimizer", "teacher")
     },
     OPTIONAL_COORDINATE: Meaning("parameters that the runs state beyond those that all runs have"),
+    FUNCTION_COORDINATE: Meaning("the user's function, its fixed parameters and its version"),
     "sample_size": Meaning("size of the training set; inf for the population"),
     "initialization": Meaning("start"),
     "initialization_spec": Meaning("start, as JSON"),

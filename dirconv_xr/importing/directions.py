@@ -12,6 +12,8 @@ from ..dataset.precision import SINGLE, Rounding, cosine_error, fits_single
 
 # Computing a direction leaves this many units of rounding in it.
 UNITS_OF_ERROR = 4
+# Single precision can put a cosine or an angle this far outside its range.
+OVERSHOOT = 1e-6
 
 
 class Direction(NamedTuple):

@@ -1,7 +1,7 @@
 """Give trajectories from elsewhere the coordinates and constants of simulated runs."""
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,6 +41,15 @@ class Imported(NamedTuple):
 def given_resolution(resolution: Any) -> float | None:
     """Check the argument ``resolution``."""
     return None if resolution is None else _RESOLUTION("resolution", resolution)
+
+
+def names(argument: str, value: Any) -> list[Any]:
+    """Check an argument that is one name, several or None."""
+    if value is None or isinstance(value, str):
+        return [] if value is None else [value]
+    if not isinstance(value, Collection):
+        raise BadTypeError(rules.complaint(argument, "a name or a list of names", value))
+    return list(dict.fromkeys(value))
 
 
 def variable_name(name: Any) -> str:

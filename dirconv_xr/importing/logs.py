@@ -9,33 +9,22 @@ import pandas as pd
 import xarray as xr
 
 from ..core import rules, tensors
-from ..core.errors import BadTypeError, BadValueError
+from ..core.errors import BadValueError
 from . import cells, clocks, foreign, identity, layouts, records
-from .directions import DIRECTIONS, Direction, resolution_of_table
+from .directions import DIRECTIONS, OVERSHOOT, Direction, resolution_of_table
 
 _OWN_COLUMNS = ("norm", "loss")
-# Single precision can put a cosine or an angle this far outside its range.
-_OVERSHOOT = 1e-6
 
 
 class Log(NamedTuple):
     """What a table holds, and what had to be assumed about it."""
 
-    data: (
-        xr.Dataset
-    )  # Has ``status``, and any of ``direction``, ``norm``, ``loss`` and the metrics.
+    # Has ``status``, and any of ``direction``, ``norm``, ``loss`` and the metrics.
+    data: xr.Dataset
     direction: Direction | None
     resolution: float
     metrics: Mapping[str, str]  # The header of each.
     doubts: Sequence[str]
-
-
-def _names(argument: str, value: Any) -> list[Any]:
-    if value is None or isinstance(value, str):
-        return [] if value is None else [value]
-    if not isinstance(value, Collection):
-        raise BadTypeError(rules.complaint(argument, "the names of columns", value))
-    return list(dict.fromkeys(value))
 
 
 def _quantities(table: pd.DataFrame, metrics: list[Any]) -> dict[str, str]:
@@ -69,9 +58,9 @@ def _with_plain_identifiers(table: pd.DataFrame, spared: Collection[str]) -> pd.
     )
 
 
-def _within(column: pd.Series, low: float, high: float, slack: float = _OVERSHOOT) -> pd.Series:
+def _within(column: pd.Series, low: float, high: float) -> pd.Series:
     """Refuse finite values outside a range. Infinite ones beyond it become +inf: a divergence."""
-    beyond = (column < low - slack) | (column > high + slack)
+    beyond = (column < low - OVERSHOOT) | (column > high + OVERSHOOT)
     if (outside := beyond & np.isfinite(column)).any():
         name, row = str(column.name), outside.idxmax()
         unit = " radians" if cells.spelling(name) == "angle" else ""
@@ -137,7 +126,8 @@ def read(
     stated: Collection[str],
 ) -> Log:
     """Read the arguments of `from_table`; ``stated`` names the parameters that are swept."""
-    metrics, dims = _names("metrics", metrics), None if dims is None else _names("dims", dims)
+    metrics = foreign.names("metrics", metrics)
+    dims = None if dims is None else foreign.names("dims", dims)
     table = layouts.by_quantity(cells.tidy(frame), [*metrics, *DIRECTIONS, *_OWN_COLUMNS])
     clock, headers = clocks.choose(table, time), _quantities(table, metrics)
     quantities = list(dict.fromkeys(headers.values()))

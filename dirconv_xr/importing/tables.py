@@ -2,7 +2,7 @@
 
 import functools
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,34 +23,33 @@ from ..problem.setting import Setting
 from ..problem.starts import Polar
 from ..problem.task import LossFunctions, Task, Teachers
 from . import foreign, logs
-from .directions import resolution_of_run
+from .directions import Direction, resolution_of_run
 
 
-def _measure(
+def measure_direction(
     time: Array,
-    log: logs.Log,
-    resolution: float | None,
+    kind: Direction,
+    resolution: Callable[[Array], float],
     setting: Setting | None,
     direction: Array,
     status: Any,
     norm: Array | None = None,
 ) -> foreign.Imported:
     """Measure one run, from arrays over (neuron,) time."""
-    assert log.direction is not None
     values = np.atleast_2d(direction)
     norm = np.full(values.shape, np.nan) if norm is None else np.atleast_2d(norm)
     with np.errstate(divide="ignore"):
-        u = log.direction.to_u(values)
-    u = toward_goal(u) if log.direction.to_goal else u
+        u = kind.to_u(values)
+    u = toward_goal(u) if kind.to_goal else u
     start_angle, start_norm = np.where(time[0] == 0, [u_to_angle(u[:, 0]), norm[:, 0]], np.nan)
     start, weights = None, np.full((len(u), 2), np.nan)
     # An angle and a norm are the whole state only of a linear network on spherical inputs.
     if setting and setting.reduced and np.isfinite([start_angle, start_norm]).all():
         start = Polar(start_angle[0], start_norm[0])
         weights = start.place(None, setting.frame, 2, whole=False)[None]
-    if resolution is None:
-        resolution = max(log.resolution, resolution_of_run(log.direction, values))
-    track = Track(u, norm, None, start=weights, diverged=bool(status.any()), resolution=resolution)
+    track = Track(
+        u, norm, None, start=weights, diverged=bool(status.any()), resolution=resolution(values)
+    )
     found = foreign.measure_track(track, Frame((1.0, 0.0)), setting)
     return foreign.Imported(found | {"start_angle": start_angle, "start_norm": start_norm}, start)
 
@@ -146,7 +145,13 @@ def from_table(
         diverged = data["status"].variable.any(set(data.dims) & {"neuron"})
         runs["status"] = (diverged.dims, to_status(diverged.values))
     else:
-        measure = functools.partial(_measure, data["time"].values, log, resolution)
+        kind = log.direction
+
+        def least_angle(values: Array) -> float:
+            own = max(log.resolution, resolution_of_run(kind, values))
+            return own if resolution is None else resolution
+
+        measure = functools.partial(measure_direction, data["time"].values, kind, least_angle)
         measured = [name for name in ("direction", "status", "norm") if name in data]
         runs = foreign.measure_each(data[measured], settings, measure)
     if "loss" in data:

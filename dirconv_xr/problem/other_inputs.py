@@ -7,9 +7,10 @@ from typing import Annotated, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..core import rules
 from ..core.errors import BadTypeError, BadValueError, at
 from ..core.parameters import Parameter
-from ..core.rules import INDEX, Array, complaint, number, text
+from ..core.rules import Array, complaint, number, text
 from ..core.threads import serial_blas
 from .distributions import SCALE, Distribution
 
@@ -118,12 +119,6 @@ def _function(name: str, value: Any) -> Any:
     return value
 
 
-def _version(name: str, value: Any) -> str | int | None:
-    if value is None:
-        return None
-    return text(name, value) if isinstance(value, str) else INDEX(name, value)
-
-
 class Sampler(Distribution):
     """Inputs from your own function, under `SGD`.
 
@@ -141,7 +136,7 @@ class Sampler(Distribution):
 
     function: Annotated[Callable[[np.random.Generator, int, int], ArrayLike], _function]
     name: Annotated[str, text]
-    version: Annotated[str | int | None, _version] = None
+    version: Annotated[str | int | None, rules.version] = None
 
     def sample(self, rng: np.random.Generator, size: int, dimension: int) -> Array:
         """Call the function."""

@@ -70,14 +70,16 @@ def _on_cluster(graph: Any, keys: list[Any], deliver: Callable[..., None], size:
                 if not running:
                     return
                 try:
-                    done, running = wait(running, timeout=1, return_when="FIRST_COMPLETED")
+                    done = wait(running, timeout=1, return_when="FIRST_COMPLETED").done
                 except TimeoutError:
                     continue
                 while done:
                     future = done.pop()
                     deliver(future.key, future.result())
+                    running.remove(future)
                     future.release()
         finally:
+            # A traceback would keep a failed future alive, and so make every retry fail alike.
             for future in running:
                 future.release()
 

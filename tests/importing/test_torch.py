@@ -1,5 +1,7 @@
 """Real PyTorch, where it is installed."""
 
+import threading
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -41,3 +43,35 @@ def test_targets_and_starts_may_be_tensors(dtype):
 def test_weights_as_pytorch_holds_them(convert):
     runs = dc.from_weights(convert(torch.tensor([[0.0, 1], [1, 1], [2, 0]])), [1, 0])
     assert_allclose(runs.angle, [np.pi / 2, np.pi / 4, 0])
+
+
+def test_a_function_may_return_tensors_but_not_one_buffer():
+    def train(seed, copy):
+        w, weights, losses = torch.tensor([0.0, 1.0], requires_grad=True), [], []
+        for _ in range(3):
+            weights.append(w.clone() if copy else w.detach())
+            losses.append(w.sum())
+            with torch.no_grad():
+                w[0] += 1
+        return {"weights": weights, "loss": losses}
+
+    runs = dc.from_function(
+        train, {"copy": [True, False]}, time=range(3), target=[1, 0], outputs="loss"
+    )
+    copied = runs.sel(copy=True).compute()
+    assert_allclose([copied.angle, copied.loss], [np.arctan2(1, range(3)), [1, 2, 3]])
+    with pytest.raises(ValueError, match=r"copy=False, seed=0\) is the same buffer"):
+        runs.compute()
+
+
+def test_a_global_seed_on_several_threads_is_warned_of():
+    meeting = threading.Barrier(2)
+
+    def train(seed):
+        meeting.wait(60)
+        torch.manual_seed(seed)
+        return torch.randn(3)
+
+    runs = dc.from_function(train, {}, time=range(3), outputs="noise", seed=[1, 2])
+    with pytest.warns(UserWarning, match=r"torch\.manual_seed at the same time"):
+        runs.compute(scheduler="threads", num_workers=2)

@@ -61,6 +61,60 @@ def test_threads_processes_and_the_cluster_give_identical_numbers(client, tmp_pa
         xr.testing.assert_identical(saved.compute(scheduler="threads"), expected)
 
 
+def test_a_function_gives_identical_numbers_everywhere_and_resumes_on_the_cluster(client, tmp_path):
+    calls, broken = tmp_path / "calls", tmp_path / "broken"
+
+    def train(seed, scale):  # Not importable, as in a notebook.
+        if seed == 2 and broken.exists():
+            raise KeyError("no such layer")
+        with calls.open("a") as file:
+            file.write(".")
+        return np.random.default_rng(seed).normal(1, scale, (5, 3))
+
+    def runs(**keywords):
+        recorded = {"time": range(5), "target": [1, 1, 1], "seed": range(3), "version": 1}
+        return dc.from_function(train, {"scale": [0.1, 0.2]}, **recorded, **keywords)
+
+    expected = runs().compute(scheduler="threads")
+    xr.testing.assert_identical(runs().compute(scheduler="processes", num_workers=1), expected)
+    stored = runs(store=tmp_path / "store")
+    calls.unlink()
+    broken.touch()
+    with pytest.raises(KeyError, match=r"train\(scale=0.1, seed=2\)") as raised:
+        dc.save(stored.isel(scale=0), tmp_path / "runs.nc")
+    assert raised.traceback[-1].name == "train"
+    broken.unlink()
+    dc.save(stored, tmp_path / "runs.nc")
+    assert calls.read_text() == "." * 6
+    with dc.load(tmp_path / "runs.nc") as saved:
+        xr.testing.assert_identical(saved.compute(), expected)
+
+
+def test_a_pytorch_loop_gives_the_same_numbers_on_the_cluster(client, tmp_path):
+    torch = pytest.importorskip("torch")
+
+    def train(seed, optimizer):
+        generator = torch.Generator().manual_seed(seed)
+        w = torch.randn(3, generator=generator).requires_grad_()
+        stepper, weights = optimizer([w], lr=0.1), []
+        for _ in range(20):
+            weights.append(w.detach().clone())
+            x = torch.randn(16, 3, generator=generator)
+            stepper.zero_grad()
+            torch.nn.functional.softplus(-x[:, 0].sign() * (x @ w)).mean().backward()
+            stepper.step()
+        return weights
+
+    grid = {"optimizer": [torch.optim.SGD, torch.optim.Adam]}
+    options = {"time": range(20), "target": [1, 0, 0], "seed": range(2), "version": 1}
+    found = dc.from_function(train, grid, **options, store=tmp_path).compute()
+    here = dc.from_function(train, grid, **options).compute(scheduler="threads")
+    xr.testing.assert_identical(found, here)
+    weights = torch.stack(train(1, torch.optim.Adam)).double()
+    angle = torch.acos(weights[:, 0] / weights.norm(dim=1))
+    np.testing.assert_allclose(found.angle.sel(optimizer="Adam", seed=1), angle)
+
+
 def test_a_large_covariance_gives_the_same_bits_whatever_the_threads_of_blas(client):
     root = np.random.default_rng(0).normal(size=(300, 300))
     covariance = root @ root.T / 300 + np.eye(300)

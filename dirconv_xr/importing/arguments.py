@@ -1,0 +1,115 @@
+"""Turn the parameters of a user's training function into coordinates, and into each call's."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from ..core import limits, priors, rules
+from ..core.errors import BadTypeError, BadValueError
+from ..core.value import to_label
+from ..dataset import schema
+from . import foreign
+
+# The length of a run is a parameter that most functions have, and only a method gives it a meaning.
+_TAKEN = {*foreign.RESERVED, *schema.RUN_DIMS, "seed"} - {"steps", "until"}
+
+
+class Argument(NamedTuple):
+    """One parameter: a single value, or one for each label along a dimension."""
+
+    dim: str | None
+    labels: Sequence[Any]
+    values: Sequence[Any]
+    prior: priors.Prior | None = None
+
+    @property
+    def coordinate(self) -> xr.Variable:
+        """The labels: numbers or booleans if they all are, and otherwise text."""
+        kinds = {float if type(label) is int else type(label) for label in self.labels}
+        plain = kinds in ({float}, {bool})
+        labels = np.array(self.labels if plain else [to_label(label) for label in self.labels])
+        return xr.Variable(self.dim, labels) if self.dim else xr.Variable((), labels[0])
+
+    def key(self, index: int) -> str:
+        """Return what the store knows a value by. An object needs its label for that."""
+        value = self.values[index]
+        return repr(value) if _is_data(value) else f"{self.labels[index]}: {spelt(value)}"
+
+
+def _is_data(value: Any) -> bool:
+    """Tell whether a value's repr says all about it, the same in every process."""
+    if isinstance(value, dict):
+        return _is_data(list(value.items()))
+    if isinstance(value, list | tuple):
+        return all(map(_is_data, value))
+    return value is None or isinstance(value, int | float | str | np.generic)
+
+
+def spelt(value: Any) -> str:
+    """Write plain data in full, and anything else by its name or that of its class."""
+    return repr(value) if _is_data(value) else getattr(value, "__name__", type(value).__name__)
+
+
+def _native(value: Any) -> Any:
+    return value.item() if getattr(value, "ndim", None) == 0 else value
+
+
+def _label(name: str, value: Any) -> Any:
+    if isinstance(value, str):
+        return rules.text(name, value)
+    if isinstance(value, float) and np.isnan(value):
+        raise BadValueError(rules.complaint(name, "a number that can be selected", value))
+    if _is_data(value):
+        return value if isinstance(value, int | float) else str(value)
+    if priors.is_prior(value) or not isinstance(getattr(value, "__name__", None), str):
+        raise BadTypeError(
+            f"{name} has a {type(value).__name__}, which cannot label a run; give it a label with "
+            f"a dict, as in {name}={{'mine': ...}}, or bind it with functools.partial"
+        )
+    return value.__name__
+
+
+def _argument(name: str, value: Any, seeds: xr.Variable) -> Argument:
+    if isinstance(value, Mapping):
+        labels = [rules.text(f"a label of {name}", label) for label in value]
+        return Argument(name, labels, list(value.values()))
+    if priors.is_prior(value):
+        prior = priors.prior(name, value)
+        draws = prior.draws(name, seeds.values).ravel()
+        dim = "seed" if seeds.ndim else None
+        return Argument(dim, draws.astype(float).tolist(), draws.tolist(), prior)
+    if isinstance(value, set | frozenset):
+        raise BadTypeError(rules.complaint(name, "a list, which has an order", value))
+    swept = rules.is_sequence(value)
+    limits.VALUES.require(rules.count(value) if swept else 1, name)
+    values = [_native(item) for item in (value if swept else [value])]
+    return Argument(name if swept else None, [_label(name, item) for item in values], values)
+
+
+def read(parameters: Any, seeds: xr.Variable) -> dict[str, Argument]:
+    """Check the parameters, and draw those that are priors. The seed comes last."""
+    if not isinstance(parameters, Mapping):
+        wanted = "a dict such as {'learning_rate': [0.01, 0.1]}"
+        raise BadTypeError(rules.complaint("parameters", wanted, parameters))
+    found = {}
+    for name, value in parameters.items():
+        if rules.text("the name of a parameter", name) in ("seed", "time"):
+            raise BadValueError(f"{name} is no parameter; pass it to from_function as {name}=")
+        if name in _TAKEN:
+            raise BadValueError(
+                f"{name!r} has its own meaning in a Dataset of runs, so it cannot name a parameter "
+                f"of yours; rename it, for example to 'my_{name}'"
+            )
+        found[name] = argument = _argument(name, value, seeds)
+        if argument.dim == name:
+            rules.distinct(name, argument.coordinate.values.tolist())
+    each_seed = seeds.values.ravel().tolist()
+    return found | {"seed": Argument("seed" if seeds.ndim else None, each_seed, each_seed)}
+
+
+def coordinates(arguments: Mapping[str, Argument]) -> dict[str, Any]:
+    """Describe the arguments, as `simulate` does its own."""
+    laws = {f"{n}_prior": a.prior.to_json() for n, a in arguments.items() if a.prior}
+    return {name: argument.coordinate for name, argument in arguments.items()} | laws

@@ -1,0 +1,156 @@
+"""Sweep a user's own training function, as lazily as `simulate` does a built-in model."""
+
+import functools
+import inspect
+import math
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from ..core import limits, rules
+from ..core.definitions import code_hash
+from ..core.errors import BadTypeError, BadValueError
+from ..core.rules import Array
+from ..core.value import digest, to_label
+from ..dataset import coordinates, schema
+from ..sweep.chunks import choose_chunks, shortest_lengths
+from ..sweep.graph import with_lazy_variables
+from ..sweep.store import Store
+from . import arguments, foreign
+from .arguments import Argument
+from .calls import Calls
+from .returns import Returns
+
+
+def _name(train: Any) -> str:
+    """Name a function so that two which share a store and a version are still told apart."""
+    if isinstance(train, functools.partial):
+        keywords = (f"{key}={arguments.spelt(x)}" for key, x in sorted(train.keywords.items()))
+        shown = ", ".join([*map(arguments.spelt, train.args), *keywords])
+        return f"{_name(train.func)}[{shown if len(shown) < 100 else digest(shown)[:8]}]"
+    name: str = getattr(train, "__name__", type(train).__name__)
+    return f"lambda_{code_hash(train)}" if name == "<lambda>" else name
+
+
+def _require_callable(train: Any, names: Sequence[str]) -> None:
+    if not callable(train):
+        raise BadTypeError(rules.complaint("train", "a function(seed, **parameters)", train))
+    try:
+        inspect.signature(train).bind(**dict.fromkeys(names))
+    except TypeError as error:
+        raise BadTypeError(f"train cannot be called with {', '.join(names)}: {error}") from None
+
+
+def _times(time: Any) -> Array:
+    if not rules.is_sequence(time) or not rules.count(time):
+        raise BadTypeError(rules.complaint("time", "the steps recorded, as in range(100)", time))
+    limits.RECORDS.require(rules.count(time), "a run")
+    times = np.array(time.tolist() if hasattr(time, "tolist") else time)
+    if times.ndim != 1:
+        raise BadTypeError(rules.complaint("time", "a flat sequence of steps", time))
+    return times
+
+
+def _description(name: str, version: Any, given: Mapping[str, Argument]) -> str:
+    """Word all that the runs of one sweep have in common, so that shards can be held to it."""
+    common = [
+        f"{key}={argument.prior.label if argument.prior else to_label(argument.labels[0])}"
+        for key, argument in sorted(given.items())
+        if key not in (argument.dim, "seed")
+    ]
+    return f"{name}({', '.join(common)})" + ("" if version is None else f", version {version}")
+
+
+def from_function(
+    train: Callable[..., Any],
+    parameters: Mapping[str, Any],
+    *,
+    time: ArrayLike,
+    target: ArrayLike | None = None,
+    outputs: str | Sequence[str] | None = None,
+    seed: int | Sequence[int] | None = None,
+    store: str | os.PathLike[str] | None = None,
+    version: str | int | None = None,
+    chunks: Mapping[str, Any] | None = None,
+    title: str | None = None,
+) -> xr.Dataset:
+    """Describe a sweep of your own training code as a lazy Dataset. Nothing is computed yet.
+
+    Parameters
+    ----------
+    train : callable
+        It is called as ``train(seed=..., **cell)``, and returns a record for each of ``time``, in
+        arrays or lists from NumPy, JAX or PyTorch: the weights, or a dict of the ``outputs``. To
+        return both, add ``"weights"`` to that dict. Runs may share a process, so it must take its
+        randomness from a generator of its own.
+    parameters : dict
+        The arguments of ``train``. A sequence makes a dimension, and so does a dict, whose keys
+        label objects of any kind. A ``scipy.stats`` law is a prior, drawn once per seed.
+    time : array_like
+        The steps or times of the records, in increasing order. They are also the ``flow_time``.
+    target : array_like, optional
+        The direction that the weights should reach. They have the shape (time, coordinate).
+    outputs : str or sequence of str, optional
+        The series to keep, for `gap_of`. One named ``angle``, ``cosine``, ``gap`` or ``log_gap``
+        gives the direction, as in `from_table`. A slash in a name becomes ``_``.
+    seed : int or sequence of int, default 0
+        A sequence makes a dimension.
+    store : path, optional
+        A folder that keeps finished runs, so that each is computed once. Every worker must see it.
+    version : str or int, optional
+        A ``store`` needs it. Change it whenever the function, or anything it reads, changes.
+    chunks : dict, optional
+        The number of labels per block, as in xarray. The default is a block for each run.
+    title : str, optional
+        The title of files and reports.
+
+    Returns
+    -------
+    xarray.Dataset
+        As from `from_weights` and `from_table`, but lazy. A run is ``diverged`` if its weights are
+        ever not finite, or if a series ends so.
+
+    Raises
+    ------
+    ValueError, TypeError
+        For a bad argument, before anything runs. What ``train`` raises, or returns wrongly, comes
+        up when the runs are computed, with the parameters of that run.
+
+    Examples
+    --------
+    >>> def train(seed, rate):
+    ...     return {"loss": [(1 - rate) ** step for step in range(3)]}
+    >>> runs = dc.from_function(train, {"rate": [0.1, 0.5]}, time=range(3), outputs="loss")
+    >>> runs.loss.sel(rate=0.5).values
+    array([1.  , 0.5 , 0.25])
+    """
+    seeds = coordinates.seed_coordinate(seed, random=True)["seed"]
+    given = arguments.read(parameters, xr.Variable(["seed"] * np.ndim(seeds), seeds))
+    _require_callable(train, list(given))
+    times, name, version = _times(time), _name(train), rules.version("version", version)
+    if store is not None and version is None:
+        raise BadValueError(
+            "a store cannot tell when train has changed, so it needs a version; pass version=1, "
+            "and raise it with every change that affects the results"
+        )
+    found = {"source": "imported", "random": True, **foreign.clock(times, None)}
+    found[schema.FUNCTION_COORDINATE] = _description(name, version, given)
+    returns = Returns.of(times, target, outputs)
+    for shared in sorted(given.keys() & returns.sizes.keys()):
+        raise BadValueError(f"{shared!r} names both a parameter and an output; rename one")
+    if returns.target is not None:
+        found["target"] = coordinates.target_coordinate(returns.target)
+    data = xr.Dataset(coords=arguments.coordinates(given) | found, attrs=foreign.attributes(title))
+    sizes = {dim: data.sizes[dim] for dim in schema.sweep_dims(data)}
+    limits.RUNS.require(math.prod(sizes.values()), "the sweep")
+    layout = choose_chunks(chunks, sizes, shortest_lengths(sizes))
+    kept = None if store is None else Store.open(store)
+    shelf = digest(repr([name, str(version), times.tolist(), sorted(returns.keys.values())]))
+    calls = Calls(train, name, given, list(sizes), layout, returns, kept, f"functions/{shelf}")
+    runs = schema.finish(with_lazy_variables(data, list(sizes), calls), [])
+    own = {n: schema.Meaning(key) for n, key in returns.keys.items() if n not in foreign.RESERVED}
+    return schema.describe(runs, own | {"loss": schema.Meaning("loss")})

@@ -1,0 +1,137 @@
+"""Check what a user's training function returns, and measure the run from it."""
+
+import functools
+import math
+import reprlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..core import rules, tensors
+from ..core.errors import BadTypeError, BadValueError
+from ..core.frame import Frame
+from ..core.rules import Array
+from ..dataset.measurements import MEASUREMENTS
+from . import foreign
+from .directions import DIRECTIONS, OVERSHOOT, resolution_of_table, rounding_of_all
+from .tables import measure_direction
+from .weights import measure_weights, read_target, resolution_of, to_numbers
+
+WEIGHTS = "weights"
+_TYPE = "/type"  # No output's name has a slash, so this makes a name that none has.
+
+
+@dataclass(frozen=True, eq=False)
+class Returns:
+    """What is expected of every call."""
+
+    time: Array
+    target: tuple[float, ...] | None
+    target_error: float
+    keys: dict[str, str]  # Of each array, in the dict that is returned.
+
+    @classmethod
+    def of(cls, time: Array, target: Any, outputs: Any) -> "Returns":
+        """Check the arguments ``target`` and ``outputs``."""
+        given = foreign.names("outputs", outputs)
+        keys = {foreign.variable_name(key): key for key in given if key != WEIGHTS}
+        if target is None and (WEIGHTS in given or not keys.keys() - {"norm"}):
+            raise BadValueError(
+                "say what train returns: give target= if it returns weights, or name in outputs= "
+                "its series, such as 'loss'"
+            )
+        directions = [name for name in keys if name in DIRECTIONS]
+        if len(directions) + (target is not None) > 1 or (target is not None and "norm" in keys):
+            raise BadValueError(
+                "weights give the direction and the norm, and any one of "
+                f"{', '.join(DIRECTIONS)} gives the others; leave the rest out of outputs"
+            )
+        foreign.require_free_variables(keys.keys() - {*directions, "norm", "loss"})
+        if target is None:
+            return cls(time, None, 0.0, keys)
+        return cls(time, *read_target(target), {WEIGHTS: WEIGHTS} | keys)
+
+    def _shape(self, name: str) -> tuple[int, ...]:
+        return (self.time.size, *([len(self.target or ())] if name == WEIGHTS else []))
+
+    def _array(self, name: str, given: Any, call: str) -> Array:
+        subject, shape = f"the {self.keys[name]} from {call}", self._shape(name)
+        values = to_numbers(subject, given, f"in an array of the shape {shape}")
+        if tensors.is_one_buffer(given):
+            raise BadValueError(
+                f"every record of {subject} is the same buffer, and so has the last value; keep "
+                "copies, with w.detach().clone() or w.copy()"
+            )
+        if values.squeeze().shape != np.empty(shape).squeeze().shape:
+            each = ", with an entry for each of the target's" if name == WEIGHTS else ""
+            short = values.ndim and len(values) < len(self.time)
+            hint = ". If it stops early, fill the rest with NaN" if short else ""
+            hint = ". Transpose them" if values.shape == shape[::-1] else hint
+            raise BadValueError(
+                f"{subject} must have the shape {shape}: one record for each of time{each}; got "
+                f"{values.shape}{hint}"
+            )
+        low, high = DIRECTIONS[name][:2] if name in DIRECTIONS else (-math.inf, math.inf)
+        if (
+            outside := (abs(values - values.clip(low, high)) > OVERSHOOT) & np.isfinite(values)
+        ).any():
+            wanted = f"from {low:.5g} to {high:.5g}"
+            raise BadValueError(rules.complaint(subject, wanted, values[outside][0].item()))
+        return values.reshape(shape)
+
+    def checked(self, returned: Any, call: str) -> dict[str, Any]:
+        """Return the arrays as float64, and the names of the types that they had."""
+        if not isinstance(returned, Mapping):
+            if len(self.keys) > 1 or returned is None:
+                raise BadTypeError(
+                    f"{call} must return a dict of {list(self.keys.values())}; got "
+                    f"{reprlib.repr(returned)}"
+                )
+            returned = dict.fromkeys(self.keys.values(), returned)
+        found: dict[str, Any] = {}
+        for name, key in self.keys.items():
+            if key not in returned:
+                raise BadValueError(f"{call} returned no {key!r}, only {list(returned)}")
+            with np.errstate(invalid="ignore"):
+                found[name] = self._array(name, returned[key], call)
+            found[name + _TYPE] = tensors.type_name(returned[key])
+        return found
+
+    def _directed(self, arrays: Mapping[str, Array], types: Mapping[str, str]) -> Mapping[str, Any]:
+        """Measure the weights or the direction, if there is either."""
+        if self.target is not None:
+            rounding = rounding_of_all(arrays[WEIGHTS], types[WEIGHTS])
+            least = max(self.target_error, resolution_of(arrays[WEIGHTS], rounding))
+            frame = Frame(self.target)
+            return measure_weights(
+                frame, self.time, lambda _: least, None, arrays[WEIGHTS]
+            ).variables
+        if (name := next((name for name in arrays if name in DIRECTIONS), None)) is None:
+            return {}
+        kind, given = DIRECTIONS[name], arrays[name]
+        broken = np.logical_or.accumulate(np.isinf(given) & (given != kind.low))
+        values = np.where(broken, np.nan, given.clip(kind.low, kind.high))
+        least = resolution_of_table(kind, values, types[name])
+        run = (values, np.isnan(values[-1]), arrays.get("norm"))
+        return measure_direction(self.time, kind, lambda _: least, None, *run).variables
+
+    def measure(self, checked: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the variables of a run, which has diverged if any series ends in NaN or inf."""
+        arrays = {name: np.reshape(checked[name], self._shape(name)) for name in self.keys}
+        types = {name: np.asarray(checked[name + _TYPE]).item() for name in self.keys}
+        found = {name: arrays[name] for name in self.keys if name not in (WEIGHTS, *DIRECTIONS)}
+        ended = not all(np.isfinite(series[-1]) for series in found.values())
+        directed = self._directed(arrays, types)
+        return {**directed, **found, "status": float(ended or bool(directed.get("status")))}
+
+    @functools.cached_property
+    def sizes(self) -> dict[str, dict[str, int]]:
+        """The dimensions of each variable, within one run."""
+        blank = {name: np.full(self._shape(name), np.nan) for name in self.keys}
+        measured = self.measure(blank | {name + _TYPE: "" for name in self.keys})
+        lengths = {"time": self.time.size, "coordinate": 2}
+        dims = {name: MEASUREMENTS[name].dims for name in MEASUREMENTS if name in measured}
+        dims |= {name: ("time",) for name in measured if name not in dims}
+        return {name: {d: lengths[d] for d in own if d in lengths} for name, own in dims.items()}

@@ -1,0 +1,262 @@
+"""Lazy sweeps of users' own training functions."""
+
+import functools
+import threading
+import traceback
+
+import jax.numpy as jnp
+import numpy as np
+import oracles
+import pytest
+import xarray as xr
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+
+import dirconv_xr as dc
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+TIME, TARGET = np.arange(0, 60, 3), [3.0, 4.0]
+
+
+def path(seed, rate):
+    start = np.random.default_rng(seed).normal(size=2)
+    return np.exp(-rate * TIME)[:, None] * start + TIME[:, None] * TARGET
+
+
+class Counted:
+    """A training function that lists its calls, and fails where it is told to."""
+
+    def __init__(self, fails_at=None):
+        self.calls, self.fails_at = [], fails_at
+
+    def __call__(self, seed, rate):
+        if (seed, rate) == self.fails_at:
+            raise FloatingPointError("the loss is NaN")
+        self.calls.append((seed, rate))
+        return path(seed, rate)
+
+
+def sweep(train=path, rates=(0.1, 0.2), **keywords):
+    keywords = {"time": TIME, "target": TARGET, "seed": range(3)} | keywords
+    return dc.from_function(train, {"rate": rates}, **keywords)
+
+
+def test_the_runs_are_those_that_from_weights_gives():
+    weights = [[path(seed, rate) for seed in range(3)] for rate in (0.1, 0.2)]
+    weights = xr.DataArray(weights, dims=["rate", "seed", "time", "coordinate"])
+    runs, expected = sweep().compute(), dc.from_weights(weights, TARGET, time=TIME)
+    assert list(runs) == list(expected)
+    for name in expected:
+        xr.testing.assert_identical(runs[name].variable, expected[name].variable)
+    assert_allclose(runs.angle[1, 2, 0], oracles.angle_between(path(2, 0.2)[0], TARGET))
+
+
+def test_only_the_runs_selected_are_computed_and_each_once():
+    runs = sweep(train := Counted())
+    assert not train.calls
+    runs.sel(rate=0.2, seed=[0, 2]).compute()
+    assert sorted(train.calls) == [(0, 0.2), (2, 0.2)]
+
+
+def test_a_store_is_extended_by_seeds_and_values_until_the_version_changes(tmp_path):
+    first = sweep(train := Counted(), store=tmp_path, version=1, chunks={"seed": -1}).compute()
+    train.calls.clear()
+    more = sweep(train, (0.3, 0.2), seed=[2, 3], store=tmp_path, version=1).compute()
+    assert sorted(train.calls) == [(2, 0.3), (3, 0.2), (3, 0.3)]
+    xr.testing.assert_identical(more.sel(rate=0.2, seed=2), first.sel(rate=0.2, seed=2))
+    train.calls.clear()
+    turned = sweep(train, target=[1, 0], store=tmp_path, version=1).compute()
+    assert not train.calls
+    assert_allclose(turned.angle[0, 0], oracles.angle_between(path(0, 0.1), [1, 0]))
+    sweep(train, store=tmp_path, version=2).compute()
+    assert len(train.calls) == 6
+
+
+def test_functions_and_labelled_values_that_share_a_store_are_told_apart(tmp_path):
+    def constant(seed, level=0):
+        return [level]
+
+    def stored(train, **parameters):
+        options = {"time": [0], "outputs": "loss", "store": tmp_path, "version": 1}
+        return dc.from_function(train, parameters, **options).loss.values.item()
+
+    assert [stored(functools.partial(constant, level=n)) for n in (1, 2)] == [1, 2]
+    sizes = [
+        functools.partial(lambda seed, kind: [kind().nbytes], kind=k) for k in (np.int8, np.int16)
+    ]
+    assert [stored(train) for train in sizes] == [1, 2]
+    assert [stored(lambda seed: [3]), stored(lambda seed: [4])] == [3, 4]
+    assert [stored(constant, level={"mine": n}) for n in (5, 6)] == [5, 6]
+
+
+def test_an_exception_names_its_run_and_finished_runs_are_kept(tmp_path):
+    options = {"rates": [0.1], "store": tmp_path, "version": "a", "chunks": {"seed": -1}}
+    with pytest.raises(FloatingPointError, match=r"Counted\(rate=0.1, seed=2\)") as raised:
+        sweep(Counted(fails_at=(2, 0.1)), **options).compute()
+    assert "the loss is NaN" in traceback.extract_tb(raised.tb)[-1].line
+    sweep(train := Counted(), **options).compute()
+    assert train.calls == [(2, 0.1)]
+
+
+@settings(max_examples=8)
+@given(st.integers(1, 3), st.integers(1, 4), st.permutations(["a", "depth", "b"]))
+def test_every_call_lands_in_its_own_cell_whatever_the_chunks(along_a, along_seed, order):
+    values = {"a": [3, 1, 2], "depth": [5, 4], "b": 7}
+    runs = dc.from_function(
+        lambda seed, a, depth, b: [seed, a, depth, b],
+        {name: values[name] for name in order},
+        time=range(4),
+        outputs="echo",
+        seed=[9, 6, 8, 0],
+        chunks={"a": along_a, "seed": along_seed},
+    ).compute()
+    for step, name in enumerate(["seed", "a", "depth", "b"]):
+        assert (runs.echo.sel(time=step) == runs[name]).all()
+
+
+def test_values_of_any_kind_reach_the_function_and_their_labels_a_file(tmp_path):
+    seen = []
+
+    def train(**cell):
+        seen.append(cell)
+        return {"train/loss": [0.5], "ignored": None}
+
+    parameters = {"clip": [None, 0.5], "nesterov": [True, False], "shape": {"deep": (8, 8)}}
+    parameters |= {"kind": [np.tanh], "width": np.arange(2, 3), "steps": 10, "bias": False}
+    runs = dc.from_function(train, parameters, time=[0], outputs=["train/loss"])
+    dc.save(runs, tmp_path / "runs.nc")
+    expected = {"clip": None, "nesterov": True, "shape": (8, 8), "kind": np.tanh, "width": 2}
+    assert expected | {"steps": 10, "bias": False, "seed": 0} in seen
+    assert type(seen[0]["width"]) is type(seen[0]["seed"]) is int
+    with dc.load(tmp_path / "runs.nc") as loaded:
+        xr.testing.assert_identical(loaded, runs)
+        assert loaded.train_loss.sel(clip="None", nesterov=True, kind="tanh").values.item() == 0.5
+
+
+def test_priors_are_drawn_as_simulate_draws_them_and_shards_merge():
+    laws = {"learning_rate": stats.loguniform(0.01, 0.1), "batch_size": stats.randint(1, 99)}
+
+    def drawn(seeds, scale=1, version=None):
+        def train(seed, learning_rate, batch_size, scale):
+            return [learning_rate, len(range(batch_size))]
+
+        options = {"time": [0, 1], "outputs": "echo", "seed": seeds, "version": version}
+        return dc.from_function(train, laws | {"scale": scale}, **options)
+
+    runs = drawn(range(4)).compute()
+    simulated = dc.simulate(dc.Linear(), dc.GD(laws["learning_rate"], 1), seed=range(4))
+    assert_array_equal(runs.echo.T, [simulated.learning_rate, runs.batch_size])
+    xr.testing.assert_identical(dc.merge([drawn([2, 3]), drawn([0, 1])]).compute(), runs)
+    for other in (drawn([4], scale=2), drawn([4], version=2)):
+        with pytest.raises(ValueError, match="not shards of one study"):
+            dc.merge([runs, other])
+
+
+@pytest.mark.parametrize(
+    ("convert", "epsilon"),
+    [(np.ndarray.tolist, 2**-52), (lambda w: [jnp.asarray(row, "bfloat16") for row in w], 2**-7)],
+)
+def test_the_resolution_follows_the_type_even_through_a_store(convert, epsilon, tmp_path):
+    runs = sweep(lambda seed, rate: convert(path(seed, rate)), store=tmp_path, version=1)
+    for _ in range(2):
+        assert (runs.resolution == 4 * epsilon).all()
+
+
+def test_weights_and_series_together_and_divergence():
+    def train(seed, rate):
+        weights, loss = path(seed, rate), 1 / (1 + TIME)
+        weights[5, 0] = np.inf if seed == 1 else 1.0
+        return {"weights": weights, "loss": np.where((seed == 2) & (TIME > 9), np.nan, loss)}
+
+    runs = sweep(train, 0.1, outputs="loss").compute()
+    assert runs.status.values.tolist() == ["ok", "diverged", "diverged"]
+    assert runs.angle.count("time").values.tolist() == [20, 5, 20]
+    assert_array_equal(runs.loss[0], 1 / (1 + TIME))
+
+
+def test_an_output_may_give_the_direction():
+    cosine = np.float32(1 - 0.5 * np.exp(-0.1 * TIME))
+    runs = sweep(lambda seed, rate: {"cosine": cosine}, 1, target=None, outputs="cosine").compute()
+    assert_allclose(runs.angle[0], np.arccos(cosine), rtol=1e-6)
+    assert_allclose(runs.resolution, 1e-3, rtol=0.05)
+
+
+@pytest.mark.parametrize(
+    ("returned", "outputs", "message"),
+    [
+        (np.ones((19, 2)), None, r"shape \(20, 2\).*got \(19, 2\). If it stops early"),
+        (np.ones((2, 20)), None, "Transpose"),
+        (np.ones((20, 3)), None, r"target's; got \(20, 3\)"),
+        ([np.ones(2)] * 20, None, "same buffer"),
+        ([["a", "b"]] * 20, None, "real numbers"),
+        (None, None, "must return"),
+        (np.ones((20, 2)), "loss", r"a dict of \['weights', 'loss'\]"),
+        ({"weights": np.ones((20, 2))}, "loss", r"no 'loss', only \['weights'\]"),
+        ({"weights": np.ones((20, 2)), "loss": 0.5}, "loss", r"shape \(20,\).*got \(\)"),
+        ({"angle": np.full(20, 90)}, "angle", "from 0 to 3.1416; got 90"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_wrong_result_is_named_with_its_run(returned, outputs, message):
+    target = None if outputs == "angle" else TARGET
+    runs = sweep(lambda seed, rate: returned, [0.5], seed=7, target=target, outputs=outputs)
+    with pytest.raises((ValueError, TypeError), match=message) as raised:
+        runs.compute()
+    assert "(rate=0.5, seed=7)" in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"train": 3}, "train must be a function"),
+        ({"train": lambda rate: 0}, "cannot be called with rate, seed.*'seed'"),
+        ({"parameters": {}}, "missing a required argument: 'rate'"),
+        ({"parameters": [0.1]}, "parameters must be a dict"),
+        ({"parameters": {"seed": [0, 1]}}, "as seed="),
+        ({"parameters": {"model": "mlp"}}, "'my_model'"),
+        ({"parameters": {"rate": [1, 1.0]}}, "repeats 1"),
+        ({"parameters": {"rate": []}}, "is empty"),
+        ({"parameters": {"rate": {1, 2}}}, "has an order"),
+        ({"parameters": {"rate": object()}}, "give it a label"),
+        ({"parameters": {"rate": [stats.norm()]}}, "give it a label"),
+        ({"parameters": {"rate": range(10**10)}}, "the limit is"),
+        ({"time": 100}, "range"),
+        ({"time": [3, 2]}, "increase"),
+        ({"target": None}, "say what train returns"),
+        ({"outputs": "angle"}, "weights give the direction"),
+        ({"outputs": "rate"}, "both a parameter and an output"),
+        ({"outputs": "status"}, "'my_status'"),
+        ({"store": "unused"}, "needs a version"),
+        ({"chunks": {"sead": 2}}, "did you mean 'seed'"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_arguments_are_refused_at_the_call(changes, message):
+    good = {"train": path, "parameters": {"rate": 0.1}, "time": TIME, "target": TARGET}
+    with pytest.raises((ValueError, TypeError), match=message):
+        dc.from_function(**good | {"seed": [0]} | changes)
+
+
+@pytest.fixture
+def global_generator():
+    state = np.random.get_state()  # noqa: NPY002
+    yield np.random
+    np.random.set_state(state)  # noqa: NPY002
+
+
+def test_a_global_seed_is_warned_of_only_if_runs_overlap(global_generator):
+    def train(seed, rate, meeting):
+        meeting.wait(60)
+        global_generator.seed(seed)
+        return global_generator.normal(size=(20, 2))
+
+    def compute(threads):
+        runs = sweep(functools.partial(train, meeting=threading.Barrier(threads)), 1, seed=[0, 1])
+        runs.compute(scheduler="threads", num_workers=threads)
+
+    compute(1)
+    with pytest.warns(UserWarning, match=r"numpy\.random at the same time on several threads"):
+        compute(2)
