@@ -15,6 +15,11 @@ class SharedFile:
 
     def __init__(self, opener: Callable[..., Any], *args: Hashable) -> None:
         self._manager = CachingFileManager(opener, *args, lock=LOCK, manager_id="dirconv_xr")
+        self._arguments = (opener, *args)
+
+    def __reduce__(self) -> Any:
+        # An unpickled manager forgets that it was given no mode, and passes one to the opener.
+        return SharedFile, self._arguments
 
     def acquire(self) -> Any:
         """Return the open file, to a caller that holds `LOCK`."""
