@@ -127,6 +127,16 @@ def test_weight_decay(run):
     assert np.sign(np.log(table["speed_up"]).round(6)).tolist() == [1, 1, 0, 0, -1, -1]
 
 
+def test_scaling(run):
+    law, choice = run("scaling", seeds=6, steps=6000, budget=4096)
+    np.testing.assert_allclose(law["exponent"], [1, 1, -1], atol=0.06)
+    assert (law["high"] - law["low"] < 0.2).all()
+    # Only η/B matters at a fixed budget, and the best is far from both ends of the grid.
+    best = choice[choice["is_best"]]
+    assert (best["learning_rate"] / best["batch_size"]).between(2**-9, 2**-7).sum() == 3
+    assert choice["contender"].mean() < 0.3
+
+
 def test_coverage(run):
     overview, _ = run("coverage", settings=6, pool=100, experiments=200)
     found = overview.set_index(["answer", "seeds"])

@@ -278,8 +278,8 @@ def load(path: PathLike, group: str | None = None) -> xr.Dataset:
     ----------
     path : path
         A file from `save`, `summarize` or ``dirconv run``, or runs written by ``to_netcdf``.
-    group : {"rates", "claims", "violations", "figures"}, optional
-        A group of the summaries. The default is the runs.
+    group : str, optional
+        A group of `summarize`, such as ``"rates"`` or ``"rates/scaling"``. The default is the runs.
 
     Returns
     -------

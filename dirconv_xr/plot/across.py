@@ -11,6 +11,7 @@ from ..analysis.ensemble import power_laws, replicates, sensitivity
 from ..analysis.ensemble.typesetting import with_limits
 from ..analysis.rates.arrival import hitting_time
 from ..core.errors import BadValueError
+from ..core.rules import Array
 from ..dataset import schema
 from ..sweep.local import computed
 from . import labels
@@ -20,6 +21,7 @@ from .facets import Facets, arrange
 from .points import label_axis
 
 _MOST_POINTS, _MOST_TICKS = 2000, 7
+_LINE = 0.07  # The share of a panel's height that a line of text takes.
 
 
 def _facets(result: xr.Dataset, own: str, **roles: str | None) -> Facets:
@@ -34,7 +36,8 @@ def _facets(result: xr.Dataset, own: str, **roles: str | None) -> Facets:
     return arrange(result.isel({own: 0}), **roles)[1]
 
 
-def _draw_scaling(panel: Panel) -> None:
+def _draw_scaling(drawn: Array, panel: Panel) -> None:
+    """Draw one panel; ``drawn`` holds the heights of the runs in all of them."""
     ax, every = panel.axes, list(panel.series())
     for number, (data, color, second) in enumerate(every):
         x, y, censored = (v.values.ravel() for v in xr.broadcast(data["x"], data["y"], data["cut"]))
@@ -56,18 +59,27 @@ def _draw_scaling(panel: Panel) -> None:
             panel.key("curved: a power law does not fit", linestyle=":")
         slope = with_limits(*(data[name].item() for name in ("exponent", "low", "high")))
         counts = {what: data[f"n_{what}"].item() for what in ("censored", "missing")}
-        text = "".join([f"slope {slope}", *(f", {n} {what}" for what, n in counts.items() if n)])
+        name = "neuron 2: slope" if second else "slope"
+        text = "".join([f"{name} {slope}", *(f", {n} {what}" for what, n in counts.items() if n)])
         # The corner that the line leaves free.
         side = "left" if data["exponent"].item() > 0 else "right"
-        where = (0.02 if side == "left" else 0.98, 0.98 - 0.07 * number)
+        where = (0.02 if side == "left" else 0.98, 0.98 - _LINE * number)
         look = {"ha": side, "va": "top", "fontsize": "small", "transform": ax.transAxes}
         ax.text(*where, text, color=color if len(every) > 1 else INK, zorder=7, **look)
     ax.set_xscale("log")
-    if (panel.data["y"] > 0).any():
+    ax.margins(x=0.06)
+    if drawn.size:
         ax.set_yscale("log")
-    ax.margins(x=0.06, y=0.1 + 0.06 * len(every))
+        # The slopes are written in a strip above all the runs.
+        low, high = np.log([drawn.min() / 1.3, drawn.max() * 1.3])
+        strip = min(_LINE * len(every) + 0.02, 0.6)
+        ax.set_ylim(np.exp([low, min(low + (high - low) / (1 - strip), 700)]))
     if (ticks := np.unique(x)).size <= _MOST_TICKS:
         ax.set_xticks(ticks, [with_limits(float(f"{tick:.3g}")) for tick in ticks])
+    elif x.max() < 100 * x.min():  # Powers of ten alone would be too few.
+        ax.locator_params(axis="x", subs=(1, 2, 5))
+        ax.xaxis.set_major_formatter("{x:g}")
+    ax.tick_params(axis="x", which="minor", labelbottom=False)
     ax.set_xlabel(literal(labels.words(panel.data["parameter"].item())))
 
 
@@ -145,7 +157,7 @@ def scaling(
     return Picture(
         data,
         facets,
-        _draw_scaling,
+        functools.partial(_draw_scaling, data["y"].values[data["y"].values > 0]),
         None,
         what,
         share_y=True,
@@ -207,15 +219,15 @@ def variance_shares(
         sizes = replicates.per_run_values("values", values).sizes
         dims = [str(d) for d in sizes if d not in (hue, col, row) and (sizes[d] > 1 or d == "seed")]
     result = sensitivity.variance_shares(values, dims, level)
-    facets = _facets(result, "factor", hue=hue, col=col, row=row)
+    return shares_picture(result, replicates.described_as(values), level, hue=hue, col=col, row=row)
+
+
+def shares_picture(result: xr.Dataset, what: str, level: float, **roles: str | None) -> Picture:
+    """Describe the figure of `variance_shares`, with the largest factor on top."""
+    facets = _facets(result, "factor", **roles)
     result = computed(
         result.squeeze([d for d in result.dims if d not in (*facets.dims.values(), "factor")])
     )
-    return shares_picture(result, facets, replicates.described_as(values), level)
-
-
-def shares_picture(result: xr.Dataset, facets: Facets, what: str, level: float) -> Picture:
-    """Describe the figure of `variance_shares`, with the largest factor on top."""
     largest = result["total_share"].fillna(0).mean([d for d in result.dims if d != "factor"])
     bars = result.sizes["factor"] * max(facets.size("hue") * facets.size("style"), 2)
     return Picture(

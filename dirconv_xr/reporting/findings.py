@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import xarray as xr
 
+from ..dataset import decoding
 from ..io import reading
 from ..io.paths import PathLike
 from ..io.studies import OPTIONS_ATTRIBUTE
@@ -12,6 +13,7 @@ from ..plot import labels
 from ..summary.groups import Options, rates_of
 from ..sweep.local import computed, locally
 from . import headlines, rate_tables
+from .across_findings import across_findings
 from .claim_findings import claim_findings
 from .tabulation import Table
 
@@ -48,16 +50,20 @@ def findings(path: PathLike) -> Findings:
         )
         unit = "step" if labels.counts_steps(rates) else "time"
         refuted, on_claims, claim_tables = claim_findings(path, options, unit)
+        drawn = bool(decoding.drawn_cells(rates).any())
+        on_sweep, sweep_tables = across_findings(path, options["level"], drawn)
     sentences = [
         *refuted,
         *headlines.divergence(arrivals),
         *headlines.fits(fits, options),
         *on_claims,
         *headlines.arrivals(arrivals, options, unit),
+        *on_sweep,
     ]
     found = [
         rate_tables.rates_table(fits, options),
         *claim_tables,
         rate_tables.arrivals_table(arrivals, options, unit),
+        *sweep_tables,
     ]
     return Findings(title, sentences, found)

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,10 +12,11 @@ from ..analysis.claims.verdicts import claims_for
 from ..analysis.ensemble.reductions import is_exact
 from ..analysis.rates.fits import AUTO
 from ..dataset import decoding, schema
-from ..plot import curves, estimates, labels, plane, verdict_map
+from ..plot import across, curves, estimates, labels, plane, verdict_map
 from ..plot.canvas import Picture, noting_glyphs, to_png, warn_of_glyphs
 from ..plot.facets import unstack_grid
 from ..sweep.local import computed
+from .across_groups import ARRIVAL, SCALING, SHARES, Outcomes
 from .groups import Options
 
 MOST_SEEDS = 200
@@ -57,9 +58,14 @@ def _swept(data: xr.Dataset) -> list[str]:
     return sorted(several, key=lambda dim: (dim != "depth", -data.sizes[dim]))
 
 
-def _part(data: xr.Dataset, room: Mapping[str, int], first: Sequence[str] = ()) -> _Part:
+def _part(
+    data: xr.Dataset,
+    room: Mapping[str, int],
+    first: Sequence[str] = (),
+    without: Collection[Any] = (),
+) -> _Part:
     """Give dimensions their roles. Of a long one take evenly spaced labels; of the rest, one."""
-    dims = [*first, *(dim for dim in _swept(data) if dim not in first)]
+    dims = [*first, *(dim for dim in _swept(data) if dim not in (*first, *without))]
     roles, notes, chosen = dict(zip(room, dims, strict=False)), [], {}
     for role, dim in roles.items():
         if (size := data.sizes[dim]) > room[role]:
@@ -159,6 +165,32 @@ def _per_cell(groups: Mapping[str, xr.Dataset], options: Options) -> Iterator[_F
     yield _Figure("hitting_time", caption, part, estimates.arrivals, level | {"gap": options.gap})
 
 
+def _across_cells(
+    runs: xr.Dataset, groups: Mapping[str, xr.Dataset], options: Options
+) -> Iterator[_Figure]:
+    if (shares := groups.get(SHARES)) is not None and shares["share"].count():
+        caption = "What explains the variance of the logarithm of each outcome, over this sweep."
+        keywords = {"what": "the logarithm", "level": options.level}
+        part = _Part(shares, {"col": "outcome"}, "")
+        yield _Figure("variance_shares", caption, part, across.shares_picture, keywords)
+    fits = groups.get(SCALING)
+    if fits is not None and fits["exponent"].sel(outcome=ARRIVAL).count():
+        outcomes = Outcomes.of(runs, groups["rates"])
+        assert outcomes is not None
+        against, times = fits["parameter"].values.tolist(), outcomes.arrival
+        fitted = {dim for name in against for dim in times[name].dims}
+        part = _part(
+            times.to_dataset(), {"hue": 4 // times.sizes.get("neuron", 1), "row": 3}, without=fitted
+        )
+        caption = f"The time to reach a gap of {options.gap:g}, against each parameter."
+        keywords = {"against": against, "censored_at": outcomes.end, "level": options.level}
+        yield _Figure("scaling", caption, part, _arrival_scaling, keywords)
+
+
+def _arrival_scaling(data: xr.Dataset, **keywords: Any) -> Picture:
+    return across.scaling(data["passage_time"].assign_attrs(long_name=ARRIVAL), **keywords)
+
+
 def figures(
     runs: xr.Dataset,
     groups: Mapping[str, xr.Dataset],
@@ -168,7 +200,8 @@ def figures(
     """Draw what suits these runs and their summary groups."""
     first, *others = _over_time(runs)
     bounds = _bounds(runs, groups["violations"], options) if "violations" in groups else ()
-    chosen = [first, *bounds, *_per_cell(groups, options), *others]
+    chosen = [first, *bounds, *_per_cell(groups, options)]
+    chosen += [*_across_cells(runs, groups, options), *others]
     images: list[Any] = []
     missing: set[str] = set()
     for figure in chosen:

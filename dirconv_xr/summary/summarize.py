@@ -20,6 +20,7 @@ from ..plot.estimates import DEFAULT_GAP
 from ..sweep.local import computed, locally
 from ..theory import catalogue
 from . import gallery
+from .across_groups import across_groups
 from .groups import Options, summary_groups
 
 StageProgress = Callable[[str, int, int], None]
@@ -50,6 +51,7 @@ def _write(runs: xr.Dataset, target: Path, options: Options, progress: StageProg
             lazy = summary_groups(stored, options)
             _reduce(reduced, lazy, progress)
             groups = {name: stack.enter_context(reading.open_group(reduced, name)) for name in lazy}
+            groups |= across_groups(stored, groups["rates"], options.level)
             drawn = gallery.figures(stored, groups, options, functools.partial(progress, "figures"))
         write_groups(partial, groups | {"figures": drawn})
 
@@ -101,7 +103,8 @@ def summarize(
     Returns
     -------
     xarray.DataTree
-        The runs at the root, and the groups ``rates``, ``claims``, ``violations`` and ``figures``.
+        The runs at the root, and the groups ``rates``, ``claims``, ``violations`` and ``figures``;
+        where the sweep allows, also ``rates/variance_shares`` and ``rates/scaling``.
         Imported runs whose setting is not stated have no ``claims`` or ``violations``.
 
     Raises

@@ -88,7 +88,7 @@ def test_the_demo_finds_the_misprint_and_not_the_noise(demo):
     assert about_theorem1[0] == "Theorem 1 holds for the flow up to step 30000."
     assert "by noise and step size alone" in about_theorem1[1]
     assert len(about_theorem1) == 2
-    rates, claims, _ = found.tables
+    rates, claims, *_ = found.tables
     assert rates.display["fit_status"].tolist() == ["drifting", "drifting"]
     assert (len(claims.frame), len(claims.display)) == (12, 5)
     conclusions = claims.display["conclusion"].str.split().str[0].tolist()

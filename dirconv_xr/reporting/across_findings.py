@@ -1,0 +1,126 @@
+"""What matters most in a sweep, and how outcomes scale: sentences and tables."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import pandas as pd
+
+from ..analysis.ensemble.typesetting import with_limits
+from ..io import reading
+from ..io.paths import PathLike
+from ..plot import labels
+from ..summary.across_groups import SCALING, SHARES
+from .tabulation import Cells, Table, brief_table
+
+Row = Mapping[Any, Any]
+
+_COUNTS = ["n_runs", "n_censored", "n_missing", "note"]
+
+
+def _share(row: Row) -> str:
+    if pd.isna(row["share"]):
+        return "–"
+    limits = "" if pd.isna(row["low"]) else f" [{row['low']:.0%}, {row['high']:.0%}]"
+    return f"{row['share']:.0%}{limits}"
+
+
+def _total(row: Row) -> str:
+    return "–" if pd.isna(row["total_share"]) else f"{row['total_share']:.0%}"
+
+
+def _exponent(row: Row) -> str:
+    if pd.isna(row["low"]):
+        return with_limits(round(row["exponent"], 3))
+    return with_limits(row["exponent"], row["low"], row["high"])
+
+
+def _read(path: PathLike, group: str, variables: list[str], own: str) -> Cells:
+    """Flatten a group, and name its cells without the outcome and its ``own`` dimension."""
+    with reading.load(path, group) as data:
+        cells = Cells.of(data, [*variables, *_COUNTS])
+    return cells._replace(names={d: n for d, n in cells.names.items() if d not in ("outcome", own)})
+
+
+def _provisos(rows: pd.DataFrame) -> str:
+    """Count the runs that an answer could not use as they are."""
+    counts = {"censored": rows["n_censored"].sum(), "left out": rows["n_missing"].sum()}
+    said = [f"{count:,} {what}" for what, count in counts.items() if count]
+    total = (rows["n_runs"] + rows["n_missing"]).sum()
+    return f" Of {total:,} runs: {', '.join(said)}." if said else ""
+
+
+def _what_matters(cells: Cells, drawn: bool) -> Iterator[str]:
+    def factor(row: Row) -> str:
+        with_priors = drawn and row["factor"] == "seed"
+        return "seed (with its priors)" if with_priors else labels.words(row["factor"])
+
+    known = cells.frame.dropna(subset="share").sort_values("total_share", ascending=False)
+    for _, rows in known.groupby(["outcome", *cells.names]):
+        first, second = rows.to_dict("records")[:2]
+        case = f" of {cells.case(first)}" if cells.names else ""
+        overlap = first["low"] <= second["high"] and second["low"] <= first["high"]
+        yield (
+            f"For the {first['outcome']}{case}, {factor(first)} matters most: it "
+            f"explains {_share(first)} of the logarithm's variance alone, and {_total(first)} with "
+            f"its interactions. Next is {factor(second)}, with {_share(second)} "
+            f"and {_total(second)}{', which these seeds cannot rank below it' if overlap else ''}."
+            f"{_provisos(rows.head(1))}"
+        )
+
+
+def _exponents_in(rows: pd.DataFrame) -> str:
+    """Word the exponents in one parameter, over all cases."""
+    first, curved = rows.to_dict("records")[0], int(rows["curved"].sum())
+    where = f"in {labels.words(first['parameter'])}"
+    if len(rows) == 1:
+        return f"{_exponent(first)} {where}{' (curved)' if curved else ''}"
+    low, high = rows["exponent"].agg(["min", "max"])
+    bent = f", {curved:,} curved" if curved else ""
+    return f"{low:z.2f} to {high:z.2f} {where} ({len(rows):,} cases{bent})"
+
+
+def _laws(cells: Cells) -> Iterator[str]:
+    frame = cells.frame.dropna(subset="exponent")
+    # An exponent says little where most runs are censored, or where no case is a power law.
+    frame = frame[frame["n_censored"] + frame["n_missing"] <= frame["n_runs"] / 2]
+    for outcome, rows in frame.groupby("outcome"):
+        if rows["curved"].all():
+            names = labels.listing(map(labels.words, rows["parameter"].unique()))
+            yield f"The {outcome} follows no power law in {names}."
+            continue
+        each = [part for _, part in rows.groupby("parameter", sort=False)]
+        noun = "exponent" if len(each) == 1 else "exponents"
+        said = f"The {outcome} scales with the {noun} {labels.listing(map(_exponents_in, each))}."
+        curved = " A curved one is an average over the range." if rows["curved"].any() else ""
+        yield said + curved + _provisos(each[0])
+
+
+def _table(name: str, title: str, note: str, cells: Cells, own: str, columns: Any) -> Table:
+    """Show each outcome along its ``own`` dimension, with every distinct note beneath."""
+    notes = dict.fromkeys(part for text in cells.frame["note"] for part in text.split("; ") if part)
+    note += f" The CSV file says where these apply: {'; '.join(notes)}." if notes else ""
+    first = {"outcome": lambda row: row["outcome"], own: lambda row: labels.words(row[own])}
+    return brief_table(name, title, note, cells, cells.frame, first | columns)
+
+
+def across_findings(path: PathLike, level: float, drawn: bool) -> tuple[list[str], list[Table]]:
+    """Read the sentences and tables of those of the two groups that a file has.
+
+    ``drawn`` says whether its seeds draw priors too.
+    """
+    sentences: list[str] = []
+    tables, groups = [], reading.groups(path)
+    limits = f"with {100 * level:g}% intervals"
+    if SHARES in groups:
+        cells = _read(path, SHARES, ["share", "low", "high", "total_share"], "factor")
+        note = f"Shares of the variance of each outcome's logarithm over this sweep, {limits}."
+        columns = {"alone": _share, "with interactions": _total}
+        sentences += _what_matters(cells, drawn)
+        tables.append(_table("variance_shares", "What matters", note, cells, "factor", columns))
+    if SCALING in groups:
+        cells = _read(path, SCALING, ["exponent", "low", "high", "curved"], "parameter")
+        note = f"Exponents of a power law in all these parameters together, {limits}."
+        columns = {"exponent": lambda row: _exponent(row) + (", curved" if row["curved"] else "")}
+        sentences += _laws(cells)
+        tables.append(_table("scaling", "Scaling", note, cells, "parameter", columns))
+    return sentences, tables
