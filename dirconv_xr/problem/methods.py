@@ -151,6 +151,14 @@ class FlowOnSteps(_Stepped):
     kind, listed, continuous = Flow.kind, False, True
     dynamics = Flow
 
+    def flow_time(self, time: ArrayLike) -> Array:
+        """Convert steps to flow times. The flow is also there in the course of a step."""
+        part, whole = np.modf(np.asarray(time, float))
+        found = np.array(self.schedule.elapsed(whole.astype(np.int64)))
+        if (within := part > 0).any():
+            found[within] += part[within] * self.schedule.rates(whole[within].astype(np.int64))
+        return found
+
 
 class GD(_Stepped):
     """Gradient descent on the exact gradient, stepping the network's real layers.

@@ -1,10 +1,11 @@
 """The noise-free path that a claim is about, judged seed by seed on a dense grid."""
 
 import collections
+import contextlib
 import functools
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from operator import attrgetter
 from typing import Any
 
@@ -36,6 +37,8 @@ OUTPUTS = {
 }
 # The values of those where there is no path. Ranges are empty, so that they reduce by min and max.
 NO_PATH = dict(zip(OUTPUTS, ("", np.inf, -np.inf, np.inf, -np.inf), strict=True))
+# A long step can hide all that the flow does early, so it is also read within the first ten steps.
+_WITHIN_STEPS = np.logspace(-4, 1, 41).round(6)
 
 
 def span(flags: Any, time: Array) -> tuple[Array, Array]:
@@ -82,25 +85,38 @@ def _excess(claim: Claim, run: Run) -> tuple[Any, Array]:
     return failed == "", np.stack([form.margin + form.tolerance for form in forms], axis=1)
 
 
-def _dense_excess(claim: Claim, run: Run, records: Any) -> tuple[Any, Array, Array]:
+def _excess_within_steps(claim: Claim, run: Run) -> tuple[Any, Array]:
+    """Return `_excess`. Within a step, a formula that reads the step's number says nothing."""
+    if run.setting.schedule is None:
+        return _excess(claim, run)
+    (_, before), (applies, after) = (
+        _excess(claim, replace(run, time=whole(run.time).astype(np.int64)))
+        for whole in (np.floor, np.ceil)
+    )
+    return applies, np.where(before == after, after, np.nan)
+
+
+def _dense_excess(claim: Claim, run: Run, recorded: Array) -> tuple[Any, Array, Array]:
     """Return `_excess` with its times: the whole grid, unless a user's claim is tied to records.
 
     A table of bounds, or a gain since the last record, would say something else on a finer grid.
     """
-    if catalogue.is_papers(claim) or records.size == run.time.size:
+    if Flow not in claim.methods and run.setting.schedule is not None:
+        run = run.only(records=run.time % 1 == 0)
+    if catalogue.is_papers(claim):
         return *_excess(claim, run), run.time
-    applies, coarse = _excess(claim, run.only(records=records))
-    try:
-        dense_applies, dense = _excess(claim, run)
-    except (ValueError, IndexError):  # The formula has just worked: it is the grid that it refuses.
-        return applies, coarse, run.time[records]
-    if np.allclose(dense[..., records], coarse, rtol=1e-9, atol=1e-12, equal_nan=True):
-        return dense_applies, dense, run.time
-    return applies, coarse, run.time[records]
+    records = run.time.searchsorted(recorded)
+    applies, coarse = _excess(claim, replace(run.only(records=records), time=recorded))
+    # The formula has just worked, so if it fails now it is the grid that it refuses.
+    with contextlib.suppress(ValueError, IndexError):
+        dense_applies, dense = _excess_within_steps(claim, run)
+        if np.allclose(dense[..., records], coarse, rtol=1e-9, atol=1e-12, equal_nan=True):
+            return dense_applies, dense, run.time
+    return applies, coarse, recorded
 
 
 def _judge_paths(
-    claims: Sequence[Claim | None], restarts: Sequence[int | None], records: Any, group: Group
+    claims: Sequence[Claim | None], restarts: Sequence[int | None], recorded: Array, group: Group
 ) -> list[Any]:
     each = (group.variables["log_gap"].shape[-2], len(claims), len(FORMS))
     verdict, *times = results = [np.full(each, NO_PATH[n], o.dtype) for n, o in OUTPUTS.items()]
@@ -109,7 +125,9 @@ def _judge_paths(
         if claim is None:
             verdict[:, index] = "not_applicable"
             continue
-        applies, excess, time = _dense_excess(claim, runs[at], records)
+        applies, excess, time = _dense_excess(claim, runs[at], recorded)
+        if runs[at].setting.schedule is not None:
+            time = np.ceil(time)  # What happens in the course of a step is known at its end.
         judged, broken = ~np.isnan(excess) & (time > 0), excess < 0
         unfinished = (applies & (failures(runs[at]) != ""))[:, None]
         cases = [broken.any(axis=-1), unfinished, judged.any(axis=-1)]
@@ -128,18 +146,15 @@ class Paths:
     claims: Sequence[Claim]
     _made: dict[type[Method], xr.Dataset] = field(default_factory=dict)
 
-    @functools.cached_property
-    def time(self) -> Array:
-        """The runs' own records, and the default ones: even and geometric, to the method's end."""
+    def _grid(self, dynamics: type[Method]) -> Array:
+        """Return the runs' own records and the default ones, which reach the method's end."""
         shortest = min(
             (setting.algorithm for setting in self.settings.values.flat), key=attrgetter("end")
         )
-        return np.union1d(default_times(shortest), self.runs["time"].values)
-
-    @functools.cached_property
-    def records(self) -> Any:
-        """Where the runs' own records lie in `time`."""
-        return self.time.searchsorted(self.runs["time"].values)
+        time = np.union1d(default_times(shortest), self.runs["time"].values)
+        if dynamics.continuous and shortest.schedule is not None:
+            time = np.union1d(time, _WITHIN_STEPS[shortest.end > _WITHIN_STEPS])
+        return time
 
     @functools.cached_property
     def imported(self) -> xr.Variable:
@@ -155,13 +170,13 @@ class Paths:
                 found[reference_of(claim, setting)].append((claim, setting))
         return found
 
-    def _on_grid(self) -> xr.Dataset:
+    def _on_grid(self, dynamics: type[Method]) -> xr.Dataset:
         """Return the runs' coordinates with the dense grid as their times."""
-        clock = self.runs["flow_time"].dims
+        time, clock = self._grid(dynamics), self.runs["flow_time"].dims
         cells = self.settings.isel({dim: 0 for dim in self.settings.dims if dim not in clock})
-        flow_time = [setting.flow_time(self.time) for setting in cells.values.flat]
+        flow_time = [setting.following(dynamics).flow_time(time) for setting in cells.values.flat]
         times = {
-            "time": self.time,
+            "time": time,
             "flow_time": ((*cells.dims, "time"), np.reshape(flow_time, (*cells.shape, -1))),
         }
         others = self.runs.coords.to_dataset().drop_dims("time")
@@ -170,12 +185,13 @@ class Paths:
         return others.assign_coords(times | {"initialization_spec": starts}).assign(log_gap=np.nan)
 
     def _make(self, dynamics: type[Method]) -> xr.Dataset:
-        if self.records.size == self.time.size and is_exact(self.runs, dynamics.kind):
+        grid = self._on_grid(dynamics)
+        if grid.sizes["time"] == self.runs.sizes["time"] and is_exact(self.runs, dynamics.kind):
             return self.runs
         # Imported runs are compared with their paths whether or not a claim applies.
         imported = bool(self.imported.any())
         needed = {setting.following(dynamics) for _, setting in self._cases[dynamics]}
-        paths = population_where_known(self._on_grid(), dynamics, lambda s: imported or s in needed)
+        paths = population_where_known(grid, dynamics, lambda s: imported or s in needed)
         used = {*decoding.settings(paths).dims, *decoding.starts(paths).dims, "neuron", "time"}
         # Paths are the same for every batch size, and for every seed if nothing else is random.
         spare = self.settings.dims if paths["random"].any() else paths["log_gap"].dims
@@ -191,20 +207,21 @@ class Paths:
 
     def at_records(self, dynamics: type[Method]) -> xr.Dataset:
         """Return the same paths at the runs' own times."""
-        return self.of(dynamics).isel(time=self.records)
+        time = self.runs["time"].values
+        return self.of(dynamics).sel(time=time).assign_coords(time=time)
 
     def judged(self, dynamics: type[Method], restart: Restart) -> dict[str, xr.Variable]:
         """Judge on the paths of one method the claims that it decides somewhere."""
         if not (wanted := {claim for claim, _ in self._cases[dynamics]}):
             nothing = NO_PATH | {"noise_free_verdict": "not_applicable"}
             return {name: xr.Variable((), value) for name, value in nothing.items()}
+        paths, sizes = self.of(dynamics), {"claim": len(self.claims), "form": len(FORMS)}
         function = functools.partial(
             _judge_paths,
             [claim if claim in wanted else None for claim in self.claims],
-            restart_indices(restart, self.claims, self.time),
-            self.records,
+            restart_indices(restart, self.claims, paths["time"].values),
+            self.runs["time"].values,
         )
-        paths, sizes = self.of(dynamics), {"claim": len(self.claims), "form": len(FORMS)}
         found = map_runs(
             paths, function, readable(paths), OUTPUTS, neurons_together=True, sizes=sizes
         )

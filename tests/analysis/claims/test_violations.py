@@ -128,6 +128,32 @@ def test_the_reference_is_judged_between_the_records(method):
     assert sparse.violated_until == dense.violated_until < method.end / 3
 
 
+@pytest.mark.parametrize("rate", [50, dc.PowerSchedule(50, -1)], ids=str)
+def test_the_flow_is_judged_within_a_long_step(rate):
+    flow = concluded(dc.simulate(dc.Linear(4), dc.Flow(100), **PAPER), "theorem5_lower")
+    assert flow.violated_until < 50
+    found = concluded(dc.simulate(dc.Linear(4), dc.GD(rate, 2), **PAPER), "theorem5_lower")
+    assert (found.reference_verdict, found.violated_from, found.violated_until) == (
+        "violated",
+        1,
+        1,
+    )
+
+
+def test_a_formula_of_the_steps_number_says_nothing_within_a_step():
+    # The flow's u rises by 10/π in each step, so each of these holds at every whole step.
+    runs = dc.simulate(dc.Linear(2), dc.GD(10, 9), time=[0, 9], **PAPER)
+    rises = {
+        "root": lambda run: 3 * np.sqrt(run.time),
+        "table": lambda run: np.arange(0, 30, 3)[run.time],
+        "root of flow time": lambda run: 3 * np.sqrt(run.t / 10),
+    }
+    claims = [dc.Claim(name, lambda run, f=f: run.u0 + f(run)) for name, f in rises.items()]
+    found = concluded(runs, claims)
+    assert found.reference_verdict.values.tolist() == ["holds", "holds", "violated"]
+    assert (found.tested_from == 1).all()
+
+
 def test_a_claim_about_gd_is_decided_by_gd_and_one_about_the_flow_is_not():
     runs = dc.simulate(dc.Linear(), dc.GD(100, 5), initialization=dc.Polar(0.5, 5))
 
