@@ -11,6 +11,8 @@ from .analysis.ensemble.power_laws import scaling as scaling
 from .analysis.ensemble.selection import best as best
 from .analysis.ensemble.sensitivity import variance_shares as variance_shares
 from .analysis.ensemble.typesetting import table as table
+from .analysis.gaps import gap_of as gap_of
+from .analysis.joining import side_by_side as side_by_side
 from .analysis.rates.arrival import hitting_time as hitting_time
 from .analysis.rates.fits import fit_rate as fit_rate
 from .analysis.rates.predictions import asymptote as asymptote

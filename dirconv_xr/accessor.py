@@ -57,6 +57,7 @@ class Accessor(_Bound):
     population = _Forward(lambda: dc.population)
     check = _Forward(lambda: dc.check)
     violations = _Forward(lambda: dc.violations)
+    gap_of = _Forward(lambda: dc.gap_of)
     fit_rate = _Forward(lambda: dc.fit_rate)
     local_exponent = _Forward(lambda: dc.local_exponent)
     asymptote = _Forward(lambda: dc.asymptote)

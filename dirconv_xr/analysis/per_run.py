@@ -31,6 +31,7 @@ class Group(NamedTuple):
     time: Array
     t: Array
     variables: dict[str, Array]
+    angular: bool = True  # Whether the gap is 1 - cos θ, and not what `gap_of` made it.
 
 
 def text(options: Sequence[str]) -> np.dtype[Any]:
@@ -99,7 +100,7 @@ def map_runs(
         array.chunk(dict.fromkeys(dims, -1)) if array.chunks else array
         for array, dims in zip(arrays, cores, strict=True)
     ]
-    time = runs["time"].values
+    time, angular = runs["time"].values, not schema.gap_name(runs)
     known = {str(dim): size for dim, size in runs.sizes.items()} | dict(sizes or {})
     shapes = [tuple(known[dim] for dim in output.dims) for output in outputs.values()]
     dtypes = [output.dtype for output in outputs.values()]
@@ -122,7 +123,7 @@ def map_runs(
             for name, values, dims in zip(names, flat, cores, strict=False):
                 chosen = values[rows] if "time" in dims else values[rows][..., None]
                 variables[name] = chosen.swapaxes(0, 1) if "neuron" in dims else chosen
-            group = Group(settings[number], time, clock[members[0]], variables)
+            group = Group(settings[number], time, clock[members[0]], variables, angular)
             for result, values in zip(results, function(group), strict=True):
                 result[rows] = values
         whole = tuple(r.reshape(leading + s) for r, s in zip(results, shapes, strict=True))

@@ -24,7 +24,7 @@ def on_own_records(function: Callable[[Group], Sequence[Array]], group: Group) -
             name: values[[run]][:, own if values.shape[1] == own.size else slice(None)]
             for name, values in group.variables.items()
         }
-        found = function(Group(group.setting, group.time[own], group.t[own], variables))
+        found = function(group._replace(time=group.time[own], t=group.t[own], variables=variables))
         for result, values in zip(results, found, strict=True):
             result[run], result[run, own] = np.nan, values[0]
     return results

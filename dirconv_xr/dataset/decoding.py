@@ -16,7 +16,7 @@ from ..problem.models import Model
 from ..problem.setting import PARAMETERS, Setting
 from ..problem.starts import Seeded, Start
 from ..problem.task import Task
-from .schema import OPTIONAL_COORDINATE
+from .schema import OPTIONAL_COORDINATE, gap_name
 
 # Values by their JSON, for those that JSON alone cannot rebuild.
 Live = Mapping[str, Value]
@@ -53,6 +53,8 @@ def _sources(runs: xr.Dataset, cls: type[Value]) -> dict[str, str]:
 
 def unstated(runs: xr.Dataset) -> list[str]:
     """Name what the coordinates leave open, as those of imported runs may."""
+    if gap_name(runs):  # All that a setting tells is about the direction.
+        return ["direction"]
     classes: list[type[Value]] = [
         Task,
         *_model_classes(runs).values(),
@@ -60,6 +62,16 @@ def unstated(runs: xr.Dataset) -> list[str]:
     ]
     needed = ["model", "method", *(name for c in classes for name in _sources(runs, c).values())]
     return [name.removesuffix("_spec") for name in dict.fromkeys(needed) if name not in runs.coords]
+
+
+def other_gap(runs: xr.Dataset) -> str:
+    """Say why theory is silent on runs that come from `gap_of`; empty for any others."""
+    if not (name := gap_name(runs)):
+        return ""
+    return (
+        f"these runs follow {name}, and claims, predictions and noise-free runs are about the "
+        "direction; use the runs from before gap_of"
+    )
 
 
 def _require_own_specs(runs: xr.Dataset) -> None:
@@ -109,7 +121,8 @@ def settings(runs: xr.Dataset, live: Live | None = None) -> xr.Variable:
     """Return each cell's `Setting`, along the dimensions that it varies with."""
     if missing := unstated(runs):
         raise BadValueError(
-            f"these runs do not say their {', '.join(missing)}. State model, method and "
+            other_gap(runs)
+            or f"these runs do not say their {', '.join(missing)}. State model, method and "
             "distribution when you import them, and select without drop=True"
         )
     _require_own_specs(runs)

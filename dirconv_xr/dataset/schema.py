@@ -20,6 +20,8 @@ VERSION_ATTRIBUTE = "dirconv_format_version"
 # Lists the optional parameters that runs state, so that a selection cannot drop one unnoticed.
 OPTIONAL_COORDINATE = "optional_parameters"
 FUNCTION_COORDINATE = "training_function"
+# Says what the gap is, in runs for which it is not 1 - cos θ.
+GAP_COORDINATE = "gap_of"
 
 
 # The dimensions of a sweep, in order. Before them come any others: users' own, and late parameters.
@@ -53,6 +55,7 @@ COORDINATES = {
     },
     OPTIONAL_COORDINATE: Meaning("parameters that the runs state beyond those that all runs have"),
     FUNCTION_COORDINATE: Meaning("the user's function, its fixed parameters and its version"),
+    GAP_COORDINATE: Meaning("quantity whose logarithm log_gap is"),
     "sample_size": Meaning("size of the training set; inf for the population"),
     "initialization": Meaning("start"),
     "initialization_spec": Meaning("start, as JSON"),
@@ -122,6 +125,18 @@ def field_coordinates(data: xr.Dataset | xr.DataArray, dim: str) -> list[str]:
         if (name.startswith(f"{dim}_") or (name.startswith(polar) and name in COORDINATES))
         and data[name].dtype.kind == "f"
     ]
+
+
+def gap_name(data: xr.Dataset | xr.DataArray) -> str | None:
+    """Name what `gap_of` has made the gap; None if that is 1 - cos θ."""
+    if GAP_COORDINATE not in data.coords:
+        return None
+    return " or ".join(dict.fromkeys(np.ravel(data[GAP_COORDINATE]).tolist()))
+
+
+def goal_words(data: xr.Dataset | xr.DataArray, gap: float) -> str:
+    """Word a gap to reach, as the end of a sentence."""
+    return f"{name} ≤ {gap:g}" if (name := gap_name(data)) else f"a gap of {gap:g}"
 
 
 def require_runs(runs: Any, gap: bool = True) -> None:

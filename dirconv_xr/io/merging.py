@@ -23,7 +23,16 @@ Shards = Sequence[xr.Dataset]
 _SEEDS = ("start_seed", "seed")
 _FIXED = (name for name, parameter in PARAMETERS.items() if not parameter.sweepable)
 _SWEEPABLE = (*(n for n, p in PARAMETERS.items() if p.sweepable), "initialization", *_SEEDS)
-_SHARED = ("model", "method", "source", schema.FUNCTION_COORDINATE, *_FIXED, "time", "neuron")
+_SHARED = (
+    "model",
+    "method",
+    "source",
+    schema.FUNCTION_COORDINATE,
+    schema.GAP_COORDINATE,
+    *_FIXED,
+    "time",
+    "neuron",
+)
 # One sweep has these only if every run does.
 _ALL_OR_NONE = (
     *(name for name, measurement in MEASUREMENTS.items() if measurement.all_or_none),

@@ -135,7 +135,7 @@ def scaling(
         censored_at = values["time"].values[-1] if censored_at is None else censored_at
         unit = "steps" if labels.counts_steps(values) else "time"
         values = hitting_time(values, gap)["passage_time"]
-        values.attrs["long_name"] = f"{unit} to reach a gap of {gap:g}"
+        values.attrs["long_name"] = f"{unit} to reach {schema.goal_words(values, gap)}"
     values = replicates.per_run_values("values", values)
     # Nothing is simulated until the arguments have passed.
     lazy = power_laws.scaling(values.chunk(), against, censored_at, level)

@@ -18,7 +18,7 @@ from ..sweep.simulate import population_where_known
 from ..theory import catalogue
 from . import labels
 from .bands import Bounds, Guide, VerticalAxis
-from .canvas import INK, Picture
+from .canvas import INK, Picture, literal
 from .facets import arrange
 from .spread import over_time
 
@@ -56,7 +56,9 @@ _TWO_GAPS = r"$\ln(1 - \cos\theta_1)$,  $\ln(1 + \cos\theta_2)$"
 def _needed(runs: xr.Dataset, name: str) -> xr.Variable:
     if name not in runs:
         raise BadValueError(
-            f"these runs have no {name}; keep that variable when you select, or for imported "
+            f"these runs have no {name}; use those from before gap_of"
+            if schema.gap_name(runs)
+            else f"these runs have no {name}; keep that variable when you select, or for imported "
             "runs give it as a column, or state model, method and distribution"
         )
     return runs[name].variable
@@ -154,6 +156,8 @@ def convergence(
     axis = VerticalAxis(
         _TWO_GAPS if y == "log_gap" and "neuron" in runs.coords else view.axis, view.limits
     )
+    if y == "log_gap" and (name := schema.gap_name(runs)):
+        axis = VerticalAxis(f"ln {literal(name)}")
     values = view.of_runs(runs)
     return over_time(
         runs, facets, values, axis, band=band, log_time=log_time, guides=guides, bounds=found
@@ -254,11 +258,13 @@ def local_exponent(
     if not decoding.unstated(runs):
         limit = asymptote(runs)["exponent"].variable
         guides.append(Guide(limit, "predicted limit", {"linestyle": "--", "linewidth": 1.0}))
+    what = r"$\mathrm{d}\ln u\,/\,\mathrm{d}\ln t$"
+    what = f"of {literal(name)}" if (name := schema.gap_name(runs)) else what
     return over_time(
         runs,
         facets,
         slope(runs),
-        VerticalAxis(r"local exponent $\mathrm{d}\ln u\,/\,\mathrm{d}\ln t$", (-0.1, math.inf)),
+        VerticalAxis(f"local exponent {what}", (-0.1, math.inf)),
         band=band,
         log_time=log_time,
         guides=guides,

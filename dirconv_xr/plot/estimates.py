@@ -13,7 +13,7 @@ from ..core.errors import BadValueError
 from ..dataset import schema
 from ..sweep.local import computed
 from . import labels
-from .canvas import Picture
+from .canvas import Picture, literal
 from .facets import Facets, arrange, compute
 from .points import Flag, Wording, per_cell
 
@@ -94,7 +94,8 @@ def rates(
     data["flag"] = found["n_settled"] < found["n_fitted"]
     total = reductions.count(fits, fits["fit_status"].variable != "")
     data["short"] = (total - found["n_fitted"].variable).where(found["n_fitted"].variable > 0, 0)
-    axis = f"fitted {value}" + (f" at exponent {exponent:g}" if held and value == "rate" else "")
+    axis = f"fitted {value}" + (f" of {literal(name)}" if (name := schema.gap_name(fits)) else "")
+    axis += f" at exponent {exponent:g}" if held and value == "rate" else ""
     flag = Flag("drifting: describes its window, not the limit", "o")
     words = ("no fit", "without a fit", "beyond the search's limit")
     return per_cell(data, facets, Wording(axis, _statistic(facets, level), flag, *words))
@@ -120,7 +121,7 @@ def hitting_time(
     runs : xarray.Dataset
         Simulated, loaded or imported runs.
     gap : float, default 1e-3
-        The value of 1 - cos θ to reach.
+        The value of 1 - cos θ, or of what `gap_of` made the gap, to reach.
     x, y, hue, col, row, level : optional
         As for `rates`.
 
@@ -129,7 +130,7 @@ def hitting_time(
     seaborn.FacetGrid
     """
     schema.require_runs(runs)
-    times = arrival.hitting_time(runs, arrival.GAP("gap", gap))
+    times = arrival.hitting_time(runs, arrival.gap_rule(runs)("gap", gap))
     if "crossing_time" in runs:
         times["crossing_time"] = runs["crossing_time"].variable
     return arrivals(times, gap, level, x=x, y=y, hue=hue, col=col, row=row)
@@ -151,7 +152,7 @@ def arrivals(times: xr.Dataset, gap: float, level: float, **roles: Any) -> Pictu
     unit = "steps" if labels.counts_steps(times) else "time"
     flag = Flag("a neuron crosses the line of the target", "x")
     wording = Wording(
-        f"{unit} to reach a gap of {gap:g}",
+        f"{unit} to reach {literal(schema.goal_words(times, gap))}",
         _statistic(facets, level),
         flag,
         "not known",

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import xarray as xr
 
-from ..dataset import decoding
+from ..dataset import decoding, schema
 from ..io import reading
 from ..io.paths import PathLike
 from ..io.studies import OPTIONS_ATTRIBUTE
@@ -44,6 +44,12 @@ def findings(path: PathLike) -> Findings:
     """Read the findings of a file that `summarize` wrote."""
     with locally(1), _rates(path) as rates:
         options, title = stored_options(rates), labels.printable(rates.attrs.get("title", "Study"))
+        gap = labels.printable(schema.gap_name(rates) or "")
+        words = {
+            "gap_name": gap,
+            "goal": labels.printable(schema.goal_words(rates, options["gap"])),
+        }
+        options |= words
         fits, arrivals = (
             rate_tables.fit_cells(rates, options["law"]),
             rate_tables.arrival_cells(rates),
@@ -54,6 +60,7 @@ def findings(path: PathLike) -> Findings:
         on_sweep, sweep_tables = across_findings(path, options["level"], drawn)
     sentences = [
         *refuted,
+        *headlines.other_gap(gap),
         *headlines.divergence(arrivals),
         *headlines.fits(fits, options),
         *on_claims,

@@ -116,6 +116,12 @@ def _once_per_run(frame: pd.DataFrame) -> pd.DataFrame:
     return frame[frame["neuron"] == frame["neuron"].iloc[0]] if "neuron" in frame else frame
 
 
+def other_gap(name: str) -> Iterator[str]:
+    """Say what the fits and arrivals are about, if that is not the direction."""
+    if name:
+        yield f"The gap here is {name}, of which the paper claims and predicts nothing."
+
+
 def divergence(cells: Cells) -> Iterator[str]:
     """Say how many runs diverged, if any did."""
     frame = _once_per_run(cells.frame)
@@ -132,7 +138,7 @@ def arrivals(cells: Cells, options: Mapping[str, Any], unit: str) -> Iterator[st
     """Say how many runs reach the gap and when, and how many cross the target's line."""
     frame, runs = cells.frame, _once_per_run(cells.frame)
     total = counting(frame["n_runs"].sum(), "neuron" if "neuron" in frame else "run")
-    words = f"{frame['n_arrived'].sum():,} of {total} reached a gap of {options['gap']:g}"
+    words = f"{frame['n_arrived'].sum():,} of {total} reached {options['goal']}"
     timed = frame[frame["passage_time_estimate"] < math.inf]
     if 0 < len(timed) <= _MOST_CASES:
         each = (

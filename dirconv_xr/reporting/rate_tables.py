@@ -23,6 +23,10 @@ def fitted_name(options: Mapping[str, Any]) -> str:
     return "rate" if "exponent" in options else "exponent"
 
 
+def _log_gap(options: Mapping[str, Any]) -> str:
+    return f"ln {options['gap_name']}" if options["gap_name"] else "log_gap"
+
+
 def searched(value: float, digits: int = 3) -> str:
     """Write an exponent, which is infinite if it lies beyond the search."""
     beyond = {math.inf: f">{HIGHEST_EXPONENT:g}", -math.inf: f"<{LOWEST_EXPONENT:g}"}
@@ -99,8 +103,12 @@ def rates_table(cells: Cells, options: Mapping[str, Any]) -> Table:
         columns["rate"], marked = _marked("rate"), [fitted, "rate"]
     columns["fit_status"] = fit_status
     power = f"{options['exponent']:g}" if "exponent" in options else "exponent"
-    titles = {"stretched": f"log_gap = intercept - rate·t^{power}", AUTO: "the law that suits"}
-    title = f"Fitted rates: {titles.get(law, f'the {law} law')}"
+    about = f" of {options['gap_name']}" if options["gap_name"] else ""
+    titles = {
+        "stretched": f"{_log_gap(options)} = intercept - rate·t^{power}",
+        AUTO: "the law that suits",
+    }
+    title = f"Fitted rates{about}: {titles.get(law, f'the {law} law')}"
     note = _on_medians(cells, marked, options["level"]) + note
     return brief_table("rates", title, note, cells, frame, columns)
 
@@ -117,7 +125,7 @@ def arrivals_table(cells: Cells, options: Mapping[str, Any], unit: str) -> Table
     columns: Columns = {
         "arrived": lambda row: f"{row['n_arrived']}/{row['n_runs']}",
         f"{unit} of arrival": _marked("passage_time"),
-        "final log_gap": lambda row: number(row["final_log_gap_estimate"], 4),
+        f"final {_log_gap(options)}": lambda row: number(row["final_log_gap_estimate"], 4),
     }
     for name in ("diverged", "crossed"):
         if f"n_{name}" in cells.frame and cells.frame[f"n_{name}"].any():
@@ -125,6 +133,6 @@ def arrivals_table(cells: Cells, options: Mapping[str, Any], unit: str) -> Table
     note = _on_medians(cells, ["passage_time"], options["level"])
     note += " Arrival is the first passage, and ∞ for a run that never arrives."
     if "diverged" in columns:
-        note += " A diverged run has no final log_gap."
-    title = f"Arrival at a gap of {options['gap']:g}"
+        note += f" A diverged run has no final {_log_gap(options)}."
+    title = f"Arrival at {options['goal']}"
     return brief_table("hitting_times", title, note, cells, cells.frame, columns)

@@ -130,18 +130,21 @@ def _over_time(runs: xr.Dataset) -> Iterator[_Figure]:
         "flow": stated and "initialization_spec" in runs.coords and not is_exact(runs, "flow"),
         "floor": stated and "norm" in runs,
     }
-    caption = "The gap between the direction and its goal."
+    name = schema.gap_name(runs)
+    caption = f"The logarithm of {name}." if name else "The gap between the direction and its goal."
     yield _Figure("convergence", caption, part, curves.convergence, time | extras)
     if "neuron" in runs.coords and _has(part.data, "angle"):
         caption = "The angles to the target: neuron 1 should reach 0, and neuron 2 π."
         yield _Figure("angle", caption, part, curves.convergence, {"y": "angle"})
     if runs["time"].max() > 0:
         caption = "The slope of ln u against ln t, which tends to the exponent of convergence."
+        caption += f" Here u is how far ln {name} has fallen since the first record." * bool(name)
         yield _Figure("local_exponent", caption, part, curves.local_exponent)
     if _has(part.data, "norm"):
         yield _Figure("norm", "The norm of the weights.", part, curves.norm, time)
     if _has(part.data, "loss"):
-        yield _Figure("loss", "The population loss.", part, curves.loss, time)
+        caption = "The population loss." if stated else "The loss."
+        yield _Figure("loss", caption, part, curves.loss, time)
     if _has(part.data, "norm") and _has(part.data, "angle"):
         yield _Figure("paths", "The paths of the weights.", part, plane.paths)
 
@@ -161,7 +164,7 @@ def _per_cell(groups: Mapping[str, xr.Dataset], options: Options) -> Iterator[_F
             "rates", caption, part, estimates.rates, level | {"exponent": options.exponent}
         )
     part = _cells(rates[[name for name in estimates.ARRIVAL_VARIABLES if name in rates]])
-    caption = f"The first passage to a gap of {options.gap:g}."
+    caption = f"The first passage to {schema.goal_words(rates, options.gap)}."
     yield _Figure("hitting_time", caption, part, estimates.arrivals, level | {"gap": options.gap})
 
 
@@ -182,7 +185,9 @@ def _across_cells(
         part = _part(
             times.to_dataset(), {"hue": 4 // times.sizes.get("neuron", 1), "row": 3}, without=fitted
         )
-        caption = f"The time to reach a gap of {options.gap:g}, against each parameter."
+        caption = (
+            f"The time to reach {schema.goal_words(runs, options.gap)}, against each parameter."
+        )
         keywords = {"against": against, "censored_at": outcomes.end, "level": options.level}
         yield _Figure("scaling", caption, part, _arrival_scaling, keywords)
 

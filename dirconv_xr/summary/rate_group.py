@@ -75,7 +75,7 @@ def rate_group(
 ) -> xr.Dataset:
     """Build the group of lazy runs, without computing them."""
     fits = fit_rate(runs, law, exponent, window)
-    times = arrival.hitting_time(runs, arrival.GAP("gap", gap))
+    times = arrival.hitting_time(runs, arrival.gap_rule(runs)("gap", gap))
     result = fits.assign(times.data_vars.variables)
     result["final_log_gap"] = final_log_gap(runs)
     if "crossing_time" in runs:

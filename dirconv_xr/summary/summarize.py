@@ -93,7 +93,7 @@ def summarize(
     law, exponent, window : optional
         As for `fit_rate`.
     gap : float, default 1e-3
-        The gap 1 - cos θ for hitting times.
+        The gap for hitting times: 1 - cos θ, or what `gap_of` made it.
     level : float, default 0.95
         The confidence level of every interval and test.
     progress : callable, optional

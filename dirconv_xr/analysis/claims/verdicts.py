@@ -70,6 +70,8 @@ def _made_up_run(runs: xr.Dataset, setting: Setting | None) -> Run:
 def claims_for(runs: xr.Dataset, claims: catalogue.Claims | None) -> list[Claim]:
     """Resolve ``claims``, and refuse any that reads what the runs do not have."""
     schema.require_runs(runs)
+    if reason := decoding.other_gap(runs):
+        raise UnreadableError(reason)
     if missing := decoding.unstated(runs):
         chosen, settings = catalogue.select(claims, None), [None]
         if any(map(catalogue.is_papers, chosen)):

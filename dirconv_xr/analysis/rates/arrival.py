@@ -18,7 +18,7 @@ from ...theory.stretches import stretches
 from ..per_run import Group, Output, as_floats, map_runs
 from .windows import log_resolution
 
-GAP = rules.number("a gap 1 - cos θ above 0 and at most 2, such as 1e-6", lambda gap: 0 < gap <= 2)
+_GAP = rules.number("a gap 1 - cos θ above 0 and at most 2, such as 1e-6", lambda gap: 0 < gap <= 2)
 
 ON_RECORDS = "only the records are known, so an earlier dip between them would be missed"
 _NOTES = np.array(
@@ -30,6 +30,11 @@ _NOTES = np.array(
     ]
 )
 _INPUTS = ("log_gap", "best_log_gap", "start_log_gap", "resolution", "status")
+
+
+def gap_rule(runs: xr.Dataset) -> rules.Rule:
+    """Return the rule for a gap that these runs could reach."""
+    return rules.POSITIVE if schema.gap_name(runs) else _GAP
 
 
 @kernel
@@ -119,7 +124,7 @@ def _with_start(runs: xr.Dataset) -> xr.Dataset:
 
 
 def hitting_time(runs: xr.Dataset, gap: float | Sequence[float]) -> xr.Dataset:
-    """Find when each run (and neuron) first has 1 - cos θ ≤ gap.
+    """Find when each run (and neuron) first has 1 - cos θ ≤ gap, or what `gap_of` made the gap.
 
     Parameters
     ----------
@@ -149,10 +154,10 @@ def hitting_time(runs: xr.Dataset, gap: float | Sequence[float]) -> xr.Dataset:
     (array([ 642., 1365.]), array([1000., 2000.]))
     """
     schema.require_runs(runs)
-    gaps = np.array(rules.Sweepable(GAP)("gap", gap))
+    gaps = np.array(rules.Sweepable(gap_rule(runs))("gap", gap))
     if gaps.ndim and "gap" in runs.variables:
         raise BadValueError("a sequence of gaps makes a dimension 'gap'; rename that of the runs")
-    dims, goal = (("gap",), "the gap") if gaps.ndim else ((), f"a gap of {gap}")
+    dims, goal = (("gap",), "the gap") if gaps.ndim else ((), schema.goal_words(runs, float(gaps)))
     outputs = {
         "hit_time": Output(f"time of the first record at {goal}", dims),
         "hit_flow_time": Output(f"flow time of the first record at {goal}", dims),

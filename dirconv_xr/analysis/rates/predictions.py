@@ -1,5 +1,6 @@
 """What theory predicts for each run."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,17 @@ def late_laws(runs: xr.Dataset) -> dict[str, xr.Variable]:
         name: xr.Variable(cells.dims, np.reshape([getattr(law, name) for law in laws], cells.shape))
         for name in ("exponent", "rate", "reason")
     }
+
+
+def _nothing(runs: xr.Dataset, outputs: Mapping[str, Output], reason: str) -> xr.Dataset:
+    """Return NaN for every run, with the reason."""
+    variables = {
+        name: xr.Variable((), reason if name == "reason" else np.nan).set_dims(
+            {dim: n for dim, n in runs["log_gap"].sizes.items() if dim != "time" or output.dims}
+        )
+        for name, output in outputs.items()
+    }
+    return labelled(runs, variables, outputs)
 
 
 def asymptote(runs: xr.Dataset) -> xr.Dataset:
@@ -58,6 +70,8 @@ def asymptote(runs: xr.Dataset) -> xr.Dataset:
         "reason": Output("why nothing is predicted"),
     }
     sizes = {dim: size for dim, size in runs["log_gap"].sizes.items() if dim != "time"}
+    if reason := decoding.other_gap(runs):
+        return _nothing(runs, outputs, reason)
     variables = {name: v.set_dims(sizes) for name, v in late_laws(runs).items()}
     return labelled(runs, variables, outputs)
 
@@ -101,9 +115,13 @@ def noise_floor(runs: xr.Dataset) -> xr.Dataset:
         are small. Elsewhere it is NaN, and each run's ``reason`` says why.
     """
     schema.require_runs(runs)
-    reasons = [_NO_NORM, _NOT_SMALL, *map(_without_floor, decoding.settings(runs).values.flat)]
+    reason = decoding.other_gap(runs)
+    settings = [] if reason else list(decoding.settings(runs).values.flat)
+    reasons = [_NO_NORM, _NOT_SMALL, *map(_without_floor, settings)]
     outputs = {
         "log_gap": Output("ln of SGD's predicted mean gap at its noise floor", ("time",)),
         "reason": Output("why the floor is NaN at some or all records", dtype=text(reasons)),
     }
+    if reason:
+        return _nothing(runs, outputs, reason)
     return map_runs(runs, _noise_floor, ["log_gap", "norm"], outputs)

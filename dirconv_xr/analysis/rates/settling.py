@@ -45,7 +45,7 @@ _DRIFTING = {
     "too steep": f"the exponent is beyond {HIGHEST_EXPONENT:g}, the search's limit; run longer",
     "too flat": f"the exponent is beneath {LOWEST_EXPONENT:g}, the search's limit",
     "floor": "the noise floor leaves under a decade of flow time; for the limit, fit a long Flow",
-    "resolution": "the resolution leaves under a decade of flow time; use more precise weights",
+    "resolution": "the resolution leaves under a decade of flow time; record more digits",
     "short": "the window spans under a decade of flow time; run longer",
     "sparse": "half of the window has under five records; record more times, evenly in ln t",
     "partial": "a selection has dropped what the limit is judged by; fit the whole runs",

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from ...core.rules import Array
-from ...dataset import decoding
+from ...dataset import decoding, schema
 from ...problem.methods import GD, Flow
 from ...problem.models import Linear, TwoNeuron
 from ...problem.scope import Scope
@@ -40,12 +40,14 @@ class Window(NamedTuple):
 
 
 def log_resolution(group: Group, clearance: float = 1.0) -> Array:
-    """Return the log_gap of an angle ``clearance`` times the smallest that is trusted."""
+    """Return the log_gap that lies ``clearance`` times above the smallest that is trusted."""
     resolution = group.variables.get("resolution", np.zeros((1, 1)))
-    # Numbers with few digits would have no record left, so beyond 0.1 the clearance falls to 10.
-    angle = np.minimum(clearance * resolution, np.maximum(10 * resolution, 0.1))
+    # Numbers with few digits would have no record left, so the clearance falls to 10 for angles
+    # beyond 0.1, and for logged quantities.
+    least = min(clearance, 10) * resolution
+    angle = np.minimum(clearance * resolution, np.maximum(least, 0.1))
     with np.errstate(divide="ignore"):
-        return np.log(angle**2 / 2)
+        return np.log(angle**2 / 2 if group.angular else least)
 
 
 def _clear_of_floor(group: Group, turned: Any) -> Any:
@@ -100,6 +102,8 @@ def _last_true(flags: Any) -> Any:
 
 def dropped(runs: xr.Dataset) -> list[str]:
     """Name what the runs once had and the default window depends on, but a selection has lost."""
+    if schema.gap_name(runs):
+        return [] if "resolution" in runs else ["resolution"]
     unstated = decoding.unstated(runs)
     if "source" not in runs.coords or (runs["source"] != "simulated").all():
         # An import may leave its model or method unsaid, but never one of their parameters.
