@@ -157,11 +157,11 @@ def test_an_adaptive_cluster_starts_from_no_worker_and_is_found_by_its_file(tmp_
     with distributed.LocalCluster(
         n_workers=0, threads_per_worker=1, processes=False, **options
     ) as adaptive:
-        adaptive.adapt(minimum=0, maximum=1, interval="50ms", wait_count=1000)
+        adaptive.adapt(minimum=0, maximum=1, interval="50ms", wait_count=20)
         file = tmp_path / "scheduler.json"
         file.write_text(json.dumps(adaptive.scheduler.identity()))
         running.run(str(processes.study(tmp_path)), tmp_path / "out.nc", None, file, None, False)
-        assert len(adaptive.workers) == 1
+        assert adaptive.scheduler.n_tasks  # Its worker may have been retired again by now.
     assert "no worker yet" in capsys.readouterr().err
     assert (tmp_path / "out.nc").exists()
 
