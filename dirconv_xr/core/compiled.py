@@ -49,7 +49,8 @@ def dispatched(
 ) -> Callable[Concatenate[Any, Arguments], Result]:
     """Make ``f(record, ...)``, which calls the record's own version of a method, in kernels too.
 
-    A kernel that took a function as an argument would never be found in the cache.
+    A kernel that took a function as an argument would never be found in the cache. For a record
+    that has no version of its own, kernels call ``method`` itself.
     """
     name = method.__name__
 
@@ -58,7 +59,7 @@ def dispatched(
 
     @overload(call, jit_options=OPTIONS | options, strict=False)
     def choose(record: Any, *arguments: Any) -> Any:
-        return getattr(record.instance_class, name)
+        return getattr(record.instance_class, name, method)
 
     return cast(Any, call)
 

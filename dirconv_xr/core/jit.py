@@ -38,11 +38,6 @@ def lean(function: Function) -> Function:
     return _cached(function, nogil=True, _nrt=False)
 
 
-def callback(function: Function) -> Function:
-    """Compile a function too brief to be worth releasing the GIL for."""
-    return _cached(function)
-
-
 def summing(function: Function) -> Function:
     """Compile a loop whose sums may be reordered into vector lanes, in an order that is fixed."""
     return _cached(function, fastmath={"contract", "reassoc"}, forceinline=True, _nrt=False)

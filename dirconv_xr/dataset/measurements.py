@@ -21,7 +21,7 @@ from ..problem.models import Linear
 from ..problem.setting import Setting
 
 # A status is computed and stored as its index here.
-STATUSES = np.array(["ok", "diverged"])
+STATUSES = np.array(["ok", "diverged", "unsolved"])
 
 
 @dataclass(frozen=True)
@@ -248,8 +248,8 @@ MEASUREMENTS = {
         needs_setting=False,
     ),
     "status": Measurement(
-        "whether the run is ok or diverged",
-        lambda run: float(run.track.diverged),
+        "whether the run is ok, diverged or unsolved",
+        lambda run: 2.0 if run.track.unsolved else float(run.track.diverged),
         needs_setting=False,
     ),
 }

@@ -15,6 +15,7 @@ from ..problem.starts import Start
 from .engine import Begun, Engine
 from .general.engine import GENERAL
 from .gradients.populations import has_exact_gradient
+from .gradients.tails import infinite_loss
 from .polar import flows as polar_flows
 from .polar.engine import POLAR
 from .track import Track
@@ -53,6 +54,8 @@ def obstacle(setting: Setting) -> str | None:
         return reason
     if not setting.stochastic and not has_exact_gradient(setting):
         return _without_gradient(setting)
+    if reason := infinite_loss(setting):
+        return reason
     if not distribution.population.runnable:
         return (
             f"distribution {distribution.label} needs its function, which runs and files do not "
@@ -88,5 +91,6 @@ def turning_point(setting: Setting, start: Array, seed: int | None) -> tuple[flo
     if not np.isfinite(start).all() or (not start.any() and flow.model.stuck_at_zero()):
         return math.nan, math.nan, math.nan
     if POLAR.accepts(flow):
-        return polar_flows.turning_point(flow, start)
+        time, angle, norm = polar_flows.turning_points(flow, start[None])[:, 0]
+        return time, angle, norm
     return vector_flows.turning_point(flow, start, seed)

@@ -22,6 +22,7 @@ class Track:
     _: KW_ONLY
     start: Array  # The weight vectors at time 0, one row for each neuron.
     diverged: bool
+    unsolved: bool = False  # The solver gave up, which says nothing of the dynamics.
     resolution: float = 0.0  # The angle beneath which errors may decide what the run does.
     # The largest u toward each neuron's goal at any step so far, whether recorded or not.
     best_u: Array | None = None

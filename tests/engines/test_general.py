@@ -184,8 +184,10 @@ def test_balanced_layers_equal_linear(method, distribution):
     layers = dc.Layers(oracles.balanced_layers(START, 4))
     wide = run(dc.MLP(4, 3, "identity"), initialization=layers).compute()
     narrow = run(dc.Linear(4), initialization=START).compute()
-    for name in ("angle", "norm", "loss", "turning_time", "best_log_gap"):
+    for name in ("angle", "norm", "loss", "turning_time"):
         np.testing.assert_allclose(wide[name], narrow[name], rtol=1e-7, atol=1e-9, err_msg=name)
+    # As angles, since whole vectors are accurate to a fixed angle and not to a share of the gap.
+    np.testing.assert_allclose(*(np.exp(r.best_log_gap / 2) for r in (wide, narrow)), atol=1e-9)
     assert method.end == 200 or wide.imbalance.max() < 1e-9
 
 

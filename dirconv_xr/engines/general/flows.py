@@ -1,28 +1,36 @@
 """The gradient flow of linear layers that need not be balanced."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ...core.angles import to_u
-from ...core.jit import callback, kernel
+from ...core.jit import kernel
 from ...core.rules import Array
 from ...problem.setting import Setting
 from ..gradients.fields import GradientField
-from ..gradients.populations import training_field
-from ..ode import System
-from ..sides import RESOLUTION
+from ..gradients.populations import field_seconds, training_field
+from ..layers import BLOWN_UP
+from ..ode.solver import Solver
 from ..track import Track
+from ..vector.flows import resolution
 from .inspection import Inspector
 from .stack import Stack, multiply, write_exact_gradient
 
 
-@callback
-def _velocity(y: Array, t: float, stack: Stack, field: GradientField, decay: float) -> Array:
-    out = np.empty(y.size)
-    multiply(stack, y)
-    write_exact_gradient(stack, field, y, out)
-    for i in range(y.size):
-        out[i] = -out[i] - decay * y[i]
-    return out
+class Layered(NamedTuple):
+    """The flow of the flat weights."""
+
+    stack: Stack
+    field: GradientField
+    decay: float
+
+    def velocity(self, y: Array, out: Array) -> None:
+        """Write minus the gradient, less the decay."""
+        multiply(self.stack, y)
+        write_exact_gradient(self.stack, self.field, y, out)
+        for i in range(y.size):
+            out[i] = -out[i] - self.decay * y[i]
 
 
 @kernel
@@ -39,18 +47,22 @@ def integrate(
     setting: Setting, stack: Stack, first: Array, start: Array, seed: int | None, time: Array
 ) -> Track:
     """Integrate from the flat weights ``first``, whose product is ``start``."""
-    arguments = (stack, training_field(setting, seed), setting.weight_decay)
-    scale = min(float(np.abs(first).max()) or 1.0, 1.0)
-    system = System(_velocity, arguments, 1e-12, 1e-13 * scale, one_scale=True)
-    states = system.solve(first, setting.flow_time(time))
+    system = Layered(stack, training_field(setting, seed), setting.weight_decay)
+    relative, scale = 1e-4 * resolution(setting), min(float(np.abs(first).max()) or 1.0, 1.0)
+    seconds = field_seconds(setting)[1] + 5e-9 * first.size
+    solver = Solver(system, relative, 0.1 * relative * scale, one_scale=True, seconds=seconds)
+    solution = solver.solve(first[None], setting.flow_time(time))
+    states, huge = solution.states[0], np.abs(_products(stack, solution.last)).max() > BLOWN_UP
+    failed = bool(np.isnan(states).any())
     inspector = Inspector(setting, seed, stack, time.size)
     inspector.read(states[np.isfinite(states).all(axis=1)])
     path = _products(stack, states)
     return Track.from_weights(
         path,
         start=start,
-        diverged=bool(np.isnan(states).any()),
-        resolution=RESOLUTION,
+        diverged=failed and huge,
+        unsolved=failed and not huge,
+        resolution=resolution(setting),
         best_u=np.fmax.accumulate(to_u(path).T, axis=1),
         from_layers=inspector.series,
     )

@@ -1,7 +1,8 @@
 """The gradient and loss of a network over given points, in any dimension.
 
-Points are the columns of an array, in the target's frame: a label is the sign of the first row.
-Weights have one row per neuron, and a linear network is one neuron without an activation.
+Points are the columns of an array, in the target's frame: a clean label is the sign of the first
+row, and ``flips`` is each point's chance of the other label, or None if all are clean. Weights have
+one row per neuron, and a linear network is one neuron without an activation.
 """
 
 import math
@@ -9,49 +10,87 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from ...core.elementary import LOG2_E, exp, log, logistic, split2
+from ...core.compiled import dispatched
+from ...core.elementary import LOG2_E, logistic, split2
 from ...core.jit import PADDING, aligned, inline, lean, summing
 from ...core.rules import Array
 from ...problem.activations import activate
+from ...problem.losses import Logistic, evaluate
 from ...problem.setting import Setting
 
-# The flow on a finite sample can slide along a kink, where no ODE solver can step. There the jump
-# in the slope is spread over this width of w·x; as it shrinks, the path tends to the sliding one.
-KINK_WIDTH = 1e-6
 TILE = 512
 
 
-class Network(Protocol):
-    """An activation's record, which is all that kernels need to know of these networks."""
+class Loss(Protocol):
+    """A loss function's record. Its slope is taken in two stages, which get a loop each."""
 
-    def activate(self, z: float) -> tuple[float, float]:
-        """Return σ(z) and σ'(z)."""
+    def evaluate(self, z: float) -> tuple[float, float]:
+        """Return ℓ(z) and ℓ'(z)."""
+
+    def prepare(self, z: float) -> tuple[float, float]:
+        """Return two numbers from which `pull` goes on."""
+        return z, 0.0
+
+    def pull(self, first: float, second: float, flip: float) -> float:
+        """Return minus the slope of the expected loss."""
+        return expected(self, first, flip)[1]
 
 
-class Rounded(NamedTuple):
-    """An activation whose slope takes its jump at 0 gradually."""
+_prepare = dispatched(Loss.prepare, forceinline=True)
+_pull = dispatched(Loss.pull, forceinline=True)
 
-    sharp: Network
-    jump: float
 
-    def activate(self, z: float) -> tuple[float, float]:
-        """Return σ(z), and a slope that is continuous."""
-        value, slope = activate(self.sharp, z)
-        ramp = min(max(z / KINK_WIDTH + 0.5, 0.0), 1.0)
-        return value, slope + self.jump * (ramp - (1.0 if z > 0.0 else 0.0))
+@inline
+def expected(loss: Any, z: float, flip: float) -> tuple[float, float]:
+    """Return the loss and minus its slope, on average over a label that may be flipped."""
+    (value, slope), (other, other_slope) = evaluate(loss, z), evaluate(loss, -z)
+    # The other label's loss may overflow, even where it has no chance.
+    value = value + flip * (other - value) if flip > 0.0 else value
+    return value, flip * (other_slope + slope) - slope if flip > 0.0 else -slope
+
+
+class StagedLogistic(NamedTuple):
+    """The logistic loss, whose slope needs a single division."""
+
+    whole: Any
+
+    def evaluate(self, z: float) -> tuple[float, float]:
+        """Return the value and the slope."""
+        return evaluate(self.whole, z)
+
+    def prepare(self, z: float) -> tuple[float, float]:
+        """Split e^z into a power of two and the rest."""
+        return split2(LOG2_E * z)
+
+    def pull(self, first: float, second: float, flip: float) -> float:
+        """Return s(z) - flip."""
+        return logistic(first, second) - flip
+
+
+class Network(NamedTuple):
+    """The records of an activation and of a loss: all that kernels need of these networks."""
+
+    activation: Any
+    loss: Any
 
 
 def network_of(setting: Setting) -> Network:
     """Return the network that a setting trains."""
-    activation = setting.model.nonlinearity
-    jump = round(activation.activate(1e-300)[1] - activation.activate(-1e-300)[1], 12)
-    sliding = jump and setting.continuous and setting.finite
-    return Rounded(activation.record, float(jump)) if sliding else activation.record
+    loss = setting.loss_function
+    record = StagedLogistic(loss.record) if loss == Logistic() else loss.record
+    return Network(setting.model.nonlinearity.record, record)
 
 
 def workspace() -> Array:
     """Allocate the scratch rows that `add_force` needs."""
     return aligned(4, TILE + PADDING)
+
+
+@inline
+def _flip(flips: Array | None, index: Any) -> float:
+    if flips is None:
+        return 0.0
+    return flips[index]
 
 
 @inline
@@ -87,6 +126,7 @@ def add_force(
     weights: Array,
     points: Array,
     measured: Array,
+    flips: Array | None,
     span: tuple[int, int],
     scale: float,
     out: Array,
@@ -101,12 +141,12 @@ def add_force(
         _project(weights, points, first, count, work)
         for i in range(count):
             label = 1.0 if points[0, first + i] >= 0.0 else -1.0
-            value1, slope1 = activate(network, work[0, i])
-            value2, slope2 = activate(network, work[1, i])
+            value1, slope1 = activate(network.activation, work[0, i])
+            value2, slope2 = activate(network.activation, work[1, i])
             work[0, i], work[1, i] = label * slope1, -label * slope2
-            work[2, i], work[3, i] = split2(label * LOG2_E * (value1 - value2))
+            work[2, i], work[3, i] = _prepare(network.loss, label * (value1 - value2))
         for i in range(count):
-            coefficient = logistic(work[2, i], work[3, i])
+            coefficient = _pull(network.loss, work[2, i], work[3, i], _flip(flips, first + i))
             work[0, i] *= coefficient
             work[1, i] *= coefficient
         _add_sums(work, measured, first, count, scale, out)
@@ -114,24 +154,30 @@ def add_force(
 
 @summing
 def _tile_loss(
-    network: Network, work: Array, points: Array, masses: Array, first: Any, count: Any
+    network: Network,
+    work: Array,
+    points: Array,
+    masses: Array,
+    flips: Array | None,
+    first: Any,
+    count: Any,
 ) -> float:
-    total = 0.0
+    total, activation = 0.0, network.activation
     for i in range(count):
-        output = activate(network, work[0, i])[0] - activate(network, work[1, i])[0]
+        output = activate(activation, work[0, i])[0] - activate(activation, work[1, i])[0]
         margin = output if points[0, first + i] >= 0.0 else -output
-        total += masses[first + i] * (log(1.0 + exp(-abs(margin))) + 0.5 * (abs(margin) - margin))
+        total += masses[first + i] * expected(network.loss, margin, _flip(flips, first + i))[0]
     return total
 
 
 @lean
 def point_loss(
-    network: Network, weights: Array, points: Array, masses: Array, work: Array
+    network: Network, weights: Array, points: Array, masses: Array, flips: Array | None, work: Array
 ) -> float:
-    """Return the logistic loss summed over the first points, with the given masses."""
+    """Return the loss summed over the first points, with the given masses."""
     total = 0.0
     for start in range(0, masses.size, TILE):
         first, count = np.uint64(start), np.uint64(min(TILE, masses.size - start))
         _project(weights, points, first, count, work)
-        total += _tile_loss(network, work, points, masses, first, count)
+        total += _tile_loss(network, work, points, masses, flips, first, count)
     return total if math.isfinite(weights.sum()) else math.nan

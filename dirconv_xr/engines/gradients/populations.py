@@ -1,27 +1,26 @@
 """What each distribution gives to a run: c0, an exact gradient if it has one, and a loss."""
 
-import functools
 import math
 
 import numpy as np
 from scipy.optimize import nnls
 from scipy.special import ellipe
 
-from ...core.angles import u_to_log_gap
 from ...core.frame import length, pad
 from ...core.laws import Law
 from ...core.rules import Array
-from ...problem.distributions import Gaussian, Spherical
+from ...problem.distributions import Gaussian
+from ...problem.losses import Logistic
 from ...problem.setting import Setting
-from ..batches import held_out, training_set
+from ..batches import HELD_OUT_SIZE, flip_probabilities, held_out, training_labels, training_set
 from ..track import Track
 from . import fields
 from .fields import GradientField
-from .networks import Network, network_of, workspace
-from .profile import profile, profile_of
-from .radial import Quadrature, compress
-
-_QUADRATURE_TOLERANCE = 1e-11
+from .landscapes import has_closed_form, landscape, landscape_of, losses_at
+from .networks import network_of, workspace
+from .plane import plane_field
+from .profile import profile_of
+from .sliding import slides, sliding_field
 
 
 def mean_radius(setting: Setting) -> float:
@@ -49,42 +48,56 @@ def has_exact_gradient(setting: Setting) -> bool:
     return setting.finite or has_exact_loss(setting)
 
 
+def norm_can_rest(setting: Setting) -> bool:
+    """Tell whether anything but weight decay may stop the norm, as nothing does in the paper."""
+    return bool(setting.departures.keys() & {"teacher", "loss_function"})
+
+
 def field_seconds(setting: Setting) -> tuple[float, float]:
     """Estimate the time of one population loss, and of one exact gradient."""
-    sphere, loss = setting.distribution.population.spherical, 2e-7
-    if not setting.model.linear:
-        one_ring = not sphere or not (
-            sphere.gaussian_core or setting.dimension > 2 or isinstance(sphere.stretch(2), Law)
-        )
-        loss = 3e-6 if one_ring else 1.5e-4
+    sphere, function = setting.distribution.population.spherical, setting.loss_function
+    one_ring = sphere and not (
+        sphere.gaussian_core or setting.dimension > 2 or isinstance(sphere.stretch(2), Law)
+    )
+    if not has_exact_loss(setting):
+        loss = 1e-9 * HELD_OUT_SIZE * (3 if sphere else setting.dimension)
+    elif setting.model.linear:
+        loss = 1e-7 if has_closed_form(function) else 5e-7 if one_ring else 5e-5
+    elif function == Logistic():
+        loss = 2e-6 if one_ring else 1e-4
+    else:
+        loss = 5e-6 if one_ring else 1e-3 if function.kinks else 3e-4
     on_sample = 2e-9 * setting.dimension * setting.distribution.sample_size + 2e-7
     return loss, on_sample if setting.finite else loss
 
 
-def _sample_field(network: Network, points: Array) -> GradientField:
-    size = points.shape[1]
-    return fields.SampleField(network, points, np.full(size, 1 / size), workspace())
+def _sample_field(setting: Setting, points: Array, flips: Array | None) -> fields.SampleField:
+    masses = np.full(points.shape[1], 1 / points.shape[1])
+    return fields.SampleField(network_of(setting), points, masses, flips, workspace())
 
 
-@functools.lru_cache(maxsize=256)
-def _plane_rule(distribution: Spherical, dimension: int) -> Quadrature:
-    return compress(profile(distribution, dimension).rule, _QUADRATURE_TOLERANCE)
+def _held_out_field(setting: Setting) -> GradientField:
+    """Return the mean over the held-out sample, of the expectation over each label."""
+    points = held_out(setting.distribution.population, setting.dimension, setting.frame)
+    noisy = "teacher" in setting.departures
+    flips = flip_probabilities(setting.teacher.record, points[0]) if noisy else None
+    return _sample_field(setting, points, flips)
 
 
 def population_field(setting: Setting) -> GradientField:
     """Return the population's field: by quadrature, or else on the held-out sample."""
-    population, network = setting.distribution.population, setting.model.nonlinearity.record
+    population = setting.distribution.population
     if not has_exact_loss(setting):
-        return _sample_field(network, held_out(population, setting.dimension, setting.frame))
-    if population.spherical and setting.model.linear:
-        return fields.SphereField(profile_of(setting).table, profile_of(setting).c0)
+        return _held_out_field(setting)
     if population.spherical:
-        rule, nodes = _plane_rule(population, setting.dimension), np.empty((5, fields.MOST_NODES))
-        return fields.PlaneField(network, *rule, nodes, workspace())
+        linear = setting.model.linear
+        return fields.SphereField(landscape_of(setting)) if linear else plane_field(setting)
     assert population.gaussian_covariance is not None
-    rotate, standard = setting.frame.enter, profile(Gaussian(), 2)
-    covariance = rotate(rotate(population.gaussian_covariance).T)
-    return fields.EllipsoidField(np.ascontiguousarray(covariance), standard.table, standard.c0)
+    rotate = setting.frame.enter
+    covariance = np.ascontiguousarray(rotate(rotate(population.gaussian_covariance).T))
+    unit = math.sqrt(covariance[0, 0])
+    whitened = landscape(Gaussian(), 2, setting.teacher, setting.loss_function, unit)
+    return fields.EllipsoidField(covariance, whitened, np.empty(len(covariance)))
 
 
 def training_field(setting: Setting, seed: int | None) -> GradientField:
@@ -92,7 +105,11 @@ def training_field(setting: Setting, seed: int | None) -> GradientField:
     if not setting.finite:
         return population_field(setting)
     assert seed is not None
-    return _sample_field(network_of(setting), training_set(setting, seed))
+    points, flips = training_set(setting, seed), None
+    if "teacher" in setting.departures:
+        flips = 1.0 * ((training_labels(setting, seed, points[0]) > 0) != (points[0] >= 0))
+    sample = _sample_field(setting, points, flips)
+    return sliding_field(setting, sample) if slides(setting) else sample
 
 
 def population_loss(setting: Setting, track: Track) -> Array | None:
@@ -101,13 +118,12 @@ def population_loss(setting: Setting, track: Track) -> Array | None:
         return None
     population, path = setting.distribution.population, track.weights.swapaxes(0, 1)
     if population.spherical and setting.model.linear:
-        return profile_of(setting).loss(track.norm[0], np.exp(u_to_log_gap(track.u[0])))
+        return losses_at(landscape_of(setting), track.u[0], track.norm[0])
     if population.spherical and path.shape[-1] > 2:
         # Only lengths and angles matter, so three coordinates hold both neurons.
         across = np.linalg.qr(np.nan_to_num(path[..., 1:]).mT).R.mT
         path = np.concatenate([path[..., :1], pad(across, 2)], axis=-1)
-        points = held_out(population, setting.dimension, setting.frame)
-        field = _sample_field(setting.model.nonlinearity.record, points)
+        field = _held_out_field(setting)
     else:
         field = population_field(setting)
     return fields.losses(field, np.ascontiguousarray(path))

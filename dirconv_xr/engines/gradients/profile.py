@@ -113,11 +113,6 @@ class Profile:
         """Return E x2² s(r|x1|)², the variance of one sample's gradient across the target."""
         return self._evaluate(interpolants.NOISE, norm)
 
-    def loss(self, norm: Array, gap: Array) -> Array:
-        """Return a linear network's population loss from r and 1 - cos θ."""
-        misalignment = np.where(norm == 0, 0.0, norm * gap)
-        return self._evaluate(interpolants.LOSS, norm) + self.c0 / math.pi * misalignment
-
 
 @functools.lru_cache(maxsize=256)
 def profile(distribution: Spherical, dimension: int) -> Profile:

@@ -106,25 +106,36 @@ def _constant(value: float) -> Quadrature:
     return Quadrature(np.array([value]), np.ones(1))
 
 
-def _core_rule(gaussian: bool, dimension: int) -> Quadrature:
+def core_quantile(gaussian: bool, dimension: int) -> Quantile:
+    """Return the quantile function of the core's length in the plane, unless that is constant."""
+
     def quantile(below: Array, above: Array) -> Array:
         log_above = np.where(below < 0.5, np.log1p(-below), np.log(above))
         return np.sqrt(-2 * log_above if gaussian else -np.expm1(2 * log_above / (dimension - 2)))
 
-    return _discretise(quantile) if gaussian or dimension > 2 else _constant(1.0)
+    return quantile
+
+
+def law_quantile(law: Law) -> Quantile:
+    """Return a law's quantile function, which takes the probabilities below and above."""
+
+    def quantile(below: Array, above: Array) -> Array:
+        lower, result = below < 0.5, np.empty_like(below)
+        result[lower], result[~lower] = law.frozen.ppf(below[lower]), law.frozen.isf(above[~lower])
+        return result
+
+    return quantile
+
+
+def _core_rule(gaussian: bool, dimension: int) -> Quadrature:
+    varies = gaussian or dimension > 2
+    return _discretise(core_quantile(gaussian, dimension)) if varies else _constant(1.0)
 
 
 def _stretch_rule(stretch: float | Law) -> Quadrature:
     if not isinstance(stretch, Law):
         return _constant(stretch)
-    law = stretch.frozen
-
-    def quantile(below: Array, above: Array) -> Array:
-        lower, result = below < 0.5, np.empty_like(below)
-        result[lower], result[~lower] = law.ppf(below[lower]), law.isf(above[~lower])
-        return result
-
-    rule = _discretise(quantile)
+    law, rule = stretch.frozen, _discretise(law_quantile(stretch))
     if not abs(rule.mean() / law.mean() - 1) < 1e-7:
         raise BadValueError(
             f"SciPy's quantiles for {stretch.label} do not reproduce its mean, so no accurate "

@@ -18,6 +18,8 @@ from ...problem.setting import Setting
 from .. import sampling
 from ..batches import batch_streams, draw_stretch
 from ..engine import Begun, Engine
+from ..gradients.landscapes import landscape_of
+from ..gradients.populations import field_seconds
 from ..gradients.profile import profile_of
 from ..track import Track
 from . import exact, flows, sgd
@@ -26,6 +28,7 @@ from .step import BEST, OUTER, Networks
 _TILE = 1024
 _SAMPLES_PER_SLICE = 2**19
 _MOST_STEPS_PER_SLICE = 2**16
+_SECONDS_PER_SLICE = 0.01
 
 
 def _first_state(run: Begun) -> list[float]:
@@ -39,11 +42,11 @@ def _rates(schedules: Sequence[Schedule | None], steps: ArrayLike) -> Array:
 
 
 def _descend(networks: Networks, setting: Setting, schedules: Sequence[Schedule | None]) -> None:
-    table, end = profile_of(setting).table, int(setting.end)
-    per_slice = max(_MOST_STEPS_PER_SLICE // len(networks.state), 16)
+    landscape, end = landscape_of(setting), int(setting.end)
+    per_slice = max(int(_SECONDS_PER_SLICE / (field_seconds(setting)[1] * len(networks.state))), 1)
     for first in interruptible(range(0, end, per_slice)):
         rates = _rates(schedules, np.arange(first, min(first + per_slice, end)))
-        exact.descend(networks, table, first, rates)
+        exact.descend(networks, landscape, first, rates)
 
 
 def _descend_on_batches(
@@ -92,7 +95,12 @@ def _track(run: Begun, records: Array, final: Array) -> Track:
 class PolarEngine(Engine):
     """Follows two numbers, at a cost that is free of the dimension."""
 
-    scope = Scope([Linear], allows=["weight_decay"])
+    scope = Scope([Linear], allows=["weight_decay", "teacher", "loss_function"])
+
+    def accepts(self, setting: Setting) -> bool:
+        """Leave out SGD with another teacher or loss than the paper's."""
+        relabelled = setting.departures.keys() & {"teacher", "loss_function"}
+        return super().accepts(setting) and not (setting.stochastic and relabelled)
 
     def seconds(self, setting: Setting, records: int) -> float:
         """Add up the records, the steps and the samples."""
@@ -111,7 +119,7 @@ class PolarEngine(Engine):
         """Integrate each flow, or step all the descents together."""
         shared, settings = runs[0].setting, [run.setting for run in runs]
         if shared.continuous:
-            return [flows.integrate(run.setting, run.weights, time) for run in interruptible(runs)]
+            return [flows.integrate(run.setting, run.weights[None], time)[0] for run in runs]
         schedules: dict[Schedule | None, int] = {}
         state = np.array([_first_state(run) for run in runs])
         networks = Networks(

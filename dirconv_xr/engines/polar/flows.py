@@ -1,77 +1,160 @@
 """The gradient flow of a linear network on spherical inputs, and its turning point."""
 
-import functools
 import math
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.integrate import quad
 
 from ...core.angles import to_u, u_to_angle
 from ...core.frame import length
 from ...core.rules import Array
 from ...problem.setting import Setting
-from ..gradients.profile import Profile, profile_of
-from ..ode import System
+from ..gradients.landscapes import Landscape, forces_at, has_closed_form, landscape_of
+from ..gradients.populations import field_seconds, norm_can_rest
+from ..gradients.profile import profile_of
+from ..layers import BLOWN_UP
+from ..ode.solver import Solver
 from ..track import Track
-from . import exact
+from .exact import gap_at, polar, to_polar
 
-_RELATIVE, _ABSOLUTE = 1e-13, 1e-14
+# A turn is not sought beyond this time, nor this far beneath ln r's own scale.
+_LATEST, _DEEPEST = 1e290, 40.0
 
 
-def integrate(setting: Setting, start: Array, time: Array) -> Track:
-    """Integrate the gradient flow."""
-    profile, (along, across) = profile_of(setting), start[0]
-    norm, shared = math.hypot(along, across), (profile.table, profile.c0, setting.weight_decay)
-    times, first_u = setting.flow_time(np.append(time, setting.end)), float(to_u(start[0]))
+class Shallow(NamedTuple):
+    """Depth 1 in (v·w, change of ln‖w⊥‖), regular at the origin. Then the first ln‖w⊥‖."""
+
+    landscape: Landscape
+    decay: float
+
+    def velocity(self, y: Array, out: Array) -> None:
+        """Write the derivatives by time."""
+        u, log_norm = polar(y[0], y[2] + y[1])
+        along, drag, _, _ = forces_at(self.landscape, gap_at(u), log_norm)
+        out[0], out[1] = along - self.decay * y[0], -drag - self.decay if y[2] > -math.inf else 0.0
+
+
+class Deep(NamedTuple):
+    """Depth 2 or more in (change of u, ln r), which survive a tiny norm. Then the first u."""
+
+    landscape: Landscape
+    decay: float
+    depth: int
+
+    def velocity(self, y: Array, out: Array) -> None:
+        """Write the derivatives by time."""
+        _, _, turning, radial = forces_at(self.landscape, gap_at(y[2] + y[0]), y[1])
+        speed = math.exp((1.0 - 2.0 / self.depth) * y[1])
+        out[0], out[1] = speed * turning, self.depth * (speed * radial - self.decay)
+
+
+class Orbit(NamedTuple):
+    """The flow in (change of u, ln r, t), on a clock that keeps it smooth even near π.
+
+    Then the first u, and the u and the ln r at which to stop looking for a turn.
+    """
+
+    landscape: Landscape
+    depth: int
+    pull: float  # c0/π, so that in the paper's setting the clock is u.
+    margin: float
+
+    def velocity(self, y: Array, out: Array) -> None:
+        """Write the derivatives by that clock."""
+        _, _, turning, radial = forces_at(self.landscape, gap_at(y[3] + y[0]), y[1])
+        out[0], out[1] = turning / self.pull, self.depth * radial / self.pull
+        out[2] = math.exp((2.0 / self.depth - 1.0) * y[1]) / self.pull
+
+    def event(self, y: Array) -> float:
+        """Return the radial force at a norm larger by the margin, unless it is time to stop."""
+        radial = forces_at(self.landscape, gap_at(y[3] + y[0]), y[1] + self.margin)[3]
+        return max(radial / self.pull, y[3] + y[0] - y[4], y[5] - y[1], y[2] / _LATEST - 1.0)
+
+
+def _tolerance(setting: Setting) -> float:
+    return 1e-13 if has_closed_form(setting.loss_function) else 1e-10
+
+
+def integrate(setting: Setting, starts: Array, time: Array) -> list[Track]:
+    """Integrate the gradient flow from each start, of shape (run, neuron, coordinate)."""
+    along, across = starts[:, 0].T
+    norms, zeros, relative = length(starts[:, 0]), np.zeros(len(starts)), _tolerance(setting)
+    absolute, shared = (
+        np.full((len(starts), 2), 0.1 * relative),
+        (landscape_of(setting), setting.weight_decay),
+    )
+    system: Any
     if setting.depth == 1:
-        absolute = _ABSOLUTE * np.array([min(norm or 1.0, 1 / profile.c0), 1.0])
-        log_across = math.log(abs(across)) if across else -math.inf
-        system = System(exact.shallow_velocity, (*shared, log_across), _RELATIVE, absolute)
-        y = system.solve(np.array([along, 0.0]), times)
-        u, log_norm = exact.to_polar(y[:-1, 0].copy(), log_across + y[:-1, 1])
+        absolute[:, 0] *= np.minimum(np.where(norms, norms, 1.0), 1 / profile_of(setting).c0)
+        with np.errstate(divide="ignore"):
+            system, firsts = (
+                Shallow(*shared),
+                np.column_stack([along, zeros, np.log(np.abs(across))]),
+            )
     else:
-        deep = (*shared, first_u, setting.depth)
-        system = System(exact.deep_velocity, deep, _RELATIVE, _ABSOLUTE)
-        y = system.solve(np.array([0.0, math.log(norm)]), times)
-        u, log_norm = first_u + y[:-1, 0], y[:-1, 1]
-    diverged, side = bool(np.isnan(y[-1]).any()), math.copysign(1.0, across)
+        system = Deep(*shared, setting.depth)
+        firsts = np.column_stack([zeros, np.log(norms), to_u(starts[:, 0])])
+    times = setting.flow_time(np.append(time, setting.end))
+    solver = Solver(system, relative, absolute, constants=1, seconds=field_seconds(setting)[1])
+    solution = solver.solve(firsts, times)
+    first, second = np.moveaxis(solution.states[:, :-1], -1, 0)
+    if setting.depth == 1:
+        flat = to_polar(first.ravel(), (second + firsts[:, 2:]).ravel())
+        u, log_norm = (part.reshape(first.shape) for part in flat)
+        huge = np.abs(solution.last[:, 0]) > BLOWN_UP
+    else:
+        u, log_norm, huge = first + firsts[:, 2:], second, solution.last[:, 1] > math.log(BLOWN_UP)
+    failed = np.isnan(solution.states[:, -1, 0])
     # This flow only ever turns toward the target.
-    return Track.from_polar(u, log_norm, side, start=start, diverged=diverged, best_u=u[None])
+    return [
+        Track.from_polar(
+            u[i],
+            log_norm[i],
+            math.copysign(1.0, across[i]),
+            start=starts[i],
+            diverged=failed[i] & huge[i],
+            unsolved=failed[i] & ~huge[i],
+            best_u=u[i][None],
+        )
+        for i in range(len(starts))
+    ]
 
 
-def turning_point(setting: Setting, start: Array) -> tuple[float, float, float]:
-    """Return the time T at which the flow's norm stops falling, and its angle and norm there."""
-    u, norm = float(to_u(start[0])), float(length(start[0]))
-    return _turning_point(profile_of(setting), setting.depth, u, norm)
+def turning_points(setting: Setting, starts: Array) -> Array:
+    """Return rows of the time T at which the norm stops falling, and of the angle and norm there.
+
+    T is inf if the norm falls for ever, toward the origin or to where it rests.
+    """
+    distinct, copies = np.unique(starts[:, 0], axis=0, return_inverse=True)
+    points = np.tile([[0.0], [math.nan], [0.0]], len(distinct))
+    away = distinct.any(axis=1)
+    points[:, away] = _search(setting, to_u(distinct[away]), length(distinct[away]))
+    return points[:, copies]
 
 
-@functools.lru_cache(maxsize=4096)
-def _turning_point(
-    profile: Profile, depth: int, u: float, norm: float
-) -> tuple[float, float, float]:
-    pull = profile.c0 / math.pi
-    if norm == 0:
-        return 0.0, math.nan, 0.0
-    if u == -math.inf:  # Straight at the origin, which only a single layer passes.
-        if depth > 1:
-            return math.inf, math.pi, 0.0
-        return quad(lambda r: 1 / (2 * pull - profile.growth(r)), 0, norm)[0], math.nan, 0.0
-    # The norm falls until the turn, so g only rises: the turn comes before this u.
-    latest = 0.5 * math.log(2 * pull / float(profile.growth(norm)) - 1)
-    if u >= latest:
-        return 0.0, float(u_to_angle(np.array(u))), norm
-    arguments = (profile.table, profile.c0, u, depth)
-    absolute = _ABSOLUTE * np.array([1.0, norm ** (2 / depth - 1) / pull])
-    system = System(exact.orbit_velocity, arguments, 1e-12, absolute)
-
-    def growth(y: Array, turn: float) -> float:
-        return exact.orbit_velocity(y, turn, *arguments)[0]
-
-    grid = np.linspace(0, latest - u + 0.1, 24)
-    path = system.solve(np.array([math.log(norm), 0.0]), grid)
-    turned = [growth(y, point) >= 0 for y, point in zip(path, grid, strict=True)]
-    if not any(turned):  # The time has overflowed.
-        return math.inf, math.nan, math.nan
-    last = max(turned.index(True) - 1, 0)
-    turn, (log_norm, time) = system.root(growth, path[last], grid[last], grid[last + 1])
-    return float(time), float(u_to_angle(np.array(u + turn))), math.exp(log_norm)
+def _search(setting: Setting, u: Array, norm: Array) -> Array:
+    c0, depth, relative = profile_of(setting).c0, setting.depth, 10 * _tolerance(setting)
+    opposite, log_norm, zeros = u == -math.inf, np.log(norm), np.zeros(u.size)
+    # Once the gap is far below 1/r², only a norm that rests can still be falling.
+    last_u = np.where(u < math.inf, np.maximum(u, log_norm + math.log(c0)), 0).clip(0) + 20
+    lowest = np.where(opposite, np.minimum(log_norm, -math.log(c0)) - _DEEPEST, -math.inf)
+    # Without a margin, rounding would make a norm that only comes to rest seem to turn.
+    margin = 10 * relative if norm_can_rest(setting) else 0.0
+    orbit = Orbit(landscape_of(setting), depth, c0 / math.pi, margin)
+    with np.errstate(over="ignore"):
+        time_scale = (norm ** (2 / depth - 1) / orbit.pull).clip(1e-290, _LATEST)
+    absolute = 0.01 * relative * np.column_stack([zeros + 1, zeros + 1, time_scale])
+    firsts = np.column_stack(
+        [zeros, log_norm, zeros, u.clip(max=1e3), last_u + 1e3 * np.isposinf(u), lowest]
+    )
+    solver = Solver(orbit, relative, absolute, constants=3, seconds=field_seconds(setting)[1])
+    solution = solver.search(firsts, until=1e12)
+    turn, last_log_norm, time = solution.last.T
+    points = np.array([time, u_to_angle(u + turn), np.where(time > 0, np.exp(last_log_norm), norm)])
+    never = ~solution.found | (firsts[:, 3] + turn > firsts[:, 4] - 1e-6) | (time > _LATEST / 2)
+    points[:, never] = [[math.inf], [math.nan], [math.nan]]
+    # Straight at the origin, which only a single layer passes.
+    arrived = last_log_norm < lowest + 1e-6
+    points[1:, arrived] = [[math.nan if depth == 1 else math.pi], [0.0]]
+    points[0, arrived] = time[arrived] if depth == 1 else math.inf
+    return np.where(solution.solved, points, math.nan)

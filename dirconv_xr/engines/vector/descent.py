@@ -87,7 +87,9 @@ def consume(
     while sample < span[1] and not math.isnan(run.outer[0]):
         stop = min((step + 1) * batch_size, span[1])
         part = (sample - span[0], stop - span[0])
-        add_force(network, run.weights, points, points, part, 1.0 / batch_size, run.force, work)
+        add_force(
+            network, run.weights, points, points, None, part, 1.0 / batch_size, run.force, work
+        )
         if stop == (step + 1) * batch_size:
             record = _step(run, step, rates[step - first_step], record)
         sample, step = stop, step + 1

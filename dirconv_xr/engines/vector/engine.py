@@ -61,7 +61,15 @@ def _descend_on_batches(
 class VectorEngine(Engine):
     """Follows the weight vectors in the target's frame, with deep layers in their balanced form."""
 
-    scope = Scope([Linear, TwoNeuron], allows=["weight_decay", "distribution", "activation"])
+    scope = Scope(
+        [Linear, TwoNeuron],
+        allows=["weight_decay", "distribution", "activation", "teacher", "loss_function"],
+    )
+
+    def accepts(self, setting: Setting) -> bool:
+        """Leave out SGD with another teacher or loss than the paper's."""
+        relabelled = setting.departures.keys() & {"teacher", "loss_function"}
+        return super().accepts(setting) and not (setting.stochastic and relabelled)
 
     def seconds(self, setting: Setting, records: int) -> float:
         """Add up the records, and the gradients or the samples."""

@@ -1,138 +1,194 @@
 """The gradient flow of whole weight vectors, with its turning point and crossings."""
 
 import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...core.angles import to_u, toward_goal, u_to_angle
 from ...core.frame import length
-from ...core.jit import callback
+from ...core.jit import inline
 from ...core.rules import Array
 from ...problem.setting import Setting
-from ..gradients import fields
 from ..gradients.fields import GradientField, write_force
-from ..gradients.networks import Rounded, network_of
-from ..gradients.populations import training_field
-from ..ode import System
+from ..gradients.populations import field_seconds, has_exact_gradient, norm_can_rest, training_field
+from ..gradients.sliding import slides
+from ..layers import BLOWN_UP
+from ..ode.solver import Solver
 from ..sides import RESOLUTION, clear_sides, first_switch, has_sides
 from ..track import Track
 
 _SLIDING_RESOLUTION = 1e-5
 _TURNING_HORIZON = 1e12
+# What a search watches, unless it is a coordinate: the radial force, or the norm.
+_GROWTH, _NORM = -1, -2
 
 
-@callback
-def _shallow_velocity(
-    y: Array, t: float, field: GradientField, neurons: int, decay: float
-) -> Array:
-    """Return the flow of one layer, in its own coordinates."""
-    out = np.empty(y.size)
-    write_force(field, y.reshape(neurons, -1), out.reshape(neurons, -1))
-    for i in range(y.size):
-        out[i] -= decay * y[i]
-    return out
+class Shallow(NamedTuple):
+    """The flow of one layer, in its own coordinates."""
+
+    field: GradientField
+    decay: float
+    weights: Array  # Scratch, as is the force.
+    force: Array
+    watched: int = _GROWTH
+    level: float = 0.0  # The norm to be reached, or the sign that the coordinate is to take.
+
+    def velocity(self, y: Array, out: Array) -> None:
+        """Write the force, less the decay."""
+        _feel(self, y, 1.0)
+        for i in range(y.size):
+            out[i] = self.force.flat[i] - self.decay * y[i]
+
+    def event(self, y: Array) -> float:
+        """Return what is watched."""
+        if self.watched >= 0:
+            return self.level * y[self.watched]
+        if self.watched == _NORM:
+            return _length(y) - self.level
+        return _feel(self, y, 1.0)
 
 
-@callback
-def _deep_velocity(y: Array, t: float, field: GradientField, depth: int, decay: float) -> Array:
-    """Return the flow of a deep linear network in (w/r, ln r), which survive a tiny norm."""
-    dimension, square = y.size - 1, 0.0
-    for i in range(dimension):
-        square += y[i] * y[i]
-    weights, out = np.empty((1, dimension)), np.empty(y.size)
-    for i in range(dimension):
-        weights[0, i] = y[i] * math.exp(y[-1]) / math.sqrt(square)
-    write_force(field, weights, out[:dimension].reshape(1, dimension))
-    speed, radial = math.exp((1.0 - 2.0 / depth) * y[-1]), 0.0
-    for i in range(dimension):
-        radial += y[i] * out[i] / square
-    for i in range(dimension):
-        out[i] = speed * (out[i] - radial * y[i])
-    out[-1] = depth * (speed * radial * math.sqrt(square) - decay)
-    return out
+class Deep(NamedTuple):
+    """The flow of a deep linear network in (w/r, ln r), which survive a tiny norm."""
+
+    field: GradientField
+    decay: float
+    weights: Array
+    force: Array
+    depth: int
+    watched: int = _GROWTH
+    level: float = 0.0
+
+    def velocity(self, y: Array, out: Array) -> None:
+        """Split the force into its radial part and the rest."""
+        size = _length(y[:-1])
+        radial = _feel(self, y[:-1], math.exp(y[-1]) / size) / size
+        speed = math.exp((1.0 - 2.0 / self.depth) * y[-1])
+        for i in range(y.size - 1):
+            out[i] = speed * (self.force[0, i] - radial * y[i] / size)
+        out[-1] = self.depth * (speed * radial - self.decay)
+
+    def event(self, y: Array) -> float:
+        """Return what is watched."""
+        if self.watched == _NORM:
+            return y[-1] - math.log(self.level)
+        return _feel(self, y[:-1], math.exp(y[-1]) / _length(y[:-1]))
+
+
+@inline
+def _length(vector: Array) -> float:
+    square = 0.0
+    for entry in vector:
+        square += entry * entry
+    return math.sqrt(square)
+
+
+@inline
+def _feel(flow: Any, vector: Array, scale: float) -> float:
+    """Write the force at a multiple of a flat vector, and return the product of the two."""
+    for i in range(vector.size):
+        flow.weights.flat[i] = scale * vector[i]
+    write_force(flow.field, flow.weights, flow.force)
+    total = 0.0
+    for i in range(vector.size):
+        total += vector[i] * flow.force.flat[i]
+    return total
 
 
 def resolution(setting: Setting) -> float:
     """Return the angle beneath which the solver's errors may decide what a flow does."""
-    return _SLIDING_RESOLUTION if isinstance(network_of(setting), Rounded) else RESOLUTION
+    return _SLIDING_RESOLUTION if slides(setting) else RESOLUTION
 
 
-def _system(setting: Setting, field: GradientField, start: Array) -> tuple[System, Array]:
-    """Return the flow's equation and its first state."""
-    norm = float(length(start.ravel()))
-    relative = 1e-4 * resolution(setting)
+def _solver(setting: Setting, start: Array, seed: int | None) -> tuple[Solver, Array]:
+    """Return the flow's solver and its first state."""
+    norm, relative = float(length(start.ravel())), 1e-4 * resolution(setting)
+    parts = (
+        training_field(setting, seed),
+        setting.weight_decay,
+        np.empty(start.shape),
+        np.empty(start.shape),
+    )
+    seconds = field_seconds(setting)[1]
     if setting.depth == 1:
-        arguments = (field, setting.neurons, setting.weight_decay)
         absolute = 0.1 * relative * min(norm or 1.0, 1.0)
-        system = System(_shallow_velocity, arguments, relative, absolute, one_scale=True)
-        return system, start.ravel()
-    arguments = (field, setting.depth, setting.weight_decay)
-    system = System(_deep_velocity, arguments, relative, 0.1 * relative, one_scale=True)
-    return system, np.append(start[0] / norm, math.log(norm))
+        solver = Solver(Shallow(*parts), relative, absolute, one_scale=True, seconds=seconds)
+        return solver, start.ravel()
+    solver = Solver(Deep(*parts, setting.depth), relative, 0.1 * relative, seconds=seconds)
+    return solver, np.append(start[0] / norm, math.log(norm))
 
 
-def _weights(setting: Setting, states: Array) -> Array:
-    """Turn the flow's states into weights of shape (time, neuron, coordinate)."""
-    if setting.depth > 1:
-        directions = states[:, :-1] / length(states[:, :-1])[:, None]
-        states = directions * np.exp(states[:, -1:])
-    return states.reshape(len(states), setting.neurons, -1)
+def _watching(solver: Solver, watched: int, level: float) -> Solver:
+    system: Any = solver.system
+    return solver._replace(system=system._replace(watched=watched, level=float(level)))
 
 
-def _crossing_time(setting: Setting, system: System, times: Array, states: Array) -> float:
-    path, earliest = _weights(setting, states), math.inf
+def _shapes_and_scales(setting: Setting, states: Array) -> tuple[Array, Array]:
+    """Turn states into weights of shape (time, neuron, coordinate), as a product of two factors."""
+    if setting.depth == 1:
+        return states.reshape(len(states), setting.neurons, -1), np.ones((len(states), 1, 1))
+    directions = states[:, None, :-1]
+    with np.errstate(over="ignore"):
+        return directions / length(directions)[..., None], np.exp(states[:, None, -1:])
+
+
+def _crossing_time(setting: Setting, solver: Solver, times: Array, states: Array) -> float:
+    path, earliest = _shapes_and_scales(setting, states)[0], math.inf
     for neuron, sides in enumerate(clear_sides(path, resolution(setting)).T):
         if (after := first_switch(sides)) is not None:
             # Beneath the resolution the sign may flicker, so take the last change before it clears.
-            beyond = sides[after] * path[:after, neuron, 1]
-            before, index = np.flatnonzero(beyond < 0)[-1], 2 * neuron + 1
-
-            def event(y: Array, t: float, sign: float = sides[after], index: int = index) -> float:
-                return sign * y[index]
-
-            time, _ = system.root(event, states[before], times[before], times[before + 1])
-            earliest = min(earliest, time)
+            before = np.flatnonzero(sides[after] * path[:after, neuron, 1] < 0)[-1]
+            span, watching = (
+                times[before + 1] - times[before],
+                _watching(solver, 2 * neuron + 1, sides[after]),
+            )
+            found = watching.search(states[before][None], span).last_time[0]
+            earliest = min(earliest, times[before] + min(found, span))
     return earliest
 
 
 def integrate(setting: Setting, start: Array, seed: int | None, time: Array) -> Track:
     """Integrate the gradient flow."""
-    system, first = _system(setting, training_field(setting, seed), start)
+    solver, first = _solver(setting, start, seed)
     recorded, end = setting.flow_time(time), min(float(setting.flow_time(setting.end)), 1e300)
     # Crossings and the best direction are sought on a grid that does not depend on the records.
     watched = np.union1d(np.linspace(0, end, 1025), np.geomspace(1e-9 * min(end, 1), end, 1025))
     times = np.union1d(recorded, watched)
-    states, records = system.solve(first, times), np.searchsorted(times, recorded)
-    path, crossing = _weights(setting, states), math.nan
+    solution, records = solver.solve(first[None], times), np.searchsorted(times, recorded)
+    states, crossing = solution.states[0], math.nan
+    shapes, scales = _shapes_and_scales(setting, states)
+    u, weights = to_u(shapes).T, (shapes[records] * scales[records]).swapaxes(0, 1)
+    failed = bool(np.isnan(states[-1]).any())
+    huge = np.abs(np.multiply(*_shapes_and_scales(setting, solution.last))).max() > BLOWN_UP
     if has_sides(setting):
-        crossing = _crossing_time(setting, system, watched, states[np.searchsorted(times, watched)])
-    return Track.from_weights(
-        path[records],
+        crossing = _crossing_time(setting, solver, watched, states[np.searchsorted(times, watched)])
+    return Track(
+        u[:, records],
+        length(weights),
+        weights,
         start=start,
-        diverged=bool(np.isnan(states).any()),
+        diverged=failed and huge,
+        unsolved=failed and not huge,
         resolution=resolution(setting),
-        best_u=np.fmax.accumulate(toward_goal(to_u(path).T), axis=1)[:, records],
-        crossing_time=crossing,
+        best_u=np.fmax.accumulate(toward_goal(u), axis=1)[:, records],
+        crossing_time=math.nan if failed and not huge and math.isinf(crossing) else crossing,
     )
 
 
 def turning_point(setting: Setting, start: Array, seed: int | None) -> tuple[float, float, float]:
     """Return the time T at which a linear flow's norm stops falling, and its angle and norm."""
-    field = training_field(setting, seed)
-    system, state = _system(setting, field, start)
-
-    def growth(y: Array, t: float) -> float:
-        weights = _weights(setting, y[None])[0]
-        return float((weights * fields.force(field, weights)).sum())
-
-    time, until = 0.0, 1e-3
-    while not growth(state, time) >= 0:
-        following = system.solve(state, np.array([until]), time)[0]
-        if growth(following, until) >= 0:
-            time, state = system.root(growth, state, time, until)
-            break
-        if until > _TURNING_HORIZON or np.isnan(following).any():
-            return math.inf, math.nan, math.nan
-        time, state, until = until, following, 3 * until
-    weights = _weights(setting, state[None])[0, 0]
-    return time, float(u_to_angle(to_u(weights))), float(length(weights))
+    if setting.loss_function.kinks and not has_exact_gradient(setting):
+        # The held-out sample has a kink for each of its inputs, and the population has none.
+        return math.nan, math.nan, math.nan
+    solver, first = _solver(setting, start, seed)
+    turn = outcome = solver.search(first[None], _TURNING_HORIZON)
+    shape, scale = (part[0, 0] for part in _shapes_and_scales(setting, turn.last))
+    time, norm = float(turn.last_time[0]), float(length(shape * scale))
+    if turn.found[0] and time > 0 and norm_can_rest(setting):
+        # Rounding makes a norm that only comes to rest seem to turn, so see that it then rises.
+        risen = _watching(solver, _NORM, norm * (1 + resolution(setting)))
+        outcome = risen.search(turn.last, _TURNING_HORIZON)
+    if not outcome.found[0]:
+        return math.inf if outcome.solved[0] else math.nan, math.nan, math.nan
+    return time, float(u_to_angle(to_u(shape))), norm

@@ -1,0 +1,112 @@
+"""Where the output of two neurons in the plane meets the kinks of the loss."""
+
+import math
+from typing import Any, NamedTuple
+
+from ...core.elementary import quarter_turn
+from ...core.jit import inline, lean
+from ...core.rules import Array
+from ...problem.activations import activate
+from .arcs import insert
+from .rings import LaidRings, radius_at
+
+# Each arc is searched for extremes of the output in so many parts, which have one each at most.
+_PARTS = 3
+# Two halves of four arcs, of parts in two monotone pieces each, and the level's two signs.
+MOST_PER_LEVEL = 2 * 4 * _PARTS * 2 * 2
+_VALUE, _SLOPE = 0, 1
+
+
+class Output(NamedTuple):
+    """σ(w1·x) - σ(w2·x), and the sizes of it that matter."""
+
+    activation: Any
+    weights: Array
+    arcs: Array  # It is smooth between these angles, and their opposites.
+    levels: Array
+
+
+@lean
+def _at(output: Output, radius: float, angle: float) -> tuple[float, float]:
+    """Return the output, and a multiple of its slope in the angle; opposite for a radius < 0."""
+    (cosine, sine), value, slope = quarter_turn(angle), 0.0, 0.0
+    for neuron in range(2):
+        along, across = radius * output.weights[neuron, 0], radius * output.weights[neuron, 1]
+        height, rise = activate(output.activation, along * cosine + across * sine)
+        value, slope = height - value, rise * (across * cosine - along * sine) - slope
+    return -value, -slope
+
+
+@lean
+def _root(output: Output, radius: float, part: int, goal: float, old: float, new: float) -> float:
+    """Find the angle between two at which the value or the slope is ``goal``, by Illinois."""
+    at_old, at_new = _at(output, radius, old)[part] - goal, _at(output, radius, new)[part] - goal
+    for _ in range(60):
+        move = at_new * (new - old) / (at_new - at_old)
+        if not abs(move) > (1e-15 if part == _VALUE else 1e-9):
+            break
+        found = _at(output, radius, new - move)[part] - goal
+        old, at_old = (new, at_new) if (found > 0.0) != (at_new > 0.0) else (old, 0.5 * at_old)
+        new, at_new = new - move, found
+    return new
+
+
+@inline
+def _meet(
+    output: Output, radius: float, piece: tuple[float, float, float, float], edges: Any, count: int
+) -> int:
+    """Cut the edges where a monotone piece meets a level; or count the levels that it ends past."""
+    low, before, high, after = piece
+    for level in output.levels:
+        if edges is None:
+            count += (abs(before) > level) + (abs(after) > level)
+        else:
+            for goal in (level, -level):
+                if (before > goal) != (after > goal):
+                    count = insert(edges, count, _root(output, radius, _VALUE, goal, low, high))
+    return count
+
+
+@lean
+def cut(output: Output, radius: float, edges: Any, count: int) -> int:
+    """Add an edge wherever a ring meets a level, at that angle or its opposite; return the count.
+
+    Without edges, return a number that changes wherever the contours meet the arcs in a new way.
+    """
+    if not output.levels.size:
+        return count
+    for signed in (radius, -radius):
+        for arc in range(output.arcs.size - 1):
+            # Just inside the ends, the slope is this arc's own.
+            inset = 1e-12 * (output.arcs[arc + 1] - output.arcs[arc]) + 1e-14
+            low, end = output.arcs[arc] + inset, output.arcs[arc + 1] - inset
+            (before, rise), width = _at(output, signed, low), (end - low) / _PARTS
+            for _ in range(_PARTS):
+                high = low + width
+                after, next_rise = _at(output, signed, high)
+                turn, extreme = high, after
+                if rise * next_rise < 0.0:
+                    turn = _root(output, signed, _SLOPE, 0.0, low, high)
+                    extreme = _at(output, signed, turn)[_VALUE]
+                count = _meet(output, signed, (low, before, turn, extreme), edges, count)
+                count = _meet(output, signed, (turn, extreme, high, after), edges, count)
+                low, before, rise = high, after, next_rise
+    return count
+
+
+@lean
+def critical_radii(output: Output, rings: LaidRings) -> int:
+    """Write as cuts the radii at which a contour touches a ring or an arc's end; count them."""
+    law, count = rings.law, 0
+    if not (law.logits.size and output.levels.size):
+        return count
+    low, outermost = radius_at(law, -37.0), radius_at(law, 37.0)
+    pattern, last = cut(output, low, None, 0), cut(output, outermost, None, 0)
+    while pattern != last and count < rings.cuts.size:
+        high = outermost
+        while high > low * (1.0 + 1e-9):
+            middle = math.sqrt(low) * math.sqrt(high)
+            low, high = (middle, high) if cut(output, middle, None, 0) == pattern else (low, middle)
+        rings.cuts[count] = low = high
+        pattern, count = cut(output, high, None, 0), count + 1
+    return count

@@ -1,0 +1,216 @@
+"""Two neurons in the target's plane on spherical inputs, by quadrature in polar coordinates."""
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...core.jit import inline, lean
+from ...core.rules import Array
+from ...problem.distributions import Spherical
+from ...problem.losses import Logistic
+from ...problem.setting import Setting
+from ...problem.teachers import SignTeacher, flip_probability
+from . import arcs, contours
+from .fields import GradientField
+from .landscapes import OVERFLOW
+from .networks import Network, add_force, network_of, point_loss, workspace
+from .profile import profile
+from .radial import Quadrature, compress
+from .rings import LaidRings, lay_rings, negligible, rings_of, with_room
+from .shapes import Roughness, roughness
+
+_QUADRATURE_TOLERANCE = 1e-11
+# Rows of the nodes: unit vectors, the same times their masses, the masses, and the flips.
+_POINTS, _MEASURED, _MASSES, _FLIPS = 0, 2, 4, 5
+
+
+class Circle(NamedTuple):
+    """The integrand on a ring, with room for a rule on the unit circle."""
+
+    network: Network
+    teacher: Any  # None for clean labels.
+    roughness: Roughness
+    arcs: Array  # The ends of the arcs on the half circle v·x > 0, in quarter turns from v.
+    edges: Array
+    nodes: Array
+    scaled: Array  # The weights times a ring's radius.
+    work: Array
+
+
+@inline
+def _zero(along: float, across: float) -> float:
+    """Return where w·x changes sign on the half circle."""
+    return math.atan(-along / across) * arcs.QUARTER_TURNS if across != 0.0 else 1.0
+
+
+@lean
+def _split(circle: Circle, weights: Array) -> int:
+    """End the arcs where v·x, w1·x, w2·x or (w1 - w2)·x is 0. Return the count of their ends."""
+    (p1, q1), (p2, q2) = (weights[0, 0], weights[0, 1]), (weights[1, 0], weights[1, 1])
+    circle.arcs[0], circle.arcs[1], count = -1.0, 1.0, 2
+    for end in (_zero(p1, q1), _zero(p2, q2), _zero(p1 - p2, q1 - q2)):
+        count = arcs.insert(circle.arcs, count, end)
+    return count
+
+
+@lean
+def _grade(circle: Circle, weights: Array, ends: int, radius: float) -> int:
+    """Lay panels for rings up to a radius, and return the count of their edges.
+
+    The integrand is rough only at the ends of the arcs, over an angle of 1/(rρ).
+    """
+    rough = circle.roughness
+    norms = math.hypot(weights[0, 0], weights[0, 1]) + math.hypot(weights[1, 0], weights[1, 1])
+    sharpness = radius * max(norms * rough.of_loss, rough.of_teacher)
+    exponent = radius * norms * rough.of_loss if rough.exponential else 0.0
+    circle.edges[0], count = -1.0, 1
+    for end in range(1, ends):
+        count = arcs.grade(circle.edges, count, circle.arcs[end], sharpness, exponent)
+    return count
+
+
+@lean
+def _lay_nodes(circle: Circle, edge_count: int) -> int:
+    """Write the rule of the panels and of their opposites, and return its number of nodes."""
+    nodes = circle.nodes
+    cosine, sine, mass = nodes[_POINTS], nodes[_POINTS + 1], nodes[_MASSES]
+    count = arcs.lay_nodes(circle.edges, edge_count, cosine, sine, mass)
+    for i in range(count):
+        cosine[count + i], sine[count + i], mass[count + i] = -cosine[i], -sine[i], mass[i]
+    for axis in range(2):
+        for i in range(2 * count):
+            nodes[_MEASURED + axis, i] = nodes[_POINTS + axis, i] * mass[i]
+    return 2 * count
+
+
+@inline
+def _flips(teacher: Any, nodes: Array, count: int, radius: float) -> Array | None:
+    if teacher is None:
+        return None
+    for i in range(count):
+        nodes[_FLIPS, i] = flip_probability(teacher, radius * abs(nodes[_POINTS, i]))
+    return nodes[_FLIPS]
+
+
+@inline
+def _scale(circle: Circle, weights: Array, radius: float) -> None:
+    for neuron in range(2):
+        for axis in range(2):
+            circle.scaled[neuron, axis] = radius * weights[neuron, axis]
+
+
+@lean
+def _add_ring(
+    circle: Circle, weights: Array, count: int, radius: float, mass: float, out: Array
+) -> None:
+    _scale(circle, weights, radius)
+    network, flips = circle.network, _flips(circle.teacher, circle.nodes, count, radius)
+    points, measured = circle.nodes[:_MEASURED], circle.nodes[_MEASURED:_MASSES]
+    scale = mass * radius
+    add_force(network, circle.scaled, points, measured, flips, (0, count), scale, out, circle.work)
+
+
+@lean
+def _ring_loss(circle: Circle, weights: Array, count: int, radius: float) -> float:
+    _scale(circle, weights, radius)
+    flips = _flips(circle.teacher, circle.nodes, count, radius)
+    points, masses = circle.nodes[:_MEASURED], circle.nodes[_MASSES, :count]
+    return point_loss(circle.network, circle.scaled, points, masses, flips, circle.work)
+
+
+class PlaneField(NamedTuple):
+    """The logistic loss, for which a fixed rule in ρ and one in the angle serve all rings."""
+
+    circle: Circle
+    radii: Array
+    masses: Array
+
+    def write_force(self, weights: Array, out: Array) -> None:
+        """Write the negative gradient."""
+        out[:] = 0.0
+        count = _lay_shared(self.circle, weights, self.radii[-1])
+        for ring in range(self.radii.size):
+            _add_ring(self.circle, weights, count, self.radii[ring], self.masses[ring], out)
+
+    def evaluate_loss(self, weights: Array) -> float:
+        """Return the loss."""
+        count, total = _lay_shared(self.circle, weights, self.radii[-1]), 0.0
+        for ring in range(self.radii.size):
+            total += self.masses[ring] * _ring_loss(self.circle, weights, count, self.radii[ring])
+        return total
+
+
+@inline
+def _lay_shared(circle: Circle, weights: Array, radius: float) -> int:
+    return _lay_nodes(circle, _grade(circle, weights, _split(circle, weights), radius))
+
+
+class ContouredField(NamedTuple):
+    """Any loss: the rules in ρ and on each ring are split where the output meets a kink of it."""
+
+    circle: Circle
+    rings: LaidRings
+    unused: Array
+
+    def write_force(self, weights: Array, out: Array) -> None:
+        """Write the negative gradient."""
+        _integrate(self, weights, out, True)
+
+    def evaluate_loss(self, weights: Array) -> float:
+        """Return the loss."""
+        return _integrate(self, weights, self.unused, False)
+
+
+@lean
+def _integrate(field: ContouredField, weights: Array, out: Array, with_force: bool) -> float:
+    circle, rings, levels = field.circle, field.rings, field.circle.roughness.levels
+    if not math.isfinite(weights.sum()):
+        out[:] = math.nan
+        return math.nan
+    ends, total = _split(circle, weights), 0.0
+    output = contours.Output(circle.network.activation, weights, circle.arcs[:ends], levels)
+    out[:] = 0.0
+    for ring in range(lay_rings(rings, contours.critical_radii(output, rings))):
+        radius, mass = rings.radii[ring], rings.masses[ring]
+        edge_count = _grade(circle, weights, ends, radius)
+        count = _lay_nodes(circle, contours.cut(output, radius, circle.edges, edge_count))
+        loss = _ring_loss(circle, weights, count, radius)
+        if not loss < OVERFLOW:
+            out[:] = math.nan
+            return math.inf
+        if with_force:
+            _add_ring(circle, weights, count, radius, mass, out)
+        total += mass * loss
+        if negligible(rings, ring, mass * loss, total):
+            break
+    return total
+
+
+@functools.lru_cache(maxsize=256)
+def _fixed_rule(distribution: Spherical, dimension: int) -> Quadrature:
+    return compress(profile(distribution, dimension).rule, _QUADRATURE_TOLERANCE)
+
+
+def plane_field(setting: Setting) -> GradientField:
+    """Return the field of two neurons on a setting's spherical population."""
+    sphere, teacher = setting.distribution.population.spherical, setting.teacher
+    assert sphere is not None
+    rough = roughness(teacher, setting.loss_function)
+    cuts = contours.MOST_PER_LEVEL * rough.levels.size
+    edges = np.empty(4 * arcs.ARC_PANELS + cuts + 1)
+    circle = Circle(
+        network_of(setting),
+        None if teacher == SignTeacher() else teacher.record,
+        rough,
+        arcs=np.empty(5),
+        edges=edges,
+        nodes=np.empty((_FLIPS + 1, 2 * edges.size * arcs.NODES.size)),
+        scaled=np.empty((2, 2)),
+        work=workspace(),
+    )
+    if setting.loss_function == Logistic():
+        return PlaneField(circle, *_fixed_rule(sphere, setting.dimension))
+    rings = with_room(rings_of(sphere, setting.dimension), cuts)
+    return ContouredField(circle, rings, np.empty((2, 2)))

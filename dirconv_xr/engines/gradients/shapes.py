@@ -1,0 +1,90 @@
+"""What quadrature has to know of a loss or a teacher, found by evaluating it."""
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...core.jit import kernel
+from ...core.rules import Array
+from ...problem.activations import Activation
+from ...problem.losses import LossFunction, evaluate
+from ...problem.teachers import Teacher
+from ..batches import flip_probabilities
+
+_DISTANCES = np.geomspace(1e-30, 1e30, 601)
+
+
+@kernel
+def _evaluate_all(loss: Any, margins: Array) -> Array:
+    result = np.empty((2, margins.size))
+    for i in range(margins.size):
+        result[0, i], result[1, i] = evaluate(loss, margins[i])
+    return result
+
+
+def _first_change(values: Array, size: float) -> float:
+    """Return the first of the distances at which the values have changed by this much."""
+    changed = np.abs(values - values[0]) > size
+    return float(_DISTANCES[changed.argmax()]) if changed.any() else math.inf
+
+
+def _teacher_sharpness(teacher: Teacher) -> float:
+    """Return the norm of a logistic teacher whose labels clear up as fast; 0 if they never do."""
+    chances = flip_probabilities(teacher.record, _DISTANCES)
+    return 0.5 / _first_change(chances, np.ptp(chances) / 4)
+
+
+def _loss_sharpness(loss: LossFunction) -> float:
+    """Return how many times faster than the logistic's a loss's slope changes near 0; 1 or more."""
+    slopes = [_evaluate_all(loss.record, side * _DISTANCES)[1] for side in (1, -1)]
+    size = max(abs(slope[0]) for slope in slopes) / 2
+    return max(1.0, *(0.5 / _first_change(slope, size) for slope in slopes)) if size else 1.0
+
+
+@functools.lru_cache(maxsize=256)
+def growth_degree(loss: LossFunction) -> float:
+    """Return k for a loss that grows as |z|^k, and inf for one that outgrows every such power."""
+    sizes = np.abs(_evaluate_all(loss.record, np.array([1e6, -1e6, 1e7, -1e7]))[0])
+    near, far = sizes.reshape(2, 2).max(axis=1)
+    if not far < 1e200:
+        return math.inf
+    return max(round(math.log10(far / near), 2), 0.0) if near and far else 0.0
+
+
+def is_bounded(activation: Activation) -> bool:
+    """Tell whether an activation levels off on both sides."""
+    near, far = (max(abs(activation.activate(side * z)[0]) for side in (1, -1)) for z in (50, 500))
+    return far < 1.1 * near
+
+
+@functools.lru_cache(maxsize=256)
+def slope_jumps(loss: LossFunction) -> tuple[tuple[float, float, float], ...]:
+    """List each kink where the slope jumps, with the jump, and the part of it taken at the kink."""
+    found = []
+    for kink in map(float, loss.kinks):
+        beside = 1e-13 * max(abs(kink), 1e-100)
+        before, at, after = _evaluate_all(loss.record, kink + beside * np.arange(-1, 2))[1]
+        if abs(after - before) > 1e-9:
+            found.append((kink, float(after - before), float(at - before)))
+    return tuple(found)
+
+
+class Roughness(NamedTuple):
+    """Where, and how fast, the expected loss at an input changes."""
+
+    levels: Array  # The sizes of the output at which it has a kink, apart from 0, increasing.
+    of_loss: float  # Per unit of the output.
+    of_teacher: float  # Per unit of x1.
+    exponential: bool  # Whether the loss outgrows every power.
+    unit: float  # Of x1, as a distance for the teacher.
+
+
+@functools.lru_cache(maxsize=256)
+def roughness(teacher: Teacher, loss: LossFunction, unit: float = 1.0) -> Roughness:
+    """Describe a loss under a teacher who reads v·x = unit·x1."""
+    levels = np.setdiff1d(np.abs(np.array(loss.kinks, float)), [0.0])
+    exponential = math.isinf(growth_degree(loss))
+    sharpness = unit * _teacher_sharpness(teacher)
+    return Roughness(levels, _loss_sharpness(loss), sharpness, exponential, unit)

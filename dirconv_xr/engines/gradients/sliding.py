@@ -1,0 +1,96 @@
+"""The flow on a finite sample, where the activation or the loss has a kink.
+
+That flow can slide along a sample's kink, where no ODE solver can step. So each jump in a slope is
+spread over a narrow ramp. As the ramp narrows, the path tends to Filippov's sliding one.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...core.frame import length
+from ...core.jit import inline
+from ...core.rules import Array
+from ...problem.activations import activate
+from ...problem.losses import evaluate
+from ...problem.setting import Setting
+from .fields import GradientField, SampleField, evaluate_loss, magnitude, write_mean_force
+from .networks import Network
+from .shapes import slope_jumps
+
+# As a share of ‖w‖·‖x‖, for an input of the mean length.
+RAMP_WIDTH = 1e-6
+# Where a slope jumps, by how much, and how much of that it has taken at the very kink.
+Jumps = tuple[tuple[float, float, float], ...]
+
+
+@inline
+def _spread(jumps: Jumps, steepness: float, z: float) -> float:
+    """Return what ramps in place of the jumps add to a slope."""
+    total = 0.0
+    for index in range(len(jumps)):
+        kink, jump, tie = jumps[index]
+        ramp = min(max((z - kink) * steepness + 0.5, 0.0), 1.0)
+        total += jump * ramp - (jump if z > kink else tie if z == kink else 0.0)
+    return total
+
+
+class Ramped(NamedTuple):
+    """An activation or a loss whose slope takes its jumps gradually."""
+
+    sharp: Any
+    jumps: Jumps
+    steepness: Array  # One number, which follows the length of the weights.
+
+    def activate(self, z: float) -> tuple[float, float]:
+        """Return σ(z), and a slope that is continuous."""
+        value, slope = activate(self.sharp, z)
+        return value, slope + _spread(self.jumps, self.steepness[0], z)
+
+    def evaluate(self, z: float) -> tuple[float, float]:
+        """Return ℓ(z), and a slope that is continuous."""
+        value, slope = evaluate(self.sharp, z)
+        return value, slope + _spread(self.jumps, self.steepness[0], z)
+
+
+class SlidingField(NamedTuple):
+    """A sample's field, made continuous."""
+
+    sample: SampleField
+    ramped: Network
+    steepness: Array
+    width: float  # Of the ramps, at weights of length 1.
+
+    def write_force(self, weights: Array, out: Array) -> None:
+        """Write the mean negative gradient."""
+        unit, square = magnitude(weights), 0.0
+        for weight in weights.flat:
+            square += (weight / unit) ** 2
+        self.steepness[0] = 1.0 / max(self.width * unit * math.sqrt(square), 1e-308)
+        write_mean_force(self.sample, self.ramped, weights, out)
+
+    def evaluate_loss(self, weights: Array) -> float:
+        """Return the mean loss."""
+        return evaluate_loss(self.sample, weights)
+
+
+def _activation_jumps(setting: Setting) -> Jumps:
+    before, at, after = (setting.model.nonlinearity.activate(z)[1] for z in (-1e-300, 0.0, 1e-300))
+    return ((0.0, float(after - before), float(at - before)),) if round(after - before, 12) else ()
+
+
+def slides(setting: Setting) -> bool:
+    """Tell whether a run can slide along a kink."""
+    if not (setting.continuous and setting.finite):
+        return False
+    return bool(_activation_jumps(setting) or slope_jumps(setting.loss_function))
+
+
+def sliding_field(setting: Setting, sample: SampleField) -> GradientField:
+    """Spread the jumps of a sample's field."""
+    width = RAMP_WIDTH * float(np.mean(length(sample.points.T)))
+    steepness, jumps = np.empty(1), (_activation_jumps(setting), slope_jumps(setting.loss_function))
+    parts = zip(sample.network, jumps, strict=True)
+    ramped = Network(*(Ramped(part, own, steepness) if own else part for part, own in parts))
+    return SlidingField(sample, ramped, steepness, width)

@@ -1,0 +1,1 @@
+"""A compiled solver for flows: explicit, until one turns stiff."""
