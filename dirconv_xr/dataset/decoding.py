@@ -138,7 +138,10 @@ def settings(runs: xr.Dataset, live: Live | None = None) -> xr.Variable:
 def starts(runs: xr.Dataset, live: Live | None = None) -> xr.Variable:
     """Return each cell's `Start`, along the dimensions that it varies with."""
     if "initialization_spec" not in runs.coords:
-        raise BadValueError("these runs do not say where they start; import weights from time 0")
+        raise BadValueError(
+            "these runs do not say where they start; import weights from time 0. The product of an "
+            "MLP's layers is not enough: state Linear(depth) if they are linear and balanced"
+        )
     found = _from_json(runs, "initialization_spec", Start, live or {})
     if "start_seed" not in optional_parameters(runs):
         return found

@@ -166,7 +166,7 @@ def measure_track(track: Track, frame: Frame, setting: Setting | None) -> dict[s
 
 def _spec(setting: Setting | None, start: Start | None) -> str:
     """Return the JSON of a start from which `population` can repeat the run, or else nothing."""
-    if setting is None or start is None or setting.finite:
+    if setting is None or start is None or setting.finite or setting.model.layered:
         return ""
     return "" if setting.following(Flow).place(start, None) is None else start.to_json()
 

@@ -60,7 +60,6 @@ def findings(path: PathLike) -> Findings:
         on_sweep, sweep_tables = across_findings(path, options["level"], drawn)
     sentences = [
         *refuted,
-        *headlines.other_gap(gap),
         *headlines.divergence(arrivals),
         *headlines.fits(fits, options),
         *on_claims,

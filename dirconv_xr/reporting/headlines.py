@@ -116,12 +116,6 @@ def _once_per_run(frame: pd.DataFrame) -> pd.DataFrame:
     return frame[frame["neuron"] == frame["neuron"].iloc[0]] if "neuron" in frame else frame
 
 
-def other_gap(name: str) -> Iterator[str]:
-    """Say what the fits and arrivals are about, if that is not the direction."""
-    if name:
-        yield f"The gap here is {name}, of which the paper claims and predicts nothing."
-
-
 def divergence(cells: Cells) -> Iterator[str]:
     """Say how many runs diverged, if any did."""
     frame = _once_per_run(cells.frame)

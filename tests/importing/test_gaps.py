@@ -24,7 +24,9 @@ def test_a_noisy_printed_log_gives_its_exponent_with_an_interval():
     parts = ({"seed": k, "step": N, "loss": 8 * N**-0.5 * each} for k, each in enumerate(noise))
     text = pd.concat(map(pd.DataFrame, parts)).to_csv(float_format="%.4f")
     runs = dc.gap_of(dc.from_table(pd.read_csv(io.StringIO(text))), "loss")
-    found = dc.interval(dc.fit_rate(runs, law="power").exponent)
+    fits = dc.fit_rate(runs, law="power")
+    assert (fits.window_start == 200).all()
+    found = dc.interval(fits.exponent)
     assert 0.49 < found.low < 0.5 < found.high < 0.51
 
 

@@ -89,10 +89,12 @@ def default_window(group: Group) -> Window:
     last = _last_true(usable)
     at_floor, at_resolution = _last_true(resolved) > last, _last_true(log_gap <= limit) > last
     decade = np.searchsorted(t, t[last] / 10 * (1 + 1e-12), side="right") - 1
-    usable &= index >= decade[:, None]
-    first = usable.argmax(axis=1)
+    late = usable & (index >= decade[:, None])
+    first = late.argmax(axis=1)
     if (unknown := np.isnan(turning[:, 0])).any():
-        first = np.where(unknown, np.where(usable, log_gap, -np.inf).argmax(axis=1), first)
+        # A logged quantity jitters, so the largest within the decade would cut every window short.
+        peak = np.where(late if group.angular else usable, log_gap, -np.inf).argmax(axis=1)
+        first = np.where(unknown, np.maximum(peak, first), first)
     return Window(first, last, at_floor, at_resolution)
 
 
