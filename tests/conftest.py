@@ -23,9 +23,9 @@ def simulated(monkeypatch):
 
     seen, run = [], dispatch.run
 
-    def counting(settings, starts, seed, time):
-        seen.extend((setting, seed) for setting in settings)
-        return run(settings, starts, seed, time)
+    def counting(cohorts, time):
+        seen.extend((cohort.setting, seed) for cohort in cohorts for seed in cohort.seeds)
+        return run(cohorts, time)
 
     monkeypatch.setattr(dispatch, "run", counting)
     return seen

@@ -48,6 +48,15 @@ def inline(function: Function) -> Function:
     return _cached(function, forceinline=True, _nrt=False)
 
 
+def unfused(function: Function) -> Function:
+    """Inline a helper that rounds every product.
+
+    In a·b + c·d a compiler may fuse one product in a vector loop and the other in its scalar tail.
+    Where the loop is over runs, a run's bits would then depend on how many others there are.
+    """
+    return _cached(function, fastmath=False, forceinline=True, _nrt=False)
+
+
 def pasted(function: Function) -> Function:
     """Paste a helper into its callers, so that lean kernels can take a view that it returns."""
     return _cached(function, inline="always")

@@ -1,5 +1,7 @@
 """Random streams, keyed by what they are for and never by a position in a sweep."""
 
+import functools
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -14,7 +16,17 @@ def _without_definitions(data: Any) -> Any:
     return [_without_definitions(item) for item in data] if isinstance(data, list) else data
 
 
-def stream(seed: int, *purpose: Any) -> np.random.SeedSequence:
+@functools.lru_cache(maxsize=1024, typed=True)
+def _entropy(*purpose: Hashable) -> Any:
+    """Hash a purpose, into the 32-bit words that a SeedSequence would make of the number."""
+    number = int(digest(canonical(_without_definitions(to_data(purpose)))), 16)
+    return _words(number)
+
+
+def _words(number: int) -> list[int]:
+    return [(number >> shift) & 0xFFFFFFFF for shift in range(0, number.bit_length() or 1, 32)]
+
+
+def stream(seed: int, *purpose: Hashable) -> np.random.SeedSequence:
     """Return the random stream of a seed's value and a purpose, and of nothing else."""
-    key = canonical(_without_definitions(to_data(purpose)))
-    return np.random.SeedSequence([seed, int(digest(key), 16)])
+    return np.random.SeedSequence(np.array(_words(int(seed)) + _entropy(*purpose), np.uint32))

@@ -127,14 +127,15 @@ class Value:
             if not (self.declared[name].optional and value == self.declared[name].default)
         }
 
+    @functools.cached_property
     def _identity(self) -> tuple[Any, ...]:
         return type(self), self.definition, *self.arguments.values()
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Value) and self._identity() == other._identity()
+        return isinstance(other, Value) and self._identity == other._identity
 
     def __hash__(self) -> int:
-        return hash(self._identity())
+        return hash(self._identity)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in self.stated.items())})"

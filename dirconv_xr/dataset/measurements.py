@@ -1,7 +1,7 @@
 """What the Dataset reports of each run. A measurement is one record here, and nothing else."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -26,12 +26,12 @@ STATUSES = np.array(["ok", "diverged", "unsolved"])
 
 @dataclass(frozen=True)
 class Outcome:
-    """A finished run, and whatever several measurements need of it."""
+    """The finished runs of one setting, and whatever several measurements need of them."""
 
     track: Track
     frame: Frame
     stated: Setting | None = None  # Imported runs may have none.
-    seed: int | None = None
+    seeds: Sequence[int | None] = (None,)
 
     @property
     def setting(self) -> Setting:
@@ -40,21 +40,23 @@ class Outcome:
         return self.stated
 
     @functools.cached_property
-    def turning_point(self) -> tuple[float, float, float]:
-        """The flow time, angle and norm at which the flow from this start stops shrinking."""
-        return dispatch.turning_point(self.setting, self.track.start, self.seed)
+    def turning_points(self) -> Array:
+        """Rows of the flow time, angle and norm at which each start's flow stops shrinking."""
+        return dispatch.turning_points(self.setting, self.track.start, self.seeds)
 
     @functools.cached_property
     def max_margin_direction(self) -> Array:
-        """The direction that separates the training set most widely."""
-        return populations.max_margin_direction(training_set(self.setting, self.seed or 0))
+        """The direction that separates each run's training set most widely."""
+        samples = {seed: training_set(self.setting, seed or 0) for seed in set(self.seeds)}
+        best = {seed: populations.max_margin_direction(points) for seed, points in samples.items()}
+        return np.array([best[seed] for seed in self.seeds])
 
 
 class Measurement(NamedTuple):
     """One data variable of the runs."""
 
     long_name: str
-    # Returns an array along ``dims``, or None if this run cannot tell.
+    # Returns an array along the runs and ``dims``, a number for all, or None if they cannot tell.
     compute: Callable[[Outcome], Any]
     # Within one run; a model of one weight vector has no ``neuron``.
     dims: tuple[str, ...] = ()
@@ -68,47 +70,47 @@ class Measurement(NamedTuple):
     comment: Callable[[Setting], str] = lambda setting: ""
 
 
-def _best_log_gap(run: Outcome) -> Array | None:
-    if run.track.best_u is None:
+def _best_log_gap(runs: Outcome) -> Array | None:
+    if runs.track.best_u is None:
         return None
-    first, recorded = toward_goal(to_u(run.track.start))[:, None], toward_goal(run.track.u)
-    best = np.fmax(np.fmax(run.track.best_u, recorded), first)
-    return u_to_log_gap(np.fmax.accumulate(best, axis=1))
+    first, recorded = to_u(runs.track.start)[..., None], runs.track.u
+    best = np.fmax(np.fmax(runs.track.best_u, toward_goal(recorded, 1)), toward_goal(first, 1))
+    return u_to_log_gap(np.fmax.accumulate(best, axis=-1))
 
 
-def _weight(run: Outcome) -> Array | None:
-    weights = run.track.weights
-    return None if weights is None or weights.shape[-1] > 2 else run.frame.leave(weights)
+def _weight(runs: Outcome) -> Array | None:
+    weights = runs.track.weights
+    return None if weights is None or weights.shape[-1] > 2 else runs.frame.leave(weights)
 
 
-def _start_side(run: Outcome) -> Array:
-    start = run.track.start
-    if start.shape[1] > 2 or not np.isfinite(start).all():
-        return np.full(len(start), np.nan)
-    return clear_sides(start[None], RESOLUTION)[0]
+def _start_side(runs: Outcome) -> Array:
+    start = runs.track.start
+    known = np.isfinite(start).all(axis=(1, 2)) & (start.shape[-1] == 2)
+    return np.where(known[:, None], clear_sides(start, RESOLUTION), np.nan)
 
 
-def _step_slack(run: Outcome) -> Array:
-    return np.full(run.track.u.shape[1], np.nan) if run.track.slack is None else run.track.slack
+def _step_slack(runs: Outcome) -> Array:
+    track = runs.track
+    return np.full(track.u[:, 0].shape, np.nan) if track.slack is None else track.slack
 
 
-def _max_margin_angle(run: Outcome) -> Array:
-    assert run.track.weights is not None
-    weights, best = run.track.weights[0], run.max_margin_direction
+def _max_margin_angle(runs: Outcome) -> Array:
+    assert runs.track.weights is not None
+    weights, best = runs.track.weights[:, 0], runs.max_margin_direction[:, None]
     along = (weights * best).sum(axis=-1)
-    return u_to_angle(to_u(np.column_stack([along, length(weights - along[:, None] * best)])))
+    return u_to_angle(to_u(np.stack([along, length(weights - along[..., None] * best)], axis=-1)))
 
 
-def _loss(run: Outcome) -> Array | None:
-    if not run.setting.model.follows_vectors:
-        return run.track.from_layers.get("loss")
-    return populations.population_loss(run.setting, run.track)
+def _loss(runs: Outcome) -> Array | None:
+    if not runs.setting.model.follows_vectors:
+        return runs.track.from_layers.get("loss")
+    return populations.population_loss(runs.setting, runs.track)
 
 
-def _error(run: Outcome) -> Array | None:
-    if not run.setting.model.linear:
-        return run.track.from_layers.get("error")
-    return disagreement(run.setting, run.track)
+def _error(runs: Outcome) -> Array | None:
+    if not runs.setting.model.linear:
+        return runs.track.from_layers.get("error")
+    return disagreement(runs.setting, runs.track)
 
 
 def _held_out_comment(setting: Setting) -> str:
@@ -147,14 +149,14 @@ _EACH, _OVER_TIME = ("neuron",), ("neuron", "time")
 MEASUREMENTS = {
     "angle": Measurement(
         "angle to the target",
-        lambda run: u_to_angle(run.track.u),
+        lambda runs: u_to_angle(runs.track.u),
         _OVER_TIME,
         "rad",
         needs_setting=False,
     ),
     "log_gap": Measurement(
         "ln(1 - cosine to the neuron's goal)",
-        lambda run: u_to_log_gap(toward_goal(run.track.u)),
+        lambda runs: u_to_log_gap(toward_goal(runs.track.u, 1)),
         _OVER_TIME,
         needs_setting=False,
     ),
@@ -165,7 +167,7 @@ MEASUREMENTS = {
         all_or_none=True,
     ),
     "norm": Measurement(
-        "norm of the weights", lambda run: run.track.norm, _OVER_TIME, needs_setting=False
+        "norm of the weights", lambda runs: runs.track.norm, _OVER_TIME, needs_setting=False
     ),
     "loss": Measurement("population loss", _loss, ("time",), comment=_held_out_comment),
     "error": Measurement(
@@ -177,7 +179,7 @@ MEASUREMENTS = {
     ),
     "imbalance": Measurement(
         "largest imbalance between neighbouring layers",
-        lambda run: run.track.from_layers.get("imbalance"),
+        lambda runs: runs.track.from_layers.get("imbalance"),
         ("time",),
         applies=_layered,
     ),
@@ -191,31 +193,31 @@ MEASUREMENTS = {
     ),
     "start_angle": Measurement(
         "angle to the target at the start",
-        lambda run: u_to_angle(to_u(run.track.start)),
+        lambda runs: u_to_angle(to_u(runs.track.start)),
         _EACH,
         "rad",
         needs_setting=False,
     ),
     "start_norm": Measurement(
-        "norm at the start", lambda run: length(run.track.start), _EACH, needs_setting=False
+        "norm at the start", lambda runs: length(runs.track.start), _EACH, needs_setting=False
     ),
     "start_side": Measurement(
         "side of the target at the start: 1, -1, or 0 on it", _start_side, _EACH, applies=_has_pair
     ),
     "turning_time": Measurement(
         "flow time T at which the flow's norm stops falling",
-        lambda run: run.turning_point[0],
+        lambda runs: runs.turning_points[0],
         applies=_linear,
     ),
     "turning_angle": Measurement(
-        "the flow's angle at T", lambda run: run.turning_point[1], units="rad", applies=_linear
+        "the flow's angle at T", lambda runs: runs.turning_points[1], units="rad", applies=_linear
     ),
     "turning_norm": Measurement(
-        "the flow's norm at T", lambda run: run.turning_point[2], applies=_linear
+        "the flow's norm at T", lambda runs: runs.turning_points[2], applies=_linear
     ),
     "crossing_time": Measurement(
         "flow time at which a neuron first crosses the line of the target",
-        lambda run: run.track.crossing_time,
+        lambda runs: runs.track.crossing_time,
         applies=_has_pair,
     ),
     "step_slack": Measurement(
@@ -233,23 +235,23 @@ MEASUREMENTS = {
     ),
     "max_margin_offset": Measurement(
         "angle from the max-margin direction to the target",
-        lambda run: u_to_angle(to_u(run.max_margin_direction)),
+        lambda runs: u_to_angle(to_u(runs.max_margin_direction)),
         units="rad",
         applies=_separable_sample,
     ),
     "c0": Measurement(
         "mean length of the inputs' first two coordinates",
-        lambda run: populations.mean_radius(run.setting),
+        lambda runs: populations.mean_radius(runs.setting),
     ),
     "resolution": Measurement(
         "smallest angle that is trusted",
-        lambda run: run.track.resolution,
+        lambda runs: runs.track.resolution,
         units="rad",
         needs_setting=False,
     ),
     "status": Measurement(
         "whether the run is ok, diverged or unsolved",
-        lambda run: 2.0 if run.track.unsolved else float(run.track.diverged),
+        lambda runs: np.where(runs.track.unsolved, 2.0, runs.track.diverged),
         needs_setting=False,
     ),
 }
@@ -264,14 +266,18 @@ def names_for(settings: list[Setting]) -> list[str]:
     ]
 
 
-def measure(run: Outcome) -> dict[str, Any]:
-    """Compute whatever applies to a run, and can be told."""
+def measure(runs: Outcome) -> dict[str, Any]:
+    """Compute whatever applies to the runs and can be told, as arrays with a first axis of runs."""
     found = {
-        name: measurement.compute(run)
+        name: measurement.compute(runs)
         for name, measurement in MEASUREMENTS.items()
-        if (measurement.applies(run.stated) if run.stated else not measurement.needs_setting)
+        if (measurement.applies(runs.stated) if runs.stated else not measurement.needs_setting)
     }
-    return {name: values for name, values in found.items() if values is not None}
+    return {
+        name: values if np.ndim(values) else np.full(len(runs.seeds), values, float)
+        for name, values in found.items()
+        if values is not None
+    }
 
 
 def to_status(codes: Array) -> Any:

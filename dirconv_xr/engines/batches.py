@@ -1,9 +1,10 @@
 """The samples that runs draw: batches, training sets and the held-out sample."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..core.frame import Frame
 from ..core.jit import PADDING, aligned, kernel
@@ -19,10 +20,14 @@ HELD_OUT_SIZE = 2**14
 _NUMBERS_PER_SLICE = 2**17
 
 
-def batch_streams(setting: Setting, seed: int) -> tuple[sampling.Generator, np.random.Generator]:
-    """Return the generators, compiled and NumPy's, of all runs that share these batches."""
-    lanes = sampling.generator(stream(seed, "batch lanes", *setting.stream_key))
-    return lanes, np.random.default_rng(stream(seed, "batches", *setting.stream_key))
+def batch_lanes(setting: Setting, seeds: Sequence[int]) -> sampling.Generator:
+    """Return, for each seed, the compiled generator of all runs that share its batches."""
+    return sampling.generators([stream(seed, "batch lanes", *setting.stream_key) for seed in seeds])
+
+
+def batch_rng(setting: Setting, seed: int) -> np.random.Generator:
+    """Return the NumPy generator of all runs that share these batches."""
+    return np.random.default_rng(stream(seed, "batches", *setting.stream_key))
 
 
 def draw_stretch(
@@ -82,6 +87,16 @@ def training_labels(setting: Setting, seed: int, along: Array) -> Array:
     return draw_labels(setting.teacher, along, np.random.default_rng(key))
 
 
+def _to_flips(labels: Array, along: Array) -> Array:
+    return 1.0 * ((labels > 0) != (along >= 0))
+
+
+def training_flips(setting: Setting, seed: int, along: Array) -> Array | None:
+    """Return 1 where a finite sample's label is wrong, and else 0; None if labels are clean."""
+    noisy = "teacher" in setting.departures
+    return _to_flips(training_labels(setting, seed, along), along) if noisy else None
+
+
 def _held_out(distribution: Distribution, dimension: int, frame: Frame) -> Array:
     rng = np.random.default_rng(stream(0, "held out", distribution, dimension))
     if sphere := distribution.spherical:
@@ -102,12 +117,9 @@ def held_out(distribution: Distribution, dimension: int, frame: Frame) -> Array:
 
 
 def drawer(setting: Setting, seed: int, frame: Frame) -> Callable[[int], Array]:
-    """Make the function that draws the next samples of SGD, as the first columns of an array."""
+    """Make the function that draws fresh samples for SGD, as the first columns of an array."""
     distribution, dimension = setting.distribution, setting.dimension
-    lanes, rng = batch_streams(setting, seed)
-    if setting.finite:
-        points = training_set(setting, seed, frame)
-        return lambda size: points.take(rng.integers(points.shape[1], size=size), axis=1)
+    (lanes,), rng = batch_lanes(setting, [seed]), batch_rng(setting, seed)
     if not (sphere := distribution.spherical) or dimension > 2:
         return functools.partial(draw_columns, distribution, dimension, frame, rng)
 
@@ -139,7 +151,27 @@ def spans(setting: Setting) -> Iterator[tuple[int, int]]:
     return ((first, min(first + size, total)) for first in range(0, total, size))
 
 
-def sample_slices(setting: Setting, seed: int) -> Iterator[tuple[tuple[int, int], Array]]:
-    """Yield each of `spans` with its samples, whose array may be overwritten by the next."""
-    draw = drawer(setting, seed, setting.frame)
-    return ((span, draw(span[1] - span[0])) for span in spans(setting))
+def picks(setting: Setting, seed: int) -> Iterator[tuple[tuple[int, int], NDArray[np.int64]]]:
+    """Yield each of `spans`, with the members of a finite sample that SGD takes in it."""
+    rng, size = batch_rng(setting, seed), int(setting.distribution.sample_size)
+    return ((span, rng.integers(size, size=span[1] - span[0])) for span in spans(setting))
+
+
+def sample_slices(
+    setting: Setting, seed: int
+) -> Iterator[tuple[tuple[int, int], Array, Array | None]]:
+    """Yield each of `spans` with its samples, which the next may overwrite, and their flips."""
+    if setting.finite:
+        points = training_set(setting, seed)
+        flips = training_flips(setting, seed, points[0])
+        for span, picked in picks(setting, seed):
+            yield span, points.take(picked, axis=1), None if flips is None else flips[picked]
+        return
+    draw, flips = drawer(setting, seed, setting.frame), None
+    rng = "teacher" in setting.departures and np.random.default_rng(flip_stream(setting, seed))
+    for first, last in spans(setting):
+        points = draw(last - first)
+        if rng:
+            along = points[0, : last - first]
+            flips = _to_flips(draw_labels(setting.teacher, along, rng), along)
+        yield (first, last), points, flips

@@ -2,17 +2,18 @@
 
 import dataclasses
 import functools
-import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
+from ..core.interrupt import interruptible
 from ..core.rules import Array
 from ..problem.methods import Flow
 from ..problem.optimizers import Plain
 from ..problem.setting import Setting
 from ..problem.starts import Start
-from .engine import Begun, Engine
+from .engine import Cohort, Engine
 from .general.engine import GENERAL
 from .gradients.populations import has_exact_gradient
 from .gradients.tails import infinite_loss
@@ -64,19 +65,24 @@ def obstacle(setting: Setting) -> str | None:
     return None
 
 
-def run(
-    settings: Sequence[Setting], starts: Sequence[Start], seed: int | None, time: Array
-) -> list[Track | None]:
-    """Simulate runs that one engine can take together; None for a start that it cannot follow."""
-    pairs = list(zip(settings, starts, strict=True))
-    placed = [setting.place(start, seed) for setting, start in pairs]
-    begun = [
-        Begun(setting, weights, setting.layers(start, seed))
-        for (setting, start), weights in zip(pairs, placed, strict=True)
-        if weights is not None
+def begin(
+    setting: Setting, starts: Sequence[Start], seeds: Sequence[int | None]
+) -> tuple[list[int], Cohort]:
+    """Place a setting's starts. Return the numbers of the runs that can be followed, and these."""
+    place = functools.cache(setting.place)
+    placed = [
+        place(start, seed if start.random else None)
+        for start, seed in zip(starts, seeds, strict=True)
     ]
-    tracks = iter(engine_for(settings[0]).run(begun, seed, time) if begun else [])
-    return [None if weights is None else next(tracks) for weights in placed]
+    kept = [run for run, weights in enumerate(placed) if weights is not None]
+    weights = np.array([placed[run] for run in kept])
+    layers = [setting.layers(starts[run], seeds[run]) for run in kept]
+    return kept, Cohort(setting, [seeds[run] for run in kept], weights, layers)
+
+
+def run(cohorts: Sequence[Cohort], time: Array) -> list[Track]:
+    """Simulate cohorts that one engine can take together."""
+    return engine_for(cohorts[0].setting).run(cohorts, time) if cohorts else []
 
 
 @functools.lru_cache(maxsize=1024)
@@ -85,12 +91,19 @@ def _free_flow(setting: Setting) -> Setting:
     return dataclasses.replace(flow, model=setting.model.balanced)
 
 
-def turning_point(setting: Setting, start: Array, seed: int | None) -> tuple[float, float, float]:
-    """Return when the flow without weight decay stops shrinking, and its angle and norm there."""
-    flow = _free_flow(setting)
-    if not np.isfinite(start).all() or (not start.any() and flow.model.stuck_at_zero()):
-        return math.nan, math.nan, math.nan
-    if POLAR.accepts(flow):
-        time, angle, norm = polar_flows.turning_points(flow, start[None])[:, 0]
-        return time, angle, norm
-    return vector_flows.turning_point(flow, start, seed)
+def turning_points(setting: Setting, starts: Array, seeds: Sequence[int | None]) -> Array:
+    """Return rows of when each flow without weight decay stops shrinking, its angle and norm."""
+    flow, points = _free_flow(setting), np.full((3, len(starts)), np.nan)
+    moves = starts.any(axis=(1, 2)) | (not flow.model.stuck_at_zero())
+    (runs,) = np.nonzero(moves & np.isfinite(starts).all(axis=(1, 2)))
+    if runs.size and POLAR.accepts(flow):
+        points[:, runs] = polar_flows.turning_points(flow, starts[runs])
+        return points
+    # Runs of one start have one flow, unless each seed has a training set of its own.
+    found: dict[tuple[bytes, int | None], Any] = {}
+    for index in interruptible(runs.tolist()):
+        key = starts[index].tobytes(), seeds[index] if flow.finite else None
+        if key not in found:
+            found[key] = vector_flows.turning_point(flow, starts[index], seeds[index])
+        points[:, index] = found[key]
+    return points

@@ -6,7 +6,7 @@ b += η(a^(N-1) f - λb) and a += η(a^(N-2) b·f - λa).
 
 import math
 
-from ..core.jit import inline
+from ..core.jit import inline, unfused
 
 # Squares overflow above the first norm, and underflow below the second.
 BLOWN_UP, VANISHED = 1e150, 1e-150
@@ -24,15 +24,15 @@ def power(base: float, exponent: int) -> float:
     return result
 
 
-@inline
-def step_outer(outer: float, depth: int, rate: float, decay: float, alignment: float) -> float:
-    """Step a, the scale of each layer after the first; ``alignment`` is b·f."""
-    if depth == 1:
-        return outer
-    return outer + rate * (power(outer, depth - 2) * alignment - decay * outer)
+@unfused
+def step_outer(
+    outer: float, lower_power: float, rate: float, decay: float, alignment: float
+) -> float:
+    """Step a, the scale of each layer after the first, given a^(N-2) and b·f."""
+    return outer + rate * (lower_power * alignment - decay * outer)
 
 
-@inline
+@unfused
 def step_slack(c0_rate: float, along: float, norm: float, overlap: float, new_norm: float) -> float:
     """Return the largest δ for which one step meets the condition of the paper's Theorem 3.
 

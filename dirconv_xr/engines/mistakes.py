@@ -10,20 +10,19 @@ from .track import Track
 
 
 def disagreement(setting: Setting, track: Track) -> Array | None:
-    """Return the share of inputs at each record; an output of 0 disagrees. None if unknown."""
+    """Return the share of inputs along (run, time); an output of 0 disagrees. None if unknown."""
     population = setting.distribution.population
     if population.spherical:
-        shares = u_to_angle(track.u[0]) / np.pi
+        shares = u_to_angle(track.u[:, 0]) / np.pi
     elif track.weights is None:
         return None
     elif (covariance := population.gaussian_covariance) is not None:
         # Whitening by a triangular factor keeps the target on the first axis.
         root = np.linalg.cholesky(setting.frame.enter(setting.frame.enter(covariance).T))
-        shares = u_to_angle(to_u(track.weights[0] @ root)) / np.pi
+        shares = u_to_angle(to_u(track.weights[:, 0] @ root)) / np.pi
     else:
         points = held_out(population, setting.dimension, setting.frame)
         signed = np.where(points[0] >= 0, points, -points)
-        shares = np.array(
-            [np.heaviside(-weights @ signed, 1).mean() for weights in track.weights[0]]
-        )
-    return np.where(track.norm[0] == 0, 1.0, shares)
+        wrong = [np.heaviside(-w @ signed, 1).mean() for w in np.concatenate(track.weights[:, 0])]
+        shares = np.reshape(wrong, track.u[:, 0].shape)
+    return np.where(track.norm[:, 0] == 0, 1.0, shares)

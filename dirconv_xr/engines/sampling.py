@@ -5,6 +5,7 @@ The generator is that of Blackman and Vigna, "Scrambled linear pseudorandom numb
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -22,10 +23,19 @@ _ONE_BITS = np.float64(1.0).view(np.uint64)
 _ALMOST_ONE = 1.0 - 2.0**-53
 
 
-def generator(stream: np.random.SeedSequence) -> Generator:
-    """Seed the four state words of every lane; word k of lane j is at ``k * LANES + j``."""
-    state = aligned(1, 4 * LANES, np.uint64)[0]
-    state[:] = stream.generate_state(state.size, np.uint64)
+# The multipliers with which a SeedSequence hashes its pool into words of state.
+_HASHES = np.cumprod([0x8B51F9DD, *[0x58F38DED] * (8 * LANES)], dtype=np.uint32)
+
+
+def generators(streams: Sequence[np.random.SeedSequence]) -> Generator:
+    """Seed a row of lanes from each stream; word k of lane j is at ``k * LANES + j``.
+
+    These are the words of ``generate_state``, whose loop would take longer than a short run.
+    """
+    pools = np.array([stream.pool for stream in streams], np.uint32).reshape(len(streams), 4)
+    words = (np.tile(pools, 2 * LANES) ^ _HASHES[:-1]) * _HASHES[1:]
+    state = aligned(len(streams), 4 * LANES, np.uint64)
+    state[:] = (words ^ (words >> 16)).astype("<u4").view("<u8")
     return state
 
 

@@ -1,11 +1,12 @@
-"""What the engines return: one run's path, in the target's frame."""
+"""What the engines return: the paths of one setting's runs, in the target's frame."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..core.angles import to_u
 from ..core.frame import length
@@ -14,34 +15,58 @@ from ..core.rules import Array
 
 @dataclass(frozen=True)
 class Track:
-    """A run at the recorded times. Arrays begin with the axes (neuron, time)."""
+    """Runs at the recorded times. Series begin with the axes (run, neuron, time)."""
 
     u: Array  # artanh cos θ, which keeps its digits near both 0 and π.
     norm: Array
     weights: Array | None  # With a last axis of coordinates: two in a planar run.
     _: KW_ONLY
-    start: Array  # The weight vectors at time 0, one row for each neuron.
-    diverged: bool
-    unsolved: bool = False  # The solver gave up, which says nothing of the dynamics.
-    resolution: float = 0.0  # The angle beneath which errors may decide what the run does.
+    start: Array  # The weight vectors at time 0, along (run, neuron, coordinate).
+    # These four are one for all runs, or along run.
+    diverged: ArrayLike
+    unsolved: ArrayLike = False  # The solver gave up, which says nothing of the dynamics.
+    resolution: ArrayLike = 0.0  # The angle beneath which errors may decide what a run does.
+    crossing_time: ArrayLike = math.nan
     # The largest u toward each neuron's goal at any step so far, whether recorded or not.
     best_u: Array | None = None
-    slack: Array | None = None  # Over time: the least δ of Theorem 3's condition so far.
-    crossing_time: float = math.nan
-    # Series over time that only the layers could tell, by the names of their measurements.
+    slack: Array | None = None  # Along (run, time): the least δ of Theorem 3's condition so far.
+    # Series along (run, time) that only the layers could tell, by the names of their measurements.
     from_layers: Mapping[str, Array] = field(default_factory=dict)
 
     @classmethod
-    def from_polar(cls, u: Array, log_norm: Array, side: Array | float, **rest: Any) -> "Track":
-        """Describe a linear run by u, ln r and the sign of its coordinate across the target."""
-        norm = np.exp(log_norm)
+    def from_polar(cls, u: Array, log_norm: Array, side: Array, **rest: Any) -> "Track":
+        """Describe linear runs by u, ln r and their sign across the target, along (run, time)."""
+        norm, weights = np.exp(log_norm), np.empty((*u.shape, 2))
         with np.errstate(over="ignore"):
-            direction = np.column_stack([np.tanh(u), side / np.cosh(u)])
-        weights = np.where(log_norm[:, None] == -np.inf, 0.0, norm[:, None] * direction)
-        return cls(u[None], norm[None], weights[None], **rest)
+            weights[..., 0], weights[..., 1] = norm * np.tanh(u), norm * (side / np.cosh(u))
+        weights[log_norm == -np.inf] = 0.0
+        return cls(u[:, None], norm[:, None], weights[:, None], **rest)
+
+    @classmethod
+    def of_one(cls, u: Array, norm: Array, weights: Array | None, **rest: Any) -> "Track":
+        """Describe a single run, by values that lack the first axis."""
+        fields = {"u": u, "norm": norm, "weights": weights} | rest
+        return cls(**{name: _combine(np.array, [value]) for name, value in fields.items()})
 
     @classmethod
     def from_weights(cls, path: Array, **rest: Any) -> "Track":
-        """Describe a run by its weights, of shape (time, neuron, coordinate)."""
+        """Describe a single run by its weights, of shape (time, neuron, coordinate)."""
         weights = path.swapaxes(0, 1)
-        return cls(to_u(weights), length(weights), weights, **rest)
+        return cls.of_one(to_u(weights), length(weights), weights, **rest)
+
+    @classmethod
+    def concatenate(cls, tracks: Sequence["Track"]) -> "Track":
+        """Put the tracks of single runs together."""
+
+        def joined(parts: list[Any]) -> Array:
+            return np.concatenate([np.atleast_1d(part) for part in parts])
+
+        fields = {name: [vars(track)[name] for track in tracks] for name in vars(tracks[0])}
+        return cls(**{name: _combine(joined, values) for name, values in fields.items()})
+
+
+def _combine(join: Callable[[list[Any]], Array], values: list[Any]) -> Any:
+    """Join the values that several runs have for one field of a track."""
+    if isinstance(values[0], Mapping):
+        return {name: join([value[name] for value in values]) for name in values[0]}
+    return None if values[0] is None else join(values)

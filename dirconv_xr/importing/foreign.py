@@ -161,7 +161,7 @@ class StatedSetting(NamedTuple):
 def measure_track(track: Track, frame: Frame, setting: Setting | None) -> dict[str, Any]:
     """Measure a run. The user's training set is unknown, but what it was drawn from is not."""
     known = setting and setting.replace(distribution=setting.distribution.population)
-    return measure(Outcome(track, frame, known))
+    return {name: values[0] for name, values in measure(Outcome(track, frame, known)).items()}
 
 
 def _spec(setting: Setting | None, start: Start | None) -> str:

@@ -47,7 +47,7 @@ def measure_direction(
     if setting and setting.reduced and np.isfinite([start_angle, start_norm]).all():
         start = Polar(start_angle[0], start_norm[0])
         weights = start.place(None, setting.frame, 2, whole=False)[None]
-    track = Track(
+    track = Track.of_one(
         u, norm, None, start=weights, diverged=bool(status.any()), resolution=resolution(values)
     )
     found = foreign.measure_track(track, Frame((1.0, 0.0)), setting)

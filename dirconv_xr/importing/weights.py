@@ -148,7 +148,7 @@ def measure_weights(
     if setting is not None:
         track = dataclasses.replace(
             track,
-            slack=_step_slack(setting, time, path),
+            slack=_step_slack(setting, time, path)[None],
             crossing_time=_crossing_time(setting, time, path, rounding),
         )
     found = foreign.measure_track(track, frame, setting)

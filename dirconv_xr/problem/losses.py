@@ -38,7 +38,8 @@ class LossFunction(Compiled, ABC):
                 )
 
 
-evaluate = dispatched(LossFunction.evaluate, forceinline=True)
+# Without fused products, for the reason that `jit.unfused` gives.
+evaluate = dispatched(LossFunction.evaluate, forceinline=True, fastmath=False)
 
 
 class Logistic(LossFunction):

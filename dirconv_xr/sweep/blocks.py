@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -66,24 +67,20 @@ class Plan:
         """Enumerate the blocks."""
         return itertools.product(*(range(len(lengths)) for lengths in self.chunks))
 
-    def _jobs(self, block_id: Position) -> dict[Job, list[Position]]:
-        """Map each distinct run of a block to the places that it fills."""
+    def _jobs(self, block_id: Position) -> dict[Job, list[int]]:
+        """Map each distinct run of a block to the numbers of the cells that it fills."""
         full = tuple(int(edges[-1]) for edges in self._edges)
         region: Any = (
             *(slice(e[i], e[i + 1]) for e, i in zip(self._edges, block_id, strict=True)),
             ...,
         )
-        settings, starts, seeds = (
-            np.broadcast_to(array, full)[region]
-            for array in (self.settings, self.starts, self.seeds)
-        )
+        parameters = self.settings, self.starts, self.seeds
+        cells = (np.broadcast_to(array, full)[region].ravel().tolist() for array in parameters)
         jobs = defaultdict(list)
-        for position in np.ndindex(settings.shape):
-            setting: Any = settings[position]
+        for place, (setting, start, seed) in enumerate(zip(*cells, strict=True)):
             if setting is not None:
-                start: Any = starts[position]
                 random = setting.draws_inputs or start.random
-                jobs[Job(setting, start, int(seeds[position]) if random else None)].append(position)
+                jobs[Job(setting, start, int(seed) if random else None)].append(place)
         return jobs
 
     def _shelves(self, jobs: dict[Job, Any]) -> dict[tuple[str, Store | None], list[Job]]:
@@ -102,19 +99,24 @@ class Plan:
             for (company, kept), members in groups.items()
         }
 
-    def _simulate(self, jobs: list[Job]) -> dict[Job, Measured]:
-        by_seed = defaultdict(list)
+    def _simulate(self, jobs: list[Job]) -> Iterator[tuple[list[Job], Measured]]:
+        """Yield the jobs of each setting, and their measurements along a first axis."""
+        by_setting = defaultdict(list)
         for job in jobs:
-            by_seed[job.seed].append(job)
-        runs: dict[Job, Measured] = {}
-        with serial_blas():
-            for seed, together in by_seed.items():
-                settings, starts, _ = zip(*together, strict=True)
-                tracks = dispatch.run(settings, starts, seed, self.time)
-                for job, track in interruptible(zip(together, tracks, strict=True)):
-                    if track:
-                        runs[job] = measure(Outcome(track, job.setting.frame, job.setting, seed))
-        return runs
+            by_setting[job.setting].append(job)
+        followed, cohorts = [], []
+        for setting, members in by_setting.items():
+            _, starts, seeds = zip(*members, strict=True)
+            kept, cohort = dispatch.begin(setting, starts, seeds)
+            if kept:
+                followed.append([members[run] for run in kept])
+                cohorts.append(cohort)
+        tracks = dispatch.run(cohorts, self.time)
+        for members, cohort, track in zip(followed, cohorts, tracks, strict=True):
+            yield (
+                members,
+                measure(Outcome(track, cohort.setting.frame, cohort.setting, cohort.seeds)),
+            )
 
     @staticmethod
     def _stored(shelf: str, store: Store | None, jobs: list[Job]) -> dict[Job, Measured]:
@@ -145,10 +147,27 @@ class Plan:
         block = {name: np.full((*shape, *own.values()), np.nan) for name, own in self.sizes.items()}
         for (shelf, store), members in self._shelves(jobs).items():
             stored = self._stored(shelf, store, members)
-            new = self._simulate([job for job in members if job not in stored])
+            with serial_blas():
+                new = list(interruptible(self._simulate([j for j in members if j not in stored])))
             if store and new:
-                store.keep(shelf, {job.key: run for job, run in new.items()})
-            for job, run in (stored | new).items():
-                for name, position in itertools.product(run.keys() & block.keys(), jobs[job]):
-                    block[name][position] = np.reshape(run[name], block[name].shape[len(shape) :])
+                store.keep(shelf, dict(itertools.chain(*(_by_key(*part) for part in new))))
+            for own, runs in (*new, *(([job], run) for job, run in stored.items())):
+                _fill(block, shape, [jobs[job] for job in own], runs)
         return block | {"status": to_status(block["status"])}
+
+
+def _by_key(jobs: list[Job], runs: Measured) -> Iterator[tuple[bytes, Measured]]:
+    for index, job in enumerate(jobs):
+        yield job.key, {name: values[index] for name, values in runs.items()}
+
+
+def _fill(
+    block: dict[str, Array], shape: Position, places: list[list[int]], runs: Measured
+) -> None:
+    """Copy each of some runs to its places, which number the cells of a block."""
+    cells = list(itertools.chain(*places))
+    copies = np.repeat(np.arange(len(places)), [len(own) for own in places])
+    for name in runs.keys() & block.keys():
+        values = np.reshape(runs[name], (len(places), -1))
+        flat = block[name].reshape(math.prod(shape), -1)
+        flat[cells] = values if len(cells) == len(places) else values[copies]

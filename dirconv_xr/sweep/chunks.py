@@ -19,6 +19,7 @@ from .cluster import active_client
 RECORDS_PER_BLOCK = 2**17
 _WEIGHTS_PER_BLOCK = 2**24
 _SECONDS_PER_BLOCK = 2.0
+_LEAST_SECONDS_PER_BLOCK = 0.05  # Scheduling a block's variables takes a few milliseconds.
 _BLOCKS_PER_CORE = 8
 _MOST_BLOCKS = 20_000  # Each costs about a millisecond to schedule.
 
@@ -46,14 +47,16 @@ def default_lengths(sizes: Mapping[str, int], cells: list[Setting], records: int
     total, together = math.prod(sizes.values()), math.prod(sizes[dim] for dim in sharing)
     width = max(2 if setting.planar else setting.dimension for setting in cells)
     fits = min(RECORDS_PER_BLOCK // cells[0].neurons, _WEIGHTS_PER_BLOCK // width) // records
-    # Cells without a noise-free run are left empty, at no cost.
-    costs = [engine_for(s).seconds(s, records) for s in cells if not obstacle(s)]
-    brief = int(_SECONDS_PER_BLOCK / max(costs)) if costs else total
-    threads = cores()
+    # Cells without a noise-free run are left empty, at next to no cost.
+    seconds = max(1e-6 if obstacle(s) else engine_for(s).seconds(s, records) for s in cells)
+    brief, threads = int(_SECONDS_PER_BLOCK / seconds), cores()
     runs = max(min(brief, total // (_BLOCKS_PER_CORE * threads)), total // _MOST_BLOCKS)
+    runs = max(runs, min(int(_LEAST_SECONDS_PER_BLOCK / seconds), total // threads))
     if cells[0].stochastic:
         # Splitting runs that share batches pays for the sampling twice, so it comes last.
-        runs = max(runs, min(together, total // threads, max(8 * brief, 8)))
+        abreast = max(engine_for(setting).abreast(setting) for setting in cells)
+        runs = max(runs, min(max(together, abreast), total // threads, max(8 * brief, 8)))
+        runs -= runs % abreast if runs > max(together, abreast) else 0
     # A block has one distribution, dimension and batch size, so that selecting one runs no other.
     order = [*sharing, *(["seed"] if "seed" in sizes else [])]
     return dict.fromkeys(sizes, 1) | fill(sizes, order, min(runs, fits))

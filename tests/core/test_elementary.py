@@ -62,7 +62,7 @@ PUBLISHED = [
 
 @pytest.mark.parametrize("lane", [0, 5, LANES - 1])
 def test_each_lane_is_xoshiro256_plus_plus(lane):
-    state = sampling.generator(np.random.SeedSequence(1))
+    state = sampling.generators([np.random.SeedSequence(1)])[0]
     state[lane::LANES] = [1, 2, 3, 4]
     twin, uniform = state.copy(), np.empty(10 * LANES)
     assert [sampling.next_word(state, lane) for _ in PUBLISHED] == PUBLISHED
@@ -72,7 +72,13 @@ def test_each_lane_is_xoshiro256_plus_plus(lane):
 
 def test_lanes_are_uniform_and_uncorrelated():
     uniform = np.empty(2000 * LANES)
-    sampling.fill_uniform(sampling.generator(np.random.SeedSequence(2)), uniform)
+    sampling.fill_uniform(sampling.generators([np.random.SeedSequence(2)])[0], uniform)
     assert stats.kstest(uniform, "uniform").pvalue > 0.01
     correlations = np.corrcoef(uniform.reshape(-1, LANES).T)[np.triu_indices(LANES, 1)]
     assert stats.kstest(correlations * np.sqrt(2000), "norm").pvalue > 0.01
+
+
+def test_lanes_are_seeded_with_numpys_own_words():
+    streams = [np.random.SeedSequence([seed, 2**70 + 5]) for seed in (0, 3, 2**40)]
+    expected = [stream.generate_state(4 * sampling.LANES, np.uint64) for stream in streams]
+    np.testing.assert_array_equal(sampling.generators(streams), expected)

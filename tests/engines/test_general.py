@@ -223,6 +223,15 @@ def test_each_fast_engine_equals_the_general_one(
     xr.testing.assert_allclose(run().compute()[names], fast[names], rtol=1e-7, atol=1e-9)
 
 
+@pytest.mark.parametrize("distribution", [dc.Gaussian(), dc.FiniteSample(dc.Ball(), 30)])
+def test_whole_vectors_get_the_general_engines_labels(monkeypatch, distribution):
+    task = {"distribution": distribution, "teacher": dc.SignTeacher(0.2), "target": [0.6, -0.8]}
+    run = functools.partial(dc.simulate, dc.TwoNeuron(), dc.SGD(0.1, 7, 300), **task)
+    fast = run().weight.compute()
+    monkeypatch.setattr(dispatch, "ENGINES", (engine.GENERAL,))
+    xr.testing.assert_allclose(run().weight.compute(), fast, rtol=1e-7, atol=1e-9)
+
+
 def test_no_number_depends_on_the_records_or_the_rest_of_the_sweep(monkeypatch):
     def run(optimizer, **options):
         method = dc.SGD(0.01, 700, 40, optimizer=optimizer)

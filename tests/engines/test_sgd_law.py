@@ -3,8 +3,9 @@
 import numpy as np
 import oracles
 import pytest
+import xarray as xr
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import special, stats
 
 import dirconv_xr as dc
 
@@ -33,7 +34,7 @@ BRUTE_FORCE = {
 }
 
 
-def long_run(law, dimension, batch_size, steps=STEPS):
+def long_run(law, dimension, batch_size, steps=STEPS, **task):
     """Return a run in the plane of w and v. Weight decay keeps every step large."""
     runs = dc.simulate(
         dc.Linear(),
@@ -42,17 +43,18 @@ def long_run(law, dimension, batch_size, steps=STEPS):
         dimension=dimension,
         initialization=dc.Polar(2.0),
         time=range(steps + 1),
+        **task,
     ).compute()
     if dimension == 2:
         return runs.weight.values
     return (runs.norm.values * [np.cos(runs.angle), np.sin(runs.angle)]).T
 
 
-def p_value(path, draw, dimension, batch_size):
+def p_value(path, draw, dimension, batch_size, pull=oracles.linear_pull):
     """Rank each step among steps from the same state by brute force: the ranks must be uniform."""
     before = np.pad(path[:-1], [(0, 0), (0, dimension - 2)])
     batches = draw(np.random.default_rng(1), (RIVALS, len(before), batch_size, dimension))
-    after = (1 - RATE * DECAY) * before + RATE * oracles.linear_pull(before, batches)
+    after = (1 - RATE * DECAY) * before + RATE * pull(before, batches)
     across = after[..., 1] if dimension == 2 else np.linalg.norm(after[..., 1:], axis=-1)
     states = np.concatenate([path[None, 1:], np.stack([after[..., 0], across], axis=-1)])
     moves = states - (1 - RATE * DECAY) * path[:-1]
@@ -69,6 +71,66 @@ def p_value(path, draw, dimension, batch_size):
 def test_each_step_has_the_law_of_a_step_on_whole_inputs(law, dimension, batch_size):
     path = long_run(law, dimension, batch_size)
     assert p_value(path, BRUTE_FORCE[law], dimension, batch_size) > LEVEL
+
+
+TEACHERS = {
+    dc.SignTeacher(0.2): lambda along: np.where(along > 0, 0.8, 0.2),
+    dc.LogisticTeacher(2): lambda along: special.expit(2 * along),
+}
+PULLS = {
+    "logistic": lambda z: special.expit(-z),
+    "squared": lambda z: 1 - z,
+}
+
+
+def labelled_pull(teacher, loss_function):
+    def pull(weights, batches):
+        positive = np.random.default_rng(3).random(batches.shape[:-1])
+        labels = np.where(positive < TEACHERS[teacher](batches[..., 0]), 1, -1)
+        signed = labels[..., None] * batches
+        margins = np.einsum("...bi,...i->...b", signed, weights)
+        return (PULLS[loss_function](margins)[..., None] * signed).mean(axis=-2)
+
+    return pull
+
+
+@pytest.mark.parametrize(
+    ("teacher", "loss_function", "dimension", "batch_size"),
+    [
+        (dc.SignTeacher(0.2), "logistic", 2, 1),
+        (dc.SignTeacher(0.2), "logistic", 6, 12),
+        (dc.LogisticTeacher(2), "squared", 3, 3),
+        (dc.LogisticTeacher(2), "squared", 4, 12),
+    ],
+)
+@pytest.mark.parametrize("law", [dc.Ball(2), dc.Gaussian(0.7)], ids=lambda law: law.kind)
+def test_the_law_under_other_teachers_and_losses(law, teacher, loss_function, dimension, batch_size):
+    path = long_run(law, dimension, batch_size, teacher=teacher, loss_function=loss_function)
+    right, wrong = (
+        p_value(path, BRUTE_FORCE[law], dimension, batch_size, labelled_pull(one, loss_function))
+        for one in (teacher, *TEACHERS.keys() - {teacher})
+    )
+    assert right > LEVEL > wrong
+
+
+@pytest.mark.parametrize("batch_size", [1, 5])
+def test_a_run_is_the_same_whichever_others_step_beside_it(batch_size):
+    def sweep(chunks):
+        return dc.simulate(
+            dc.Linear([1, 2, 5]),
+            dc.SGD([0.1, 30.0], batch_size, 1500, weight_decay=[0, 0.9]),
+            distribution=[dc.Gaussian(), dc.Ball()],
+            dimension=4,
+            initialization=dc.NormalStart(),
+            seed=range(13),
+            time=[1, 2, 700, 1500],
+            chunks=chunks,
+        )
+
+    abreast = sweep({"seed": -1}).compute()
+    assert set(abreast.status.values.flat) == {"ok", "diverged"}
+    apart = sweep({"seed": 1, "depth": 1, "learning_rate": 1, "weight_decay": 1})
+    xr.testing.assert_identical(apart.isel(seed=[0, 12]).compute(), abreast.isel(seed=[0, 12]))
 
 
 @pytest.mark.parametrize(("law", "dimension"), [(dc.Sphere(2), 3), (dc.StudentT(3), 5)])

@@ -93,10 +93,9 @@ def _flow_settles(flow: Setting, angle: float, norm: float) -> float:
     for horizon in _HORIZONS:
         t = np.logspace(_EARLIEST, horizon, (horizon - _EARLIEST) * _PER_DECADE + 1)
         setting = flow.replace(until=t[-1])
-        (track,) = dispatch.run([setting], [start], None, t)
-        assert track is not None
+        (track,) = dispatch.run([dispatch.begin(setting, [start], [None])[1]], t)
         last = np.arange(_PER_DECADE, t.size, 2)
-        paths = {"log_gap": u_to_log_gap(track.u), "norm": track.norm}
+        paths = {"log_gap": u_to_log_gap(track.u[0]), "norm": track.norm[0]}
         copies = {name: np.repeat(path, last.size, axis=0) for name, path in paths.items()}
         group, window = Group(setting, t, t, copies), Window(last - _PER_DECADE, last)
         fit = Candidates.of(group, window, math.nan).choose(STRETCHED)

@@ -10,7 +10,7 @@ from ...core.rules import Array
 from ...problem.setting import Setting
 from .. import journal
 from ..batches import sampling_seconds
-from ..engine import Begun, Engine
+from ..engine import Begun, SeedwiseEngine
 from ..gradients.populations import field_seconds, training_field
 from ..track import Track
 from . import descent, flows
@@ -108,7 +108,8 @@ class _Trainer:
         diverged = bool(self._state.progress[DIVERGED])
         track = journal.finish(self._state.journal, self.setting, self._begun.weights, diverged)
         series = self._inspector.series if self._inspector else {}
-        return dataclasses.replace(track, slack=None, from_layers=series)
+        from_layers = {name: values[None] for name, values in series.items()}
+        return dataclasses.replace(track, slack=None, from_layers=from_layers)
 
 
 def _follow_gradient(run: Begun, seed: int | None, time: Array) -> Track:
@@ -128,7 +129,7 @@ def _follow_gradient(run: Begun, seed: int | None, time: Array) -> Track:
     return trainer.finish()
 
 
-class GeneralEngine(Engine):
+class GeneralEngine(SeedwiseEngine):
     """Steps the real layers, in the user's axes where they matter. It asks each part what to do."""
 
     def accepts(self, setting: Setting) -> bool:
@@ -145,7 +146,7 @@ class GeneralEngine(Engine):
         step = _step_seconds(setting) + (setting.batch_size or 0) * sample
         return 1e-3 + records * record + steps * step
 
-    def run(self, runs: Sequence[Begun], seed: int | None, time: Array) -> list[Track]:
+    def run_seed(self, runs: Sequence[Begun], seed: int | None, time: Array) -> list[Track]:
         """Follow each exact gradient in turn; under SGD runs in the same axes share samples."""
         batch = runs[0].setting.batch_size
         if batch is None:

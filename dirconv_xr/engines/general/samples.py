@@ -52,7 +52,8 @@ def _normalize(rows: Array, scale: float) -> None:
 
 def _spherical_drawer(setting: Setting, sphere: Spherical, seed: int) -> Callable[[int], Array]:
     """Draw in vector lanes, ten times as fast as NumPy. The law is the same in any axes."""
-    dimension, (lanes, rng) = setting.dimension, batches.batch_streams(setting, seed)
+    dimension = setting.dimension
+    (lanes,), rng = batches.batch_lanes(setting, [seed]), batches.batch_rng(setting, seed)
     scratch = aligned(1, 4 * sampling.LANES)[0]
     buffer = functools.cache(lambda size: aligned(1, size + -size % (2 * scratch.size))[0])
 
@@ -88,9 +89,7 @@ def batch_slices(setting: Setting, seed: int) -> Iterator[Slice]:
     """Yield all of SGD's samples. A slice's arrays may be overwritten by the next."""
     if setting.finite:
         rows, labels = training_rows(setting, seed)
-        _, rng = batches.batch_streams(setting, seed)
-        for span in batches.spans(setting):
-            picked = rng.integers(len(rows), size=span[1] - span[0])
+        for span, picked in batches.picks(setting, seed):
             yield Slice(span, rows.take(picked, axis=0), labels[picked])
         return
     axes, rng = Axes.of(setting), np.random.default_rng(batches.flip_stream(setting, seed))

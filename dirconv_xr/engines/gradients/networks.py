@@ -36,8 +36,8 @@ class Loss(Protocol):
         return expected(self, first, flip)[1]
 
 
-_prepare = dispatched(Loss.prepare, forceinline=True)
-_pull = dispatched(Loss.pull, forceinline=True)
+prepare = dispatched(Loss.prepare, forceinline=True)
+pull = dispatched(Loss.pull, forceinline=True)
 
 
 @inline
@@ -144,9 +144,9 @@ def add_force(
             value1, slope1 = activate(network.activation, work[0, i])
             value2, slope2 = activate(network.activation, work[1, i])
             work[0, i], work[1, i] = label * slope1, -label * slope2
-            work[2, i], work[3, i] = _prepare(network.loss, label * (value1 - value2))
+            work[2, i], work[3, i] = prepare(network.loss, label * (value1 - value2))
         for i in range(count):
-            coefficient = _pull(network.loss, work[2, i], work[3, i], _flip(flips, first + i))
+            coefficient = pull(network.loss, work[2, i], work[3, i], _flip(flips, first + i))
             work[0, i] *= coefficient
             work[1, i] *= coefficient
         _add_sums(work, measured, first, count, scale, out)

@@ -12,7 +12,7 @@ from ...core.rules import Array
 from ...problem.distributions import Gaussian
 from ...problem.losses import Logistic
 from ...problem.setting import Setting
-from ..batches import HELD_OUT_SIZE, flip_probabilities, held_out, training_labels, training_set
+from ..batches import HELD_OUT_SIZE, flip_probabilities, held_out, training_flips, training_set
 from ..track import Track
 from . import fields
 from .fields import GradientField
@@ -105,20 +105,19 @@ def training_field(setting: Setting, seed: int | None) -> GradientField:
     if not setting.finite:
         return population_field(setting)
     assert seed is not None
-    points, flips = training_set(setting, seed), None
-    if "teacher" in setting.departures:
-        flips = 1.0 * ((training_labels(setting, seed, points[0]) > 0) != (points[0] >= 0))
-    sample = _sample_field(setting, points, flips)
+    points = training_set(setting, seed)
+    sample = _sample_field(setting, points, training_flips(setting, seed, points[0]))
     return sliding_field(setting, sample) if slides(setting) else sample
 
 
 def population_loss(setting: Setting, track: Track) -> Array | None:
-    """Return the loss along a run; None if its weights are not known."""
+    """Return the loss along (run, time); None if the weights are not known."""
     if track.weights is None:
         return None
-    population, path = setting.distribution.population, track.weights.swapaxes(0, 1)
+    population, shape = setting.distribution.population, track.u[:, 0].shape
     if population.spherical and setting.model.linear:
-        return losses_at(landscape_of(setting), track.u[0], track.norm[0])
+        return losses_at(landscape_of(setting), track.u.ravel(), track.norm.ravel()).reshape(shape)
+    path = np.concatenate(track.weights.swapaxes(1, 2))
     if population.spherical and path.shape[-1] > 2:
         # Only lengths and angles matter, so three coordinates hold both neurons.
         across = np.linalg.qr(np.nan_to_num(path[..., 1:]).mT).R.mT
@@ -126,7 +125,7 @@ def population_loss(setting: Setting, track: Track) -> Array | None:
         field = _held_out_field(setting)
     else:
         field = population_field(setting)
-    return fields.losses(field, np.ascontiguousarray(path))
+    return fields.losses(field, np.ascontiguousarray(path)).reshape(shape)
 
 
 def max_margin_direction(points: Array) -> Array:

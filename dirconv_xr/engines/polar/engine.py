@@ -1,93 +1,126 @@
 """Linear networks on spherical inputs, whose whole state is a norm and an angle."""
 
 import functools
+import itertools
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ...core.frame import length
 from ...core.interrupt import interruptible
-from ...core.jit import PADDING, aligned
 from ...core.laws import Law
 from ...core.rules import Array
 from ...problem.models import Linear
 from ...problem.schedules import Schedule
 from ...problem.scope import Scope
 from ...problem.setting import Setting
-from .. import sampling
-from ..batches import batch_streams, draw_stretch
-from ..engine import Begun, Engine
+from ..engine import Cohort, Engine
 from ..gradients.landscapes import landscape_of
+from ..gradients.networks import network_of
 from ..gradients.populations import field_seconds
 from ..gradients.profile import profile_of
 from ..track import Track
-from . import exact, flows, sgd
-from .step import BEST, OUTER, Networks
+from . import exact, flows, sgd, small_batches, sources
+from .step import OUTER, RECORDED, WIDTH, Networks, line_up
 
-_TILE = 1024
-_SAMPLES_PER_SLICE = 2**19
-_MOST_STEPS_PER_SLICE = 2**16
 _SECONDS_PER_SLICE = 0.01
 
 
-def _first_state(run: Begun) -> list[float]:
-    """Split the end-to-end start into a and the two coordinates of b."""
-    ((along, across),), *outer = run.setting.model.factorize(run.weights)
-    return [outer[0].item() if outer else 1.0, along, across, 0.0, math.inf, -math.inf]
+def _has_small_batches(setting: Setting) -> bool:
+    return (setting.batch_size or math.inf) <= small_batches.LARGEST
 
 
-def _rates(schedules: Sequence[Schedule | None], steps: ArrayLike) -> Array:
-    return np.array([schedule.rates(steps) for schedule in schedules if schedule])
+def _layers(cohort: Cohort) -> Array:
+    """Split the end-to-end starts into a and the two coordinates of b."""
+    weights, depth = cohort.weights[:, 0], cohort.setting.depth
+    outer = length(weights)[:, None] ** (1 / depth if depth > 1 else 0)
+    return np.column_stack([outer, weights / outer ** (depth - 1)])
 
 
-def _descend(networks: Networks, setting: Setting, schedules: Sequence[Schedule | None]) -> None:
+def _groups(setting: Setting, seeds: Sequence[int | None]) -> Iterator[list[int]]:
+    """Choose the runs that step abreast. Those of a seed stay together, to share batches."""
+    by_seed = defaultdict(list)
+    for run, seed in enumerate(seeds):
+        by_seed[seed if setting.stochastic else None].append(run)
+    shares = list(by_seed.values())
+    together = sources.most_seeds(setting) if _has_small_batches(setting) else 1
+    for first in range(0, len(shares), together):
+        runs = list(itertools.chain(*shares[first : first + together]))
+        yield from (runs[i : i + WIDTH] for i in range(0, len(runs), WIDTH))
+
+
+def _rates(schedules: Sequence[Schedule], steps: ArrayLike) -> Array:
+    return np.array([schedule.rates(steps) for schedule in schedules])
+
+
+def _descend(networks: Networks, setting: Setting, schedules: Sequence[Schedule]) -> None:
     landscape, end = landscape_of(setting), int(setting.end)
-    per_slice = max(int(_SECONDS_PER_SLICE / (field_seconds(setting)[1] * len(networks.state))), 1)
+    per_slice = int(_SECONDS_PER_SLICE / (field_seconds(setting)[1] * len(networks.records))) + 1
     for first in interruptible(range(0, end, per_slice)):
         rates = _rates(schedules, np.arange(first, min(first + per_slice, end)))
         exact.descend(networks, landscape, first, rates)
 
 
 def _descend_on_batches(
-    networks: Networks, setting: Setting, schedules: Sequence[Schedule | None], seed: int
+    networks: Networks, setting: Setting, schedules: Sequence[Schedule], seeds: Sequence[Any]
 ) -> None:
-    distribution, size, dimension = (
-        setting.distribution.spherical,
-        setting.batch_size,
-        setting.dimension,
-    )
-    assert distribution is not None
-    assert size is not None
-    lanes, rng = batch_streams(setting, seed)
-    source = functools.partial(sgd.Source, lanes, distribution.gaussian_core, dimension, size)
-    work = aligned(sgd.WORK_ROWS, sampling.whole_lanes(max(_TILE // size, 1) * size) + PADDING)
-    end, per_slice = int(setting.end), min(-(-_SAMPLES_PER_SLICE // size), _MOST_STEPS_PER_SLICE)
-    for first in interruptible(range(0, end, per_slice)):
-        steps = np.arange(first, min(first + per_slice, end))
-        scale, stretch = draw_stretch(distribution, dimension, rng, steps.size * size)
-        chi_square = np.empty(0)
-        if distribution.gaussian_core and dimension > 2:
-            chi_square = rng.chisquare(dimension - 2, steps.size)
-        inputs = source(scale, stretch, chi_square)
-        sgd.descend(inputs, networks, first, _rates(schedules, steps), work)
-    # The kernel keeps the cotangent, sinh u, which is cheaper.
-    networks.records[..., BEST] = np.arcsinh(networks.records[..., BEST])
+    distinct, places = np.unique(seeds, return_inverse=True)
+    descend: Any = sgd.descend
+    if _has_small_batches(setting):
+        pieces = np.empty((small_batches.LARGEST, len(seeds)))
+        descend = functools.partial(small_batches.descend, places.astype(np.uint64), pieces)
+    loss = network_of(setting).loss
+    for steps, source in interruptible(sources.slices(setting, distinct.tolist())):
+        descend(source, loss, networks, steps[0], _rates(schedules, steps))
 
 
-def _track(run: Begun, records: Array, final: Array) -> Track:
-    outer, along, across, log_unit, slack, best_u = records.T
-    depth, sign = run.setting.depth, np.sign(outer) ** (run.setting.depth - 1)
+def _descend_all(cohorts: Sequence[Cohort], time: Array) -> tuple[Array, Array]:
+    """Return the records of all the runs in order, and whether each blew up."""
+    shared, layers = cohorts[0].setting, np.concatenate([_layers(cohort) for cohort in cohorts])
+    seeds = [seed for cohort in cohorts for seed in cohort.seeds]
+    cell = np.repeat(np.arange(len(cohorts)), [len(cohort.seeds) for cohort in cohorts])
+    depth, decay = np.array([(c.setting.depth, c.setting.weight_decay) for c in cohorts])[cell].T
+    records, diverged = np.empty((cell.size, time.size, len(RECORDED))), np.empty(cell.size, bool)
+    for runs in _groups(shared, seeds):
+        cells, places = np.unique(cell[runs], return_inverse=True)
+        own: list[Any] = [cohorts[index].setting.schedule for index in cells]
+        schedules = list(dict.fromkeys(own))
+        rows = np.array([schedules.index(schedule) for schedule in own])[places]
+        networks = line_up(
+            layers[runs], depth[runs], decay[runs], rows, profile_of(shared).c0, time
+        )
+        if shared.stochastic:
+            _descend_on_batches(networks, shared, schedules, [seeds[run] for run in runs])
+        else:
+            _descend(networks, shared, schedules)
+        records[runs], diverged[runs] = (
+            networks.records,
+            np.isnan(networks.state[OUTER:][: len(runs)]),
+        )
+    return records, diverged
+
+
+def _track(cohort: Cohort, records: Array, diverged: Array) -> Track:
+    outer, along, across, log_unit, slack, best = np.moveaxis(records, -1, 0)
+    depth = cohort.setting.depth
+    sign = np.sign(outer) if depth % 2 == 0 else 1.0
     with np.errstate(divide="ignore"):
-        u, log_inner = exact.to_polar(np.array(along), np.log(np.abs(across)) + log_unit)
+        log_across = np.log(np.abs(across)) + log_unit
+        u, log_inner = np.reshape(
+            exact.to_polar(along.ravel(), log_across.ravel()), (2, *outer.shape)
+        )
         log_norm = log_inner + (depth - 1) * np.log(np.abs(outer))
     return Track.from_polar(
         np.where(outer == 0, np.nan, u * sign),
         log_norm,
         np.copysign(1.0, across) * sign,
-        start=run.weights,
-        diverged=math.isnan(final[OUTER]),
-        best_u=best_u[None],
+        start=cohort.weights,
+        diverged=diverged,
+        best_u=(np.arcsinh(best) if cohort.setting.stochastic else best)[:, None],
         slack=slack if depth == 1 else None,
     )
 
@@ -97,46 +130,33 @@ class PolarEngine(Engine):
 
     scope = Scope([Linear], allows=["weight_decay", "teacher", "loss_function"])
 
-    def accepts(self, setting: Setting) -> bool:
-        """Leave out SGD with another teacher or loss than the paper's."""
-        relabelled = setting.departures.keys() & {"teacher", "loss_function"}
-        return super().accepts(setting) and not (setting.stochastic and relabelled)
-
     def seconds(self, setting: Setting, records: int) -> float:
         """Add up the records, the steps and the samples."""
-        recording = 2e-4 + records * 2e-7
-        if not setting.stochastic:
-            return recording + (1.8e-3 if setting.continuous else setting.end * 2e-7)
+        (loss, gradient), size = field_seconds(setting), setting.batch_size
+        recording = 8e-5 + records * (1e-7 + loss)
+        if size is None:
+            return recording + (1000 if setting.continuous else setting.end) * gradient
         distribution, sample = setting.distribution.spherical, 2e-9
         assert distribution is not None
         if isinstance(distribution.stretch(setting.dimension), Law):
             sample += 3e-8
         elif distribution.gaussian_core or setting.dimension > 2:
-            sample += 2e-9 if distribution.gaussian_core else 1e-8
-        return recording + setting.end * (5e-8 + (setting.batch_size or 1) * sample)
-
-    def run(self, runs: Sequence[Begun], seed: int | None, time: Array) -> list[Track]:
-        """Integrate each flow, or step all the descents together."""
-        shared, settings = runs[0].setting, [run.setting for run in runs]
-        if shared.continuous:
-            return [flows.integrate(run.setting, run.weights[None], time)[0] for run in runs]
-        schedules: dict[Schedule | None, int] = {}
-        state = np.array([_first_state(run) for run in runs])
-        networks = Networks(
-            state,
-            np.array([setting.depth for setting in settings]),
-            np.array([setting.weight_decay for setting in settings]),
-            np.array([schedules.setdefault(s.schedule, len(schedules)) for s in settings]),
-            profile_of(shared).c0,
-            time.astype(np.int64),
-            np.repeat(state[:, None], time.size, axis=1),
+            sample += 2e-9 if distribution.gaussian_core else 6e-9
+        return recording + setting.end * (
+            (5e-9 if _has_small_batches(setting) else 4e-8) + size * sample
         )
-        if shared.stochastic:
-            assert seed is not None
-            _descend_on_batches(networks, shared, list(schedules), seed)
-        else:
-            _descend(networks, shared, list(schedules))
-        return [_track(*parts) for parts in zip(runs, networks.records, state, strict=True)]
+
+    def abreast(self, setting: Setting) -> int:
+        """Ask for enough runs to fill the vector lanes, where a batch does not."""
+        return 32 if _has_small_batches(setting) else 1
+
+    def run(self, cohorts: Sequence[Cohort], time: Array) -> list[Track]:
+        """Integrate the flows of each setting, or step all the descents together."""
+        if cohorts[0].setting.continuous:
+            return [flows.integrate(c.setting, c.weights, time) for c in interruptible(cohorts)]
+        ends = np.cumsum([len(cohort.seeds) for cohort in cohorts])[:-1]
+        records, diverged = (np.split(array, ends) for array in _descend_all(cohorts, time))
+        return [_track(*parts) for parts in zip(cohorts, records, diverged, strict=True)]
 
 
 POLAR = PolarEngine()

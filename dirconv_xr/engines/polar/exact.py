@@ -8,8 +8,21 @@ from ...core.elementary import LN2
 from ...core.jit import inline, kernel
 from ...core.rules import Array
 from ..gradients.landscapes import Landscape, forces_at
-from ..layers import power
-from .step import ACROSS, ALONG, BEST, LOG_UNIT, NO_OUTSIDE, OUTER, Networks, keep_record, step
+from .step import (
+    ACROSS,
+    ALONG,
+    BEST,
+    FORCE_ACROSS,
+    FORCE_ALONG,
+    GAIN,
+    LOG_UNIT,
+    UNIT_SQUARED,
+    Networks,
+    count_runs,
+    first_record,
+    keep_record,
+    step,
+)
 
 
 @inline
@@ -45,29 +58,20 @@ def descend(networks: Networks, landscape: Landscape, first_step: int, rates: Ar
 
     The force across the target is proportional to b⊥, so that can serve as its own unit.
     """
-    state = networks.state
-    record = int(np.searchsorted(networks.recorded, first_step + 1))
+    state, record = networks.state, first_record(networks, first_step)
     for n in range(rates.shape[1]):
-        for run in range(len(state)):
-            if math.isnan(state[run, OUTER]):
+        for run in range(count_runs(networks)):
+            gain = state[GAIN + run]
+            if math.isnan(gain):
                 continue
-            log_unit = state[run, LOG_UNIT] = state[run, LOG_UNIT] + math.log(
-                abs(state[run, ACROSS])
-            )
-            side = state[run, ACROSS] = math.copysign(1.0, state[run, ACROSS])
-            gain = power(state[run, OUTER], networks.depth[run] - 1)
-            u, log_inner = polar(state[run, ALONG], log_unit)
+            log_unit = state[LOG_UNIT + run] + math.log(abs(state[ACROSS + run]))
+            state[LOG_UNIT + run], state[UNIT_SQUARED + run] = log_unit, math.exp(2.0 * log_unit)
+            side = state[ACROSS + run] = math.copysign(1.0, state[ACROSS + run])
+            u, log_inner = polar(state[ALONG + run], log_unit)
             u = u if gain > 0.0 else -u
-            if u > state[run, BEST]:
-                state[run, BEST] = u
+            if u > state[BEST + run]:
+                state[BEST + run] = u
             along, drag, _, _ = forces_at(landscape, gap_at(u), log_inner + math.log(abs(gain)))
-            force = (along, -drag * gain * side, NO_OUTSIDE)
-            step(
-                networks,
-                run,
-                rates[networks.schedule[run], n],
-                force,
-                1.0,
-                math.exp(2.0 * log_unit),
-            )
+            state[FORCE_ALONG + run], state[FORCE_ACROSS + run] = along, -drag * gain * side
+        step(networks, rates, n, 1.0, False)
         record = keep_record(networks, first_step + n + 1, record)

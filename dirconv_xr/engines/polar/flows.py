@@ -75,7 +75,7 @@ def _tolerance(setting: Setting) -> float:
     return 1e-13 if has_closed_form(setting.loss_function) else 1e-10
 
 
-def integrate(setting: Setting, starts: Array, time: Array) -> list[Track]:
+def integrate(setting: Setting, starts: Array, time: Array) -> Track:
     """Integrate the gradient flow from each start, of shape (run, neuron, coordinate)."""
     along, across = starts[:, 0].T
     norms, zeros, relative = length(starts[:, 0]), np.zeros(len(starts)), _tolerance(setting)
@@ -106,18 +106,15 @@ def integrate(setting: Setting, starts: Array, time: Array) -> list[Track]:
         u, log_norm, huge = first + firsts[:, 2:], second, solution.last[:, 1] > math.log(BLOWN_UP)
     failed = np.isnan(solution.states[:, -1, 0])
     # This flow only ever turns toward the target.
-    return [
-        Track.from_polar(
-            u[i],
-            log_norm[i],
-            math.copysign(1.0, across[i]),
-            start=starts[i],
-            diverged=failed[i] & huge[i],
-            unsolved=failed[i] & ~huge[i],
-            best_u=u[i][None],
-        )
-        for i in range(len(starts))
-    ]
+    return Track.from_polar(
+        u,
+        log_norm,
+        np.copysign(1.0, across)[:, None],
+        start=starts,
+        diverged=failed & huge,
+        unsolved=failed & ~huge,
+        best_u=u[:, None],
+    )
 
 
 def turning_points(setting: Setting, starts: Array) -> Array:

@@ -1,4 +1,8 @@
-"""One step of GD or SGD in the plane of the target and the weights."""
+"""One step of GD or SGD in the plane of the target and the weights, for many runs abreast.
+
+The state is one flat array with a row of `WIDTH` numbers for each quantity. Since the rows lie at
+fixed distances, each loop over the runs compiles to vector instructions.
+"""
 
 import math
 from typing import NamedTuple
@@ -6,63 +10,140 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...core.jit import inline
+from ...core.jit import aligned, inline, unfused
 from ...core.rules import Array
-from ..layers import BLOWN_UP, VANISHED, power, step_outer, step_slack
+from ..layers import BLOWN_UP, VANISHED, step_outer, step_slack
 
-# A run's state: a, and b's coordinates along and across the target, the latter in units of
+WIDTH = 128
+_ROW = WIDTH + 8  # Rows that lie a multiple of 4 KiB apart would slow each other.
+
+# What is recorded: a, and b's coordinates along and across the target, the latter in units of
 # e^LOG_UNIT so that it can fall far below underflow. Then the least slack of any step so far, and
 # the best direction before the last step.
-OUTER, ALONG, ACROSS, LOG_UNIT, SLACK, BEST = range(6)
-# In place of the length of a force outside the plane, where the sign across is to be kept.
-NO_OUTSIDE = -1.0
+RECORDED = OUTER, ALONG, ACROSS, LOG_UNIT, SLACK, BEST = tuple(range(0, 6 * _ROW, _ROW))
+# The negative gradient in w: along the target, across it, and its length outside the plane.
+FORCE_ALONG, FORCE_ACROSS, FORCE_OUTSIDE = range(6 * _ROW, 9 * _ROW, _ROW)
+# e^(2·LOG_UNIT), and the gain a^(N-1) by which b gives w.
+UNIT_SQUARED, GAIN = 9 * _ROW, 10 * _ROW
+_NORM, _DEPTH, _DECAY, _RATE, _LOWER_POWER, _BASE, _EXPONENT = range(11 * _ROW, 18 * _ROW, _ROW)
+# Rows for the caller's own use.
+SPARE = tuple(range(18 * _ROW, 22 * _ROW, _ROW))
 
 
 class Networks(NamedTuple):
-    """Networks that step together, one per row."""
+    """Up to `WIDTH` networks that step together."""
 
     state: Array
-    depth: NDArray[np.int64]
-    decay: Array
+    deepest: int
     schedule: NDArray[np.int64]  # The row of the rates that each run uses.
     c0: float
     recorded: NDArray[np.int64]
-    records: Array
+    records: Array  # Along (run, record, quantity).
+
+
+def line_up(
+    layers: Array, depth: Array, decay: Array, schedule: NDArray[np.int64], c0: float, time: Array
+) -> Networks:
+    """Begin runs from ``layers``, whose rows are a and the two coordinates of b."""
+    (outer, along, across), state = layers.T, aligned(SPARE[-1] // _ROW + 1, _ROW).ravel()
+    with np.errstate(over="ignore"):
+        norm = np.sqrt(along * along + across * across)
+    first = dict(zip(RECORDED, (outer, along, across, 0.0, math.inf, -math.inf), strict=True))
+    first |= {UNIT_SQUARED: 1.0, _LOWER_POWER: 1.0, _NORM: norm, _DEPTH: depth, _DECAY: decay}
+    for row, values in first.items():
+        state[row : row + len(layers)] = values
+    records = np.empty((len(layers), time.size, len(RECORDED)))
+    records[:, 0] = state.reshape(-1, _ROW)[: len(RECORDED), : len(layers)].T
+    networks = Networks(state, int(depth.max()), schedule, c0, time.astype(np.int64), records)
+    _settle(networks)
+    return networks
 
 
 @inline
-def step(
-    networks: Networks,
-    run: int,
-    rate: float,
-    force: tuple[float, float, float],
-    scale: float,
-    unit_squared: float,
-) -> None:
-    """Move one network, and stop it if it blows up.
+def count_runs(networks: Networks) -> int:
+    """Count the runs, with a bound from which the compiler sees that rows cannot overlap."""
+    return min(networks.schedule.size, WIDTH)
 
-    The negative gradient in w is ``scale`` times ``force``: its parts along the target, across it,
-    and the length of what lies outside the plane.
-    """
-    state, depth, decay = networks.state, networks.depth[run], networks.decay[run]
-    outer, along, across = state[run, OUTER], state[run, ALONG], state[run, ACROSS]
-    keep, push = 1.0 - rate * decay, rate * power(outer, depth - 1) * scale
-    new_along, new_across = keep * along + push * force[0], keep * across + push * force[1]
-    overlap = along * new_along + across * new_across * unit_squared
-    if force[2] != NO_OUTSIDE:
-        new_across = math.sqrt(new_across * new_across + (push * force[2]) ** 2)
-    new_norm = math.sqrt(new_along * new_along + new_across * new_across * unit_squared)
-    if depth == 1:
-        norm = math.sqrt(along * along + across * across * unit_squared)
-        slack = step_slack(networks.c0 * rate, along, norm, overlap, new_norm)
-        state[run, SLACK] = min(state[run, SLACK], slack)
-    alignment = scale * (along * force[0] + across * force[1] * unit_squared)
-    outer = step_outer(outer, depth, rate, decay, alignment)
-    if not new_norm * abs(power(outer, depth - 1)) < BLOWN_UP:
-        outer = new_along = new_across = state[run, SLACK] = math.nan
-    elif depth > 1 and new_norm < VANISHED:
-        outer = new_along = new_across = 0.0
-    state[run, OUTER], state[run, ALONG], state[run, ACROSS] = outer, new_along, new_across
+
+@unfused
+def _move(networks: Networks, scale: float, leaves_plane: bool) -> None:
+    state = networks.state
+    for run in range(count_runs(networks)):
+        along, across, unit_squared = (
+            state[ALONG + run],
+            state[ACROSS + run],
+            state[UNIT_SQUARED + run],
+        )
+        force_along, force_across = state[FORCE_ALONG + run], state[FORCE_ACROSS + run]
+        rate, decay = state[_RATE + run], state[_DECAY + run]
+        keep, push = 1.0 - rate * decay, rate * state[GAIN + run] * scale
+        new_along, new_across = (
+            keep * along + push * force_along,
+            keep * across + push * force_across,
+        )
+        overlap = along * new_along + across * new_across * unit_squared
+        if leaves_plane:
+            new_across = math.sqrt(new_across**2 + (push * state[FORCE_OUTSIDE + run]) ** 2)
+        new_norm = math.sqrt(new_along**2 + new_across**2 * unit_squared)
+        slack = step_slack(networks.c0 * rate, along, state[_NORM + run], overlap, new_norm)
+        state[SLACK + run] = slack if slack < state[SLACK + run] else state[SLACK + run]
+        alignment = scale * (along * force_along + across * force_across * unit_squared)
+        outer = state[OUTER + run]
+        stepped = step_outer(outer, state[_LOWER_POWER + run], rate, decay, alignment)
+        state[OUTER + run] = stepped if state[_DEPTH + run] > 1.0 else outer
+        state[ALONG + run], state[ACROSS + run], state[_NORM + run] = (
+            new_along,
+            new_across,
+            new_norm,
+        )
+
+
+@inline
+def _raise_outer(networks: Networks) -> None:
+    """Compute a^(N-2) by repeated squaring, one bit of all the exponents at a time."""
+    state, largest = networks.state, networks.deepest - 2
+    for run in range(count_runs(networks) if largest > 0 else 0):
+        state[_LOWER_POWER + run], state[_BASE + run] = 1.0, state[OUTER + run]
+        state[_EXPONENT + run] = state[_DEPTH + run] - 2.0 if state[_DEPTH + run] > 2.0 else 0.0
+    while largest > 0:
+        for run in range(count_runs(networks)):
+            base, half = state[_BASE + run], np.floor(0.5 * state[_EXPONENT + run])
+            state[_LOWER_POWER + run] *= base if state[_EXPONENT + run] > 2.0 * half else 1.0
+            state[_BASE + run], state[_EXPONENT + run] = base * base, half
+        largest >>= 1
+
+
+@inline
+def _settle(networks: Networks) -> None:
+    """Find each run's gain. Make it NaN if it has blown up, and 0 if its layers have vanished."""
+    _raise_outer(networks)
+    state, lost = networks.state, 0
+    for run in range(count_runs(networks)):
+        gain = state[GAIN + run] = state[_LOWER_POWER + run] * state[OUTER + run]
+        lost += (state[_NORM + run] * abs(gain) >= BLOWN_UP) | (not state[_NORM + run] >= VANISHED)
+        lost += math.isnan(gain)
+    for run in range(count_runs(networks) if lost else 0):
+        norm = state[_NORM + run]
+        if not norm * abs(state[GAIN + run]) < BLOWN_UP:
+            state[OUTER + run] = state[ALONG + run] = state[ACROSS + run] = math.nan
+            state[GAIN + run] = state[SLACK + run] = math.nan
+        elif norm < VANISHED and state[_DEPTH + run] > 1.0:
+            state[OUTER + run] = state[ALONG + run] = state[ACROSS + run] = state[GAIN + run] = 0.0
+
+
+@inline
+def step(networks: Networks, rates: Array, column: int, scale: float, leaves_plane: bool) -> None:
+    """Move each network by ``scale`` times its force. Within the plane it keeps its side."""
+    for run in range(count_runs(networks)):
+        networks.state[_RATE + run] = rates[np.uint64(networks.schedule[run]), column]
+    _move(networks, scale, leaves_plane)
+    _settle(networks)
+
+
+@inline
+def first_record(networks: Networks, first_step: int) -> int:
+    """Return the first record that falls after a step's beginning."""
+    return int(np.searchsorted(networks.recorded, first_step + 1))
 
 
 @inline
@@ -70,7 +151,7 @@ def keep_record(networks: Networks, steps_taken: int, record: int) -> int:
     """Copy the state if this step is the one numbered ``record``. Return the next record."""
     if record == networks.recorded.size or networks.recorded[record] != steps_taken:
         return record
-    for run in range(len(networks.state)):
-        for column in range(networks.state.shape[1]):
-            networks.records[run, record, column] = networks.state[run, column]
+    for run in range(count_runs(networks)):
+        for quantity in range(len(RECORDED)):
+            networks.records[run, record, quantity] = networks.state[quantity * _ROW + run]
     return record + 1

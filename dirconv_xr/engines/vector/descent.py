@@ -43,9 +43,10 @@ def _step(run: Descent, step: int, rate: float, record: int) -> int:
     if len(inner) == run.depth == 1:
         slack = step_slack(run.c0 * rate, along, math.sqrt(square), overlap, new_norm)
         so_far[SLACK] = min(so_far[SLACK], slack)
-    run.outer[0] = step_outer(run.outer[0], run.depth, rate, run.decay, alignment)
-    if run.depth > 1 and new_norm < VANISHED:
-        run.outer[0] = 0.0
+    if run.depth > 1:
+        lower_power = power(run.outer[0], run.depth - 2)
+        stepped = step_outer(run.outer[0], lower_power, rate, run.decay, alignment)
+        run.outer[0] = 0.0 if new_norm < VANISHED else stepped
     gain = power(run.outer[0], run.depth - 1)
     if not new_norm * abs(gain) < BLOWN_UP:
         run.outer[0] = math.nan
@@ -72,6 +73,7 @@ def consume(
     run: Descent,
     network: Network,
     points: Array,
+    flips: Array | None,
     span: tuple[int, int],
     batch_size: int,
     rates: Array,
@@ -79,8 +81,8 @@ def consume(
 ) -> None:
     """Feed the samples numbered within ``span`` to SGD, which steps whenever a batch is full.
 
-    A batch may straddle calls, so memory does not grow with its size. ``points`` begins with the
-    first of these samples, and ``rates`` with that sample's step.
+    A batch may straddle calls, so memory does not grow with its size. ``points`` and ``flips``
+    begin with the first of these samples, and ``rates`` with that sample's step.
     """
     first_step, sample = span[0] // batch_size, span[0]
     step, record = first_step, int(np.searchsorted(run.journal.recorded, first_step + 1))
@@ -88,7 +90,7 @@ def consume(
         stop = min((step + 1) * batch_size, span[1])
         part = (sample - span[0], stop - span[0])
         add_force(
-            network, run.weights, points, points, None, part, 1.0 / batch_size, run.force, work
+            network, run.weights, points, points, flips, part, 1.0 / batch_size, run.force, work
         )
         if stop == (step + 1) * batch_size:
             record = _step(run, step, rates[step - first_step], record)

@@ -12,7 +12,7 @@ from ...problem.scope import Scope
 from ...problem.setting import Setting
 from .. import journal
 from ..batches import sample_slices, sampling_seconds
-from ..engine import Begun, Engine
+from ..engine import Begun, SeedwiseEngine
 from ..gradients.networks import network_of, workspace
 from ..gradients.populations import field_seconds, mean_radius, training_field
 from ..track import Track
@@ -50,26 +50,21 @@ def _descend_on_batches(
     assert size is not None
     schedules = {setting.schedule for setting in settings if setting.schedule}
     networks = [network_of(setting) for setting in settings]
-    for span, points in interruptible(sample_slices(settings[0], seed)):
+    for span, points, flips in interruptible(sample_slices(settings[0], seed)):
         steps = np.arange(span[0] // size, span[1] // size)
         rates = {schedule: schedule.rates(steps) for schedule in schedules}
         for setting, network, state in zip(settings, networks, states, strict=True):
             assert setting.schedule is not None
-            descent.consume(state, network, points, span, size, rates[setting.schedule], work)
+            descent.consume(state, network, points, flips, span, size, rates[setting.schedule], work)
 
 
-class VectorEngine(Engine):
+class VectorEngine(SeedwiseEngine):
     """Follows the weight vectors in the target's frame, with deep layers in their balanced form."""
 
     scope = Scope(
         [Linear, TwoNeuron],
         allows=["weight_decay", "distribution", "activation", "teacher", "loss_function"],
     )
-
-    def accepts(self, setting: Setting) -> bool:
-        """Leave out SGD with another teacher or loss than the paper's."""
-        relabelled = setting.departures.keys() & {"teacher", "loss_function"}
-        return super().accepts(setting) and not (setting.stochastic and relabelled)
 
     def seconds(self, setting: Setting, records: int) -> float:
         """Add up the records, and the gradients or the samples."""
@@ -82,7 +77,7 @@ class VectorEngine(Engine):
         sample = 2e-9 * setting.neurons + sampling_seconds(setting)
         return recording + setting.end * (5e-8 + (setting.batch_size or 1) * sample)
 
-    def run(self, runs: Sequence[Begun], seed: int | None, time: Array) -> list[Track]:
+    def run_seed(self, runs: Sequence[Begun], seed: int | None, time: Array) -> list[Track]:
         """Integrate each flow, or step each descent; under SGD they share the sampling."""
         shared, settings = runs[0].setting, [run.setting for run in runs]
         if shared.continuous:

@@ -163,7 +163,7 @@ def integrate(setting: Setting, start: Array, seed: int | None, time: Array) -> 
     huge = np.abs(np.multiply(*_shapes_and_scales(setting, solution.last))).max() > BLOWN_UP
     if has_sides(setting):
         crossing = _crossing_time(setting, solver, watched, states[np.searchsorted(times, watched)])
-    return Track(
+    return Track.of_one(
         u[:, records],
         length(weights),
         weights,

@@ -1,0 +1,109 @@
+"""The batches of SGD in the plane of the target and the weights, for one seed or several."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...core.jit import PADDING, aligned, lean
+from ...core.laws import Law
+from ...core.rules import Array
+from ...problem.setting import Setting
+from ...problem.teachers import flip_probability
+from ..batches import batch_lanes, batch_rng, flip_stream
+from ..sampling import Generator, fill_cosines, fill_plane, fill_uniform, generators, whole_lanes
+
+# The rows of a tile: each sample's coordinates times its label, the length of what lies outside
+# the plane, and cosines between such parts. The other rows are free.
+ALONG, ACROSS, REST, COSINES, *FREE = range(7)
+
+# These three decide which sample comes when, so they never change.
+_TILE = 1024
+_SAMPLES_PER_SLICE = 2**19
+_MOST_STEPS_PER_SLICE = 2**16
+
+_MOST_SEEDS = 32  # Their tiles fit the second-level cache.
+_MOST_STRETCHES = 2**21
+
+
+class Source(NamedTuple):
+    """The inputs of one slice of steps. Arrays have a first axis of seeds."""
+
+    generators: Generator
+    gaussian: bool
+    dimension: int
+    batch_size: int
+    teacher: Any
+    flips: Generator  # Empty if the labels are clean.
+    tiles: Array  # Each row holds one or more whole batches, and stays in the processor's cache.
+    scale: float  # A factor on every input.
+    stretch: Array  # A further factor for each sample, or empty.
+    chi_square: Array  # For each step, the squared length of d - 2 normal numbers, or empty.
+
+
+@lean
+def _flip(source: Source, seed: int, along: Array, across: Array, uniform: Array) -> None:
+    fill_uniform(source.flips[seed], uniform)
+    for i in range(along.size):
+        wrong = uniform[i] < flip_probability(source.teacher, source.scale * along[i])
+        along[i], across[i] = (-along[i], -across[i]) if wrong else (along[i], across[i])
+
+
+@lean
+def draw(source: Source, seed: int, first_sample: int) -> None:
+    """Fill a seed's tile."""
+    tile, generator = source.tiles[seed], source.generators[seed]
+    along, across = tile[ALONG, :-PADDING], tile[ACROSS, :-PADDING]
+    rest, cosines = tile[REST, :-PADDING], tile[COSINES, :-PADDING]
+    if source.dimension > 2 and not source.gaussian:
+        fill_cosines(generator, source.dimension - 2, cosines, along, rest)
+    fill_plane(generator, source.gaussian, source.dimension, along, across, rest)
+    stretch = source.stretch[seed, first_sample : first_sample + along.size]
+    for i in range(stretch.size):
+        along[i] *= stretch[i]
+        across[i] *= stretch[i]
+        rest[i] *= stretch[i]
+    if source.flips.size:
+        _flip(source, seed, along, across, tile[-1, :-PADDING])
+
+
+def _steps_per_slice(size: int) -> int:
+    return min(math.ceil(_SAMPLES_PER_SLICE / size), _MOST_STEPS_PER_SLICE)
+
+
+def most_seeds(setting: Setting) -> int:
+    """Count the seeds whose small batches may be held at once."""
+    sphere, size = setting.distribution.spherical, setting.batch_size
+    assert sphere is not None
+    assert size is not None
+    if not isinstance(sphere.stretch(setting.dimension), Law):
+        return _MOST_SEEDS
+    return min(_MOST_STRETCHES // (_steps_per_slice(size) * size), _MOST_SEEDS)
+
+
+def slices(setting: Setting, seeds: Sequence[int]) -> Iterator[tuple[Any, Source]]:
+    """Yield the numbers of a slice of steps, and its inputs."""
+    sphere, size, dimension = setting.distribution.spherical, setting.batch_size, setting.dimension
+    assert sphere is not None
+    assert size is not None
+    stretch, normal_rest = sphere.stretch(dimension), sphere.gaussian_core and dimension > 2
+    law, scale = (stretch, 1.0) if isinstance(stretch, Law) else (None, float(stretch))
+    rngs = [batch_rng(setting, seed) for seed in seeds if law or normal_rest]
+    noisy = "teacher" in setting.departures
+    flips = generators([flip_stream(setting, seed) for seed in seeds if noisy])
+    rows, columns = FREE[-1] + 1, whole_lanes(max(_TILE // size, 1) * size) + PADDING
+    tiles = aligned(len(seeds) * rows, columns).reshape(len(seeds), rows, columns)
+    inputs = batch_lanes(setting, seeds), sphere.gaussian_core, dimension, size
+    end, per_slice = int(setting.end), _steps_per_slice(size)
+    for first in range(0, end, per_slice):
+        steps = np.arange(first, min(first + per_slice, end))
+        stretches = np.empty((len(seeds), steps.size * size if law else 0))
+        chi_square = np.empty((len(seeds), steps.size if normal_rest else 0))
+        for index, rng in enumerate(rngs):
+            if law:
+                stretches[index] = law.draw(rng, steps.size * size)
+            if normal_rest:
+                chi_square[index] = rng.chisquare(dimension - 2, steps.size)
+        labels = setting.teacher.record, flips
+        yield steps, Source(*inputs, *labels, tiles, scale, stretches, chi_square)
