@@ -18,6 +18,7 @@ from . import sampling
 
 HELD_OUT_SIZE = 2**14
 _NUMBERS_PER_SLICE = 2**17
+_CLEAN = SignTeacher()
 
 
 def batch_lanes(setting: Setting, seeds: Sequence[int]) -> sampling.Generator:
@@ -75,7 +76,7 @@ def flip_stream(setting: Setting, seed: int) -> np.random.SeedSequence:
 def draw_labels(teacher: Teacher, along: Array, rng: np.random.Generator) -> Array:
     """Return a label, 1 or -1, for each v·x."""
     signs = np.where(along >= 0, 1.0, -1.0)
-    if teacher == SignTeacher():
+    if teacher == _CLEAN:
         return signs
     chances = flip_probabilities(teacher.record, np.ascontiguousarray(along))
     return np.where(rng.random(along.size) < chances, -signs, signs)

@@ -104,7 +104,9 @@ def labelled_pull(teacher, loss_function):
     ],
 )
 @pytest.mark.parametrize("law", [dc.Ball(2), dc.Gaussian(0.7)], ids=lambda law: law.kind)
-def test_the_law_under_other_teachers_and_losses(law, teacher, loss_function, dimension, batch_size):
+def test_the_law_under_other_teachers_and_losses(
+    law, teacher, loss_function, dimension, batch_size
+):
     path = long_run(law, dimension, batch_size, teacher=teacher, loss_function=loss_function)
     right, wrong = (
         p_value(path, BRUTE_FORCE[law], dimension, batch_size, labelled_pull(one, loss_function))

@@ -55,7 +55,9 @@ def _descend_on_batches(
         rates = {schedule: schedule.rates(steps) for schedule in schedules}
         for setting, network, state in zip(settings, networks, states, strict=True):
             assert setting.schedule is not None
-            descent.consume(state, network, points, flips, span, size, rates[setting.schedule], work)
+            descent.consume(
+                state, network, points, flips, span, size, rates[setting.schedule], work
+            )
 
 
 class VectorEngine(SeedwiseEngine):
