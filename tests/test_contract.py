@@ -172,6 +172,13 @@ def test_each_kind_runs_in_its_own_way_and_again_from_its_file(swept, tmp_path):
     xr.testing.assert_allclose(dc.read_study(tmp_path / "runs.nc").compute(), runs, rtol=1e-9)
 
 
+@pytest.mark.parametrize("swept", ["teacher", "loss_function"])
+def test_the_population_knows_each_teacher_and_loss(swept):
+    runs = dc.simulate(**arguments(swept) | {"method": dc.GD(0.1, 5)}).compute()
+    for values in (runs.loss.isel(time=0), runs.angle.isel(time=-1)):
+        assert np.unique(values.round(9)).size == runs.sizes[swept]
+
+
 def test_a_sampler_comes_back_from_a_file_without_its_function(tmp_path):
     runs = dc.simulate(**USUAL, distribution=CUBE).compute()
     dc.save(runs, tmp_path / "runs.nc")
