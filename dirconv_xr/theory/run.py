@@ -74,8 +74,9 @@ class Run:
 
     @functools.cached_property
     def blank(self) -> Any:
-        """Whether a run has no direction at any record."""
-        missing: Any = np.isnan(self["log_gap"]).reshape(-1, *self.shape)
+        """Whether a run has neither a direction nor a loss at any record."""
+        missing: Any = np.isnan(self["log_gap"]) & np.isnan(self.variables.get("loss", np.nan))
+        missing = missing.reshape(-1, *self.shape)
         return missing.all(axis=(0, 2))[:, None]
 
     def only(self, runs: Any = slice(None), records: Any = slice(None)) -> "Run":

@@ -590,6 +590,11 @@ def test_check_after_concat(sweep):
     assert_same(dc.check(joined), checks)
 
 
+def test_check_after_reset_coords(sweep):
+    runs, checks = sweep
+    assert_same(dc.check(runs.reset_coords()), checks)
+
+
 def test_check_after_unstack(sweep):
     runs, checks = sweep
 

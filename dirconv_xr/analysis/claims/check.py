@@ -11,6 +11,8 @@ from ...problem.methods import GD, Flow
 from ...problem.setting import Setting
 from ...theory import catalogue
 from ...theory.claim import Claim
+from ...theory.run import UnreadableError
+from ..per_run import with_coordinates
 from . import mean_test, reference
 from .allowance import noise_allowance, step_allowance
 from .reference import Paths, reference_of
@@ -136,6 +138,16 @@ def _unstated(runs: xr.Dataset) -> Variables:
     return found | {"misclassified": mean_test.misclassified(runs, xr.Variable((), 1.0))}
 
 
+def _on_the_loss(runs: xr.Dataset, claims: catalogue.Claims | None) -> xr.Dataset:
+    """Let runs that have a loss and no direction be checked, against bounds on that loss."""
+    if others := [c.label for c in catalogue.select(claims, None) if c.quantity != "loss"]:
+        raise UnreadableError(
+            f"these runs have a loss but no direction, so {others[0]} cannot be checked; write a "
+            "Claim with quantity='loss'"
+        )
+    return runs.assign(log_gap=runs["loss"] * np.nan, resolution=0.0)
+
+
 def check(
     runs: xr.Dataset, claims: catalogue.Claims | None = None, restart: Restart = None
 ) -> xr.Dataset:
@@ -186,9 +198,15 @@ def check(
     >>> dc.check(runs, "theorem5_lower").verdict.values.tolist()
     [['violated', 'holds']]
     """
+    schema.require_runs(runs, gap=False)
+    runs = with_coordinates(runs)
+    if loss_alone := "loss" in runs and not {"log_gap", "angle"} & {*runs}:
+        runs = _on_the_loss(runs, claims)
     chosen = claims_for(runs, claims)
     result = verdicts(runs, chosen, restart)
     extra = _unstated(runs) if decoding.unstated(runs) else _stated(runs, chosen, restart)
+    if loss_alone:
+        extra["misclassified"] = xr.Variable((), np.nan)
     extra["covered"] = extra["uncovered_reason"] == ""
     for name in ("covered", *reference.OUTPUTS):
         extra[name] = extra[name].set_dims(result["verdict"].sizes)

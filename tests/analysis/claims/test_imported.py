@@ -93,6 +93,20 @@ def test_ones_own_claim_needs_no_setting(table):
     assert "do not say their model" in found.uncovered_reason[0].item()
 
 
+def test_a_bound_on_the_loss_needs_no_direction():
+    rates = xr.DataArray(np.random.default_rng(0).normal(0.1, 0.005, 8), dims="seed")
+    loss = np.exp(-rates * xr.DataArray(np.arange(30), dims="step"))
+    runs = dc.from_table(loss.rename("loss").to_dataframe().reset_index())
+    claims = [
+        dc.Claim(str(r), lambda run, r=r: np.exp(-r * run.time), quantity="loss", side="upper")
+        for r in (0.05, 0.1, 0.2)
+    ]
+    found = dc.violations(dc.check(runs, claims)).sel(form="printed")
+    assert found.conclusion.values.tolist() == ["holds", "noise", "violated"]
+    with pytest.raises(ValueError, match="quantity='loss'"):
+        dc.check(runs, dc.Claim("turns", lambda run: 0.0))
+
+
 def test_a_formula_may_read_the_runs_own_variables(table):
     runs = table.assign(planned=0.005 * table.time.astype(float))
     assert (dc.check(runs, dc.Claim("plan", lambda run: run["planned"])).verdict == "holds").all()
