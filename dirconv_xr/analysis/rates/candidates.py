@@ -28,7 +28,7 @@ class Fit(NamedTuple):
     early: Array
     late: Array
     records: Any  # The first and the last that were used.
-    held: bool  # Whether the exponent was given.
+    held: float  # The exponent, if it was given, and else NaN.
     better: Any  # A law that suits clearly better, or -1.
     falls: Array  # Minus the slope against ln t: of the whole, and of each half.
 
@@ -46,7 +46,7 @@ class Candidates(NamedTuple):
 
     fits: Array
     records: Any
-    held: bool
+    held: float
     best: Any
 
     @classmethod
@@ -67,7 +67,7 @@ class Candidates(NamedTuple):
         straight = np.where(slower, LOGARITHMIC, POWER)
         faster = _clearly_better(whole[STRETCHED], whole[straight, range(straight.size)])
         faster &= whole[STRETCHED, :, EXPONENT] > 0
-        return cls(fits, records, not math.isnan(exponent), np.where(faster, STRETCHED, straight))
+        return cls(fits, records, exponent, np.where(faster, STRETCHED, straight))
 
     def choose(self, law: Any) -> Fit:
         """Take one law for all runs, or one for each."""

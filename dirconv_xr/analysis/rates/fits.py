@@ -31,19 +31,13 @@ _OUTPUTS = {
 _LAW = {"law": Output("law that suits the run", dtype=LAW_NAMES.dtype)}
 
 
-def _diverged(group: Group) -> Any:
-    if "status" in group.variables:
-        return group.variables["status"][:, 0] == "diverged"
-    return np.isnan(group.variables["log_gap"][:, -1])
-
-
 def _fit_group(
     law: str, exponent: float, given: Window | None, partial: bool, group: Group
 ) -> list[Any]:
     window = windows.default_window(group) if given is None else given
     candidates = Candidates.of(group, window, exponent)
     fit = candidates.choose(candidates.best if law == AUTO else LAW_CHOICES.index(law))
-    cause = settling.diagnose(group, window, fit, _diverged(group) & (given is None), partial)
+    cause = settling.diagnose(group, window, fit, partial)
     fitted = settling.STATUSES[cause] != "no_fit"
     numbers = (*fit.whole[:, [RATE, EXPONENT, INTERCEPT]].T, *group.time[fit.records].T)
     return [
@@ -65,7 +59,7 @@ def _given_window(window: Any, time: Any) -> Window:
     first, last = np.searchsorted(time, low), np.searchsorted(time, high, side="right") - 1
     if low >= high or first > last:
         raise BadValueError(rules.complaint("window", wanted, window))
-    return Window(int(first), int(last))
+    return Window(int(first), int(last), given=True)
 
 
 def fit_rate(

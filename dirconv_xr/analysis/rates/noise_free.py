@@ -99,7 +99,7 @@ def _flow_settles(flow: Setting, angle: float, norm: float) -> float:
         copies = {name: np.repeat(path, last.size, axis=0) for name, path in paths.items()}
         group, window = Group(setting, t, t, copies), Window(last - _PER_DECADE, last)
         fit = Candidates.of(group, window, math.nan).choose(STRETCHED)
-        settled = settling.diagnose(group, window, fit, False, False) == settling.SETTLED
+        settled = settling.diagnose(group, window, fit) == settling.SETTLED
         if settled[-1]:
             return float(t[last[np.logical_and.accumulate(settled[::-1])[::-1].argmax()]])
     return math.inf

@@ -1,5 +1,6 @@
 """Decide whether a fit is the limit, and if not, say why."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from ...problem.models import Linear, TwoNeuron
 from ...problem.scope import Scope
 from ...theory.asymptotics import LateLaw, late_law, transient_laws
 from ..per_run import Group
-from .candidates import LAW_NAMES, STRETCHED, Fit
+from .candidates import LAW_NAMES, STRETCHED, Candidates, Fit
 from .least_squares import (
     COUNT,
     DECADE,
@@ -25,9 +26,12 @@ from .windows import Window
 # The halves' exponents must agree within the first, and small ones within the second as a share.
 _AGREEMENT, _RELATIVE_AGREEMENT = 0.01, 0.05
 _FROM_ASYMPTOTE = 0.02
+# With no asymptote to go by, the fit to the decade before the window must agree within this.
+_FROM_EARLIER = 0.03
 # A norm that hardly moves gives an exponent this near to 1. One that grows by this factor moves.
 _NEAR_ONE, _GROWTH = 0.1, 1.5
-_FROM_STOPPING_NORM = 0.02
+# A norm that has stopped stays within this share, while log_gap falls by at least the second.
+_STILL, _LONG_FALL = 0.02, 10.0
 # Where nothing stops the norm.
 _GROWS_FOR_GOOD = Scope([Linear, TwoNeuron], allows=["distribution"])
 
@@ -52,6 +56,7 @@ _DRIFTING = {
     "still norm": "the norm has yet to grow or stop, which passes for the exponent 1; run longer",
     "noisy": "the gap strays too far from the law to tell the limit; run longer or with less noise",
     "changing": "the fit differs between the halves of the window; run longer",
+    "new": "the law did not hold just before the window; run longer",
     "asymptote": "the fit differs from the predicted limit, which asymptote gives; run longer",
     "transient": "on these inputs the law may hold for decades without being the limit",
     "beaten": "the gap bends away from this law",
@@ -68,12 +73,18 @@ REASONS = np.array(
 )
 
 
-def _has_stopped(t: Array, norm: Array, last: Any) -> Any:
-    """Tell whether the norm's change dies out. One that has yet to grow creeps on steadily."""
-    marks = np.searchsorted(t, t[last, None] * [0.5, 0.75, 1.0]).clip(max=t.size - 1)
-    logs = np.log(np.take_along_axis(norm, marks, axis=1))
-    earlier, later = np.abs(np.diff(logs) / np.diff(t[marks]) * t[last, None]).T
-    return later <= 0.5 * earlier + 1e-9
+def _has_stopped(group: Group, records: Any) -> Any:
+    """Tell whether the norm's change dies out. One that has yet to grow creeps on steadily.
+
+    That shows only once the angle is small, since until then the turn shrinks the norm.
+    """
+    t, end = group.t, group.t[records[:, 1:]]
+    marks = np.searchsorted(t, end * [0.5, 0.75, 1.0]).clip(max=t.size - 1)
+    logs = np.log(np.take_along_axis(group.variables["norm"], np.c_[records, marks], axis=1))
+    earlier, later = np.abs(np.diff(logs[:, 2:]) / np.diff(t[marks]) * end).T
+    first, last = np.take_along_axis(group.variables["log_gap"], records, axis=1).T
+    still = np.abs(logs[:, 1] - logs[:, 0]) < _STILL
+    return still & (first - last > _LONG_FALL) & (later <= 0.5 * earlier + 1e-9)
 
 
 def _still_norm(group: Group, fit: Fit, limit: LateLaw) -> Any:
@@ -81,16 +92,36 @@ def _still_norm(group: Group, fit: Fit, limit: LateLaw) -> Any:
     norm = group.variables["norm"]
     ends = np.take_along_axis(norm, fit.records, axis=1)
     if np.isfinite(limit.norm):
-        return (np.abs(ends / limit.norm - 1) > _FROM_STOPPING_NORM).any(axis=1)
+        return (np.abs(ends / limit.norm - 1) > _STILL).any(axis=1)
     still = ends[:, 1] < _GROWTH * ends[:, 0]
     if group.setting is not None and group.setting in _GROWS_FOR_GOOD:
         return still
-    return still & ~_has_stopped(group.t, norm, fit.records[:, 1])
+    return still & ~_has_stopped(group, fit.records)
 
 
-def _against_theory(group: Group, fit: Fit, partial: bool) -> dict[str, Any]:
+def _drift(fit: Fit, earlier: Array, later: Array) -> Any:
+    """Return the change of the exponent, or where that is held the relative change of the rate."""
+    if math.isnan(fit.held):
+        return earlier[:, EXPONENT] - later[:, EXPONENT]
+    return np.log(earlier[:, RATE] / later[:, RATE])
+
+
+def _is_new(group: Group, fit: Fit, asked: Any) -> Any:
+    """Flag a law that did not hold just before the window.
+
+    The halves also agree where the exponent only passes through a peak or a trough.
+    """
+    if not asked.any():
+        return False
+    begins = fit.records[:, 0]
+    first = np.searchsorted(group.t, group.t[begins] / 10)
+    window = Window(first, np.where(asked, begins, -1))
+    before = Candidates.of(group, window, fit.held).choose(fit.law).whole
+    return np.abs(_drift(fit, before, fit.whole)) > _FROM_EARLIER + 2 * before[:, ERROR]
+
+
+def _against_theory(group: Group, fit: Fit, limit: LateLaw, partial: bool) -> dict[str, Any]:
     setting, exponent = group.setting, fit.whole[:, EXPONENT]
-    limit = LateLaw() if setting is None else late_law(setting)
     # At depth 2 the exponent is 1 whatever the norm does.
     exempt = limit.exponent == 1 and np.isnan(limit.norm)
     linear = (fit.law == STRETCHED) & (np.abs(exponent - 1) < _NEAR_ONE) & (not exempt)
@@ -105,7 +136,13 @@ def _against_theory(group: Group, fit: Fit, partial: bool) -> dict[str, Any]:
     }
 
 
-def diagnose(group: Group, window: Window, fit: Fit, diverged: Any, partial: bool) -> Any:
+def _diverged(group: Group) -> Any:
+    if "status" in group.variables:
+        return group.variables["status"][:, 0] == "diverged"
+    return np.isnan(group.variables["log_gap"][:, -1])
+
+
+def diagnose(group: Group, window: Window, fit: Fit, partial: bool = False) -> Any:
     """Return each run's cause, as an index into `STATUSES` and `REASONS`.
 
     ``partial`` says that a selection has dropped some of the runs' variables or coordinates.
@@ -113,15 +150,16 @@ def diagnose(group: Group, window: Window, fit: Fit, diverged: Any, partial: boo
     exponent, (fall, early_fall, late_fall) = fit.whole[:, EXPONENT], fit.falls
     few = fit.whole[:, COUNT] < FEWEST_POINTS
     short = group.t[fit.records[:, 1]] < DECADE * group.t[fit.records[:, 0]]
+    limit = LateLaw() if group.setting is None else late_law(group.setting)
+    unaided = math.isnan(limit.exponent) and not window.given
+    tolerance: Any = _AGREEMENT
+    if math.isnan(fit.held):
+        tolerance = np.minimum(_AGREEMENT, _RELATIVE_AGREEMENT * exponent)
     with np.errstate(all="ignore"):
-        if fit.held:
-            drift = np.log(fit.early[:, RATE] / fit.late[:, RATE])
-            tolerance: Any = _AGREEMENT
-        else:
-            drift = fit.early[:, EXPONENT] - fit.late[:, EXPONENT]
-            tolerance = np.minimum(_AGREEMENT, _RELATIVE_AGREEMENT * exponent)
-        applies = _against_theory(group, fit, partial) | {
-            "diverged": diverged,
+        drift = _drift(fit, fit.early, fit.late)
+        steady = np.abs(drift) < tolerance
+        applies = _against_theory(group, fit, limit, partial) | {
+            "diverged": _diverged(group) & (not window.given),
             "none above floor": few & window.at_floor,
             "none resolved": few & window.at_resolution,
             "few": few,
@@ -137,7 +175,8 @@ def diagnose(group: Group, window: Window, fit: Fit, diverged: Any, partial: boo
             # Noise alone can explain a drift of a few errors, and can make halves agree by chance.
             "noisy": (2 * fit.whole[:, ERROR] > tolerance)
             & (np.abs(drift) < 3 * fit.whole[:, ERROR]),
-            "changing": ~(np.abs(drift) < tolerance),
+            "changing": ~steady,
+            "new": _is_new(group, fit, steady & unaided),
             "beaten": fit.better >= 0,
             "settled": True,
         }

@@ -37,6 +37,7 @@ class Window(NamedTuple):
     last: Any
     at_floor: Any = False
     at_resolution: Any = False
+    given: bool = False  # Whether the user chose it.
 
 
 def log_resolution(group: Group, clearance: float = 1.0) -> Array:
