@@ -6,7 +6,7 @@ import json
 import numpy as np
 import xarray as xr
 
-from ..analysis.ensemble.reductions import diverged
+from ..analysis.ensemble.reductions import has_status
 from ..core import rules
 from ..core.errors import BadValueError
 from ..dataset import schema
@@ -90,7 +90,7 @@ def paths(
         axes, target = (r"$v \cdot w$", r"$\Vert w_\perp\Vert$"), [1.0, 0.0]
     else:
         raise BadValueError("paths need the variable weight, or angle and norm")
-    data = compute({"path": path, "diverged": diverged(runs)})
+    data = compute({"path": path, "diverged": has_status(runs, "diverged")})
     if data["path"].isnull().all():
         raise BadValueError("paths need norms, and these runs have none; import a column norm")
     draw = functools.partial(_draw, target, note)

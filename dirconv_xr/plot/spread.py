@@ -76,7 +76,7 @@ def _last_records(runs: xr.Dataset, facets: Facets) -> xr.Variable:
         | (runs["time"] == runs["time"][0]).variable
     )
     order = xr.Variable("time", np.arange(runs.sizes["time"]))
-    last = (order == (order * known).max("time")) & reductions.diverged(runs)
+    last = (order == (order * known).max("time")) & reductions.has_status(runs, "diverged")
     last = last.isel(neuron=0, missing_dims="ignore")
     return last.astype(int) if "seed" in facets.dims.values() else reductions.count(runs, last)
 

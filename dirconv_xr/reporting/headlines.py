@@ -13,6 +13,10 @@ from .tabulation import Cells, number
 _MOST_CASES, _MOST_REASONS = 4, 3
 # SGD follows the noise-free run if their fits surely differ by less than this share.
 _CLOSE = 0.05
+_BROKEN_OFF = {
+    "n_diverged": "{} diverged{}. No claim counts as holding for those.",
+    "n_unsolved": "The solver gave up on {}{}, which says nothing about their dynamics.",
+}
 
 
 def counting(count: int, noun: str) -> str:
@@ -117,15 +121,13 @@ def _once_per_run(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def divergence(cells: Cells) -> Iterator[str]:
-    """Say how many runs diverged, if any did."""
+    """Say how many runs diverged, and apart from those how many the solver gave up on."""
     frame = _once_per_run(cells.frame)
-    if count := frame["n_diverged"].sum():
-        named = cells._replace(names={d: n for d, n in cells.names.items() if d != "neuron"})
-        where = which_cases(named, frame[frame["n_diverged"] > 0], len(frame))
-        yield (
-            f"{count:,} of {counting(frame['n_runs'].sum(), 'run')} diverged{where}. No claim "
-            "counts as holding for those."
-        )
+    named = cells._replace(names={d: n for d, n in cells.names.items() if d != "neuron"})
+    for name, words in _BROKEN_OFF.items():
+        if count := frame[name].sum():
+            runs = f"{count:,} of {counting(frame['n_runs'].sum(), 'run')}"
+            yield words.format(runs, which_cases(named, frame[frame[name] > 0], len(frame)))
 
 
 def arrivals(cells: Cells, options: Mapping[str, Any], unit: str) -> Iterator[str]:

@@ -16,6 +16,8 @@ Columns = dict[str, Callable[[Row], str]]
 
 _PARTS = ("estimate", "low", "high", "note")
 _MARK = "†"
+# What may befall a run. Each has a column if it befell any.
+_EVENTS = ("diverged", "unsolved", "crossed")
 
 
 def fitted_name(options: Mapping[str, Any]) -> str:
@@ -116,7 +118,7 @@ def rates_table(cells: Cells, options: Mapping[str, Any]) -> Table:
 def arrival_cells(rates: xr.Dataset) -> Cells:
     """Flatten the first passages and the final state over seeds."""
     names = ("passage_time", "hit_time", "final_log_gap")
-    counts = ["n_runs", "n_arrived", "n_censored", "n_on_records", "n_diverged", "n_crossed"]
+    counts = ["n_runs", "n_arrived", "n_censored", "n_on_records", *(f"n_{e}" for e in _EVENTS)]
     return Cells.of(rates, [*(f"{name}_{part}" for name in names for part in _PARTS), *counts])
 
 
@@ -127,12 +129,12 @@ def arrivals_table(cells: Cells, options: Mapping[str, Any], unit: str) -> Table
         f"{unit} of arrival": _marked("passage_time"),
         f"final {_log_gap(options)}": lambda row: number(row["final_log_gap_estimate"], 4),
     }
-    for name in ("diverged", "crossed"):
+    for name in _EVENTS:
         if f"n_{name}" in cells.frame and cells.frame[f"n_{name}"].any():
             columns[name] = lambda row, name=name: str(row[f"n_{name}"])  # type: ignore[misc]
     note = _on_medians(cells, ["passage_time"], options["level"])
     note += " Arrival is the first passage, and ∞ for a run that never arrives."
-    if "diverged" in columns:
-        note += f" A diverged run has no final {_log_gap(options)}."
-    title = f"Arrival at {options['goal']}"
+    if columns.keys() & {"diverged", "unsolved"}:
+        note += " A run that broke off has no final log_gap."
+    title = f"Arrival at a gap of {options['gap']:g}"
     return brief_table("hitting_times", title, note, cells, cells.frame, columns)

@@ -21,6 +21,7 @@ _FIELDS = {
     "settling_time": schema.Meaning("flow time by which the flow's exponent settles"),
     "n_runs": schema.Meaning("number of distinct runs"),
     "n_diverged": schema.Meaning("number of runs that diverged"),
+    "n_unsolved": schema.Meaning("number of runs on which the solver gave up"),
     "n_arrived": schema.Meaning("number of runs that reached the gap"),
     "n_censored": schema.Meaning("number of runs that never reached the gap"),
     "n_on_records": schema.Meaning("number of runs whose passage is judged on their records alone"),
@@ -53,9 +54,11 @@ def _beside_noise_free(
 
 def _counts(runs: xr.Dataset, times: xr.Dataset) -> dict[str, xr.Variable]:
     passage = times["passage_time"].variable
+    diverged, unsolved = (reductions.has_status(runs, word) for word in ("diverged", "unsolved"))
     flags = {
-        "n_runs": runs["log_gap"].variable.notnull().any("time") | reductions.diverged(runs),
-        "n_diverged": reductions.diverged(runs),
+        "n_runs": runs["log_gap"].variable.notnull().any("time") | diverged | unsolved,
+        "n_diverged": diverged,
+        "n_unsolved": unsolved,
         "n_arrived": passage < np.inf,
         "n_censored": passage == np.inf,
         "n_on_records": times["passage_note"].variable == arrival.ON_RECORDS,

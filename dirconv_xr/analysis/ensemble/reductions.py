@@ -40,9 +40,9 @@ def is_exact(data: xr.Dataset, method: str) -> bool:
     return bool(((data["method"] == method) & (data["source"] == "simulated")).all())
 
 
-def diverged(runs: xr.Dataset) -> xr.Variable:
-    """Mark the runs that diverged."""
-    return runs["status"].variable == "diverged" if "status" in runs else xr.Variable((), False)
+def has_status(runs: xr.Dataset, status: str) -> xr.Variable:
+    """Mark the runs that ended so, such as ``diverged``."""
+    return runs["status"].variable == status if "status" in runs else xr.Variable((), False)
 
 
 def over_seeds(values: xr.Variable) -> xr.Variable:

@@ -25,9 +25,8 @@ from .windows import Window
 
 # The halves' exponents must agree within the first, and small ones within the second as a share.
 _AGREEMENT, _RELATIVE_AGREEMENT = 0.01, 0.05
-_FROM_ASYMPTOTE = 0.02
-# With no asymptote to go by, the fit to the decade before the window must agree within this.
-_FROM_EARLIER = 0.03
+# The fit must lie this near to the asymptote, or without one to the fits just before its window.
+_FROM_REFERENCE = 0.02
 # A norm that hardly moves gives an exponent this near to 1. One that grows by this factor moves.
 _NEAR_ONE, _GROWTH = 0.1, 1.5
 # A norm that has stopped stays within this share, while log_gap falls by at least the second.
@@ -38,6 +37,7 @@ _GROWS_FOR_GOOD = Scope([Linear, TwoNeuron], allows=["distribution"])
 # A run gets the first cause that applies.
 _NO_FIT = {
     "diverged": "the run diverged; lower the learning rate, or give a window",
+    "unsolved": "the solver gave up before the end; shorten the flow, or give a window",
     "none above floor": "too few records clear the noise floor; raise the batch, or give a window",
     "none resolved": "too few records lie above the resolution; record earlier times",
     "few": "the gap falls over fewer than five records; run longer, or record more times",
@@ -111,13 +111,14 @@ def _is_new(group: Group, fit: Fit, asked: Any) -> Any:
 
     The halves also agree where the exponent only passes through a peak or a trough.
     """
-    if not asked.any():
-        return False
-    begins = fit.records[:, 0]
-    first = np.searchsorted(group.t, group.t[begins] / 10)
-    window = Window(first, np.where(asked, begins, -1))
-    before = Candidates.of(group, window, fit.held).choose(fit.law).whole
-    return np.abs(_drift(fit, before, fit.whole)) > _FROM_EARLIER + 2 * before[:, ERROR]
+    begins, new = fit.records[:, 0], np.zeros_like(asked)
+    # An exponent that swings can have the right average over any one span.
+    for span in (10, math.sqrt(10)) if asked.any() else ():
+        first = np.searchsorted(group.t, group.t[begins] / span)
+        window = Window(first, np.where(asked, begins, -1))
+        before = Candidates.of(group, window, fit.held).choose(fit.law).whole
+        new |= np.abs(_drift(fit, before, fit.whole)) > _FROM_REFERENCE + 2 * before[:, ERROR]
+    return new
 
 
 def _against_theory(group: Group, fit: Fit, limit: LateLaw, partial: bool) -> dict[str, Any]:
@@ -125,7 +126,7 @@ def _against_theory(group: Group, fit: Fit, limit: LateLaw, partial: bool) -> di
     # At depth 2 the exponent is 1 whatever the norm does.
     exempt = limit.exponent == 1 and np.isnan(limit.norm)
     linear = (fit.law == STRETCHED) & (np.abs(exponent - 1) < _NEAR_ONE) & (not exempt)
-    agrees = (fit.law == STRETCHED) & (np.abs(exponent - limit.exponent) < _FROM_ASYMPTOTE)
+    agrees = (fit.law == STRETCHED) & (np.abs(exponent - limit.exponent) < _FROM_REFERENCE)
     passing = [] if setting is None else transient_laws(setting)
     has_norm = "norm" in group.variables
     return {
@@ -136,10 +137,10 @@ def _against_theory(group: Group, fit: Fit, limit: LateLaw, partial: bool) -> di
     }
 
 
-def _diverged(group: Group) -> Any:
+def _status(group: Group) -> Any:
     if "status" in group.variables:
-        return group.variables["status"][:, 0] == "diverged"
-    return np.isnan(group.variables["log_gap"][:, -1])
+        return group.variables["status"][:, 0]
+    return np.where(np.isnan(group.variables["log_gap"][:, -1]), "diverged", "ok")
 
 
 def diagnose(group: Group, window: Window, fit: Fit, partial: bool = False) -> Any:
@@ -151,6 +152,7 @@ def diagnose(group: Group, window: Window, fit: Fit, partial: bool = False) -> A
     few = fit.whole[:, COUNT] < FEWEST_POINTS
     short = group.t[fit.records[:, 1]] < DECADE * group.t[fit.records[:, 0]]
     limit = LateLaw() if group.setting is None else late_law(group.setting)
+    status = "ok" if window.given else _status(group)
     unaided = math.isnan(limit.exponent) and not window.given
     tolerance: Any = _AGREEMENT
     if math.isnan(fit.held):
@@ -159,7 +161,8 @@ def diagnose(group: Group, window: Window, fit: Fit, partial: bool = False) -> A
         drift = _drift(fit, fit.early, fit.late)
         steady = np.abs(drift) < tolerance
         applies = _against_theory(group, fit, limit, partial) | {
-            "diverged": _diverged(group) & (not window.given),
+            "diverged": status == "diverged",
+            "unsolved": status == "unsolved",
             "none above floor": few & window.at_floor,
             "none resolved": few & window.at_resolution,
             "few": few,
