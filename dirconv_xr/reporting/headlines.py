@@ -95,11 +95,21 @@ def _many_fits(fitted: pd.DataFrame, name: str) -> Iterator[str]:
 
 def _reasons(cells: Cells, status: str, opening: str) -> Iterator[str]:
     """Give each of the commonest reasons once, with the cases that it is for."""
-    rows = cells.frame[cells.frame["fit_status"] == status]
-    for reason in rows["typical_reason"].value_counts().index[:_MOST_REASONS]:
-        own = rows[rows["typical_reason"] == reason]
-        where = "" if len(own) == len(cells.frame) else which_cases(cells, own, len(cells.frame))
-        yield f"{opening}{where}: {reason}."
+    rows, total = cells.frame[cells.frame["fit_status"] == status], len(cells.frame)
+    reasons = rows["typical_reason"].value_counts().index[:_MOST_REASONS]
+
+    def where(own: pd.DataFrame) -> str:
+        return "" if len(own) == total else which_cases(cells, own, total)
+
+    if len(reasons) == 1:
+        yield f"{opening}{where(rows)}: {reasons[0]}."
+    elif len(reasons):
+        sentences = [f"{opening}{where(rows)}."]
+        for reason in reasons:
+            cause, stop, advice = reason.partition("; ")
+            cases = where(rows[rows["typical_reason"] == reason])
+            sentences.append(f"{cause[0].upper()}{cause[1:]}{cases}{stop}{advice}.")
+        yield " ".join(sentences)
 
 
 def fits(cells: Cells, options: Mapping[str, Any]) -> Iterator[str]:
@@ -112,7 +122,7 @@ def fits(cells: Cells, options: Mapping[str, Any]) -> Iterator[str]:
     if beyond := fitted["n_beyond_search"].sum():
         total = counting(fitted["n_fitted"].sum(), "fit")
         yield f"In {beyond:,} of {total} the exponent is beyond the search, and counts as censored."
-    yield from _reasons(cells, "drifting", "Fits are drifting, and are not the limit")
+    yield from _reasons(cells, "drifting", "The fits are drifting, so they are not the limit")
     yield from _reasons(cells, "no_fit", "No rate could be fitted")
 
 
@@ -144,7 +154,8 @@ def arrivals(cells: Cells, options: Mapping[str, Any], unit: str) -> Iterator[st
         words += f", at {'a median ' if frame['n_runs'].max() > 1 else ''}{unit} {'; '.join(each)}"
     elif len(timed):
         low, high = map(number, timed["passage_time_estimate"].agg(["min", "max"]))
-        words += f"; the cases that mostly did took from {unit} {low} to {high}"
+        words += f". The median {unit} of arrival ranges from {low} to {high}"
+        words += f" in the {len(timed):,} cases that have one" if len(timed) < len(frame) else ""
     yield f"{words}."
     if frame["n_on_records"].any():
         yield f"Arrival may be earlier than stated: {ON_RECORDS}."

@@ -5,8 +5,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
+from ..analysis.ensemble.intervals import WARNINGS
 from ..analysis.rates.fits import AUTO
 from ..analysis.rates.least_squares import HIGHEST_EXPONENT, LOWEST_EXPONENT
 from .tabulation import Cells, Table, brief_table, number, with_interval
@@ -16,6 +18,7 @@ Columns = dict[str, Callable[[Row], str]]
 
 _PARTS = ("estimate", "low", "high", "note")
 _MARK = "†"
+_MOST_REASONS = 3
 # What may befall a run. Each has a column if it befell any.
 _EVENTS = ("diverged", "unsolved", "crossed")
 
@@ -38,29 +41,38 @@ def searched(value: float, digits: int = 3) -> str:
 def median(row: Row, name: str) -> str:
     """Write a median with its limits, unless the runs are too few to give either."""
     middle, low, high = (row[f"{name}_{part}"] for part in _PARTS[:3])
-    if name == "exponent" and math.isinf(middle):
-        return searched(middle)
-    return number(middle, 4) if math.isinf(low) and math.isinf(high) else with_interval(row, name)
+    write = searched if name == "exponent" else number
+    if math.isinf(middle) or (math.isinf(low) and math.isinf(high)):
+        return write(middle)
+    if math.isinf(low) or math.isinf(high):
+        return f"{write(middle)} [{write(low)}, {write(high)}]"
+    return with_interval(row, name)
 
 
-def _warning(row: Row, name: str) -> str:
-    """Return the note on an interval that is printed with finite limits."""
-    bounded = math.isfinite(row[f"{name}_low"]) and math.isfinite(row[f"{name}_high"])
-    return str(row[f"{name}_note"]) if bounded else ""
+def _warnings(row: Row, name: str) -> list[str]:
+    """Return those parts of a note that the printed numbers do not show by themselves."""
+    known = not math.isnan(row[f"{name}_estimate"])
+    return [warning for warning in WARNINGS if known and warning in row[f"{name}_note"]]
 
 
 def _marked(name: str) -> Callable[[Row], str]:
-    return lambda row: median(row, name) + (_MARK if _warning(row, name) else "")
+    return lambda row: median(row, name) + (_MARK if _warnings(row, name) else "")
 
 
-def _on_medians(cells: Cells, names: list[str], level: float) -> str:
+def _on_medians(cells: Cells, names: list[str], level: float) -> list[str]:
     """Say what the estimates are, and spell out the warnings that are marked."""
+    if cells.frame["n_runs"].max() <= 1:
+        return []
     rows = cells.frame.to_dict("records")
-    notes = (part for row in rows for name in names for part in _warning(row, name).split("; "))
-    warnings = "; ".join(dict.fromkeys(filter(None, notes)))
+    warnings = dict.fromkeys(w for row in rows for name in names for w in _warnings(row, name))
     fewest = math.ceil(math.log2(2 / (1 - level)))
-    note = f"Medians over seeds, with {100 * level:g}% intervals from {fewest} seeds up."
-    return note + (f" {_MARK} Take care: {warnings}." if warnings else "")
+    notes = [f"Medians over seeds, with {100 * level:g}% intervals from {fewest} seeds up."]
+    return [*notes, f"{_MARK} Take care: {'; '.join(warnings)}."] if warnings else notes
+
+
+def _without_prediction(frame: pd.DataFrame) -> list[str]:
+    reasons = [str(reason) for reason in frame["unpredicted_reason"].unique() if reason]
+    return [f"{reason[0].upper()}{reason[1:]}." for reason in reasons[:_MOST_REASONS]]
 
 
 def fit_status(row: Row) -> str:
@@ -80,7 +92,7 @@ def fit_cells(rates: xr.Dataset, law: str) -> Cells:
     noise_free = [f"noise_free_{name}" for name in ("exponent", "rate", "method")]
     predicted = ["predicted_exponent", "predicted_rate", "settling_time"]
     counts = ["n_runs", "n_fitted", "n_settled", "n_beyond_search"]
-    others = ["final_flow_time", "typical_law", "typical_reason"]
+    others = ["final_flow_time", "typical_law", "typical_reason", "unpredicted_reason"]
     cells = Cells.of(rates, [*numbers, *noise_free, *predicted, *counts, *others])
     frame = cells.frame if law == AUTO else cells.frame.assign(typical_law=law)
     frame.loc[frame["typical_law"] != "stretched", predicted] = np.nan
@@ -94,13 +106,15 @@ def rates_table(cells: Cells, options: Mapping[str, Any]) -> Table:
     frame, law, fitted = cells.frame, options["law"], fitted_name(options)
     columns: Columns = {"law": lambda row: row["typical_law"]} if law == AUTO else {}
     columns[fitted], marked = _marked(fitted), [fitted]
-    note = " A drifting fit describes its window, not the limit."
+    notes = []
+    if (frame["fit_status"] == "drifting").any():
+        notes.append("A drifting fit describes its window, not the limit.")
     if frame[f"noise_free_{fitted}"].notna().any():
         columns["noise-free"] = lambda row: searched(row[f"noise_free_{fitted}"])
-        note += f" Noise-free is the {fitted} of the same fit without the noise of batches."
+        notes.append(f"Noise-free is the {fitted} of the same fit without the noise of batches.")
     if fitted == "exponent" and frame["predicted_exponent"].notna().any():
         columns["predicted"] = lambda row: number(row["predicted_exponent"], 4)
-        note += " Predicted is the flow's late exponent."
+        notes.append("Predicted is the flow's late exponent.")
     if fitted == "exponent" and frame["rate_estimate"].notna().any():
         columns["rate"], marked = _marked("rate"), [fitted, "rate"]
     columns["fit_status"] = fit_status
@@ -111,8 +125,8 @@ def rates_table(cells: Cells, options: Mapping[str, Any]) -> Table:
         AUTO: "the law that suits",
     }
     title = f"Fitted rates{about}: {titles.get(law, f'the {law} law')}"
-    note = _on_medians(cells, marked, options["level"]) + note
-    return brief_table("rates", title, note, cells, frame, columns)
+    notes = [*_on_medians(cells, marked, options["level"]), *notes, *_without_prediction(frame)]
+    return brief_table("rates", title, " ".join(notes), cells, frame, columns)
 
 
 def arrival_cells(rates: xr.Dataset) -> Cells:
@@ -132,9 +146,9 @@ def arrivals_table(cells: Cells, options: Mapping[str, Any], unit: str) -> Table
     for name in _EVENTS:
         if f"n_{name}" in cells.frame and cells.frame[f"n_{name}"].any():
             columns[name] = lambda row, name=name: str(row[f"n_{name}"])  # type: ignore[misc]
-    note = _on_medians(cells, ["passage_time"], options["level"])
-    note += " Arrival is the first passage, and ∞ for a run that never arrives."
+    notes = _on_medians(cells, ["passage_time"], options["level"])
+    notes.append("Arrival is the first passage, and ∞ for a run that never arrives.")
     if columns.keys() & {"diverged", "unsolved"}:
-        note += " A run that broke off has no final log_gap."
-    title = f"Arrival at a gap of {options['gap']:g}"
-    return brief_table("hitting_times", title, note, cells, cells.frame, columns)
+        notes.append(f"A run that broke off has no final {_log_gap(options)}.")
+    title = f"Arrival at {options['goal']}"
+    return brief_table("hitting_times", title, " ".join(notes), cells, cells.frame, columns)

@@ -85,15 +85,17 @@ def late_law(setting: Setting) -> LateLaw:
     profile, depth, moment = profile_of(setting), setting.depth, label_moment(setting)
     speed, mislabelled = 2 * moment, profile.c0 / math.pi - moment
     if moment <= 0:
-        return LateLaw(reason="the labels are pure noise, so nothing turns toward the target")
+        return LateLaw(reason="nothing is predicted for labels that are pure noise")
     if depth == 2:  # Exact, whatever the norm does.
         return LateLaw(1.0, speed)
     if setting.weight_decay or mislabelled:
         if math.isnan(norm := _stopping_norm(setting, mislabelled)):
-            return LateLaw(reason="the weight decay collapses every run to the origin")
+            return LateLaw(
+                reason="nothing is predicted for a weight decay that collapses every run"
+            )
         return LateLaw(1.0, speed * norm ** (1 - 2 / depth), norm)
     if math.isinf(profile.density_at_zero):
-        return LateLaw(reason="the inputs' density is infinite at x1 = 0")
+        return LateLaw(reason="nothing is predicted for inputs whose density is infinite at x1 = 0")
     exponent = 2 * depth / (depth + 2)
     growth = (depth + 2) * profile.density_at_zero * math.pi**2 / 6
     return LateLaw(exponent, speed * growth ** ((depth - 2) / (depth + 2)) / exponent)

@@ -278,3 +278,11 @@ def test_paths_are_the_weights_or_their_plane(sgd):
     runs = dc.from_weights([[0, 3, 4], [2, 0, 1]], [1, 0, 0])
     drawn = dc.plot.paths(runs).ax.lines[0].get_xydata()
     np.testing.assert_allclose(drawn, [[0, 5], [2, 1]], atol=1e-12)
+
+
+def test_a_legend_keeps_the_digits_of_a_label():
+    runs = dc.simulate(dc.Linear(), dc.GD([0.0625, 1 / 3, 1024], 2), **PAPER)
+    legend = dc.plot.convergence(runs, hue="learning_rate").legend
+    assert {"0.0625", "0.333", "1024"} <= {
+        text.get_text().split()[-1] for text in legend.get_texts()
+    }

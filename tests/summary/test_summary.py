@@ -223,7 +223,7 @@ def test_diverged_runs_and_missing_claims_are_said(undrawn, tmp_path):
     text = headlines(runs, tmp_path, law="power", window=(10, 39))
     assert text.startswith("1 of 3 runs diverged.")
     # The angle is 1/t², so the gap falls as t^-4.
-    assert "exponent is 4.000." in text
+    assert "exponent is 4.00." in text
     assert "No claim was checked" in text
 
 

@@ -23,7 +23,7 @@ _REASONS = (
     "values look skewed, so the interval may miss the mean: ask for a quantile",
     "",
 )
-_WARNINGS = (
+WARNINGS = (
     "some runs diverged or have no value, and are left out",
     "values are tied, as on a grid, and the limits ignore that rounding",
     "records of one run are not independent",
@@ -31,9 +31,9 @@ _WARNINGS = (
 _NOTES = np.array(
     [
         "; ".join(filter(None, parts))
-        for parts in itertools.product(_REASONS, *(("", warning) for warning in _WARNINGS))
+        for parts in itertools.product(_REASONS, *(("", warning) for warning in WARNINGS))
     ]
-).reshape(len(_REASONS), *[2] * len(_WARNINGS))
+).reshape(len(_REASONS), *[2] * len(WARNINGS))
 _FIELDS = {
     "n_runs": schema.Meaning("number of runs used"),
     "n_censored": schema.Meaning("number of those runs whose value is infinite"),

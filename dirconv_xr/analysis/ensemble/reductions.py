@@ -17,6 +17,7 @@ _FIELDS = {
     "typical_law": schema.Meaning("law that suits most runs, whose fits alone are summarised"),
     "typical_reason": schema.Meaning("commonest reason why a fit is not settled"),
     "predicted_exponent": schema.Meaning("predicted late exponent of the flow"),
+    "unpredicted_reason": schema.Meaning("why nothing is predicted"),
     "predicted_rate": schema.Meaning("predicted late rate of the flow"),
 }
 _PARTS = ("estimate", "low", "high", "note")
@@ -103,7 +104,10 @@ def fit_statistics(fits: xr.Dataset, level: float) -> dict[str, xr.Variable]:
         found["typical_reason"] = _commonest(fits["fit_reason"].variable)
     if "typical_law" in fits:
         found["typical_law"] = fits["typical_law"].variable
-    return estimate(fits["exponent"], level) | estimate(fits["rate"], level) | _described(found)
+    exponents = estimate(fits["exponent"], level)
+    # Where most exponents are beyond the search, the few rates that there are would mislead.
+    rates = fits["rate"].where(abs(exponents["exponent_estimate"]) < np.inf)
+    return exponents | estimate(rates, level) | _described(found)
 
 
 def passage_statistics(times: xr.Dataset, level: float) -> dict[str, xr.Variable]:
@@ -115,18 +119,20 @@ def passage_statistics(times: xr.Dataset, level: float) -> dict[str, xr.Variable
     step = float("steps" in times.coords)  # Between adjacent steps nothing is interpolated.
     width = (high.where(high < np.inf) - low - step).clip(0)
     error = (width**2 / abs(high).where(width > 0)).fillna(0)
+    error = xr.ufuncs.ceil(error) if step else error
     earliest, latest = np.fmax(passage - error, low), np.fmin(passage + error, high)
-    return estimate(passage, level) | {
-        f"passage_time_{part}": estimate(passage.copy(data=edge.data), level)[
-            f"passage_time_{part}"
-        ]
-        for part, edge in (("low", earliest), ("high", latest))
-    }
+    lower, upper = (estimate(passage.copy(data=edge.data), level) for edge in (earliest, latest))
+    limits = {"passage_time_low": lower, "passage_time_high": upper}
+    return estimate(passage, level) | {name: found[name] for name, found in limits.items()}
 
 
 def predictions(data: xr.Dataset) -> dict[str, xr.Variable]:
     """Return what `asymptote` predicts for each cell; NaN if the runs' setting is not stated."""
     found = dict.fromkeys(("exponent", "rate"), xr.Variable((), np.nan))
+    unknown = "a logged quantity" if schema.gap_name(data) else "runs whose setting is not stated"
+    found["reason"] = xr.Variable((), f"nothing is predicted for {unknown}")
     if not decoding.unstated(data):
-        found = {name: values for name, values in late_laws(data).items() if name in found}
-    return _described({f"predicted_{name}": over_seeds(values) for name, values in found.items()})
+        found = late_laws(data)
+    reason = _commonest(found.pop("reason"))
+    numbers = {f"predicted_{name}": over_seeds(values) for name, values in found.items()}
+    return _described(numbers | {"unpredicted_reason": reason})

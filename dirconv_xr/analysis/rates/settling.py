@@ -25,7 +25,7 @@ from .windows import Window
 
 # The halves' exponents must agree within the first, and small ones within the second as a share.
 _AGREEMENT, _RELATIVE_AGREEMENT = 0.01, 0.05
-# The fit must lie this near to the asymptote, or without one to the fits just before its window.
+# The fit must lie this near to the asymptote, or without one to the fit of the decade before.
 _FROM_REFERENCE = 0.02
 # A norm that hardly moves gives an exponent this near to 1. One that grows by this factor moves.
 _NEAR_ONE, _GROWTH = 0.1, 1.5
@@ -45,7 +45,7 @@ _NO_FIT = {
 }
 _DRIFTING = {
     "rising": "the gap does not fall in the window",
-    "plateau": "the gap levels off on a plateau; subtract that level, or give an earlier window",
+    "plateau": "the gap levels off on a plateau; subtract that with gap_of, or give an earlier window",
     "too steep": f"the exponent is beyond {HIGHEST_EXPONENT:g}, the search's limit; run longer",
     "too flat": f"the exponent is beneath {LOWEST_EXPONENT:g}, the search's limit",
     "floor": "the noise floor leaves under a decade of flow time; for the limit, fit a long Flow",
@@ -111,14 +111,14 @@ def _is_new(group: Group, fit: Fit, asked: Any) -> Any:
 
     The halves also agree where the exponent only passes through a peak or a trough.
     """
-    begins, new = fit.records[:, 0], np.zeros_like(asked)
-    # An exponent that swings can have the right average over any one span.
-    for span in (10, math.sqrt(10)) if asked.any() else ():
-        first = np.searchsorted(group.t, group.t[begins] / span)
-        window = Window(first, np.where(asked, begins, -1))
-        before = Candidates.of(group, window, fit.held).choose(fit.law).whole
-        new |= np.abs(_drift(fit, before, fit.whole)) > _FROM_REFERENCE + 2 * before[:, ERROR]
-    return new
+    if not asked.any():
+        return False
+    begins = fit.records[:, 0]
+    window = Window(np.searchsorted(group.t, group.t[begins] / 10), np.where(asked, begins, -1))
+    before = Candidates.of(group, window, fit.held).choose(fit.law).whole
+    # The earlier fit's own error counts its bend as noise, so the later one's caps it.
+    error = np.minimum(before[:, ERROR], 3 * fit.whole[:, ERROR])
+    return np.abs(_drift(fit, before, fit.whole)) > _FROM_REFERENCE + 2 * error
 
 
 def _against_theory(group: Group, fit: Fit, limit: LateLaw, partial: bool) -> dict[str, Any]:

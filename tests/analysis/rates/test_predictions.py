@@ -1,7 +1,5 @@
 """The predicted late laws and noise floors, against quadrature and against measured runs."""
 
-import dataclasses
-
 import dask
 import numpy as np
 import pandas as pd
@@ -9,8 +7,6 @@ import pytest
 from scipy import integrate, special, stats
 
 import dirconv_xr as dc
-from dirconv_xr.dataset import decoding
-from dirconv_xr.theory.asymptotics import late_law
 
 START = dc.Polar(np.pi / 3)
 
@@ -63,17 +59,19 @@ def test_nothing_is_predicted_outside_the_theory(model, law):
         assert ("TwoNeuron" if model.neurons == 2 else "spherical") in found.reason.values.flat[0]
 
 
-def stated(method=None, **task):
-    """A setting, which need not be one that can be simulated."""
-    runs = dc.simulate(dc.Linear(), dc.SGD(0.1, 4, 3), initialization=START)
-    setting = decoding.settings(runs).item().replace(**task)
-    return dataclasses.replace(setting, algorithm=method or setting.algorithm)
-
-
-def test_other_optimizers_and_losses_are_not_taken_for_the_papers():
-    assert "dam" in late_law(stated(dc.GD(0.1, 3, optimizer=dc.Adam()))).reason
-    assert "hinge" in late_law(stated(loss_function="hinge")).reason
-    assert "pure noise" in late_law(stated(teacher=dc.SignTeacher(0.5))).reason
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"method": dc.GD(0.1, 3, optimizer=dc.Adam())}, "optimizer adam"),
+        ({"loss_function": "hinge"}, "loss function hinge"),
+        ({"teacher": dc.SignTeacher(0.5)}, "pure noise"),
+        ({"model": dc.MLP(2, 3, "identity")}, "MLP"),
+    ],
+)
+def test_other_set_ups_are_not_taken_for_the_papers(options, cause):
+    found = dc.asymptote(dc.simulate(**{"model": dc.Linear(), "method": dc.GD(0.1, 3)} | options))
+    assert found.exponent.isnull().all()
+    assert cause in found.reason.item()
 
 
 @pytest.mark.parametrize(
@@ -82,7 +80,10 @@ def test_other_optimizers_and_losses_are_not_taken_for_the_papers():
     ids=str,
 )
 def test_a_noisy_teacher_stops_the_norm(teacher, norm, rate):
-    assert late_law(stated(teacher=teacher))[:3] == pytest.approx((1, rate, norm), abs=1e-6)
+    runs = dc.simulate(dc.Linear([1, 2, 3]), dc.Flow(3000), teacher=teacher, initialization=START)
+    predicted = dc.asymptote(runs)
+    assert predicted.rate[0] == pytest.approx(rate, abs=1e-6)
+    assert (predicted.exponent == 1).all()
 
 
 def test_weight_decay_gives_the_rate_that_the_flow_has():

@@ -125,3 +125,14 @@ def test_a_selection_gives_the_same_fit_or_is_refused(figure2):
         assert same.exponent.values.flat[0] == pytest.approx(one.exponent.item())
     with pytest.raises(ValueError, match="resolution"):
         dc.fit_rate(imported(1 / STEPS)[["log_gap"]])
+
+
+def test_halves_that_agree_around_a_trough_are_not_settled():
+    """From a large norm the exponent falls from 1 to below 2/3, and then rises slowly."""
+    time = np.geomspace(0.01, 1e6, 241)
+    runs = dc.simulate(dc.Linear(), dc.Flow(1e6), initialization=dc.Polar(0.5, 12), time=time)
+    runs = unstated(runs.compute())
+    fits = xr.concat([dc.fit_rate(runs.isel(time=slice(n))) for n in range(100, 242, 3)], "end")
+    assert any("just before the window" in reason for reason in fits.fit_reason.values)
+    settled = fits.exponent.where(fits.fit_status == "settled", drop=True)
+    assert 0 < abs(settled - 2 / 3).max() < 0.03
