@@ -45,7 +45,7 @@ _NO_FIT = {
 }
 _DRIFTING = {
     "rising": "the gap does not fall in the window",
-    "plateau": "the gap levels off on a plateau; subtract that with gap_of, or give an earlier window",
+    "plateau": "the gap levels off on a plateau; subtract it with gap_of, or fit earlier times",
     "too steep": f"the exponent is beyond {HIGHEST_EXPONENT:g}, the search's limit; run longer",
     "too flat": f"the exponent is beneath {LOWEST_EXPONENT:g}, the search's limit",
     "floor": "the noise floor leaves under a decade of flow time; for the limit, fit a long Flow",

@@ -81,9 +81,13 @@ def test_other_set_ups_are_not_taken_for_the_papers(options, cause):
 )
 def test_a_noisy_teacher_stops_the_norm(teacher, norm, rate):
     runs = dc.simulate(dc.Linear([1, 2, 3]), dc.Flow(3000), teacher=teacher, initialization=START)
-    predicted = dc.asymptote(runs)
+    runs, predicted = runs.compute(), dc.asymptote(runs)
     assert predicted.rate[0] == pytest.approx(rate, abs=1e-6)
     assert (predicted.exponent == 1).all()
+    np.testing.assert_allclose(runs.norm.isel(time=-1), norm, rtol=1e-6)
+    fits = dc.fit_rate(runs, exponent=1)
+    np.testing.assert_allclose(fits.rate, predicted.rate, rtol=0.01)
+    assert (fits.fit_status == "settled").all()
 
 
 def test_weight_decay_gives_the_rate_that_the_flow_has():
