@@ -20,6 +20,8 @@ _LEAST_BEND = 0.02
 # No number of seeds shows where censored runs lie, so the interval allows for the log-normal law
 # misplacing them by this many standard deviations.
 _DOUBT = 0.5
+# Draws of a prior never repeat, so their range is unseen once uncensored runs span less of it.
+_LEAST_SEEN = 0.8
 _NOTES = replicates.Notes(
     negative="values must be positive: for a logarithm such as log_gap, pass its exp",
     unidentified="too few runs are uncensored, at different values of the parameters",
@@ -29,6 +31,7 @@ _NOTES = replicates.Notes(
     curved="a power law does not fit: the exponent is an average over this range",
     untested="curvature is not tested: that needs three values, and an interval",
     extrapolated="most runs are censored, so the answer leans on a log-normal law",
+    unseen="at some values every run is censored, and the power law is only assumed there",
     zero="values of 0 have no logarithm, and are left out",
     missing=replicates.LEFT_OUT,
 )
@@ -48,7 +51,7 @@ class _Design(NamedTuple):
 
 
 def _bends(
-    design: Array, residuals: Array, weights: Any, freedom: float, level: float
+    design: Array, residuals: Array, censored: Any, weights: Any, freedom: float, level: float
 ) -> tuple[Any, Any]:
     """Score-test each square and product of the logarithms; return what is curved, and tested.
 
@@ -60,7 +63,7 @@ def _bends(
         wider = np.column_stack([design, design[:, i + 1] * design[:, j + 1]])
         if tobit.identified(wider, weights).all():
             terms[i, j] = tobit.least_squares(wider, residuals, weights)[:, -1]
-            tested[i] |= i == j
+            tested[i] |= i == j and tobit.identified(wider, ~censored[None])[0]
     spans = np.ptp(design[:, 1:], axis=0)
     for (i, j), bend in terms.items():
         noise = 0.0
@@ -92,6 +95,7 @@ def _scaling(
     curved, prefactor = np.zeros(exponent.shape, bool), math.nan
     x, y = design.linear[used.ravel()], np.log(np.minimum(values, limits)[used])
     seeds, seed_of_row = np.unique(np.nonzero(used)[-1], return_inverse=True)
+    unseen = (censored.any(axis=-1) & (censored == used).all(axis=-1)).any()
     censored, weights = censored[used], np.ones((1, len(y)))
     flags["unidentified"] = (
         not tobit.identified(x, weights * ~censored)[0] and not flags["negative"]
@@ -111,13 +115,14 @@ def _scaling(
             error = np.sqrt(replicates.jackknife_variance(coefficients[1:, 1:]))
             half = np.hypot(replicates.t_quantile(freedom, level) * error, _DOUBT * reliance[1:])
         if resampled or fixed.all():
-            curved, tested = _bends(x, residuals, weights, freedom, level)
+            curved, tested = _bends(x, residuals, censored, weights, freedom, level)
         flags |= {
             "fixed": fixed.all(),
             "single": len(seeds) == 1 and not fixed.all(),
             "fragile": len(seeds) > 1 and not (resampled or fixed.all()),
             "untested": ~(tested | curved),
             "extrapolated": censored.mean() > 0.5,
+            "unseen": unseen or (np.ptp(x[~censored], 0) < _LEAST_SEEN * np.ptp(x, 0)).any(),
         }
     note = _NOTES(curved=curved, **flags)
     return exponent, exponent - half, exponent + half, curved, prefactor, *counts, note

@@ -134,3 +134,14 @@ def test_mistakes_are_named():
             dc.scaling(values, against)
     with pytest.raises(ValueError, match="pass censored_at"):
         dc.scaling(values.where(values < 100, np.inf), "rate")
+
+
+@pytest.mark.parametrize("dim", ["rate", "seed"])
+def test_a_range_in_which_no_run_arrives_is_said_to_be_assumed(dim):
+    rate = xr.DataArray([1.0, 1, 3, 3, 9, 9], dims="seed")
+    rate = rate if dim == "seed" else rate[::2].rename(seed="rate")
+    times = (xr.DataArray(np.linspace(90, 110, 6), dims="seed") / rate).assign_coords(rate=rate)
+    some, none = (dc.scaling(times, "rate", censored_at=limit).note.item() for limit in (105, 50))
+    assert "only assumed" not in some
+    assert "only assumed" in none
+    assert "curvature is not tested" in none
