@@ -138,7 +138,11 @@ def _over_time(runs: xr.Dataset) -> Iterator[_Figure]:
         yield _Figure("angle", caption, part, curves.convergence, {"y": "angle"})
     if runs["time"].max() > 0:
         caption = "The slope of ln u against ln t, which tends to the exponent of convergence."
-        caption += f" Here u is how far ln {name} has fallen since the first record." * bool(name)
+        if name:
+            caption = (
+                f"The log-log slope of how far ln {name} has fallen. It tends to the stretched "
+                "law's exponent, and to 0 under a power law."
+            )
         yield _Figure("local_exponent", caption, part, curves.local_exponent)
     if _has(part.data, "norm"):
         yield _Figure("norm", "The norm of the weights.", part, curves.norm, time)

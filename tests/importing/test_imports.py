@@ -164,6 +164,7 @@ def test_other_inputs_can_be_stated_and_are_not_covered(law):
     assert not dc.check(runs).compute().covered.any()
 
 
+@pytest.mark.filterwarnings("ignore:the 4 records")
 def test_weights_that_are_not_finite_end_their_own_run_only():
     weights = xr.DataArray([PATH, PATH], dims=["run", "time", "coordinate"])
     weights[1, 2, 0] = np.inf
@@ -202,6 +203,7 @@ def test_a_late_first_record_is_not_taken_for_the_start():
         (xr.DataArray(PATH, dims=["time", "coordinate"]), {"model": dc.TwoNeuron()}, "neuron"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:the 4 records")
 def test_bad_weights_are_named(weights, keywords, message):
     with pytest.raises((ValueError, TypeError), match=message):
         dc.from_weights(weights, TARGET, **keywords)

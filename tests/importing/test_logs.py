@@ -259,13 +259,16 @@ def test_a_resumed_run_keeps_its_later_rows():
         xr.testing.assert_identical(dc.from_table(frame), dc.from_table(ONE))
 
 
-@pytest.mark.parametrize("name", ["optimizer", "width", "teacher", "error", "loss_function"])
+@pytest.mark.parametrize(
+    "name", ["optimizer", "width", "teacher", "error", "imbalance", "loss_function"]
+)
 def test_names_that_later_got_a_meaning_stay_the_users(name):
     stated = {"model": dc.Linear(), "method": dc.GD(0.1, 3), "distribution": dc.Sphere()}
     frame = SMALL.rename(columns={"optimizer": name})
     runs = dc.from_table(frame, **stated)
     assert runs.log_gap.dims == (name, "seed", "time")
-    assert dc.check(runs, "theorem1").sizes[name] == 2
+    with pytest.warns(UserWarning, match="stray"):  # The rows are made up.
+        assert dc.check(runs, "theorem1").sizes[name] == 2
     xr.testing.assert_identical(dc.from_table(ONE.assign(**{name: 3})), dc.from_table(ONE))
     assert_array_equal(dc.from_table(ONE.assign(**{name: GAP}), metrics=name)[name], GAP)
 
