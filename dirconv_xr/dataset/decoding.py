@@ -13,10 +13,10 @@ from ..core.parameters import Parameter
 from ..core.value import Value
 from ..problem.methods import Method
 from ..problem.models import Model
-from ..problem.setting import PARAMETERS, Setting
+from ..problem.setting import Setting
 from ..problem.starts import Seeded, Start
 from ..problem.task import Task
-from .schema import OPTIONAL_COORDINATE, gap_name
+from .schema import OPTIONAL_COORDINATE, gap_name, with_priors
 
 # Values by their JSON, for those that JSON alone cannot rebuild.
 Live = Mapping[str, Value]
@@ -153,8 +153,7 @@ def starts(runs: xr.Dataset, live: Live | None = None) -> xr.Variable:
 
 def drawn_cells(runs: xr.Dataset) -> xr.Variable:
     """Mark the cells in which each seed draws a parameter from a prior."""
-    names = [f"{name}_prior" for name in PARAMETERS if f"{name}_prior" in runs.coords]
-    flags = (runs.variables[name].to_base_variable() != "" for name in names)
+    flags = (runs.variables[f"{n}_prior"].to_base_variable() != "" for n in with_priors(runs))
     return functools.reduce(operator.or_, flags, xr.Variable((), False))
 
 

@@ -116,6 +116,11 @@ def sweep_dims(data: xr.Dataset | xr.DataArray) -> list[str]:
     return sorted(dims, key=lambda dim: SWEEP_DIMS.index(dim) if dim in SWEEP_DIMS else -1)
 
 
+def with_priors(data: xr.Dataset | xr.DataArray) -> list[str]:
+    """Name the parameters that are or hold a prior, those of a user's own function too."""
+    return [str(name) for name in data.coords if f"{name}_prior" in data.coords]
+
+
 def field_coordinates(data: xr.Dataset | xr.DataArray, dim: str) -> list[str]:
     """Name the numeric coordinates that hold the sequences and priors inside a parameter."""
     polar = ("polar_", "first_", "second_") if dim == "initialization" else ()

@@ -77,7 +77,7 @@ def _meanings(shard: xr.Dataset, dim: str) -> list[str]:
 
 def _is_drawn(shard: xr.Dataset, name: str) -> bool:
     """Tell whether a parameter's own coordinate holds the draws of a prior, and no labels."""
-    return f"{name}_prior" in shard.coords and shard[name].dtype.kind == "f"
+    return name in schema.with_priors(shard) and shard[name].dtype.kind == "f"
 
 
 def _require_one_meaning(shards: Shards, dim: str) -> None:

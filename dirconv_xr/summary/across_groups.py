@@ -97,10 +97,10 @@ def _parameters(values: xr.DataArray) -> list[str]:
     dims = [d for d in schema.sweep_dims(values) if d in _KNOWN or "seed" in values.dims]
     data = values.coords.to_dataset()
     groups = [labels.grid(data, dim) or [dim] for dim in dims]
-    for name in (str(name) for name in values.coords if f"{name}_prior" in values.coords):
+    for name in schema.with_priors(values):
         drawn = [name, *schema.field_coordinates(values, name)]
         groups += [[field] for field in drawn if values[field].dims == ("seed",)]
-    return [name for group in groups if all(map(usable, group)) for name in group]
+    return list(dict.fromkeys(n for group in groups if all(map(usable, group)) for n in group))
 
 
 def _scaling(outcomes: Outcomes, level: float) -> xr.Dataset | None:
