@@ -1,6 +1,9 @@
 """Handles on netCDF files."""
 
+import contextlib
 import tempfile
+from collections.abc import Hashable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -20,20 +23,55 @@ def open_netcdf(path: Path, mode: Literal["r", "w", "a"] = "r") -> netCDF4.Datas
         return netCDF4.Dataset(link, mode)
 
 
-def _identity(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return status.st_size, status.st_mtime_ns
+@dataclass(frozen=True)
+class _Snapshot:
+    """A file as it was at one moment. Like HDF5, this knows a file by its inode, not its name."""
+
+    path: Path = field(compare=False)
+    inode: Hashable
+    size_and_time: tuple[int, int]
+
+    @classmethod
+    def of(cls, path: Path) -> "_Snapshot":
+        status = path.stat()
+        inode = (status.st_dev, status.st_ino) if status.st_ino else path  # Some disks have none.
+        return cls(path, inode, (status.st_size, status.st_mtime_ns))
+
+    def require_unchanged(self, now: "_Snapshot") -> None:
+        if now.size_and_time != self.size_and_time:
+            raise BadValueError(f"{self.path} has changed since it was loaded; load it again")
 
 
-def _open_unchanged(path: Path, identity: tuple[int, int]) -> netCDF4.Dataset:
-    if _identity(path) != identity:
-        raise BadValueError(f"{path} has changed since it was loaded; load it again")
-    return open_netcdf(path)
+_last_opened: dict[Hashable, _Snapshot] = {}
 
 
-def for_reading(path: Path) -> SharedFile:
-    """Return the one handle on a file as it is now: several may crash HDF5 if it has strings."""
-    return SharedFile(_open_unchanged, path.resolve(), _identity(path))
+def _open_unchanged(loaded: _Snapshot) -> netCDF4.Dataset:
+    # Inodes are not compared, as another host may number them differently.
+    loaded.require_unchanged(now := _Snapshot.of(loaded.path))
+    # While an earlier handle is open, HDF5 would answer from what the file held then.
+    if earlier := _last_opened.get(now.inode):
+        SharedFile(_open_unchanged, earlier).close(needs_lock=False)
+    _last_opened[now.inode] = loaded
+    return open_netcdf(loaded.path)
+
+
+class Handle:
+    """The one handle on a file as it is now: several may crash HDF5 if it has strings."""
+
+    def __init__(self, path: Path) -> None:
+        self._loaded = _Snapshot.of(path.resolve())
+        self._file = SharedFile(_open_unchanged, self._loaded)
+
+    def acquire(self) -> netCDF4.Dataset:
+        """Return the open file, to a caller that holds the lock, unless it was overwritten."""
+        with contextlib.suppress(OSError):  # An open file outlives its name.
+            if (now := _Snapshot.of(self._loaded.path)).inode == self._loaded.inode:
+                self._loaded.require_unchanged(now)
+        return self._file.acquire()
+
+    def close(self) -> None:
+        """Close the file, until anyone needs it again."""
+        self._file.close()
 
 
 def walk(group: netCDF4.Dataset) -> dict[str, netCDF4.Dataset]:

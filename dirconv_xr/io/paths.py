@@ -112,7 +112,7 @@ def _rename(finished: Path, target: Path) -> None:
         finished.replace(target)
     except PermissionError:
         if target.exists():  # Windows cannot replace a file that is open.
-            handles.for_reading(target).close()
+            handles.Handle(target).close()
         finished.replace(target)
 
 

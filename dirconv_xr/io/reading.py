@@ -21,7 +21,7 @@ from . import handles, manifest
 from .hdf5_hazards import Hazard, hazards
 from .paths import PathLike, as_path, is_being_written
 from .writing import UNFINISHED_ATTRIBUTE
-from .xarray_internals import LOCK, SharedFile
+from .xarray_internals import LOCK
 
 _SIGNATURES = (b"\x89HDF\r\n\x1a\n", b"CDF\x01", b"CDF\x02", b"CDF\x05")
 _SUMMARY_DIMS = ("claim", "form", "figure", "byte")
@@ -44,7 +44,7 @@ def _mismatch(path: Path, name: str) -> BadValueError:
 
 
 @contextlib.contextmanager
-def _opened(path: Path, file: SharedFile) -> Iterator[netCDF4.Dataset]:
+def _opened(path: Path, file: handles.Handle) -> Iterator[netCDF4.Dataset]:
     """Lend the open file under the lock, and name what the library's errors mean."""
     try:
         with LOCK:
@@ -78,7 +78,7 @@ def groups(path: PathLike, searched: int = 2**25) -> list[str]:
     seen = hazards(file, searched)
     if broken := seen - {Hazard.TINY_CHUNK}:
         raise _damaged(file, min(hazard.value for hazard in broken))
-    handle = handles.for_reading(file)
+    handle = handles.Handle(file)
     with _opened(file, handle) as root:
         attributes, names, found = root.__dict__, set(root.variables), list(handles.walk(root))
     if UNFINISHED_ATTRIBUTE in attributes:
@@ -105,7 +105,7 @@ def groups(path: PathLike, searched: int = 2**25) -> list[str]:
 
 def without_digests(path: Path) -> list[str] | None:
     """List the variables that were added to a file later, or return None if it has no digests."""
-    with _opened(path, handles.for_reading(path)) as root:
+    with _opened(path, handles.Handle(path)) as root:
         sections = manifest.read(root)
         unlisted = [
             f"{group}/{name}".lstrip("/")
@@ -122,7 +122,7 @@ class _Stored:
     """A variable on disk, as dask reads it: verified, decoded, and with text of a fixed width."""
 
     path: Path
-    file: SharedFile
+    file: handles.Handle
     group: str
     name: str
     dims: tuple[str, ...]
@@ -197,7 +197,7 @@ def _overlap(region: tuple[slice, ...], other: tuple[slice, ...]) -> tuple[Any, 
 
 
 def _describe(
-    path: Path, file: SharedFile, stored: netCDF4.Variable, entry: manifest.Entry | None
+    path: Path, file: handles.Handle, stored: netCDF4.Variable, entry: manifest.Entry | None
 ) -> _Stored:
     if entry and manifest.header_digest(stored) != entry.header:
         raise _mismatch(path, stored.name)
@@ -209,7 +209,8 @@ def _describe(
     found = _Stored(
         path, file, group, stored.name, dims, shape, chunks, attributes, characters, entry, None
     )
-    if entry:
+    # Packed or masked numbers take another type as they are decoded.
+    if entry and not (np.dtype(entry.dtype).kind in "iuf" and _PACKING & attributes.keys()):
         return replace(found, dtype=np.dtype(entry.dtype))
     if characters and stored.dimensions[-1].endswith("_padded"):  # Format 1: 4 bytes a character.
         return replace(found, dtype=np.dtype(f"U{characters[0] // 4}"))
@@ -246,7 +247,7 @@ def _variable(stored: _Stored, lengths: Mapping[str, int] | None = None) -> xr.V
 
 def open_group(path: Path, group: str = "/") -> xr.Dataset:
     """Open a group of a file that is known to be readable. Only its coordinates are read now."""
-    file, group = handles.for_reading(path), f"/{group.strip('/')}"
+    file, group = handles.Handle(path), f"/{group.strip('/')}"
     with _opened(path, file) as root:
         node, section = handles.walk(root)[group], manifest.read(root).get(group)
         entries, attributes = section.entries if section else {}, node.__dict__

@@ -25,6 +25,6 @@ class SharedFile:
         """Return the open file, to a caller that holds `LOCK`."""
         return self._manager.acquire(needs_lock=False)
 
-    def close(self) -> None:
+    def close(self, needs_lock: bool = True) -> None:
         """Close the file, until anyone needs it again."""
-        self._manager.close()
+        self._manager.close(needs_lock=needs_lock)

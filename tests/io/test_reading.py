@@ -1,5 +1,6 @@
 """Result files from other people and other programs."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import pytest
 import xarray as xr
 
 import dirconv_xr as dc
+from dirconv_xr.io import handles
 from dirconv_xr.io.reading import groups
 
 
@@ -171,3 +173,58 @@ def test_a_samplers_results_open_without_its_function(tmp_path):
         xr.testing.assert_equal(dc.check(loaded).compute(), dc.check(runs).compute())
     with pytest.raises(ValueError, match="laplace needs its function"):
         dc.read_study(tmp_path / "own.nc")
+
+
+@pytest.fixture(params=[dc.save, xr.Dataset.to_netcdf], ids=["save", "to_netcdf"])
+def versions(request, runs, tmp_path):
+    """Two files whose angles differ by 1."""
+    paths = tmp_path / "old.nc", tmp_path / "new.nc"
+    for shift, path in enumerate(paths):
+        request.param(runs[["angle", "log_gap"]].assign(angle=runs["angle"] + shift), path)
+    return paths
+
+
+def test_a_file_copied_over_a_loaded_one_is_read_afresh(runs, versions):
+    old, new = versions
+    earlier = dc.load(old)
+    xr.testing.assert_equal(earlier["angle"], runs["angle"])
+    shutil.copyfile(new, old)
+    os.utime(old, (0, 0))  # Whatever the resolution of the disk's clock.
+    with pytest.raises(ValueError, match="has changed since it was loaded"):
+        earlier.compute()
+    xr.testing.assert_equal(dc.load(old)["angle"], runs["angle"] + 1)
+
+
+def test_a_replacement_of_the_same_size_and_time_is_read_afresh(runs, versions):
+    old, new = versions
+    size = max(path.stat().st_size for path in versions)
+    for path in versions:
+        os.truncate(path, size)
+        os.utime(path, (0, 0))
+    earlier = dc.load(old)
+    new.replace(old)
+    xr.testing.assert_equal(dc.load(old)["angle"], runs["angle"] + 1)
+    xr.testing.assert_equal(earlier["angle"], runs["angle"])
+
+
+def test_a_renamed_file_keeps_its_one_handle(runs, versions):
+    old, new = versions
+    earlier, opened = dc.load(old), handles.Handle(old).acquire()
+    old.replace(new)
+    assert handles.Handle(new).acquire() is opened
+    xr.testing.assert_equal(earlier["angle"], dc.load(new)["angle"])
+
+
+@pytest.mark.parametrize(
+    ("attributes", "expected"),
+    [
+        ({"_FillValue": 1}, [np.nan, 3]),
+        ({"missing_value": 3}, [1, np.nan]),
+        ({"scale_factor": 0.5}, [0.5, 1.5]),
+    ],
+)
+def test_packed_whole_numbers_are_decoded_as_xarray_does(attributes, expected, tmp_path):
+    dc.save(xr.Dataset({"count": ("x", [1, 3], attributes)}), path := tmp_path / "packed.nc")
+    for opener in (dc.load, xr.open_dataset):
+        with opener(path) as found:
+            np.testing.assert_array_equal(found["count"], expected)
