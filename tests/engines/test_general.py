@@ -323,3 +323,12 @@ def test_only_plain_has_a_flow_and_gd_keeps_the_optimizer():
 def test_layers_must_fit_together():
     with pytest.raises(ValueError, match=r"got the shapes \[\(3, 2\), \(3, 1\)\]"):
         dc.Layers([np.ones((3, 2)), np.ones((3, 1))])
+
+
+def test_momentum_keeps_the_digits_of_tiny_angles():
+    method = dc.GD(1.0, 3000, optimizer=[dc.Plain(), dc.Momentum(0.0)])
+    runs = dc.simulate(dc.Linear([1, 2]), method, dimension=5, target=[3, 4]).compute()
+    plain, momentum = (runs.isel(optimizer=index) for index in range(2))
+    trusted = plain.angle > momentum.resolution
+    assert plain.angle.where(trusted).min() < 1e-120
+    np.testing.assert_allclose(*(r.log_gap.where(trusted) for r in (momentum, plain)), rtol=1e-9)

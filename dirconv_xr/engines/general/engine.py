@@ -7,11 +7,13 @@ import numpy as np
 
 from ...core.interrupt import interruptible
 from ...core.rules import Array
+from ...problem.models import Linear
 from ...problem.setting import Setting
 from .. import journal
 from ..batches import sampling_seconds
 from ..engine import Begun, SeedwiseEngine
 from ..gradients.populations import field_seconds, training_field
+from ..sides import RESOLUTION
 from ..track import Track
 from . import descent, flows
 from .backprop import scratch_for
@@ -20,6 +22,7 @@ from .inspection import Inspector, held_out_size
 from .samples import Axes, Slice, batch_slices, training_rows
 from .stack import Stack, flat, stack_of
 
+_UNDERFLOWING_ANGLE = 1e-140  # Its square is still a normal number.
 _NUMBERS_IN_SNAPSHOTS = 2**18
 _SECONDS_PER_SLICE = 0.02  # Ctrl-C waits for one slice.
 
@@ -54,6 +57,12 @@ def _step_spans(setting: Setting, batch: int) -> Iterator[tuple[int, int]]:
     """Cut GD into slices of whole steps."""
     end, steps = int(setting.end), int(_SECONDS_PER_SLICE / _step_seconds(setting)) + 1
     return ((first * batch, min(first + steps, end) * batch) for first in range(0, end, steps))
+
+
+def _resolution(setting: Setting) -> float:
+    """Return the smallest angle to trust. Where nothing cancels, only underflow limits it."""
+    exact = setting.spherical and not setting.stochastic and isinstance(setting.model, Linear)
+    return _UNDERFLOWING_ANGLE if exact and setting.optimizer.rotation_invariant else RESOLUTION
 
 
 class _Trainer:
@@ -109,7 +118,8 @@ class _Trainer:
         track = journal.finish(self._state.journal, self.setting, self._begun.weights, diverged)
         series = self._inspector.series if self._inspector else {}
         from_layers = {name: values[None] for name, values in series.items()}
-        return dataclasses.replace(track, slack=None, from_layers=from_layers)
+        resolution = _resolution(self.setting)
+        return dataclasses.replace(track, slack=None, from_layers=from_layers, resolution=resolution)
 
 
 def _follow_gradient(run: Begun, seed: int | None, time: Array) -> Track:

@@ -1,0 +1,55 @@
+"""Which optimizers keep the paper's fast convergence in direction, which change its exponent, and
+where their floors lie under SGD.
+"""
+
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+
+import dirconv_xr as dc
+
+OPTIMIZERS = [dc.Plain(), dc.Momentum(), dc.Normalized(), dc.Adam(), dc.Sign()]
+RATE, BATCH, GAP = 0.01, 64, 1e-3
+
+
+def main(folder: Path, optimizers=OPTIMIZERS, steps=100_000, seeds=16):
+    # Adam and Sign depend on the axes, so the target lies along none.
+    task = {"distribution": dc.Gaussian(), "target": np.arange(1, 11), "seed": range(seeds)}
+    method = dc.SGD(RATE, BATCH, steps, optimizer=optimizers)
+    runs = dc.simulate(dc.Linear(), method, initialization=dc.NormalStart(0.3), **task).compute()
+    noise_free = dc.population(runs, "gd").compute()
+    dc.save(runs, folder / "optimizers.nc")
+
+    fits, late = dc.fit_rate(noise_free, law="auto"), runs.sel(time=slice(steps // 2, None))
+    one_law = (fits.law == fits.law.isel(seed=0, drop=True)).all("seed")
+    laws = fits.law.isel(seed=0, drop=True).where(one_law, "none").to_series()
+    trusted = noise_free.log_gap.clip(2 * np.log(noise_free.resolution.clip(1e-140)))
+    found = {
+        "exponent of GD": fits.exponent.where(one_law),
+        "least log_gap of GD": trusted.min("time"),
+        f"steps of SGD to {GAP:g}": dc.hitting_time(runs, GAP).passage_time,
+        "floor of SGD": np.exp(late.log_gap).mean("time"),
+    }
+    medians = {name: dc.interval(values, quantile=0.5) for name, values in found.items()}
+    tidy = pd.concat({name: one.to_dataframe() for name, one in medians.items()}, names=["answer"])
+    tidy[["estimate", "low", "high"]].to_csv(folder / "optimizers.csv")
+
+    figure, panels = plt.subplots(1, 2, figsize=(9, 3.6), layout="constrained")
+    for axes, log_gap, title in zip(panels, (trusted, runs.log_gap), ("GD", "SGD"), strict=True):
+        axes.plot(runs.time[1:], log_gap.median("seed").T[1:], label=runs.optimizer.values)
+        axes.set(title=title, xscale="log", xlabel="step", ylabel=r"median $\ln(1 - \cos\theta)$")
+    panels[1].legend(frameon=False)
+    panels[0].set_ylim(-80, 2)
+    figure.savefig(folder / "optimizers.png", dpi=150)
+    plt.close(figure)
+
+    columns = {name: dc.table(one)["estimate"] for name, one in medians.items()}
+    print(pd.DataFrame({"law of GD": laws} | columns).to_string())
+    print(f"\nMedians over {seeds} seeds, with 95% intervals. The floor is the mean gap over the")
+    print("second half of the run. A fit describes the last decade above rounding.")
+
+
+if __name__ == "__main__":
+    main(Path())
