@@ -16,6 +16,9 @@ from scipy import stats
 
 import dirconv_xr as dc
 
+if __name__ == "coverage":  # numba looks for the package of this name, also beside a script.
+    raise ImportError("this is the study coverage, not the package")
+
 SEEDS = (3, 8, 30)
 EXPONENT_TOLERANCE = 0.03
 

@@ -50,15 +50,19 @@ def main(folder: Path, flips=FLIPS, losses=LOSSES, steps=100_000, seeds=16):
         axes.set(xlabel="share of flipped labels", ylabel=label)
     predicted = exact["predicted rate"].sel(loss_function="logistic")
     panels[1].plot(flips, predicted, "kx", markersize=9, label="predicted")
-    panels[1].legend(frameon=False)
+    figure.legend(*panels[1].get_legend_handles_labels(), loc="outside right center", frameon=False)
     panels[2].set_yscale("log")
     figure.savefig(folder / "label_noise.png", dpi=150)
     plt.close(figure)
 
-    shown = {name: dc.table(one.transpose(*order))["estimate"].array for name, one in medians.items()}
+    shown = {
+        name: dc.table(one.transpose(*order))["estimate"].array for name, one in medians.items()
+    }
     print(table.assign(**shown).to_string(float_format="{:.6g}".format))
     error = np.abs(table["rate"] / table["predicted rate"] - 1)["logistic"].max(skipna=False)
-    print(f"\nUnder the logistic loss the rates are within {error:.0e} of the predicted, relatively.")
+    print(
+        f"\nUnder the logistic loss the rates are within {error:.0e} of the predicted, relatively."
+    )
     print(f"SGD's are medians over {seeds} seeds, with 95% intervals, of the run's second half.")
 
 

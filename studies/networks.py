@@ -1,5 +1,5 @@
 """An unbalanced start turns a deep linear network's fast convergence in direction into a power law,
-and breaks Theorem 5. Width speeds ReLU networks up a little.
+and breaks Theorem 5. Wider ReLU networks find the direction sooner, and end no more accurate.
 """
 
 from pathlib import Path
@@ -37,7 +37,9 @@ def wide(widths, steps, seeds):
     times = np.unique(np.geomspace(1, steps, 40).round())
     runs = dc.simulate(dc.MLP(2, widths), dc.SGD(0.05, 32, steps), time=times, **task).compute()
     return runs, {
-        "steps to a gap of 0.01": dc.interval(dc.hitting_time(runs, 0.01).passage_time, quantile=0.5),
+        "steps to a gap of 0.01": dc.interval(
+            dc.hitting_time(runs, 0.01).passage_time, quantile=0.5
+        ),
         "final error": dc.interval(runs.error.isel(time=-1), quantile=0.5),
     }
 
@@ -71,7 +73,9 @@ def main(
     left.legend(frameon=False)
     right.plot(relu.time, relu.error.median("seed").T, label=[f"width {n}" for n in widths])
     right.legend(frameon=False)
-    right.set(title="ReLU networks", xscale="log", yscale="log", xlabel="step", ylabel="median error")
+    right.set(
+        title="ReLU networks", xscale="log", yscale="log", xlabel="step", ylabel="median error"
+    )
     figure.savefig(folder / "networks.png", dpi=150)
     plt.close(figure)
 

@@ -155,3 +155,31 @@ def test_sharpest_constant(run):
     (found,) = run("sharpest_constant", max_starts=160)[0].itertuples()
     assert found.largest_growth == pytest.approx(0.2328, abs=5e-5)
     assert 0.225 < found.refuted < found.largest_growth  # A sixth of the study's search.
+
+
+def test_optimizers(run):
+    optimizers = [dc.Plain(), dc.Normalized(), dc.Adam()]
+    (table,) = run("optimizers", optimizers=optimizers, steps=10_000, seeds=6)
+    found = table.set_index(["answer", "optimizer"])
+    np.testing.assert_allclose(found["estimate"]["exponent of GD"][:2], [0.6, 2], atol=0.1)
+    assert found["high"]["floor of SGD", "plain"] < found["low"]["floor of SGD", "adam"]
+    assert (
+        found["high"]["least log_gap of GD", "plain"] < found["low"]["least log_gap of GD", "adam"]
+    )
+
+
+def test_label_noise(run):
+    (table,) = run(
+        "label_noise", flips=(0.1,), losses=("logistic", "squared"), steps=20_000, seeds=6
+    )
+    np.testing.assert_allclose(table["rate"], [0.166744, 1], rtol=1e-3)
+    np.testing.assert_allclose(table["norm of the flow"], [3.054361, 3.2 / np.pi], rtol=1e-5)
+    np.testing.assert_allclose(table["norm of SGD, estimate"], table["norm of the flow"], rtol=0.01)
+
+
+def test_networks(run):
+    linear, relu = run("networks", depths=(2, 3), scales=(0.5,), widths=(4, 64), steps=600, seeds=6)
+    powers, broken = (part["estimate"] for _, part in linear.groupby("answer"))
+    np.testing.assert_allclose(powers, 3.5, atol=0.2)
+    assert broken.tolist() == [1]
+    assert relu["estimate"][0] > 2 * relu["estimate"][1]

@@ -119,7 +119,9 @@ class _Trainer:
         series = self._inspector.series if self._inspector else {}
         from_layers = {name: values[None] for name, values in series.items()}
         resolution = _resolution(self.setting)
-        return dataclasses.replace(track, slack=None, from_layers=from_layers, resolution=resolution)
+        return dataclasses.replace(
+            track, slack=None, from_layers=from_layers, resolution=resolution
+        )
 
 
 def _follow_gradient(run: Begun, seed: int | None, time: Array) -> Track:
