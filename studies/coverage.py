@@ -4,6 +4,7 @@ Each check yields, for one setting, the trials in which it gave an answer and th
 answer was wrong. The worst setting is reported beside the mean.
 """
 
+import warnings
 from pathlib import Path
 from typing import NamedTuple
 
@@ -82,7 +83,7 @@ def draw_setting(rng):
 def tally(answer, seeds, given, wrong):
     """Count the trials of one kind of answer. Only an answer that was given can be wrong."""
     counts = {"trials": given.size, "given": int(given.sum()), "wrong": int((given & wrong).sum())}
-    return {"answer": answer, "seeds": seeds} | counts
+    return {"answer": answer, "seeds": seeds, **counts, "not_tested": np.nan}
 
 
 def in_experiments(values, seeds, experiments, rng):
@@ -154,7 +155,95 @@ def settled_exponents(setting, rng, pool, experiments):
         yield tally(answer, 1, found["fit_status"].eq("settled").values, ~right.values)
 
 
-CHECKS = (intervals, settled_exponents)
+def u_of(runs):
+    """Return artanh cos θ, from whichever of the gap and the angle has the digits."""
+    near = (np.log(2 - np.exp(runs.log_gap.clip(max=0))) - runs.log_gap) / 2
+    return near.where(runs.log_gap < 0, -np.log(np.tan(runs.angle.clip(min=1) / 2)))
+
+
+def against_exact(runs, rise, method):
+    """Check that u rises by at least, and by at most, what it truly does from each start."""
+    starts = np.ravel(runs.start_angle.isel(seed=0))
+    rise = rise.values.reshape(starts.size, -1)
+
+    def bound(run):
+        return run.u0 + rise[np.abs(run["start_angle"] - starts).argmin(axis=1)]
+
+    claims = [dc.Claim(side, bound, side=side, methods=[method]) for side in ("lower", "upper")]
+    return dc.check(runs, claims).sel(form="printed").compute()
+
+
+def with_repeats(data, rng, **sizes):
+    """Draw the start and the batches of each run, so that the pool's means are the true ones."""
+    dims = [dim for dim in ("start_seed", "seed") if dim in data.dims]
+    picks = {d: (list(sizes), rng.integers(data.sizes[d], size=[*sizes.values()])) for d in dims}
+    return data.drop_vars("seed").isel({dim: xr.Variable(*pick) for dim, pick in picks.items()})
+
+
+def false_alarms(setting, rng, pool, experiments):
+    """Count the conclusions `violated` on true bounds. The hardest are those that are exact."""
+    time, seeds = np.arange(51) * setting.method.steps // 50, 2 * pool
+    if setting.options["initialization"].random:
+        setting = setting._replace(options=setting.options | {"start_seed": range(6)})
+        seeds = pool // 2
+    runs = setting.simulate(seeds, time).compute()
+    runs = runs.isel(seed=(runs.status == "ok").all(set(runs.status.dims) - {"seed"}).values)
+    if runs.sizes["seed"] < max(SEEDS):
+        return
+    paths = dc.population(runs.isel(seed=0)).compute()
+    rise, flow = (u - u.isel(time=0) for u in (u_of(runs), u_of(paths)))
+    foreign = runs.assign_coords(source="imported")
+    for answer, checks in {
+        "alarm: the paper's corrected claims": dc.check(runs).sel(form="corrected").compute(),
+        "alarm: SGD against its mean": against_exact(runs, rise.mean("seed"), dc.SGD),
+        "alarm: imported, against the flow": against_exact(foreign, flow, dc.Flow),
+    }.items():
+        applies = (checks.verdict != "not_applicable").any(runs.status.dims)
+        checks = checks.drop_vars(["bound", "reason"]).sel(claim=applies)
+        for seeds in SEEDS if applies.any() else ():
+            some = with_repeats(checks, rng, experiment=experiments, seed=seeds)
+            found = dc.violations(some).conclusion
+            worst = found.isel(claim=(found == "violated").sum("experiment").argmax("claim")).values
+            alarms = tally(answer, seeds, np.full(experiments, True), worst == "violated")
+            yield alarms | {"not_tested": np.sum(worst == "not_tested")}
+    for seeds in SEEDS:
+        with warnings.catch_warnings(action="ignore"):
+            some = foreign.isel(seed=slice(seeds))
+            reason = dc.check(some, "lemma5_upper").uncovered_reason.isel(claim=0)
+        astray = reason.broadcast_like(some.status).str.contains("stray").any("seed").values
+        yield tally("alarm: imported runs stray", seeds, np.ones_like(astray), astray)
+
+
+def found_violations(setting, rng, pool, experiments):
+    """Count the violations by noise-free paths that are missed when SGD has only four records.
+
+    The truth is read from every step of GD, and from 6,000 times of the flow. Beside the paper's
+    claims stands a straight line, which is just too steep for the flow from one of the starts.
+    """
+    steps, random = setting.method.steps, setting.options["initialization"].random
+    seeds = 8 if random else 1
+    runs = setting.simulate(seeds, np.arange(4) * steps // 3)
+    t = setting.simulate(1, range(steps + 1)).flow_time.values
+    dense = np.union1d(np.linspace(0, t[-1], 3000), np.geomspace(t[1] / 100, t[-1], 3000))
+    options = setting.options | ({"seed": range(seeds)} if random else {})
+    flow = dc.simulate(setting.model, dc.Flow(t[-1]), time=dense, **options).compute()
+    descent = dc.population(setting.simulate(seeds, range(steps + 1)), "gd").compute()
+    u = u_of(flow)
+    slopes = ((u - u.isel(time=0)) / flow.time).min("time").values
+    slope = rng.choice(np.ravel(slopes)) * (1 + log_uniform(rng, 0.001, 0.3))
+    line = dc.Claim("line", lambda run: run.u0 + slope * run.t)
+    of_flow = ["proposition2", "theorem1", "lemma5", "theorem5", line]
+    of_descent = ["theorem2", "theorem3", "corollary1"]
+    verdicts = [dc.check(flow, of_flow).verdict, dc.check(descent, of_descent).verdict]
+    each = dc.check(runs, of_flow + of_descent).compute().rename(seed="run")
+    found = dc.violations(each).conclusion.rename(run="seed")
+    broken = [(verdict == "violated").broadcast_like(runs.seed).compute() for verdict in verdicts]
+    broken = np.concatenate([flags.transpose("claim", "form", "seed") for flags in broken])
+    missed = (found != "violated").transpose("claim", "form", "seed").values[broken]
+    yield tally("violation by a path: missed", 1, np.ones_like(missed), missed)
+
+
+CHECKS = (intervals, settled_exponents, false_alarms, found_violations)
 
 
 def measure(seed, settings, pool, experiments, checks):
@@ -178,6 +267,7 @@ def overview(rows):
     return pd.Series(
         {
             "answered": rows["given"].sum() / rows["trials"].sum(),
+            "not_tested": rows["not_tested"].sum(min_count=1) / rows["trials"].sum(),
             "wrong": rows["wrong"].sum() / max(rows["given"].sum(), 1),
             "worst": (rows["wrong"] / judged).max(),
             "worst_at_least": np.nan_to_num(low).max(),

@@ -28,6 +28,7 @@ _FIELDS = {
     "noisy": "whether the run may have the noise of batches",
     "allowance": "shift of the mean margin that a test allows; NaN where none is made",
     "misclassified": "expected number of misclassified samples so far; NaN if no test needs it",
+    "start_mark": "sum of the angles and norms at the start, which tells starts apart",
     **{name: output.long_name for name, output in reference.OUTPUTS.items()},
 }
 
@@ -138,6 +139,12 @@ def _unstated(runs: xr.Dataset) -> Variables:
     return found | {"misclassified": mean_test.misclassified(runs, xr.Variable((), 1.0))}
 
 
+def _start_mark(runs: xr.Dataset) -> xr.Variable:
+    parts = [runs[name].variable for name in ("start_angle", "start_norm") if name in runs]
+    mark = sum((part.fillna(0) for part in parts), xr.Variable((), 0.0))
+    return mark.sum("neuron") if "neuron" in mark.dims else mark
+
+
 def _on_the_loss(runs: xr.Dataset, claims: catalogue.Claims | None) -> xr.Dataset:
     """Let runs that have a loss and no direction be checked, against bounds on that loss."""
     if others := [c.label for c in catalogue.select(claims, None) if c.quantity != "loss"]:
@@ -184,7 +191,7 @@ def check(
             run's own start, between the records too. It was judged from ``noise_free_from`` to
             ``noise_free_until``, and breaks the bound from ``noise_free_first_violation`` to
             ``noise_free_last_violation``.
-        ``basis``, ``reference_covered``, ``finished``, ``noisy``, ``allowance``, ``misclassified``
+        ``basis``, ``allowance`` and others
             What else `violations` needs.
 
     Warns
@@ -207,6 +214,7 @@ def check(
     extra = _unstated(runs) if decoding.unstated(runs) else _stated(runs, chosen, restart)
     if loss_alone:
         extra["misclassified"] = xr.Variable((), np.nan)
+    extra["start_mark"] = _start_mark(runs)
     extra["covered"] = extra["uncovered_reason"] == ""
     for name in ("covered", *reference.OUTPUTS):
         extra[name] = extra[name].set_dims(result["verdict"].sizes)

@@ -20,8 +20,10 @@ _REASONS = {
     "lost": "the noise-free path of some runs diverges, or could not be followed",
     "silent": "the claim does not apply, or says nothing at these times",
     "unmatched": "the claim does not apply to the noise-free path of the runs that break it",
+    "unconfirmed": "the stated noise-free path breaks the bound, but the runs do not show it",
     "untestable": "there is no trusted noise-free path, and these runs allow no test",
     "undecided": "the test can neither rule out noise nor put the dips down to it",
+    "mixed": "the starts differ, so slack from some could hide a violation from others; fix one",
 }
 _OUTPUTS = {
     "conclusion": Output("violated, noise, holds or not_tested", (), text(CONCLUSIONS)),
@@ -52,6 +54,7 @@ _WITHOUT_REFERENCE = {
     "uncovered_reason": "",
     "finished": True,
     "misclassified": np.nan,
+    "start_mark": 0.0,
     **NO_PATH,
 }
 
@@ -135,6 +138,8 @@ def _by_reference(checks: xr.Dataset) -> Variables:
 def _by_test(checks: xr.Dataset, counts: xr.Variable, level: float, shares: Variables) -> Variables:
     """Return what the runs say alone. That none breaks the bound is seen, and needs no test."""
     found, dips = mean_test(checks, counts, level), shares["n_violations"] > 0
+    path, start = checks["noise_free_verdict"], checks["start_mark"]
+    starts_differ = _over_seeds(start, "max") > _over_seeds(start, "min") * (1 + 1e-9)
     return {
         "tested_from": found["tested_from"].where(dips, found["judged_from"]),
         "tested_until": found["tested_until"].where(dips, found["judged_until"]),
@@ -143,6 +148,8 @@ def _by_test(checks: xr.Dataset, counts: xr.Variable, level: float, shares: Vari
         "silent": shares["n_runs"] == 0,
         "untestable": dips & (found["tested_from"] == np.inf),
         "undecided": dips & ~found["acquitted"],
+        "unconfirmed": _over_seeds(path == "violated", "any"),
+        "mixed": dips & starts_differ & ~_over_seeds(path == "holds", "any"),
     }
 
 

@@ -109,6 +109,19 @@ def test_starts_with_slack_do_not_cancel_those_that_break_the_bound(method):
     assert dc.violations(checks).beyond_noise.values.tolist() == [True, False]
 
 
+def test_nor_do_they_when_a_test_decides():
+    method, time = dc.SGD(0.01, 256, 20), [0, 10, 20]
+    runs = dc.simulate(dc.Linear(2), method, seed=range(16), time=time).compute()
+    # False by far from the few starts with u0 > 1, and true by far from most.
+    claim = dc.Claim("odd", lambda run: 2 * run.u0 - 1, methods=[dc.SGD])
+    found = concluded(runs, claim)
+    assert 0 < found.n_violations < 8
+    assert found.conclusion == "not_tested"
+    assert "starts differ" in found.conclusion_reason.item()
+    imported = concluded(runs.assign_coords(source="imported"), dc.Claim("odd", claim.printed))
+    assert (imported.conclusion, imported.reference_verdict) == ("not_tested", "violated")
+
+
 def test_a_claim_about_sgd_itself_is_tested_at_the_floor_too():
     runs = dc.simulate(dc.Linear(), dc.SGD(0.01, 32, 10_000), seed=range(8), **PAPER)
     found = concluded(runs, dc.Claim("steady", lambda r: r.u0 + 0.2 * r.t, methods=[dc.SGD]))
