@@ -58,8 +58,8 @@ def main(
     for name, runs, found in (("linear", linear, of_linear), ("relu", relu, of_relu)):
         dc.save(runs, folder / f"networks_{name}.nc")
         _tidy(found).to_csv(folder / f"networks_{name}.csv")
-        columns = {answer: dc.table(one)["estimate"] for answer, one in found.items()}
-        print(pd.DataFrame(columns).to_string(na_rep=""), end="\n\n")
+        for answer, one in found.items():
+            print(answer, dc.table(one).to_string(header=False), sep="\n", end="\n\n")
     print(f"Medians and shares over {seeds} seeds, with 95% intervals. Theorem 5 is as corrected.")
 
     figure, (left, right) = plt.subplots(1, 2, figsize=(9, 3.6), layout="constrained")
