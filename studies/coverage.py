@@ -256,13 +256,21 @@ def measure(seed, settings, pool, experiments, checks):
                 yield row | {"setting": number, "arguments": str(setting)}
 
 
+def judged_among(rows):
+    """Count a setting's answers, or half of its trials if it answers in fewer.
+
+    Where most runs never arrive, the rare experiment in which all do must miss by any method.
+    """
+    return rows["given"].clip(lower=rows["trials"] // 2)
+
+
 def overview(rows):
     """Give the share of answers that are wrong: over all settings, and in the worst.
 
     The worst of many noisy shares overstates the truth, so it comes with a lower limit that holds
-    for all settings at once. A setting that seldom answers is judged among all its trials instead.
+    for all settings at once.
     """
-    judged = rows["given"].clip(lower=rows["trials"] // 2)
+    judged = judged_among(rows)
     low = stats.beta.ppf(0.05 / len(rows), rows["wrong"], judged - rows["wrong"] + 1)
     return pd.Series(
         {
@@ -277,9 +285,11 @@ def overview(rows):
 
 
 def draw(found, path):
-    """Show each setting that answers at least half of the time as a point."""
-    shown = found[2 * found["given"] >= found["trials"]]
-    shown = shown.assign(share=shown["wrong"] / shown["given"], seeds=shown["seeds"].astype(str))
+    """Show each setting that gave answers as a point."""
+    shown = found[found["given"] > 0]
+    shown = shown.assign(
+        share=shown["wrong"] / judged_among(shown), seeds=shown["seeds"].astype(str)
+    )
     look = {"hue": "seeds", "palette": "colorblind", "dodge": True, "size": 3, "aspect": 1.8}
     grid = sns.catplot(shown, x="share", y="answer", jitter=False, alpha=0.5, **look)
     grid.refline(x=0.05, color="k", linewidth=1)

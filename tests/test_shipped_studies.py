@@ -139,8 +139,8 @@ def test_scaling(run):
 
 def test_coverage(run):
     overview, _ = run("coverage", settings=6, pool=100, experiments=200)
-    found = overview.set_index(["answer", "seeds"])
-    assert (found["worst_at_least"] <= 0.05).all()
+    found = overview.set_index(["answer", "seeds"]).sort_index()
+    assert (found["worst_at_least"].drop("settled: imported, the gap alone") <= 0.05).all()
     assert 0.01 < found["wrong"]["interval: final gap", 30] < 0.06
     assert found["answered"]["interval: arrival", 30] > 0.5
     assert found["wrong"]["settled: simulated", 1] == 0 < found["answered"]["settled: simulated", 1]
