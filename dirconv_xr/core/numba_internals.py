@@ -1,4 +1,4 @@
-"""All that the package uses of numba's private interfaces: a way to keep compiled code."""
+"""All that the package uses of numba's private interfaces: to keep code, and call it by address."""
 
 import itertools
 import os
@@ -7,7 +7,7 @@ import secrets
 from typing import Any
 
 import llvmlite
-from numba.core import bytecode, caching, compiler, config, serialize
+from numba.core import bytecode, caching, cgutils, compiler, config, registry, serialize
 
 _SETTINGS = ("OPT", "LOOP_VECTORIZE", "SLP_VECTORIZE", "BOUNDSCHECK", "USING_SVML")
 
@@ -54,3 +54,34 @@ def use_cache(dispatcher: Any, cache: Any) -> None:
     ``write(signature, target, make_bytes)``.
     """
     dispatcher._cache = _Adapter(cache)
+
+
+def compiled_address(dispatcher: Any, signature: Any) -> int:
+    """Compile a jitted function, and return where its machine code begins."""
+    dispatcher.compile(signature)
+    result = dispatcher.overloads[signature.args]
+    return int(result.library.get_pointer_to_function(result.fndesc.llvm_func_name))
+
+
+def call_address(context: Any, builder: Any, signature: Any, address: Any, values: Any) -> Any:
+    """Emit a call to what `compiled_address` returned."""
+    convention, types = context.call_conv, (signature.return_type, signature.args)
+    function = builder.bitcast(address, convention.get_function_type(*types).as_pointer())
+    status, result = convention.call_function(builder, function, *types, values)
+    with cgutils.if_unlikely(builder, status.is_error):
+        convention.return_status_propagate(builder, status)
+    return result
+
+
+def size_in_memory(kind: Any) -> int:
+    """Count the bytes of a value of one of numba's types."""
+    context = registry.cpu_target.target_context
+    return int(context.get_abi_sizeof(context.get_data_type(kind)))
+
+
+def load_constant(context: Any, builder: Any, kind: Any, address: Any, index: int) -> Any:
+    """Emit a load of one item of a tuple in memory, which no store in a kernel can change."""
+    whole = builder.bitcast(address, context.get_data_type(kind).as_pointer())
+    item = builder.load(cgutils.gep_inbounds(builder, whole, 0, index))
+    item.set_metadata("invariant.load", builder.module.add_metadata([]))
+    return context.data_model_manager[kind[index]].from_data(builder, item)

@@ -11,7 +11,7 @@ from ...core.rules import Array
 from ...problem.activations import Activation
 from ...problem.losses import LossFunction, evaluate
 from ...problem.optimizers import Optimizer, transform
-from ..gradients.fields import GradientField
+from ..gradients.fields import Force
 from ..journal import Journal, note
 from ..layers import BLOWN_UP
 from .backprop import TILE, Scratch, backward, forward
@@ -72,11 +72,11 @@ class Samples(NamedTuple):
 class Exact(NamedTuple):
     """The population's gradient, as if from batches of one sample."""
 
-    field: GradientField
+    write_force: Force
 
     def write_gradient(self, run: Descent, first: int, last: int, out: Array) -> None:
         """Carry the field's gradient through the layers."""
-        write_exact_gradient(run.stack, self.field, run.weights, out)
+        write_exact_gradient(run.stack, self.write_force, run.weights, out)
 
 
 @summing

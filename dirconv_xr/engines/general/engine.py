@@ -12,7 +12,7 @@ from ...problem.setting import Setting
 from .. import journal
 from ..batches import sampling_seconds
 from ..engine import Begun, SeedwiseEngine
-from ..gradients.populations import field_seconds, training_field
+from ..gradients.populations import field_seconds, training_force
 from ..sides import RESOLUTION
 from ..track import Track
 from . import descent, flows
@@ -135,7 +135,7 @@ def _follow_gradient(run: Begun, seed: int | None, time: Array) -> Track:
         for span in interruptible(_step_spans(setting, len(rows))):
             trainer.consume(Slice(span, rows, labels), len(rows))
     else:
-        source = descent.Exact(training_field(setting, seed))
+        source = descent.Exact(training_force(setting, seed))
         for span in interruptible(_step_spans(setting, 1)):
             trainer.advance(source, span, 1)
     return trainer.finish()

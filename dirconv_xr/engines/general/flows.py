@@ -8,8 +8,8 @@ from ...core.angles import to_u
 from ...core.jit import kernel
 from ...core.rules import Array
 from ...problem.setting import Setting
-from ..gradients.fields import GradientField
-from ..gradients.populations import field_seconds, training_field
+from ..gradients.fields import Force
+from ..gradients.populations import field_seconds, training_force
 from ..layers import BLOWN_UP
 from ..ode.solver import Solver
 from ..track import Track
@@ -22,13 +22,13 @@ class Layered(NamedTuple):
     """The flow of the flat weights."""
 
     stack: Stack
-    field: GradientField
+    write_force: Force
     decay: float
 
     def velocity(self, y: Array, out: Array) -> None:
         """Write minus the gradient, less the decay."""
         multiply(self.stack, y)
-        write_exact_gradient(self.stack, self.field, y, out)
+        write_exact_gradient(self.stack, self.write_force, y, out)
         for i in range(y.size):
             out[i] = -out[i] - self.decay * y[i]
 
@@ -47,7 +47,7 @@ def integrate(
     setting: Setting, stack: Stack, first: Array, start: Array, seed: int | None, time: Array
 ) -> Track:
     """Integrate from the flat weights ``first``, whose product is ``start``."""
-    system = Layered(stack, training_field(setting, seed), setting.weight_decay)
+    system = Layered(stack, training_force(setting, seed), setting.weight_decay)
     relative, scale = 1e-4 * resolution(setting), min(float(np.abs(first).max()) or 1.0, 1.0)
     seconds = field_seconds(setting)[1] + 5e-9 * first.size
     solver = Solver(system, relative, 0.1 * relative * scale, one_scale=True, seconds=seconds)

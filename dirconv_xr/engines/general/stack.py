@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...core.frame import Frame, Rotation
-from ...core.jit import kernel, lean, pasted, summing
+from ...core.jit import lean, pasted, summing
 from ...core.rules import Array
-from ..gradients.fields import GradientField, write_force
+from ..gradients.fields import Force
 
 
 class Stack(NamedTuple):
@@ -107,8 +107,8 @@ def _chain_rule(stack: Stack, weights: Array, gradient: Array) -> None:
                     above[row] = _dot(entries[row], below)
 
 
-@kernel
-def write_exact_gradient(stack: Stack, field: GradientField, weights: Array, out: Array) -> None:
+@lean
+def write_exact_gradient(stack: Stack, write_force: Force, weights: Array, out: Array) -> None:
     """Write the gradient of a loss that depends on the product alone, after `multiply`."""
-    write_force(field, stack.vectors, stack.force)
+    write_force(stack.vectors, stack.force)
     _chain_rule(stack, weights, out)

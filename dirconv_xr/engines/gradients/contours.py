@@ -3,10 +3,10 @@
 import math
 from typing import Any, NamedTuple
 
+from ...core.binding import Bound
 from ...core.elementary import quarter_turn
 from ...core.jit import inline, lean
 from ...core.rules import Array
-from ...problem.activations import activate
 from .arcs import insert
 from .rings import LaidRings, radius_at
 
@@ -20,7 +20,7 @@ _VALUE, _SLOPE = 0, 1
 class Output(NamedTuple):
     """σ(w1·x) - σ(w2·x), and the sizes of it that matter."""
 
-    activation: Any
+    activate: Bound
     weights: Array
     arcs: Array  # It is smooth between these angles, and their opposites.
     levels: Array
@@ -32,7 +32,7 @@ def _at(output: Output, radius: float, angle: float) -> tuple[float, float]:
     (cosine, sine), value, slope = quarter_turn(angle), 0.0, 0.0
     for neuron in range(2):
         along, across = radius * output.weights[neuron, 0], radius * output.weights[neuron, 1]
-        height, rise = activate(output.activation, along * cosine + across * sine)
+        height, rise = output.activate(along * cosine + across * sine)
         value, slope = height - value, rise * (across * cosine - along * sine) - slope
     return -value, -slope
 

@@ -4,26 +4,30 @@ import math
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from numba import types
 
-from ...core.compiled import dispatched
+from ...core.binding import MATRIX, Bound
 from ...core.jit import inline, kernel
 from ...core.rules import Array
-from .landscapes import Landscape, forces_at, loss_at
+from .landscapes import Landscape
 from .networks import Network, add_force, point_loss
 
 
 class GradientField(Protocol):
-    """A NamedTuple that knows the loss and its gradient at any weights, one row per neuron."""
+    """A NamedTuple that knows the gradient at any weights, one row per neuron."""
 
     def write_force(self, weights: Array, out: Array) -> None:
         """Write -∇L."""
 
-    def evaluate_loss(self, weights: Array) -> float:
-        """Return L."""
+
+# What kernels get of a field: its `write_force`.
+Force = Bound
+_FORCE, _LOSS = types.void(MATRIX, MATRIX), types.float64(MATRIX)
 
 
-write_force = dispatched(GradientField.write_force)
-evaluate_loss = dispatched(GradientField.evaluate_loss)
+def force_of(field: GradientField) -> Force:
+    """Compile a field's force."""
+    return Bound(field.write_force, _FORCE)
 
 
 class SampleField(NamedTuple):
@@ -37,20 +41,15 @@ class SampleField(NamedTuple):
 
     def write_force(self, weights: Array, out: Array) -> None:
         """Write the mean negative gradient."""
-        write_mean_force(self, self.network, weights, out)
+        points, size = self.points, self.masses.size
+        out[:] = 0.0
+        add_force(
+            self.network, weights, points, points, self.flips, (0, size), 1.0 / size, out, self.work
+        )
 
     def evaluate_loss(self, weights: Array) -> float:
         """Return the mean loss."""
         return point_loss(self.network, weights, self.points, self.masses, self.flips, self.work)
-
-
-@inline
-def write_mean_force(sample: SampleField, network: Network, weights: Array, out: Array) -> None:
-    """Write a network's mean negative gradient on a sample."""
-    out[:] = 0.0
-    points, size = sample.points, sample.masses.size
-    span = (0, size)
-    add_force(network, weights, points, points, sample.flips, span, 1.0 / size, out, sample.work)
 
 
 class SphereField(NamedTuple):
@@ -61,14 +60,9 @@ class SphereField(NamedTuple):
     def write_force(self, weights: Array, out: Array) -> None:
         """Write the force along the target, and the drag on the rest."""
         log_norm, gap = _log_norm_and_gap(weights[0])
-        out[0, 0], drag, _, _ = forces_at(self.landscape, gap, log_norm)
+        out[0, 0], drag, _, _ = self.landscape.forces(gap, log_norm)
         for axis in range(1, out.shape[1]):
             out[0, axis] = -drag * weights[0, axis]
-
-    def evaluate_loss(self, weights: Array) -> float:
-        """Return the loss."""
-        log_norm, gap = _log_norm_and_gap(weights[0])
-        return loss_at(self.landscape, gap, log_norm)
 
 
 @inline
@@ -107,7 +101,7 @@ class EllipsoidField(NamedTuple):
     def write_force(self, weights: Array, out: Array) -> None:
         """Write the whitened weights' force, which lies in the span of Σv and Σw."""
         log_spread, gap = _whiten(self.covariance, weights[0], out[0])
-        along, drag, _, _ = forces_at(self.landscape, gap, log_spread)
+        along, drag, _, _ = self.landscape.forces(gap, log_spread)
         along /= math.sqrt(self.covariance[0, 0])
         for axis in range(out.shape[1]):
             out[0, axis] = along * self.covariance[0, axis] - drag * out[0, axis]
@@ -115,7 +109,7 @@ class EllipsoidField(NamedTuple):
     def evaluate_loss(self, weights: Array) -> float:
         """Return the spherical loss of the whitened weights."""
         log_spread, gap = _whiten(self.covariance, weights[0], self.work)
-        return loss_at(self.landscape, gap, log_spread)
+        return self.landscape.loss(gap, log_spread)
 
 
 @inline
@@ -138,9 +132,13 @@ def _whiten(covariance: Array, vector: Array, product: Array) -> tuple[float, fl
 
 
 @kernel
-def losses(field: GradientField, path: Array) -> Array:
-    """Return the loss at each of a sequence of weights."""
+def _evaluate_along(loss: Bound, path: Array) -> Array:
     out = np.empty(len(path))
     for i in range(len(path)):
-        out[i] = evaluate_loss(field, path[i])
+        out[i] = loss(path[i])
     return out
+
+
+def losses(field: Any, path: Array) -> Array:
+    """Return a field's `evaluate_loss` at each of a sequence of weights."""
+    return _evaluate_along(Bound(field.evaluate_loss, _LOSS), np.ascontiguousarray(path))

@@ -2,11 +2,12 @@
 
 import functools
 import math
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba.types import UniTuple, float64, int64
 
-from ...core.compiled import dispatched
+from ...core.binding import Bound
 from ...core.jit import inline, kernel, lean, summing
 from ...core.laws import Law
 from ...core.rules import Array
@@ -28,24 +29,21 @@ _LEAST_TILT = 1e-5
 OVERFLOW = 1e290
 
 Forces = tuple[float, float, float, float]
+Sums = tuple[float, float, float]
+_FORCES, _LOSS = UniTuple(float64, 4)(float64, float64), float64(float64, float64)
+_SUMS = UniTuple(float64, 3)(int64, float64, float64, float64)
 
 
-class Landscape(Protocol):
-    """A NamedTuple that knows the loss at the gap 1 - cos θ and at ln r."""
+class Landscape(NamedTuple):
+    """The loss and its gradient, as functions of the gap 1 - cos θ and of ln r.
 
-    def forces(self, gap: float, log_norm: float) -> Forces:
-        """Describe f = -∇L twice over, each part in a form where nothing cancels.
+    ``forces`` describes f = -∇L twice over, each part in a form where nothing cancels. First come
+    v·f and the drag k, where f⊥ = -k w⊥. Then the turning force, which is the part of f that
+    lowers θ over sin θ, and the radial force w·f/r.
+    """
 
-        These are v·f and the drag k, where f⊥ = -k w⊥. Then the turning force, which is the part
-        of f that lowers θ over sin θ, and the radial force w·f/r.
-        """
-
-    def loss(self, gap: float, log_norm: float) -> float:
-        """Return L."""
-
-
-forces_at = dispatched(Landscape.forces, forceinline=True)
-loss_at = dispatched(Landscape.loss, forceinline=True)
+    forces: Bound
+    loss: Bound
 
 
 class LogisticLandscape(NamedTuple):
@@ -87,8 +85,7 @@ class SquaredLandscape(NamedTuple):
 class IntegratedLandscape(NamedTuple):
     """Any loss, by quadrature in polar coordinates that is split at the loss's kinks."""
 
-    teacher: Any
-    loss_function: Any
+    sum_ring: Bound
     roughness: Roughness
     c0: float
     rings: LaidRings
@@ -135,15 +132,26 @@ def _lay_quarter(self: IntegratedLandscape, radius: float, reach: float, tilt: f
     return arcs.lay_nodes(edges, count, self.nodes[1], self.nodes[0], self.nodes[2])
 
 
+class Integrand(NamedTuple):
+    """The expected loss at the nodes of a quarter of a ring."""
+
+    teacher: Any
+    loss_function: Any
+    unit: float  # Of x1, as a distance for the teacher.
+    nodes: Array
+
+    def sum_ring(self, count: int, radius: float, along: float, across: float) -> Sums:
+        """Return the loss on a ring, and the force along the target and across it."""
+        return _sum_mirrored(self, count, radius, along, across)
+
+
 @summing
-def _sum_quarter(
-    self: IntegratedLandscape, count: int, radius: float, along: float, across: float
-) -> tuple[float, float, float]:
-    """Sum the loss and the force over a ring. Mirror images are paired, so tiny angles survive."""
+def _sum_mirrored(self: Integrand, count: int, radius: float, along: float, across: float) -> Sums:
+    """Pair each node with its mirror image, so that tiny angles survive."""
     loss = force_along = force_across = 0.0
     for i in range(count):
         x1, x2, mass = radius * self.nodes[0, i], radius * self.nodes[1, i], self.nodes[2, i]
-        flip = flip_probability(self.teacher, self.roughness.unit * x1)
+        flip = flip_probability(self.teacher, self.unit * x1)
         above, pull_above = expected(self.loss_function, along * x1 + across * x2, flip)
         below, pull_below = expected(self.loss_function, along * x1 - across * x2, flip)
         loss += mass * (above + below)
@@ -153,9 +161,7 @@ def _sum_quarter(
 
 
 @lean
-def _integrate(
-    self: IntegratedLandscape, norm: float, cosine: float, sine: float
-) -> tuple[float, float, float]:
+def _integrate(self: IntegratedLandscape, norm: float, cosine: float, sine: float) -> Sums:
     """Return the loss, and the force along the target and across it."""
     rings, cuts = self.rings, self.rings.cuts
     if not math.isfinite(norm + cosine):
@@ -169,7 +175,7 @@ def _integrate(
     for ring in range(lay_rings(rings, count)):
         radius, mass = rings.radii[ring], rings.masses[ring]
         size = _lay_quarter(self, radius, radius * norm, tilt)
-        parts = _sum_quarter(self, size, radius, norm * cosine, norm * sine)
+        parts = self.sum_ring(size, radius, norm * cosine, norm * sine)
         if not parts[0] < OVERFLOW:
             return math.inf, math.nan, math.nan
         loss, along = loss + mass * parts[0], along + mass * parts[1]
@@ -192,10 +198,9 @@ def has_closed_form(loss: LossFunction) -> bool:
     return loss in (Logistic(), Squared())
 
 
-def landscape(
-    distribution: Spherical, dimension: int, teacher: Teacher, loss: LossFunction, unit: float = 1.0
-) -> Landscape:
-    """Return the landscape of a loss, under a teacher who reads v·x = unit·x1."""
+def _shape(
+    distribution: Spherical, dimension: int, teacher: Teacher, loss: LossFunction, unit: float
+) -> LogisticLandscape | SquaredLandscape | IntegratedLandscape:
     inputs = profile(distribution, dimension)
     if has_closed_form(loss):
         deficit = 2 * inputs.c0 / math.pi * flipped_share(inputs, teacher, unit)
@@ -207,7 +212,16 @@ def landscape(
     rings = with_room(rings_of(distribution, dimension), 2 * rough.levels.size + 2)
     edges = np.empty(2 * arcs.ARC_PANELS + 3 * rough.levels.size + 1)
     nodes = np.empty((3, edges.size * arcs.NODES.size))
-    return IntegratedLandscape(teacher.record, loss.record, rough, inputs.c0, rings, edges, nodes)
+    sum_ring = Bound(Integrand(teacher.record, loss.record, unit, nodes).sum_ring, _SUMS)
+    return IntegratedLandscape(sum_ring, rough, inputs.c0, rings, edges, nodes)
+
+
+def landscape(
+    distribution: Spherical, dimension: int, teacher: Teacher, loss: LossFunction, unit: float = 1.0
+) -> Landscape:
+    """Return the landscape of a loss, under a teacher who reads v·x = unit·x1."""
+    shape = _shape(distribution, dimension, teacher, loss, unit)
+    return Landscape(Bound(shape.forces, _FORCES), Bound(shape.loss, _LOSS))
 
 
 def landscape_of(setting: Setting) -> Landscape:
@@ -223,5 +237,5 @@ def losses_at(landscape: Landscape, u: Array, norms: Array) -> Array:
     result = np.empty(u.size)
     for i in range(result.size):
         gap = 2.0 / (1.0 + math.exp(2.0 * u[i])) if norms[i] != 0.0 else 1.0
-        result[i] = loss_at(landscape, gap, math.log(norms[i]))
+        result[i] = landscape.loss(gap, math.log(norms[i]))
     return result

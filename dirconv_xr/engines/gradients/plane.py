@@ -5,9 +5,12 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba.types import UniTuple, float64, int64, void
 
+from ...core.binding import MATRIX, Bound
 from ...core.jit import inline, lean
 from ...core.rules import Array
+from ...problem.activations import activate
 from ...problem.distributions import Spherical
 from ...problem.losses import Logistic
 from ...problem.setting import Setting
@@ -24,19 +27,17 @@ from .shapes import Roughness, roughness
 _QUADRATURE_TOLERANCE = 1e-11
 # Rows of the nodes: unit vectors, the same times their masses, the masses, and the flips.
 _POINTS, _MEASURED, _MASSES, _FLIPS = 0, 2, 4, 5
+_ADD_FORCE = void(MATRIX, int64, float64, float64, MATRIX)
+_LOSS, _ACTIVATE = float64(MATRIX, int64, float64), UniTuple(float64, 2)(float64)
 
 
 class Circle(NamedTuple):
-    """The integrand on a ring, with room for a rule on the unit circle."""
+    """Room for a rule on the unit circle."""
 
-    network: Network
-    teacher: Any  # None for clean labels.
     roughness: Roughness
     arcs: Array  # The ends of the arcs on the half circle v·x > 0, in quarter turns from v.
     edges: Array
     nodes: Array
-    scaled: Array  # The weights times a ring's radius.
-    work: Array
 
 
 @inline
@@ -95,35 +96,46 @@ def _flips(teacher: Any, nodes: Array, count: int, radius: float) -> Array | Non
 
 
 @inline
-def _scale(circle: Circle, weights: Array, radius: float) -> None:
+def _scale(weights: Array, radius: float, out: Array) -> None:
     for neuron in range(2):
         for axis in range(2):
-            circle.scaled[neuron, axis] = radius * weights[neuron, axis]
+            out[neuron, axis] = radius * weights[neuron, axis]
 
 
-@lean
-def _add_ring(
-    circle: Circle, weights: Array, count: int, radius: float, mass: float, out: Array
-) -> None:
-    _scale(circle, weights, radius)
-    network, flips = circle.network, _flips(circle.teacher, circle.nodes, count, radius)
-    points, measured = circle.nodes[:_MEASURED], circle.nodes[_MEASURED:_MASSES]
-    scale = mass * radius
-    add_force(network, circle.scaled, points, measured, flips, (0, count), scale, out, circle.work)
+class Integrand(NamedTuple):
+    """The expected loss on a ring, at the first so many nodes of a circle."""
 
+    network: Network
+    teacher: Any  # None for clean labels.
+    nodes: Array
+    scaled: Array  # The weights times the ring's radius.
+    work: Array
 
-@lean
-def _ring_loss(circle: Circle, weights: Array, count: int, radius: float) -> float:
-    _scale(circle, weights, radius)
-    flips = _flips(circle.teacher, circle.nodes, count, radius)
-    points, masses = circle.nodes[:_MEASURED], circle.nodes[_MASSES, :count]
-    return point_loss(circle.network, circle.scaled, points, masses, flips, circle.work)
+    def add_force(self, weights: Array, count: int, radius: float, mass: float, out: Array) -> None:
+        """Add the ring's negative gradient, times its mass."""
+        _scale(weights, radius, self.scaled)
+        flips, scale = _flips(self.teacher, self.nodes, count, radius), mass * radius
+        points, measured, span = self.nodes[:_MEASURED], self.nodes[_MEASURED:_MASSES], (0, count)
+        add_force(self.network, self.scaled, points, measured, flips, span, scale, out, self.work)
+
+    def loss(self, weights: Array, count: int, radius: float) -> float:
+        """Return the ring's mean loss."""
+        _scale(weights, radius, self.scaled)
+        flips = _flips(self.teacher, self.nodes, count, radius)
+        points, masses = self.nodes[:_MEASURED], self.nodes[_MASSES, :count]
+        return point_loss(self.network, self.scaled, points, masses, flips, self.work)
+
+    def activate(self, z: float) -> tuple[float, float]:
+        """Return σ(z) and σ'(z)."""
+        return activate(self.network.activation, z)
 
 
 class PlaneField(NamedTuple):
     """The logistic loss, for which a fixed rule in ρ and one in the angle serve all rings."""
 
     circle: Circle
+    add_ring: Bound
+    ring_loss: Bound
     radii: Array
     masses: Array
 
@@ -132,13 +144,13 @@ class PlaneField(NamedTuple):
         out[:] = 0.0
         count = _lay_shared(self.circle, weights, self.radii[-1])
         for ring in range(self.radii.size):
-            _add_ring(self.circle, weights, count, self.radii[ring], self.masses[ring], out)
+            self.add_ring(weights, count, self.radii[ring], self.masses[ring], out)
 
     def evaluate_loss(self, weights: Array) -> float:
         """Return the loss."""
         count, total = _lay_shared(self.circle, weights, self.radii[-1]), 0.0
         for ring in range(self.radii.size):
-            total += self.masses[ring] * _ring_loss(self.circle, weights, count, self.radii[ring])
+            total += self.masses[ring] * self.ring_loss(weights, count, self.radii[ring])
         return total
 
 
@@ -151,6 +163,9 @@ class ContouredField(NamedTuple):
     """Any loss: the rules in ρ and on each ring are split where the output meets a kink of it."""
 
     circle: Circle
+    add_ring: Bound
+    ring_loss: Bound
+    activate: Bound
     rings: LaidRings
     unused: Array
 
@@ -170,18 +185,18 @@ def _integrate(field: ContouredField, weights: Array, out: Array, with_force: bo
         out[:] = math.nan
         return math.nan
     ends, total = _split(circle, weights), 0.0
-    output = contours.Output(circle.network.activation, weights, circle.arcs[:ends], levels)
+    output = contours.Output(field.activate, weights, circle.arcs[:ends], levels)
     out[:] = 0.0
     for ring in range(lay_rings(rings, contours.critical_radii(output, rings))):
         radius, mass = rings.radii[ring], rings.masses[ring]
         edge_count = _grade(circle, weights, ends, radius)
         count = _lay_nodes(circle, contours.cut(output, radius, circle.edges, edge_count))
-        loss = _ring_loss(circle, weights, count, radius)
+        loss = field.ring_loss(weights, count, radius)
         if not loss < OVERFLOW:
             out[:] = math.nan
             return math.inf
         if with_force:
-            _add_ring(circle, weights, count, radius, mass, out)
+            field.add_ring(weights, count, radius, mass, out)
         total += mass * loss
         if negligible(rings, ring, mass * loss, total):
             break
@@ -200,17 +215,12 @@ def plane_field(setting: Setting) -> GradientField:
     rough = roughness(teacher, setting.loss_function)
     cuts = contours.MOST_PER_LEVEL * rough.levels.size
     edges = np.empty(4 * arcs.ARC_PANELS + cuts + 1)
-    circle = Circle(
-        network_of(setting),
-        None if teacher == SignTeacher() else teacher.record,
-        rough,
-        arcs=np.empty(5),
-        edges=edges,
-        nodes=np.empty((_FLIPS + 1, 2 * edges.size * arcs.NODES.size)),
-        scaled=np.empty((2, 2)),
-        work=workspace(),
-    )
+    nodes = np.empty((_FLIPS + 1, 2 * edges.size * arcs.NODES.size))
+    circle = Circle(rough, np.empty(5), edges, nodes)
+    labels = None if teacher == SignTeacher() else teacher.record
+    ring = Integrand(network_of(setting), labels, nodes, np.empty((2, 2)), workspace())
+    sums = Bound(ring.add_force, _ADD_FORCE), Bound(ring.loss, _LOSS)
     if setting.loss_function == Logistic():
-        return PlaneField(circle, *_fixed_rule(sphere, setting.dimension))
+        return PlaneField(circle, *sums, *_fixed_rule(sphere, setting.dimension))
     rings = with_room(rings_of(sphere, setting.dimension), cuts)
-    return ContouredField(circle, rings, np.empty((2, 2)))
+    return ContouredField(circle, *sums, Bound(ring.activate, _ACTIVATE), rings, np.empty((2, 2)))

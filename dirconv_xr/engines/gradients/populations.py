@@ -15,7 +15,7 @@ from ...problem.setting import Setting
 from ..batches import HELD_OUT_SIZE, flip_probabilities, held_out, training_flips, training_set
 from ..track import Track
 from . import fields
-from .fields import GradientField
+from .fields import Force, GradientField, force_of
 from .landscapes import has_closed_form, landscape, landscape_of, losses_at
 from .networks import network_of, workspace
 from .plane import plane_field
@@ -63,6 +63,7 @@ def field_seconds(setting: Setting) -> tuple[float, float]:
         loss = 1e-9 * HELD_OUT_SIZE * (3 if sphere else setting.dimension)
     elif setting.model.linear:
         loss = 1e-7 if has_closed_form(function) else 5e-7 if one_ring else 5e-5
+        loss += 0.0 if sphere else 1e-9 * setting.dimension**2
     elif function == Logistic():
         loss = 2e-6 if one_ring else 1e-4
     else:
@@ -100,14 +101,14 @@ def population_field(setting: Setting) -> GradientField:
     return fields.EllipsoidField(covariance, whitened, np.empty(len(covariance)))
 
 
-def training_field(setting: Setting, seed: int | None) -> GradientField:
-    """Return the field that the flow and GD follow."""
+def training_force(setting: Setting, seed: int | None) -> Force:
+    """Return the force that the flow and GD follow."""
     if not setting.finite:
-        return population_field(setting)
+        return force_of(population_field(setting))
     assert seed is not None
     points = training_set(setting, seed)
     sample = _sample_field(setting, points, training_flips(setting, seed, points[0]))
-    return sliding_field(setting, sample) if slides(setting) else sample
+    return force_of(sliding_field(setting, sample) if slides(setting) else sample)
 
 
 def population_loss(setting: Setting, track: Track) -> Array | None:
@@ -125,7 +126,7 @@ def population_loss(setting: Setting, track: Track) -> Array | None:
         field = _held_out_field(setting)
     else:
         field = population_field(setting)
-    return fields.losses(field, np.ascontiguousarray(path)).reshape(shape)
+    return fields.losses(field, path).reshape(shape)
 
 
 def max_margin_direction(points: Array) -> Array:

@@ -78,7 +78,6 @@ class Roughness(NamedTuple):
     of_loss: float  # Per unit of the output.
     of_teacher: float  # Per unit of x1.
     exponential: bool  # Whether the loss outgrows every power.
-    unit: float  # Of x1, as a distance for the teacher.
 
 
 @functools.lru_cache(maxsize=256)
@@ -87,4 +86,4 @@ def roughness(teacher: Teacher, loss: LossFunction, unit: float = 1.0) -> Roughn
     levels = np.setdiff1d(np.abs(np.array(loss.kinks, float)), [0.0])
     exponential = math.isinf(growth_degree(loss))
     sharpness = unit * _teacher_sharpness(teacher)
-    return Roughness(levels, _loss_sharpness(loss), sharpness, exponential, unit)
+    return Roughness(levels, _loss_sharpness(loss), sharpness, exponential)

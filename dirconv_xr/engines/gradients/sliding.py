@@ -15,7 +15,7 @@ from ...core.rules import Array
 from ...problem.activations import activate
 from ...problem.losses import evaluate
 from ...problem.setting import Setting
-from .fields import GradientField, SampleField, evaluate_loss, magnitude, write_mean_force
+from .fields import Force, GradientField, SampleField, force_of, magnitude
 from .networks import Network
 from .shapes import slope_jumps
 
@@ -57,8 +57,7 @@ class Ramped(NamedTuple):
 class SlidingField(NamedTuple):
     """A sample's field, made continuous."""
 
-    sample: SampleField
-    ramped: Network
+    ramped: Force
     steepness: Array
     width: float  # Of the ramps, at weights of length 1.
 
@@ -68,11 +67,7 @@ class SlidingField(NamedTuple):
         for weight in weights.flat:
             square += (weight / unit) ** 2
         self.steepness[0] = 1.0 / max(self.width * unit * math.sqrt(square), 1e-308)
-        write_mean_force(self.sample, self.ramped, weights, out)
-
-    def evaluate_loss(self, weights: Array) -> float:
-        """Return the mean loss."""
-        return evaluate_loss(self.sample, weights)
+        self.ramped(weights, out)
 
 
 def _activation_jumps(setting: Setting) -> Jumps:
@@ -93,4 +88,4 @@ def sliding_field(setting: Setting, sample: SampleField) -> GradientField:
     steepness, jumps = np.empty(1), (_activation_jumps(setting), slope_jumps(setting.loss_function))
     parts = zip(sample.network, jumps, strict=True)
     ramped = Network(*(Ramped(part, own, steepness) if own else part for part, own in parts))
-    return SlidingField(sample, ramped, steepness, width)
+    return SlidingField(force_of(sample._replace(network=ramped)), steepness, width)

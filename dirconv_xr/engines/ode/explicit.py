@@ -21,16 +21,14 @@ from .progress import (
     STIFFNESS,
     Progress,
     Solution,
-    System,
     Task,
-    event,
-    velocity,
 )
 
 # Stage 12 is at the step's end, and the three after it serve the dense output alone.
 _END = DOP853.n_stages
 _TABLEAU = np.vstack([np.pad(np.vstack([DOP853.A, DOP853.B]), ((0, 0), (0, 4))), DOP853.A_EXTRA])
 _FIFTH, _THIRD, _DENSE = (np.array(part) for part in (DOP853.E5, DOP853.E3, DOP853.D))
+_STABLE = 6.1  # The method is stable while the step times each rate of decay is below this.
 _SUMS = 16  # A spare row of the slopes.
 
 
@@ -53,17 +51,17 @@ def _move_to_stage(now: Progress, stage: Any, step: float) -> None:
 
 
 @lean
-def _take_stages(system: System, now: Progress, first: Any, last: Any, step: float) -> None:
+def _take_stages(task: Task, now: Progress, first: Any, last: Any, step: float) -> None:
     for stage in range(first, last + 1):
         _move_to_stage(now, stage, step)
-        velocity(system, now.trial, now.slopes[stage])
+        task.velocity(now.trial, now.slopes[stage])
 
 
 @lean
 def _judge(task: Task, now: Progress, step: float) -> float:
     """Return the step's error in units of the tolerance, and note whether the step was stiff."""
     progress.set_tolerance(task, now, now.trial)
-    fifth = third = change = distance = 0.0
+    fifth = third = change = distance = allowed = 0.0
     for i in range(now.tolerance.size):
         high = low = apart = 0.0
         for stage in range(_END + 1):
@@ -74,15 +72,17 @@ def _judge(task: Task, now: Progress, step: float) -> float:
         # The last two stages are at the same time, so their slopes tell the Jacobian's size.
         change += (step * (now.slopes[_END, i] - now.slopes[_END - 1, i]) / now.tolerance[i]) ** 2
         distance += (apart / now.tolerance[i]) ** 2
-    if not math.isfinite(third + now.tolerance.sum()):
+        allowed += now.tolerance[i]
+    if not math.isfinite(third + allowed):
         return math.inf
     error = fifth / math.sqrt((fifth + 0.01 * third) * now.tolerance.size) if fifth else 0.0
+    if change > max(_STABLE**2 * distance, 1.0):
+        # Such a step magnifies errors in ways that the estimate can miss, most of all within it.
+        error = max(error, (change / distance / _STABLE**2) ** 4)
     if error <= 1.0:
         score = now.gauges[STIFFNESS] + (1.0 if change > STIFF**2 * distance else -0.25)
-        now.gauges[STIFFNESS], now.gauges[IMPLICIT] = (
-            max(score, 0.0),
-            score > progress.patience(now),
-        )
+        now.gauges[STIFFNESS] = max(score, 0.0)
+        now.gauges[IMPLICIT] = score > progress.patience(now)
     return error
 
 
@@ -101,29 +101,29 @@ def _write_polynomial(now: Progress, step: float) -> None:
 
 
 @lean
-def advance(system: System, task: Task, solution: Solution, now: Progress, work: float) -> None:
+def advance(task: Task, solution: Solution, now: Progress, work: float) -> None:
     """Go through the runs for about so many evaluations, or until one of them turns stiff."""
     gauges = now.gauges
     while work > 0.0 and gauges[RUN] < len(task.firsts) and not gauges[IMPLICIT]:
         work -= _END
         if not gauges[BEGUN]:
-            progress.begin_run(system, task, solution, now)
+            progress.begin_run(task, solution, now)
             continue
         if progress.gives_up(task, solution, now):
             continue
         step = gauges[STEP]
-        _take_stages(system, now, np.int64(1), np.int64(_END), step)
+        _take_stages(task, now, np.int64(1), np.int64(_END), step)
         error = _judge(task, now, step)
         gauges[SPENT] += _END
         progress.next_step(now, error)
         if not error <= 1.0:
             continue
-        at_end = event(system, now.trial) if task.searching else -1.0
+        at_end = task.event(now.trial) if task.searching else -1.0
         if at_end >= 0.0 or progress.needs_polynomial(task, now, step):
-            _take_stages(system, now, np.int64(_END + 1), np.int64(_END + 3), step)
+            _take_stages(task, now, np.int64(_END + 1), np.int64(_END + 3), step)
             _write_polynomial(now, step)
         if at_end >= 0.0:
-            step *= progress.locate_event(system, now, at_end)
+            step *= progress.locate_event(task, now, at_end)
         for i in range(now.tolerance.size):
             now.slopes[0, i] = now.slopes[_END, i]
         progress.accept(task, solution, now, step, at_end >= 0.0)

@@ -22,10 +22,7 @@ from .progress import (
     STIFFNESS,
     Progress,
     Solution,
-    System,
     Task,
-    event,
-    velocity,
 )
 
 _NODES = np.sort(Legendre([0] * (DEGREE - 1) + [-1, 1], domain=[0, 1]).roots().real)
@@ -78,7 +75,7 @@ def allocate(unknowns: int) -> Newton:
 
 
 @lean
-def _take_jacobian(system: System, task: Task, now: Progress, newton: Newton) -> None:
+def _take_jacobian(task: Task, now: Progress, newton: Newton) -> None:
     """Take forward differences, which are short enough to stay on the ramp of a kink."""
     unknowns, moved, size = now.tolerance.size, now.slopes[1], 0.0
     progress.set_tolerance(task, now, now.y)
@@ -87,7 +84,7 @@ def _take_jacobian(system: System, task: Task, now: Progress, newton: Newton) ->
     shift = 1e-8 / task.relative
     for column in range(unknowns):
         now.trial[column] += shift * newton.units[column]
-        velocity(system, now.trial, moved)
+        task.velocity(now.trial, moved)
         now.trial[column] = now.y[column]
         for row in range(unknowns):
             newton.jacobian[row, column] = (moved[row] - now.slopes[0, row]) / (
@@ -197,14 +194,14 @@ def _move_to_stage(now: Progress, newton: Newton, stage: Any) -> None:
 
 
 @lean
-def _collocate(system: System, task: Task, now: Progress, newton: Newton, step: float) -> int:
+def _collocate(task: Task, now: Progress, newton: Newton, step: float) -> int:
     """Solve for the stages. Return the number of iterations, or 0 if they do not converge."""
     _predict(now, newton, step)
     before = math.inf
     for iteration in range(1, _MOST_ITERATIONS + 1):
         for stage in range(DEGREE):
             _move_to_stage(now, newton, stage)
-            velocity(system, now.trial, now.slopes[stage + 1])
+            task.velocity(now.trial, now.slopes[stage + 1])
         now.gauges[SPENT] += DEGREE
         newton.gauges[_JACOBIAN_AGE] += DEGREE
         progress.set_tolerance(task, now, now.y if iteration == 1 else now.trial)
@@ -246,9 +243,7 @@ def _keep(now: Progress, newton: Newton, step: float) -> None:
 
 
 @lean
-def advance(
-    system: System, task: Task, solution: Solution, now: Progress, newton: Newton, work: float
-) -> None:
+def advance(task: Task, solution: Solution, now: Progress, newton: Newton, work: float) -> None:
     """Go on with a run for about so many evaluations, or until it ends or is no longer stiff."""
     gauges, unknowns = now.gauges, now.tolerance.size
     # A large system keeps its Jacobian and its step until new factors would pay.
@@ -256,10 +251,10 @@ def advance(
     while gauges[IMPLICIT] and gauges[SPENT] < stop and not progress.gives_up(task, solution, now):
         step, fresh = gauges[STEP], newton.gauges[_JACOBIAN_AGE] > lifetime
         if fresh:
-            _take_jacobian(system, task, now, newton)
+            _take_jacobian(task, now, newton)
         if step != newton.gauges[_FACTORED_STEP]:
             _factor(now, newton, step)
-        iterations = _collocate(system, task, now, newton, step)
+        iterations = _collocate(task, now, newton, step)
         if not iterations:
             newton.gauges[_JACOBIAN_AGE] = math.inf
             if fresh:
@@ -273,8 +268,8 @@ def advance(
         if newton.gauges[_JACOBIAN_AGE] <= lifetime and 0.9 * step < gauges[STEP] < 2.0 * step:
             gauges[STEP] = step
         _keep(now, newton, step)
-        at_end = event(system, now.trial) if task.searching else -1.0
-        velocity(system, now.trial, now.slopes[0])
+        at_end = task.event(now.trial) if task.searching else -1.0
+        task.velocity(now.trial, now.slopes[0])
         if at_end >= 0.0:
-            step *= progress.locate_event(system, now, at_end)
+            step *= progress.locate_event(task, now, at_end)
         progress.accept(task, solution, now, step, at_end >= 0.0)

@@ -1,37 +1,21 @@
 """What both methods share: the task, the state between steps, and what follows a step."""
 
 import math
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ...core.compiled import dispatched
+from ...core.binding import Bound
 from ...core.jit import inline, lean
 from ...core.rules import Array
-
-
-class System(Protocol):
-    """A NamedTuple that gives the equation y' = f(y). Its methods must not allocate.
-
-    Entries of y beyond the unknowns are constants, by which the runs of one system may differ.
-    """
-
-    def velocity(self, y: Array, out: Array) -> None:
-        """Write f(y), for the unknowns."""
-
-    def event(self, y: Array) -> float:
-        """Return a number that reaches 0 from below where a search ends. Only `search` needs it."""
-        return -1.0
-
-
-velocity = dispatched(System.velocity, _nrt=False)
-event = dispatched(System.event, _nrt=False)
 
 
 class Task(NamedTuple):
     """Runs of one system, and what is wanted of them."""
 
+    velocity: Bound
+    event: Bound
     firsts: Array
     absolute: Array  # Along (run, unknown).
     relative: float
@@ -137,14 +121,14 @@ def _load(task: Task, solution: Solution, now: Progress) -> None:
 
 
 @inline
-def begin_run(system: System, task: Task, solution: Solution, now: Progress) -> None:
+def begin_run(task: Task, solution: Solution, now: Progress) -> None:
     """Load the next run, and choose a first step that does not depend on the times asked for."""
     _load(task, solution, now)
-    found = task.searching and event(system, now.y) >= 0.0
+    found = task.searching and task.event(now.y) >= 0.0
     if found or not task.until > 0.0:
         end_run(solution, now, True, found)
         return
-    velocity(system, now.y, now.slopes[0])
+    task.velocity(now.y, now.slopes[0])
     step = 1e300
     for i in range(now.tolerance.size):
         step = min(step, 0.05 * (now.tolerance[i] / task.relative) / abs(now.slopes[0, i]))
@@ -186,15 +170,15 @@ def _move_trial(now: Progress, x: float) -> None:
 
 
 @inline
-def locate_event(system: System, now: Progress, at_end: float) -> float:
+def locate_event(task: Task, now: Progress, at_end: float) -> float:
     """Return the share of the step at which the event comes, by Illinois; ``trial`` is there."""
-    old, new, at_old, at_new = 0.0, 1.0, event(system, now.y), at_end
+    old, new, at_old, at_new = 0.0, 1.0, task.event(now.y), at_end
     for _ in range(100):
         move = at_new * (new - old) / (at_new - at_old)
         if not abs(move) > 1e-15:
             break
         _move_trial(now, new - move)
-        value = event(system, now.trial)
+        value = task.event(now.trial)
         old, at_old = (new, at_new) if (value >= 0.0) != (at_new >= 0.0) else (old, 0.5 * at_old)
         new, at_new = new - move, value
     return new

@@ -3,26 +3,41 @@
 No step depends on the times asked for, on the other runs, or on where a slice of work ends.
 """
 
+import functools
 import itertools
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from numba import types
 from numpy.typing import ArrayLike
 
+from ...core.binding import VECTOR, Bound, Pinned
 from ...core.interrupt import interruptible
 from ...core.rules import Array
 from . import explicit, implicit, progress
 from .progress import IMPLICIT, RUN, Solution, Task
 
 # Work is counted in evaluations of the velocity, so that every machine gives up at the same step.
-_SECONDS_PER_RUN, _SECONDS_PER_SLICE, _SOLVER_SECONDS = 60.0, 0.1, 1e-6
+_SECONDS_PER_RUN, _SECONDS_PER_SLICE = 60.0, 0.1
 _FEWEST_EVALUATIONS = 50_000
+_VELOCITY, _EVENT = types.void(VECTOR, VECTOR), types.float64(VECTOR)
+
+
+class System(Protocol):
+    """A NamedTuple that gives the equation y' = f(y). Its methods are compiled.
+
+    Entries of y beyond the unknowns are constants, by which the runs of one system may differ.
+    """
+
+    def velocity(self, y: Array, out: Array) -> None:
+        """Write f(y), for the unknowns."""
 
 
 class Solver(NamedTuple):
     """A system, with the accuracy to solve it to."""
 
-    system: Any  # A `progress.System`.
+    system: System
     relative: float
     absolute: ArrayLike  # Broadcasts to (run, unknown).
     # Set if all the unknowns share one scale, so that the largest sets the tolerance of each.
@@ -32,35 +47,55 @@ class Solver(NamedTuple):
 
     def solve(self, firsts: Array, times: Array) -> Solution:
         """Follow each row of ``firsts`` from time 0 through increasing times; NaN at inf."""
-        return self._run(firsts, times, times[np.isfinite(times)].max(initial=0.0), False)
+        return self._run(firsts, times, times[np.isfinite(times)].max(initial=0.0))
 
-    def search(self, firsts: Array, until: float) -> Solution:
-        """Follow each row of ``firsts`` to the system's event, if that comes in time."""
-        return self._run(firsts, np.empty(0), until, True)
+    def search(self, firsts: Array, until: float, event: Callable[[Array], float]) -> Solution:
+        """Follow each row of ``firsts`` until ``event(y)`` reaches 0 from below, or time is up.
 
-    def _run(self, firsts: Array, times: Array, until: float, searching: bool) -> Solution:
+        The event is a method of a NamedTuple, as the velocity is.
+        """
+        return self._run(firsts, np.empty(0), until, Bound(event, _EVENT))
+
+    def _run(self, firsts: Array, times: Array, until: float, event: Any = None) -> Solution:
         runs, width = firsts.shape
-        unknowns, seconds = width - self.constants, self.seconds + _SOLVER_SECONDS
+        unknowns = width - self.constants
+        seconds = self.seconds + 1e-6 + 1e-8 * unknowns
         task = Task(
+            Bound(self.system.velocity, _VELOCITY),
+            event or _no_event(),
             np.array(firsts, float, order="C"),
             np.full((runs, unknowns), self.absolute, float),
             float(self.relative),
             self.one_scale,
             np.array(times, float),
             float(until),
-            searching,
+            event is not None,
             max(_SECONDS_PER_RUN / seconds, float(_FEWEST_EVALUATIONS)),
         )
         arrays = np.empty((runs, times.size, unknowns)), np.empty((runs, unknowns)), np.empty(runs)
         solution = Solution(*arrays, np.empty(runs, bool), np.empty(runs, bool))
-        now, newton = progress.allocate(width, unknowns), None
-        arguments, work = (self.system, task, solution, now), _SECONDS_PER_SLICE / seconds
+        now = progress.allocate(width, unknowns)
+        shared: tuple[Any, Any, Any] = Pinned(task), Pinned(solution), Pinned(now)
+        newton: Any = None
         for _ in interruptible(itertools.count()):
-            if newton is None:
-                explicit.advance(*arguments, work)
+            if now.gauges[IMPLICIT]:
+                newton = newton or Pinned(implicit.allocate(unknowns))
+                implicit.advance(*shared, newton, _SECONDS_PER_SLICE / seconds)
             else:
-                implicit.advance(*arguments, newton, work)
+                explicit.advance(*shared, _SECONDS_PER_SLICE / seconds)
+            newton = newton if now.gauges[IMPLICIT] else None
             if now.gauges[RUN] == runs:
                 break
-            newton = (newton or implicit.allocate(unknowns)) if now.gauges[IMPLICIT] else None
         return solution
+
+
+class _Endless(NamedTuple):
+    level: float = -1.0
+
+    def event(self, y: Array) -> float:
+        return self.level
+
+
+@functools.cache
+def _no_event() -> Bound:
+    return Bound(_Endless().event, _EVENT)

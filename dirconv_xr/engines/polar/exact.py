@@ -7,7 +7,7 @@ import numpy as np
 from ...core.elementary import LN2
 from ...core.jit import inline, kernel
 from ...core.rules import Array
-from ..gradients.landscapes import Landscape, forces_at
+from ..gradients.landscapes import Landscape
 from .step import (
     ACROSS,
     ALONG,
@@ -71,7 +71,7 @@ def descend(networks: Networks, landscape: Landscape, first_step: int, rates: Ar
             u = u if gain > 0.0 else -u
             if u > state[BEST + run]:
                 state[BEST + run] = u
-            along, drag, _, _ = forces_at(landscape, gap_at(u), log_inner + math.log(abs(gain)))
+            along, drag, _, _ = landscape.forces(gap_at(u), log_inner + math.log(abs(gain)))
             state[FORCE_ALONG + run], state[FORCE_ACROSS + run] = along, -drag * gain * side
         step(networks, rates, n, 1.0, False)
         record = keep_record(networks, first_step + n + 1, record)

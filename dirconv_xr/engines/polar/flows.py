@@ -9,7 +9,7 @@ from ...core.angles import to_u, u_to_angle
 from ...core.frame import length
 from ...core.rules import Array
 from ...problem.setting import Setting
-from ..gradients.landscapes import Landscape, forces_at, has_closed_form, landscape_of
+from ..gradients.landscapes import Landscape, has_closed_form, landscape_of
 from ..gradients.populations import field_seconds, norm_can_rest
 from ..gradients.profile import profile_of
 from ..layers import BLOWN_UP
@@ -30,7 +30,7 @@ class Shallow(NamedTuple):
     def velocity(self, y: Array, out: Array) -> None:
         """Write the derivatives by time."""
         u, log_norm = polar(y[0], y[2] + y[1])
-        along, drag, _, _ = forces_at(self.landscape, gap_at(u), log_norm)
+        along, drag, _, _ = self.landscape.forces(gap_at(u), log_norm)
         out[0], out[1] = along - self.decay * y[0], -drag - self.decay if y[2] > -math.inf else 0.0
 
 
@@ -43,7 +43,7 @@ class Deep(NamedTuple):
 
     def velocity(self, y: Array, out: Array) -> None:
         """Write the derivatives by time."""
-        _, _, turning, radial = forces_at(self.landscape, gap_at(y[2] + y[0]), y[1])
+        _, _, turning, radial = self.landscape.forces(gap_at(y[2] + y[0]), y[1])
         speed = math.exp((1.0 - 2.0 / self.depth) * y[1])
         out[0], out[1] = speed * turning, self.depth * (speed * radial - self.decay)
 
@@ -61,13 +61,13 @@ class Orbit(NamedTuple):
 
     def velocity(self, y: Array, out: Array) -> None:
         """Write the derivatives by that clock."""
-        _, _, turning, radial = forces_at(self.landscape, gap_at(y[3] + y[0]), y[1])
+        _, _, turning, radial = self.landscape.forces(gap_at(y[3] + y[0]), y[1])
         out[0], out[1] = turning / self.pull, self.depth * radial / self.pull
         out[2] = math.exp((2.0 / self.depth - 1.0) * y[1]) / self.pull
 
     def event(self, y: Array) -> float:
         """Return the radial force at a norm larger by the margin, unless it is time to stop."""
-        radial = forces_at(self.landscape, gap_at(y[3] + y[0]), y[1] + self.margin)[3]
+        radial = self.landscape.forces(gap_at(y[3] + y[0]), y[1] + self.margin)[3]
         return max(radial / self.pull, y[3] + y[0] - y[4], y[5] - y[1], y[2] / _LATEST - 1.0)
 
 
@@ -145,7 +145,7 @@ def _search(setting: Setting, u: Array, norm: Array) -> Array:
         [zeros, log_norm, zeros, u.clip(max=1e3), last_u + 1e3 * np.isposinf(u), lowest]
     )
     solver = Solver(orbit, relative, absolute, constants=3, seconds=field_seconds(setting)[1])
-    solution = solver.search(firsts, until=1e12)
+    solution = solver.search(firsts, 1e12, orbit.event)
     turn, last_log_norm, time = solution.last.T
     points = np.array([time, u_to_angle(u + turn), np.where(time > 0, np.exp(last_log_norm), norm)])
     never = ~solution.found | (firsts[:, 3] + turn > firsts[:, 4] - 1e-6) | (time > _LATEST / 2)

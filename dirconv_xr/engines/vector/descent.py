@@ -7,7 +7,7 @@ import numpy as np
 
 from ...core.jit import kernel, lean
 from ...core.rules import Array
-from ..gradients.fields import GradientField, write_force
+from ..gradients.fields import Force
 from ..gradients.networks import Network, add_force
 from ..journal import SLACK, Journal, note
 from ..layers import BLOWN_UP, VANISHED, power, step_outer, step_slack
@@ -58,13 +58,13 @@ def _step(run: Descent, step: int, rate: float, record: int) -> int:
 
 
 @kernel
-def descend(run: Descent, field: GradientField, first_step: int, rates: Array) -> None:
+def descend(run: Descent, write_force: Force, first_step: int, rates: Array) -> None:
     """Take a GD step for each rate."""
     record = int(np.searchsorted(run.journal.recorded, first_step + 1))
     for n in range(rates.size):
         if math.isnan(run.outer[0]):
             return
-        write_force(field, run.weights, run.force)
+        write_force(run.weights, run.force)
         record = _step(run, first_step + n, rates[n], record)
 
 

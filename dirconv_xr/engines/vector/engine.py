@@ -14,7 +14,7 @@ from .. import journal
 from ..batches import sample_slices, sampling_seconds
 from ..engine import Begun, SeedwiseEngine
 from ..gradients.networks import network_of, workspace
-from ..gradients.populations import field_seconds, mean_radius, training_field
+from ..gradients.populations import field_seconds, mean_radius, training_force
 from ..track import Track
 from . import descent, flows
 
@@ -37,10 +37,10 @@ def _begin(setting: Setting, start: Array, time: Array, c0: float) -> descent.De
 
 def _descend(setting: Setting, state: descent.Descent, seed: int | None) -> None:
     assert setting.schedule is not None
-    field, end = training_field(setting, seed), int(setting.end)
+    force, end = training_force(setting, seed), int(setting.end)
     for first in interruptible(range(0, end, _STEPS_PER_SLICE)):
         rates = setting.schedule.rates(np.arange(first, min(first + _STEPS_PER_SLICE, end)))
-        descent.descend(state, field, first, rates)
+        descent.descend(state, force, first, rates)
 
 
 def _descend_on_batches(

@@ -10,8 +10,8 @@ from ...core.frame import length
 from ...core.jit import inline
 from ...core.rules import Array
 from ...problem.setting import Setting
-from ..gradients.fields import GradientField, write_force
-from ..gradients.populations import field_seconds, has_exact_gradient, norm_can_rest, training_field
+from ..gradients.fields import Force, magnitude
+from ..gradients.populations import field_seconds, has_exact_gradient, norm_can_rest, training_force
 from ..gradients.sliding import slides
 from ..layers import BLOWN_UP
 from ..ode.solver import Solver
@@ -20,19 +20,15 @@ from ..track import Track
 
 _SLIDING_RESOLUTION = 1e-5
 _TURNING_HORIZON = 1e12
-# What a search watches, unless it is a coordinate: the radial force, or the norm.
-_GROWTH, _NORM = -1, -2
 
 
 class Shallow(NamedTuple):
     """The flow of one layer, in its own coordinates."""
 
-    field: GradientField
+    write_force: Force
     decay: float
     weights: Array  # Scratch, as is the force.
     force: Array
-    watched: int = _GROWTH
-    level: float = 0.0  # The norm to be reached, or the sign that the coordinate is to take.
 
     def velocity(self, y: Array, out: Array) -> None:
         """Write the force, less the decay."""
@@ -40,25 +36,19 @@ class Shallow(NamedTuple):
         for i in range(y.size):
             out[i] = self.force.flat[i] - self.decay * y[i]
 
-    def event(self, y: Array) -> float:
-        """Return what is watched."""
-        if self.watched >= 0:
-            return self.level * y[self.watched]
-        if self.watched == _NORM:
-            return _length(y) - self.level
+    def growth(self, y: Array) -> float:
+        """Return a number with the sign of the radial force."""
         return _feel(self, y, 1.0)
 
 
 class Deep(NamedTuple):
     """The flow of a deep linear network in (w/r, ln r), which survive a tiny norm."""
 
-    field: GradientField
+    write_force: Force
     decay: float
     weights: Array
     force: Array
     depth: int
-    watched: int = _GROWTH
-    level: float = 0.0
 
     def velocity(self, y: Array, out: Array) -> None:
         """Split the force into its radial part and the rest."""
@@ -69,19 +59,33 @@ class Deep(NamedTuple):
             out[i] = speed * (self.force[0, i] - radial * y[i] / size)
         out[-1] = self.depth * (speed * radial - self.decay)
 
-    def event(self, y: Array) -> float:
-        """Return what is watched."""
-        if self.watched == _NORM:
-            return y[-1] - math.log(self.level)
+    def growth(self, y: Array) -> float:
+        """Return the radial force."""
         return _feel(self, y[:-1], math.exp(y[-1]) / _length(y[:-1]))
+
+
+class Goal(NamedTuple):
+    """What else a search may wait for."""
+
+    level: float
+    entry: int = -1
+    sign: float = 1.0
+
+    def entry_passes(self, y: Array) -> float:
+        """Return how far one entry of the state has passed the level, in the sign's direction."""
+        return self.sign * (y[self.entry] - self.level)
+
+    def length_passes(self, y: Array) -> float:
+        """Return how far the length of the state is above the level."""
+        return _length(y) - self.level
 
 
 @inline
 def _length(vector: Array) -> float:
-    square = 0.0
+    unit, square = magnitude(vector), 0.0
     for entry in vector:
-        square += entry * entry
-    return math.sqrt(square)
+        square += (entry / unit) ** 2
+    return unit * math.sqrt(square)
 
 
 @inline
@@ -89,7 +93,7 @@ def _feel(flow: Any, vector: Array, scale: float) -> float:
     """Write the force at a multiple of a flat vector, and return the product of the two."""
     for i in range(vector.size):
         flow.weights.flat[i] = scale * vector[i]
-    write_force(flow.field, flow.weights, flow.force)
+    flow.write_force(flow.weights, flow.force)
     total = 0.0
     for i in range(vector.size):
         total += vector[i] * flow.force.flat[i]
@@ -105,7 +109,7 @@ def _solver(setting: Setting, start: Array, seed: int | None) -> tuple[Solver, A
     """Return the flow's solver and its first state."""
     norm, relative = float(length(start.ravel())), 1e-4 * resolution(setting)
     parts = (
-        training_field(setting, seed),
+        training_force(setting, seed),
         setting.weight_decay,
         np.empty(start.shape),
         np.empty(start.shape),
@@ -117,11 +121,6 @@ def _solver(setting: Setting, start: Array, seed: int | None) -> tuple[Solver, A
         return solver, start.ravel()
     solver = Solver(Deep(*parts, setting.depth), relative, 0.1 * relative, seconds=seconds)
     return solver, np.append(start[0] / norm, math.log(norm))
-
-
-def _watching(solver: Solver, watched: int, level: float) -> Solver:
-    system: Any = solver.system
-    return solver._replace(system=system._replace(watched=watched, level=float(level)))
 
 
 def _shapes_and_scales(setting: Setting, states: Array) -> tuple[Array, Array]:
@@ -139,11 +138,9 @@ def _crossing_time(setting: Setting, solver: Solver, times: Array, states: Array
         if (after := first_switch(sides)) is not None:
             # Beneath the resolution the sign may flicker, so take the last change before it clears.
             before = np.flatnonzero(sides[after] * path[:after, neuron, 1] < 0)[-1]
-            span, watching = (
-                times[before + 1] - times[before],
-                _watching(solver, 2 * neuron + 1, sides[after]),
-            )
-            found = watching.search(states[before][None], span).last_time[0]
+            span = times[before + 1] - times[before]
+            crossed = Goal(0.0, 2 * neuron + 1, float(sides[after])).entry_passes
+            found = solver.search(states[before][None], span, crossed).last_time[0]
             earliest = min(earliest, times[before] + min(found, span))
     return earliest
 
@@ -182,13 +179,16 @@ def turning_point(setting: Setting, start: Array, seed: int | None) -> tuple[flo
         # The held-out sample has a kink for each of its inputs, and the population has none.
         return math.nan, math.nan, math.nan
     solver, first = _solver(setting, start, seed)
-    turn = outcome = solver.search(first[None], _TURNING_HORIZON)
+    flow: Any = solver.system
+    turn = outcome = solver.search(first[None], _TURNING_HORIZON, flow.growth)
     shape, scale = (part[0, 0] for part in _shapes_and_scales(setting, turn.last))
     time, norm = float(turn.last_time[0]), float(length(shape * scale))
     if turn.found[0] and time > 0 and norm_can_rest(setting):
         # Rounding makes a norm that only comes to rest seem to turn, so see that it then rises.
-        risen = _watching(solver, _NORM, norm * (1 + resolution(setting)))
-        outcome = risen.search(turn.last, _TURNING_HORIZON)
+        higher, deep = norm * (1 + resolution(setting)), setting.depth > 1
+        risen = Goal(float(turn.last[0, -1]) + resolution(setting)).entry_passes
+        event = risen if deep else Goal(higher).length_passes
+        outcome = solver.search(turn.last, _TURNING_HORIZON, event)
     if not outcome.found[0]:
         return math.inf if outcome.solved[0] else math.nan, math.nan, math.nan
     return time, float(u_to_angle(to_u(shape))), norm
