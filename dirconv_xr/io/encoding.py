@@ -18,8 +18,7 @@ import xarray as xr
 from ..core.errors import BadTypeError, BadValueError
 from ..dataset import schema
 from ..sweep.chunks import RECORDS_PER_BLOCK, fill
-
-Region = tuple[slice, ...]
+from ..sweep.streaming import Region
 
 # The default would keep 64 MB of each variable, which is written only once.
 CACHE_BYTES = 2**20

@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import functools
 import re
 from collections.abc import Hashable, Iterator, Mapping
 from importlib import metadata
@@ -13,12 +14,12 @@ import numpy as np
 import xarray as xr
 
 from ..core.errors import BadTypeError
+from ..core.progress import ProgressChoice, reporting
 from ..dataset import schema
-from ..sweep.streaming import Progress, stream
+from ..sweep.streaming import Progress, Receiver, Region, stream
 from . import manifest
 from .encoding import (
     CACHE_BYTES,
-    Region,
     create_strings,
     define,
     encodable,
@@ -150,16 +151,13 @@ def _extended(
         yield nodes
 
 
-def write_groups(
-    path: Path,
-    groups: Mapping[str, xr.Dataset],
-    progress: Progress | None = None,
-    *,
-    last: bool = True,
-) -> None:
+@contextlib.contextmanager
+def adding_groups(
+    path: Path, groups: Mapping[str, xr.Dataset], *, last: bool = True
+) -> Iterator[tuple[dict[Hashable, xr.Variable], Receiver]]:
     """Add groups to a file, which may be empty; the root group is ``"/"``.
 
-    Their lazy variables are computed together, so whatever they share is computed once.
+    Yields their lazy variables, and the receiver that the caller must `stream` those to.
     The file is marked as unfinished until the ``last`` groups are written.
     """
     writers = {f"/{name.strip('/')}": _GroupWriter(data) for name, data in groups.items()}
@@ -179,7 +177,7 @@ def write_groups(
             for group, writer in writers.items()
             for name, variable in writer.lazy.items()
         }
-        stream(lazy, receive, progress)
+        yield lazy, receive
     gathered = {group: writer.settle() for group, writer in writers.items()}
     with _extended(path, gathered) as nodes, _library(path):
         sections = {group: writer.section(nodes[group]) for group, writer in writers.items()}
@@ -188,7 +186,21 @@ def write_groups(
             nodes["/"].delncattr(UNFINISHED_ATTRIBUTE)
 
 
-def save(runs: xr.Dataset | xr.DataTree, path: PathLike) -> None:
+def write_groups(
+    path: Path,
+    groups: Mapping[str, xr.Dataset],
+    progress: Progress | None = None,
+    *,
+    last: bool = True,
+) -> None:
+    """Add groups, computing their lazy variables together so that what they share is made once."""
+    with adding_groups(path, groups, last=last) as (lazy, receive):
+        stream(lazy, receive, progress)
+
+
+def save(
+    runs: xr.Dataset | xr.DataTree, path: PathLike, *, progress: ProgressChoice = None
+) -> None:
     """Write runs, or any result of the analysis, to a netCDF4 file.
 
     Lazy data is computed block by block under the active scheduler, and written by this process
@@ -201,6 +213,9 @@ def save(runs: xr.Dataset | xr.DataTree, path: PathLike) -> None:
         What to save.
     path : path
         The file, in a folder that exists.
+    progress : callable or False, optional
+        Called as ``progress("blocks", done, total)``. By default long work shows a bar in a
+        terminal or a notebook; False hides it.
 
     Raises
     ------
@@ -214,5 +229,6 @@ def save(runs: xr.Dataset | xr.DataTree, path: PathLike) -> None:
         groups = {"/": runs}
     else:
         raise BadTypeError(f"runs must be a Dataset or a DataTree; got {type(runs).__name__}")
-    with replacing(path, sum(data.nbytes for data in groups.values())) as partial:
-        write_groups(partial, groups)
+    size = sum(data.nbytes for data in groups.values())
+    with reporting(progress) as report, replacing(path, size) as partial:
+        write_groups(partial, groups, functools.partial(report, "blocks"))

@@ -50,6 +50,8 @@ _VIEWS = {
         (-1.06, 1.06),
     ),
 }
+# A summary, which has run the flow already, lends its log_gap to the runs under this name.
+FLOW_GAP = "dirconv_flow_log_gap"
 _TWO_GAPS = r"$\ln(1 - \cos\theta_1)$,  $\ln(1 + \cos\theta_2)$"
 
 
@@ -73,7 +75,12 @@ def without_repeats(noise_free: xr.Dataset) -> xr.Dataset:
 def _flow(runs: xr.Dataset, wanted: bool, read: Callable[[xr.Dataset], Any]) -> list[Guide]:
     if not wanted:
         return []
-    flow = without_repeats(population_where_known(runs, Flow))
+    if FLOW_GAP in runs:
+        cells = {dim: size for dim, size in runs["log_gap"].sizes.items() if dim != "seed"}
+        known = runs.variables[FLOW_GAP]
+        flow = xr.Dataset({"log_gap": known.set_dims(cells | dict(known.sizes))})
+    else:
+        flow = without_repeats(population_where_known(runs, Flow))
     return [Guide(read(flow), "gradient flow", {"color": INK, "linewidth": 0.6})]
 
 

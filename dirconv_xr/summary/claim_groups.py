@@ -1,43 +1,61 @@
 """The summary groups ``claims`` and ``violations``, as lazy Datasets."""
 
-import numpy as np
+from typing import NamedTuple
+
 import xarray as xr
 
-from ..analysis.claims.check import check
-from ..analysis.claims.verdicts import Restart
+from ..analysis.claims.check import check_knowing, checkable
+from ..analysis.claims.reference import Judged, Paths
+from ..analysis.claims.verdicts import Restart, claims_for, verdicts
 from ..analysis.claims.violations import violations
-from ..dataset import schema
+from ..dataset import decoding
+from ..problem.methods import GD, Flow
 from ..theory import catalogue
 from ..theory.run import UnreadableError
+from .ledger import Keep, kept
 
-_PER_RUN = ["verdict", "reason", "first_violation", "covered", "noise_free_verdict"]
-_FIELDS = {"least_margin": schema.Meaning("smallest margin after the start")}
+_PER_RUN = [
+    *("verdict", "reason", "first_violation"),
+    *("covered", "noise_free_verdict", "least_margin"),
+]
 
 
-def _least_margin(checks: xr.Dataset) -> xr.Variable:
-    later = checks["time"].values > 0
-    return xr.apply_ufunc(
-        lambda margin: np.fmin.reduce(margin, axis=-1, where=later, initial=np.nan),
-        checks["margin"].variable,
-        input_core_dims=[["time"]],
-        dask="parallelized",
-        output_dtypes=[float],
-        keep_attrs=False,
-    )
+class Verdicts(NamedTuple):
+    """The verdicts on each run and on its noise-free paths, with the paths that were needed."""
+
+    own: dict[str, xr.Variable]
+    on_paths: Judged
+    paths: Paths | None
+
+
+def judge_runs(
+    runs: xr.Dataset, chosen: catalogue.Claims | None, restart: Restart, keep: Keep
+) -> Verdicts | None:
+    """Judge each run on its own; None if no claim was asked for and the paper's cannot be read."""
+    try:
+        runs, _ = checkable(runs, chosen)
+        claims = claims_for(runs, chosen)
+    except UnreadableError:
+        if chosen is None and restart is None:
+            return None
+        raise
+    own = kept(keep, "claims", verdicts(runs, claims, restart, brief=True).data_vars.variables)
+    if decoding.unstated(runs) or "initialization_spec" not in runs.coords:
+        return Verdicts(own, {}, None)
+    paths = Paths(runs, decoding.settings(runs), claims)
+    if paths.imported.any():  # Whether these follow their paths is decided over all seeds at once.
+        return Verdicts(own, {}, None)
+    on_paths: Judged = {m: kept(keep, m.kind, paths.judged(m, restart)) for m in (Flow, GD)}
+    return Verdicts(own, on_paths, paths)
 
 
 def claim_groups(
-    runs: xr.Dataset, chosen: catalogue.Claims | None, restart: Restart, level: float
+    runs: xr.Dataset,
+    judged: Verdicts,
+    chosen: catalogue.Claims | None,
+    restart: Restart,
+    level: float,
 ) -> dict[str, xr.Dataset]:
-    """Build the groups of lazy runs; none if no claim was asked for and the paper's cannot be read.
-
-    Both come from one `check`, so that together they compute each noise-free path once.
-    """
-    try:
-        checks = check(runs, chosen, restart)
-    except UnreadableError:
-        if chosen is None and restart is None:
-            return {}
-        raise
-    per_run = checks[_PER_RUN].assign(least_margin=_least_margin(checks))
-    return {"claims": schema.describe(per_run, _FIELDS), "violations": violations(checks, level)}
+    """Build the groups. The runs are read only where margins must be tested, for want of a path."""
+    checks = check_knowing(runs, chosen, restart, judged.on_paths).assign(judged.own)
+    return {"claims": checks[_PER_RUN], "violations": violations(checks, level)}

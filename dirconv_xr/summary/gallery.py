@@ -18,8 +18,9 @@ from ..plot.facets import unstack_grid
 from ..sweep.local import computed
 from .across_groups import ARRIVAL, SCALING, SHARES, Outcomes
 from .groups import Options
+from .references import SEEDS_COMPARED, first_seeds
 
-MOST_SEEDS = 200
+MOST_SEEDS = SEEDS_COMPARED
 _CURVE_ROLES = {"hue": 6, "col": 3, "row": 3}
 _PANEL_ROLES = {"col": 3, "row": 2}
 _POINT_ROLES = {"x": 16, "hue": 6, "col": 3, "row": 2}
@@ -122,8 +123,11 @@ def _time_axis(runs: xr.Dataset) -> dict[str, Any]:
     return {"log_time": bool(runs["flow_time"].max() > _LONG_FLOW_TIME)}
 
 
-def _over_time(runs: xr.Dataset) -> Iterator[_Figure]:
+def _over_time(runs: xr.Dataset, flow: xr.Variable | None) -> Iterator[_Figure]:
     part = _part(runs, _CURVE_ROLES)
+    if flow is not None:
+        shown = _part(first_seeds(runs).assign({curves.FLOW_GAP: flow}), _CURVE_ROLES).data
+        part = part._replace(data=shown)
     part = part._replace(data=computed(part.data))
     stated, time = not decoding.unstated(runs), _time_axis(part.data)
     extras = {
@@ -205,9 +209,10 @@ def figures(
     groups: Mapping[str, xr.Dataset],
     options: Options,
     progress: Callable[[int, int], None],
+    flow: xr.Variable | None = None,
 ) -> xr.Dataset:
-    """Draw what suits these runs and their summary groups."""
-    first, *others = _over_time(runs)
+    """Draw what suits these runs and their summary groups. ``flow`` is its log_gap, if known."""
+    first, *others = _over_time(runs, flow)
     bounds = _bounds(runs, groups["violations"], options) if "violations" in groups else ()
     chosen = [first, *bounds, *_per_cell(groups, options)]
     chosen += [*_across_cells(runs, groups, options), *others]

@@ -1,9 +1,13 @@
-"""The summary groups ``rates``, ``claims`` and ``violations``, as lazy Datasets."""
+"""The summary groups ``rates``, ``claims`` and ``violations``, as lazy Datasets.
+
+They are built in two steps: what each run gives on its own, and from that what holds over seeds.
+"""
 
 import dataclasses
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -13,8 +17,10 @@ from ..dataset import schema
 from ..io.studies import OPTIONS_ATTRIBUTE
 from ..plot.estimates import DEFAULT_GAP
 from ..theory import catalogue
-from .claim_groups import claim_groups
-from .rate_group import rate_group
+from .claim_groups import Verdicts, claim_groups, judge_runs
+from .ledger import Keep, as_it_is
+from .rate_group import Rates, rate_group, rate_runs
+from .references import References, references
 
 
 @dataclass(frozen=True)
@@ -30,9 +36,15 @@ class Options:
     level: float = 0.95
 
     def require_suited(self, runs: xr.Dataset) -> None:
-        """Check every option, by building the groups on one lazy run. Nothing is computed."""
+        """Check every option, by reducing one lazy run. Nothing is computed."""
         one = runs.isel({dim: slice(1) for dim in schema.sweep_dims(runs)})
-        summary_groups(one.assign({name: one[name].variable.chunk() for name in one}), self)
+        reduce_runs(one.assign({name: one[name].variable.chunk() for name in one}), self, as_it_is)
+
+    @property
+    def reproducible(self) -> bool:
+        """Whether `to_json` says it all: no claim is the user's own code."""
+        chosen = [] if self.claims is None else catalogue.select(self.claims, None)
+        return all(map(catalogue.is_papers, chosen))
 
     def to_json(self) -> str:
         """Write what a file can hold, which is all but the user's own Claims."""
@@ -47,14 +59,36 @@ class Options:
         return json.dumps(given, default=lambda value: np.asarray(value).tolist())
 
 
+class Reduced(NamedTuple):
+    """All that a summary needs of each run, and of its noise-free paths."""
+
+    rates: Rates
+    verdicts: Verdicts | None
+    references: References
+
+
+def _rate_runs(runs: xr.Dataset, options: Options, keep: Keep) -> Rates:
+    return rate_runs(runs, options.law, options.exponent, options.window, options.gap, keep)
+
+
+def reduce_runs(runs: xr.Dataset, options: Options, keep: Keep) -> Reduced:
+    """Reduce each run on its own, so that a block of what is kept needs only one block of runs."""
+    rates = _rate_runs(runs, options, keep)
+    verdicts = judge_runs(runs, options.claims, options.restart, keep)
+    return Reduced(rates, verdicts, references(runs, verdicts.paths if verdicts else None, keep))
+
+
+def summary_groups(runs: xr.Dataset, reduced: Reduced, options: Options) -> dict[str, xr.Dataset]:
+    """Build the groups from the reduced runs, without computing anything."""
+    law, exponent, level = options.law, options.exponent, options.level
+    rates = rate_group(runs, reduced.rates, reduced.references.compared, law, exponent, level)
+    groups = {"rates": rates.assign_attrs({OPTIONS_ATTRIBUTE: options.to_json()})}
+    if reduced.verdicts:
+        groups |= claim_groups(runs, reduced.verdicts, options.claims, options.restart, level)
+    return groups
+
+
 def rates_of(runs: xr.Dataset, options: Options) -> xr.Dataset:
-    """Build the group ``rates``, with the options that it follows."""
-    fit = (options.law, options.exponent, options.window)
-    found = rate_group(runs, *fit, options.gap, options.level)
-    return found.assign_attrs({OPTIONS_ATTRIBUTE: options.to_json()})
-
-
-def summary_groups(runs: xr.Dataset, options: Options) -> dict[str, xr.Dataset]:
-    """Build the groups of lazy runs, without computing the runs."""
-    on_claims = claim_groups(runs, options.claims, options.restart, options.level)
-    return {"rates": rates_of(runs, options)} | on_claims
+    """Build the group ``rates`` alone, with the options that it follows."""
+    reduced = Reduced(_rate_runs(runs, options, as_it_is), None, references(runs, None, as_it_is))
+    return summary_groups(runs, reduced, options)["rates"]

@@ -1,5 +1,7 @@
 """The summary group ``rates``: fits and arrivals, of each run and over seeds."""
 
+from typing import NamedTuple
+
 import numpy as np
 import xarray as xr
 
@@ -8,9 +10,11 @@ from ..analysis.rates import arrival, noise_free
 from ..analysis.rates.fits import fit_rate
 from ..analysis.sparse import final_log_gap
 from ..dataset import schema
+from .ledger import Keep, kept
+from .references import first_seeds
 
-# The noise-free runs are simulated for the summary, so only these first seeds get theirs.
-_SEEDS_COMPARED, _SEEDS_TIMED = 200, 5
+# Each of these first seeds has its flow followed until it settles.
+_SEEDS_TIMED = 5
 
 _FIELDS = {
     "final_log_gap": schema.Meaning("log_gap at the last record"),
@@ -29,16 +33,53 @@ _FIELDS = {
 }
 
 
-def _first_seeds(data: xr.Dataset, count: int) -> xr.Dataset:
-    return data.isel(seed=slice(count), missing_dims="ignore")
+class Rates(NamedTuple):
+    """What each run gives to the group."""
+
+    per_run: xr.Dataset
+    endings: dict[str, xr.Variable]
+    settling_time: xr.Variable
+
+
+def rate_runs(
+    runs: xr.Dataset,
+    law: str,
+    exponent: float | None,
+    window: tuple[float, float] | None,
+    gap: float,
+    keep: Keep,
+) -> Rates:
+    """Fit and time each run on its own."""
+    times = arrival.hitting_time(runs, arrival.gap_rule(runs)("gap", gap))
+    found = fit_rate(runs, law, exponent, window).assign(times.data_vars.variables)
+    found["final_log_gap"] = final_log_gap(runs)
+    if "crossing_time" in runs:
+        found["crossing_time"] = runs["crossing_time"].variable
+    schema.describe(found, _FIELDS)
+    diverged, unsolved = (reductions.has_status(runs, word) for word in ("diverged", "unsolved"))
+    endings = {
+        "n_runs": runs["log_gap"].variable.notnull().any("time") | diverged | unsolved,
+        "n_diverged": diverged,
+        "n_unsolved": unsolved,
+    }
+    return Rates(
+        found.assign(kept(keep, "rates", found.data_vars.variables)),
+        kept(keep, "endings", endings),
+        keep("settling_time", noise_free.settling_time(first_seeds(runs, _SEEDS_TIMED))),
+    )
 
 
 def _beside_noise_free(
-    runs: xr.Dataset, fits: xr.Dataset, law: str, exponent: float | None, level: float
+    runs: xr.Dataset,
+    log_gap: xr.Variable,
+    fits: xr.Dataset,
+    law: str,
+    exponent: float | None,
+    level: float,
 ) -> dict[str, xr.Variable]:
     """Fit the noise-free runs alike. ``excess`` is SGD's fitted value less theirs, seed by seed."""
-    fits = _first_seeds(reductions.of_one_law(fits), _SEEDS_COMPARED)
-    exact = noise_free.noise_free_fits(_first_seeds(runs, _SEEDS_COMPARED), fits, law, exponent)
+    fits = first_seeds(reductions.of_one_law(fits))
+    exact = noise_free.noise_free_fits(first_seeds(runs), log_gap, fits, law, exponent)
     exact = {
         name: values.where(fits["exponent"].variable.notnull()) for name, values in exact.items()
     }
@@ -52,50 +93,40 @@ def _beside_noise_free(
     }
 
 
-def _counts(runs: xr.Dataset, times: xr.Dataset) -> dict[str, xr.Variable]:
-    passage = times["passage_time"].variable
-    diverged, unsolved = (reductions.has_status(runs, word) for word in ("diverged", "unsolved"))
-    flags = {
-        "n_runs": runs["log_gap"].variable.notnull().any("time") | diverged | unsolved,
-        "n_diverged": diverged,
-        "n_unsolved": unsolved,
-        "n_arrived": passage < np.inf,
-        "n_censored": passage == np.inf,
-        "n_on_records": times["passage_note"].variable == arrival.ON_RECORDS,
+def _counts(runs: xr.Dataset, rates: Rates) -> dict[str, xr.Variable]:
+    per_run = rates.per_run.variables
+    flags = rates.endings | {
+        "n_arrived": per_run["passage_time"] < np.inf,
+        "n_censored": per_run["passage_time"] == np.inf,
+        "n_on_records": per_run["passage_note"] == arrival.ON_RECORDS,
     }
     if "crossing_time" in runs:
-        flags["n_crossed"] = runs["crossing_time"].variable < np.inf
+        flags["n_crossed"] = per_run["crossing_time"] < np.inf
     return {name: reductions.count(runs, flag) for name, flag in flags.items()}
 
 
 def rate_group(
     runs: xr.Dataset,
+    rates: Rates,
+    noise_free_gap: xr.Variable,
     law: str,
     exponent: float | None,
-    window: tuple[float, float] | None,
-    gap: float,
     level: float,
 ) -> xr.Dataset:
-    """Build the group of lazy runs, without computing them."""
-    fits = fit_rate(runs, law, exponent, window)
-    times = arrival.hitting_time(runs, arrival.gap_rule(runs)("gap", gap))
-    result = fits.assign(times.data_vars.variables)
-    result["final_log_gap"] = final_log_gap(runs)
-    if "crossing_time" in runs:
-        result["crossing_time"] = runs["crossing_time"].variable
-    schema.describe(result, _FIELDS)
+    """Add what holds over the seeds. Of the runs, only the coordinates are read."""
+    per_run = rates.per_run
     per_seed = {
-        "settling_time": noise_free.settling_time(_first_seeds(runs, _SEEDS_TIMED)),
+        "settling_time": rates.settling_time,
         "final_flow_time": runs.variables["flow_time"].to_base_variable().isel(time=-1),
     }
-    result = result.assign(
-        _counts(runs, times)
-        | reductions.fit_statistics(fits, level)
-        | _beside_noise_free(runs, fits, law, exponent, level)
+    result = per_run.assign(
+        _counts(runs, rates)
+        | reductions.fit_statistics(per_run, level)
+        | _beside_noise_free(runs, noise_free_gap, per_run, law, exponent, level)
         | {name: reductions.over_seeds(values) for name, values in per_seed.items()}
         | reductions.predictions(runs)
-        | reductions.passage_statistics(times, level)
-        | reductions.estimate(result["hit_time"], level)
-        | reductions.estimate(result["final_log_gap"], level)
+        | reductions.passage_statistics(per_run, level)
+        | reductions.estimate(per_run["hit_time"], level)
+        | reductions.estimate(per_run["final_log_gap"], level)
     )
     return schema.describe(result, _FIELDS)

@@ -3,57 +3,109 @@
 import contextlib
 import functools
 import tempfile
-from collections.abc import Callable
+import uuid
+from collections.abc import Hashable
 from pathlib import Path
+from typing import Any
 
+import dask.base
 import xarray as xr
 
 from ..analysis.claims.verdicts import Restart
 from ..analysis.rates.fits import LAW_CHOICES
-from ..core import rules
-from ..core.errors import BadTypeError
-from ..dataset import schema
+from ..core import fingerprint, rules
+from ..core.progress import ProgressChoice, StageProgress, reporting, require_choice
+from ..dataset import decoding, schema
 from ..io import paths, reading
 from ..io.studies import OPTIONS_ATTRIBUTE
-from ..io.writing import write_groups
+from ..io.writing import adding_groups, write_groups
 from ..plot.estimates import DEFAULT_GAP
+from ..sweep.chunks import RECORDS_PER_BLOCK, fill
+from ..sweep.graph import store_folder
 from ..sweep.local import computed, locally
+from ..sweep.streaming import Region, stream
 from ..theory import catalogue
-from . import gallery
+from . import gallery, ledger
 from .across_groups import across_groups
-from .groups import Options, summary_groups
+from .groups import Options, Reduced, reduce_runs, summary_groups
+from .ledger import Ledger
 
-StageProgress = Callable[[str, int, int], None]
-
-# A thread holds the margins of one block and their temporaries, about 200 MB.
+# For what follows the runs. Where margins are tested, a thread holds about 200 MB of them.
 _THREADS = 1
 
 
-def _reduce(path: Path, groups: dict[str, xr.Dataset], progress: StageProgress) -> None:
-    """Write the rates, then the rest. Together, verdicts would pile up behind unrelated reads."""
-    others = {name: group for name, group in groups.items() if name != "rates"}
-    write_groups(path, {"rates": groups["rates"]}, functools.partial(progress, "fits"))
-    if others:
-        write_groups(path, others, functools.partial(progress, "claims"))
+def _ledger(
+    runs: xr.Dataset, options: Options, folder: Path
+) -> contextlib.AbstractContextManager[Ledger]:
+    """Keep the results of stored runs beside them, under a hash of all that decides the results."""
+    if not (options.reproducible and (store := store_folder(runs))):
+        return ledger.temporary(folder)
+    name = dask.base.tokenize(
+        {name: (values.dims, values.values) for name, values in runs.coords.items()},
+        [setting.key for setting in decoding.settings(runs).values.flat],
+        options.to_json(),
+        fingerprint.source_hash(fingerprint.matching("**/*.py")),
+    )
+    return ledger.lasting(store / f"summary-{name}")
 
 
-def _write(runs: xr.Dataset, target: Path, options: Options, progress: StageProgress) -> None:
+def _in_blocks(runs: xr.Dataset) -> xr.Dataset:
+    """Make runs in memory lazy, so that they too are reduced block by block."""
+    if runs["log_gap"].chunks:
+        return runs
+    sizes = {str(dim): size for dim, size in runs["log_gap"].sizes.items()}
+    order = sorted(sizes, key=lambda dim: dim in schema.RUN_DIMS)[::-1]
+    lengths = fill(sizes, order, max(RECORDS_PER_BLOCK, 2 * sizes["time"]))
+    lazy = runs.drop_vars(runs.coords).chunk(lengths, token=uuid.uuid4().hex)
+    return runs.assign(lazy.variables)
+
+
+def _write_and_reduce(
+    partial: Path, runs: xr.Dataset, options: Options, per_run: Ledger, report: StageProgress
+) -> Reduced:
+    """Reduce each block where it is computed, on its way to the file."""
+    reduced = reduce_runs(_in_blocks(runs), options, per_run.keep)
+    awaited = per_run.take_awaited()
+    with adding_groups(partial, {"/": runs}, last=False) as (lazy, write):
+
+        def receive(name: Hashable, region: Region, values: Any) -> None:
+            (per_run.put if name in awaited else write)(name, region, values)
+
+        def finished(name: Hashable, region: Region) -> bool:
+            return name in awaited and per_run.has(name, region)
+
+        stream(lazy | awaited, receive, functools.partial(report, "runs"), finished)
+    return reduced
+
+
+def _over_seeds(
+    lazy: dict[str, xr.Dataset], per_cell: Ledger, report: StageProgress
+) -> dict[str, xr.Dataset]:
+    """Compute the groups once, for the figures and the file to read."""
+    groups = {}
+    for stage, names in {"fits": ["rates"], "claims": ["claims", "violations"]}.items():
+        for name in (name for name in names if name in lazy):
+            kept = ledger.kept(per_cell.keep, name, lazy[name].data_vars.variables)
+            groups[name] = lazy[name].assign(kept)
+        stream(per_cell.take_awaited(), per_cell.put, functools.partial(report, stage))
+    return groups
+
+
+def _write(runs: xr.Dataset, target: Path, options: Options, report: StageProgress) -> None:
     with (
         paths.replacing(target, runs.nbytes) as partial,
-        paths.scratch(target) as reduced,
-        contextlib.ExitStack() as stack,
+        _ledger(runs, options, partial.parent) as per_run,
+        ledger.temporary(partial.parent) as per_cell,
     ):
-        write_groups(partial, {"/": runs}, functools.partial(progress, "runs"), last=False)
-        # A cluster's workers may not see this folder, so the rest happens here.
-        stack.enter_context(locally(_THREADS))
-        # A file cannot be extended while it is being read, so the groups go through another.
-        with reading.open_group(partial) as stored:
-            lazy = summary_groups(stored, options)
-            _reduce(reduced, lazy, progress)
-            groups = {name: stack.enter_context(reading.open_group(reduced, name)) for name in lazy}
-            groups |= across_groups(stored, groups["rates"], options.level)
-            drawn = gallery.figures(stored, groups, options, functools.partial(progress, "figures"))
-        write_groups(partial, groups | {"figures": drawn})
+        reduced = _write_and_reduce(partial, runs, options, per_run, report)
+        # A cluster's workers may not see this folder, and what is left is little.
+        with locally(_THREADS):
+            with reading.open_group(partial) as stored:
+                groups = _over_seeds(summary_groups(stored, reduced, options), per_cell, report)
+                groups |= across_groups(stored, groups["rates"], options.level)
+                drawing = functools.partial(report, "figures")
+                drawn = gallery.figures(stored, groups, options, drawing, reduced.references.flow)
+            write_groups(partial, groups | {"figures": drawn})
 
 
 def _open(path: Path) -> xr.DataTree:
@@ -75,12 +127,13 @@ def summarize(
     window: tuple[float, float] | None = None,
     gap: float = DEFAULT_GAP,
     level: float = 0.95,
-    progress: StageProgress | None = None,
+    progress: ProgressChoice = None,
 ) -> xr.DataTree:
     """Compute the runs, fit them, check them and draw them, into one netCDF file.
 
-    Each run is simulated once, under the active scheduler, and streamed to disk. The summaries
-    are reduced from there by this process, block by block. The file appears only once it is whole.
+    Each block of runs is simulated, fitted and checked in one go, under the active scheduler, and
+    streamed to disk. This process then reduces over seeds and draws. The file appears only once it
+    is whole. If `simulate` had a ``store``, a summary that was cut short carries on from there.
 
     Parameters
     ----------
@@ -96,9 +149,10 @@ def summarize(
         The gap for hitting times: 1 - cos θ, or what `gap_of` made it.
     level : float, default 0.95
         The confidence level of every interval and test.
-    progress : callable, optional
+    progress : callable or False, optional
         Called as ``progress(stage, done, total)`` for the stages ``runs``, ``fits``, ``claims``
-        and ``figures``.
+        and ``figures``. By default long work shows bars in a terminal or a notebook; False hides
+        them.
 
     Returns
     -------
@@ -120,20 +174,17 @@ def summarize(
     [['violated', 'holds']]
     """
     schema.require_runs(runs)
-    if progress is not None and not callable(progress):
-        raise BadTypeError(
-            rules.complaint("progress", "a function of (stage, done, total)", progress)
-        )
+    require_choice(progress)
     law, level = rules.choose("law", law, LAW_CHOICES), rules.FRACTION("level", level)
     options = Options(claims, restart, law, exponent, window, gap, level)
     options.require_suited(runs)
     runs = runs.assign_attrs({OPTIONS_ATTRIBUTE: options.to_json()})
-    progress = progress or (lambda stage, done, total: None)
-    if path is not None:
-        target = paths.require_writable(path, runs.nbytes)
-        _write(runs, target, options, progress)
-        return _open(target)
-    with tempfile.TemporaryDirectory() as folder:
-        _write(runs, target := Path(folder, "summary.nc"), options, progress)
-        with _open(target) as tree, locally():
-            return computed(tree)
+    with reporting(progress) as report:
+        if path is not None:
+            target = paths.require_writable(path, runs.nbytes)
+            _write(runs, target, options, report)
+            return _open(target)
+        with tempfile.TemporaryDirectory() as folder:
+            _write(runs, target := Path(folder, "summary.nc"), options, report)
+            with _open(target) as tree, locally():
+                return computed(tree)

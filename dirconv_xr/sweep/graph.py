@@ -5,6 +5,7 @@ import operator
 import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Protocol
 
 import dask.array as da
@@ -23,6 +24,19 @@ from .chunks import choose_chunks, default_lengths
 from .obstacles import require_runnable
 from .portable import Portable
 from .store import Store
+
+# In a Dataset's encoding: the store that keeps its runs, and the names of their arrays.
+_STORED = "dirconv_store"
+
+
+def _array_names(runs: xr.Dataset) -> list[str]:
+    return [f"{name} {v.chunks and v.data.name}" for name, v in runs.data_vars.variables.items()]
+
+
+def store_folder(runs: xr.Dataset) -> Path | None:
+    """Return where a store keeps these runs, if they are still as `simulate` gave them."""
+    folder, names = runs.encoding.get(_STORED, (None, None))
+    return Path(folder) if names == _array_names(runs) else None
 
 
 def _run_count(data: xr.Dataset) -> int:
@@ -154,4 +168,7 @@ class Sweep:
         result = schema.finish(result, self.distinct_settings)
         if "neuron" in self.coordinates.coords:  # Both run, though only one may be selected.
             result = result.sel(neuron=self.coordinates["neuron"].values)
+        populations = (setting.distribution.population for setting in self.distinct_settings)
+        if plan.store and all(population.reproducible for population in populations):
+            result.encoding[_STORED] = str(plan.store.folder / plan.numerics), _array_names(result)
         return result

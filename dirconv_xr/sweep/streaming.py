@@ -18,8 +18,10 @@ from ..core.interrupt import interrupt
 from . import cluster, local
 from .dask_internals import active_client, after_each_task
 
-Place = tuple[Hashable, tuple[slice, ...]]
-Receiver = Callable[[Hashable, tuple[slice, ...], Any], None]
+Region = tuple[slice, ...]
+Place = tuple[Hashable, Region]
+Receiver = Callable[[Hashable, Region, Any], None]
+Finished = Callable[[Hashable, Region], bool]
 Progress = Callable[[int, int], None]
 
 _PIECES_IN_FLIGHT_PER_THREAD = 3
@@ -27,7 +29,9 @@ _PIECES_IN_FLIGHT_PER_THREAD = 3
 _PIECES_AHEAD, _BYTES_AHEAD = 256, 2**28
 
 
-def _pieces(variables: Mapping[Hashable, xr.Variable]) -> list[list[tuple[Place, Any]]]:
+def _pieces(
+    variables: Mapping[Hashable, xr.Variable], finished: Finished
+) -> list[list[tuple[Place, Any]]]:
     """Group the variables' blocks by their runs, which the same simulation yields together."""
     dims = {d: None for v in variables.values() for d, c in v.chunksizes.items() if len(c) > 1}
     pieces = defaultdict(list)
@@ -37,7 +41,8 @@ def _pieces(variables: Mapping[Hashable, xr.Variable]) -> list[list[tuple[Place,
             region = tuple(slice(e[i], e[i + 1]) for e, i in zip(edges, index, strict=True))
             first = {dim: part.start for dim, part in zip(variable.dims, region, strict=True)}
             block = ((name, region), (variable.data.name, *index))
-            pieces[tuple(first.get(dim, -1) for dim in dims)].append(block)
+            if not finished(name, region):
+                pieces[tuple(first.get(dim, -1) for dim in dims)].append(block)
     return [pieces[position] for position in sorted(pieces)]
 
 
@@ -85,23 +90,29 @@ def _on_cluster(graph: Any, keys: list[Any], deliver: Callable[..., None], size:
 
 
 def stream(
-    variables: Mapping[Hashable, xr.Variable], receive: Receiver, progress: Progress | None = None
+    variables: Mapping[Hashable, xr.Variable],
+    receive: Receiver,
+    progress: Progress | None = None,
+    finished: Finished = lambda name, region: False,
 ) -> None:
     """Pass every block of lazy variables to ``receive(name, region, values)``, on this thread.
 
-    The active dask scheduler does the work, and no task runs twice.
+    The active dask scheduler does the work, and no task runs twice. Blocks that are ``finished``
+    already are passed over.
     """
     if not variables:
+        if progress:
+            progress(0, 0)
         return
     # Optimised one by one, each array would absorb the tasks that they share, and repeat them.
     arrays = [variable.data for variable in variables.values()]
     merged = HighLevelGraph.merge(*(array.dask for array in arrays))
     graph = dict(dask.array.optimize(merged, [array.__dask_keys__() for array in arrays]))
     name, places = f"piece-{uuid.uuid4().hex}", {}
-    for number, piece in enumerate(_pieces(variables)):
+    for number, piece in enumerate(_pieces(variables, finished)):
         places[name, number] = [place for place, _ in piece]
         graph[name, number] = Task((name, number), list, List(*(TaskRef(key) for _, key in piece)))
-    keys, finished = list(places), itertools.count(1)
+    keys, delivered = list(places), itertools.count(1)
 
     def deliver(key: Any, blocks: list[Any]) -> None:
         if key in places:
@@ -109,7 +120,7 @@ def stream(
                 receive(variable, region, values)
             blocks.clear()  # The scheduler holds on to this list until the end.
             if progress:
-                progress(next(finished), len(keys))
+                progress(next(delivered), len(keys))
 
     if progress:
         progress(0, len(keys))

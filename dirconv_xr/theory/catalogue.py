@@ -1,5 +1,6 @@
 """The paper's claims by label."""
 
+import copyreg
 from collections.abc import Sequence
 
 from ..core import rules
@@ -16,6 +17,14 @@ Claims = str | Claim | Sequence[str | Claim]
 def is_papers(claim: Claim) -> bool:
     """Tell the paper's claims from a user's own, whatever its label."""
     return CLAIMS.get(claim.label) is claim
+
+
+def _papers(label: str) -> Claim:
+    return CLAIMS[label]
+
+
+# The paper's claims travel by their labels, so that a worker still knows them for the paper's.
+copyreg.pickle(Claim, lambda c: (_papers, (c.label,)) if is_papers(c) else c.__reduce_ex__(2))
 
 
 def _named(item: object) -> list[Claim]:

@@ -23,7 +23,7 @@ from .run import Run, UnreadableError
 Formula = Callable[[Run], ArrayLike]
 
 FORMS = ("printed", "corrected")
-_SIDES = {"lower": 1.0, "upper": -1.0}
+_SIDES = ("lower", "upper")
 
 
 def _attributes(thing: Run | Setting) -> list[str]:
@@ -47,7 +47,7 @@ def _no_attribute(error: AttributeError, run: Run) -> BadValueError:
 class Evaluation(NamedTuple):
     """One form of a claim on runs of one setting. Arrays broadcast to (run, time)."""
 
-    bound: Array
+    bound: Array  # In the quantity's own terms.
     margin: Array  # NaN wherever the claim says nothing, or nothing can be judged.
     tolerance: Array
 
@@ -270,17 +270,25 @@ class Claim:
                     break
         return holds & (failed == "")[:, None], failed
 
+    def reported(self, bound: Array) -> Array:
+        """Return a bound as `check` gives it: a direction as a log_gap."""
+        with np.errstate(all="ignore"):
+            return QUANTITIES[self.quantity].report(bound)
+
     def evaluate(self, run: Run, holds: Any) -> list[Evaluation]:
         """Compare the runs with each form, where ``holds``."""
         quantity, results = QUANTITIES[self.quantity], {}
         with np.errstate(all="ignore"):
-            value = quantity.value(run)
-            tolerance, scaled = quantity.tolerance(run, value), quantity.scale(value)
+            if self.quantity not in run._measured:
+                value = quantity.value(run)
+                run._measured[self.quantity] = quantity.scale(value), quantity.tolerance(run, value)
+            scaled, tolerance = run._measured[self.quantity]
             for formula in {self.formula(form) for form in FORMS}:
                 bound = np.where(holds, self._call("the bound", formula, run, float), np.nan)
                 limit = quantity.scale(bound)
                 # A run that starts on its goal meets an infinite bound exactly.
-                margin = np.where(scaled == limit, 0.0, _SIDES[self.side] * (scaled - limit))
-                margin[np.isnan(np.broadcast_to(tolerance, margin.shape))] = np.nan
-                results[formula] = Evaluation(quantity.report(bound), margin, tolerance)
+                margin = scaled - limit if self.side == "lower" else limit - scaled
+                np.copyto(margin, 0.0, where=scaled == limit)
+                np.copyto(margin, np.nan, where=np.isnan(tolerance))
+                results[formula] = Evaluation(bound, margin, tolerance)
         return [results[self.formula(form)] for form in FORMS]

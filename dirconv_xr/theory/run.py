@@ -13,6 +13,7 @@ from ..core.angles import angle_to_u, log_gap_to_u, toward_goal
 from ..core.errors import BadValueError
 from ..core.rules import Array
 from ..problem.setting import Setting
+from .step_sums import step_sums
 
 
 class UnreadableError(BadValueError):
@@ -45,6 +46,10 @@ class Run:
     t: Array
     variables: Mapping[str, Array]
     restart: int | None = None
+    # The value and tolerance of each quantity so far, which several claims may bound.
+    _measured: dict[str, tuple[Array, Array]] = dataclasses.field(
+        default_factory=dict, init=False, repr=False
+    )
 
     def __getitem__(self, name: str) -> Array:
         """Return a variable of the Dataset. It is NaN if only other kinds of run have it."""
@@ -154,15 +159,8 @@ class Run:
         starts = np.column_stack([a.ravel() for a in np.broadcast_arrays(offset, since)])
         usable = np.isfinite(starts).all(axis=1)
         distinct, which = np.unique(starts[usable], axis=0, return_inverse=True)
-        sums = np.full((len(distinct), self.time.size), np.nan)
-        for row, (square, first) in zip(sums, distinct, strict=True):
-            row[self.time == first] = total = 0.0
-            for step, rates in self.setting.schedule.slices(int(first), int(self.time[-1])):
-                squares = square + np.cumsum(increment(rates))
-                totals = total + np.cumsum(rates / np.sqrt(squares))
-                inside = (self.time > step) & (self.time <= step + rates.size)
-                row[inside] = totals[self.time[inside].astype(int) - step - 1]
-                square, total = squares[-1], totals[-1]
         result = np.full((len(starts), self.time.size), np.nan)
-        result[usable] = sums[which.ravel()]
+        if usable.any():
+            sums = step_sums(self.setting.schedule, increment, distinct, self.time)
+            result[usable] = sums[which.ravel()]
         return result

@@ -1,4 +1,4 @@
-"""Summaries are reduced in this process, and dask's configuration is left alone."""
+"""Where summaries are computed, and that dask's configuration is left alone."""
 
 import copy
 import csv

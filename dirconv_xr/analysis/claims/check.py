@@ -15,7 +15,7 @@ from ...theory.run import UnreadableError
 from ..per_run import with_coordinates
 from . import mean_test, reference
 from .allowance import noise_allowance, step_allowance
-from .reference import Paths, reference_of
+from .reference import Judged, Paths, reference_of
 from .straying import STRAYING, strays
 from .verdicts import Restart, claims_for, verdicts
 
@@ -87,9 +87,11 @@ def _allowance(paths: Paths, kinds: xr.Variable, restart: Restart) -> xr.Variabl
     return _where(kinds == "", np.nan, steps + noise_allowance(paths))
 
 
-def _stated(runs: xr.Dataset, claims: Sequence[Claim], restart: Restart) -> Variables:
+def _stated(
+    runs: xr.Dataset, claims: Sequence[Claim], restart: Restart, known: Judged
+) -> Variables:
     settings = decoding.settings(runs)
-    paths = Paths(runs, settings, claims) if "initialization_spec" in runs.coords else None
+    paths = Paths(runs, settings, claims, known) if "initialization_spec" in runs.coords else None
     kinds = _table(_reference_kind if paths else lambda claim, setting: "", claims, settings)
     imported = runs.variables["source"] != "simulated"
     astray = strays(paths) if paths and imported.any() else xr.Variable((), False)
@@ -155,6 +157,15 @@ def _on_the_loss(runs: xr.Dataset, claims: catalogue.Claims | None) -> xr.Datase
     return runs.assign(log_gap=runs["loss"] * np.nan, resolution=0.0)
 
 
+def checkable(runs: xr.Dataset, claims: catalogue.Claims | None) -> tuple[xr.Dataset, bool]:
+    """Return the runs as claims read them, and whether they have a loss and no direction."""
+    schema.require_runs(runs, gap=False)
+    runs = with_coordinates(runs)
+    if "loss" in runs and not {"log_gap", "angle"} & {*runs}:
+        return _on_the_loss(runs, claims), True
+    return runs, False
+
+
 def check(
     runs: xr.Dataset, claims: catalogue.Claims | None = None, restart: Restart = None
 ) -> xr.Dataset:
@@ -205,13 +216,17 @@ def check(
     >>> dc.check(runs, "theorem5_lower").verdict.values.tolist()
     [['violated', 'holds']]
     """
-    schema.require_runs(runs, gap=False)
-    runs = with_coordinates(runs)
-    if loss_alone := "loss" in runs and not {"log_gap", "angle"} & {*runs}:
-        runs = _on_the_loss(runs, claims)
+    return check_knowing(runs, claims, restart, {})
+
+
+def check_knowing(
+    runs: xr.Dataset, claims: catalogue.Claims | None, restart: Restart, known: Judged
+) -> xr.Dataset:
+    """Return `check`, given the verdicts on any noise-free paths that were judged before."""
+    runs, loss_alone = checkable(runs, claims)
     chosen = claims_for(runs, claims)
     result = verdicts(runs, chosen, restart)
-    extra = _unstated(runs) if decoding.unstated(runs) else _stated(runs, chosen, restart)
+    extra = _unstated(runs) if decoding.unstated(runs) else _stated(runs, chosen, restart, known)
     if loss_alone:
         extra["misclassified"] = xr.Variable((), np.nan)
     extra["start_mark"] = _start_mark(runs)

@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from ...core import rules
+from ...core.progress import ProgressChoice, reporting
 from ...core.rules import Array
 from ...dataset import schema
 from ...problem.methods import Method
@@ -62,6 +63,7 @@ def falsify(
     dimension: int | Sequence[int] | None = None,
     seed: int = 0,
     max_starts: int = 1000,
+    progress: ProgressChoice = None,
 ) -> xr.Dataset:
     """Search for the start with the most negative margin, by differential evolution.
 
@@ -82,6 +84,9 @@ def falsify(
     max_starts : int, default 1000
         How many starts to try in each setting, rounded down to generations of 32, and at least
         one of those.
+    progress : callable or False, optional
+        Called as ``progress("starts", done, total)``. By default a long search shows a bar in a
+        terminal or a notebook; False hides it.
 
     Returns
     -------
@@ -103,7 +108,8 @@ def falsify(
         model, method, angle, norm, seed, max_starts, distribution=distribution, **task
     )
     scorer = _LeastMargin(one_claim(claim, model), rules.choose("form", form, FORMS))
-    search.run(scorer)
+    with reporting(progress) as report:
+        search.run(scorer, report)
     worst = min(scorer.worst.values(), key=scorer.rank)
     refuted = sum(bool(scorer.worst[cell.setting].excess < 0) for cell in search.cells)
     name = f"{scorer.claim.label} ({scorer.form})"

@@ -4,7 +4,7 @@ import collections
 import contextlib
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from operator import attrgetter
 from typing import Any
@@ -40,10 +40,13 @@ NO_PATH = dict(zip(OUTPUTS, ("", np.inf, -np.inf, np.inf, -np.inf), strict=True)
 # A long step can hide all that the flow does early, so it is also read within the first ten steps.
 _WITHIN_STEPS = np.logspace(-4, 1, 41).round(6)
 
+Judged = Mapping[type[Method], dict[str, xr.Variable]]
+
 
 def span(flags: Any, time: Array) -> tuple[Array, Array]:
-    """Return the first and the last flagged time; inf and -inf if there is none."""
-    return np.where(flags, time, np.inf).min(axis=-1), np.where(flags, time, -np.inf).max(axis=-1)
+    """Return the first and the last flagged of rising times; inf and -inf if there is none."""
+    some, first, last = flags.any(axis=-1), flags.argmax(axis=-1), flags[..., ::-1].argmax(axis=-1)
+    return np.where(some, time[first], np.inf), np.where(some, time[-1 - last], -np.inf)
 
 
 def where_it_varies(values: xr.Variable, keep: str = "") -> xr.Variable:
@@ -144,6 +147,8 @@ class Paths:
     runs: xr.Dataset
     settings: xr.Variable
     claims: Sequence[Claim]
+    # What `judged` gave for the same runs, claims and restart, so that no path is run again.
+    known: Judged = field(default_factory=dict)
     _made: dict[type[Method], xr.Dataset] = field(default_factory=dict)
 
     def _grid(self, dynamics: type[Method]) -> Array:
@@ -170,6 +175,10 @@ class Paths:
                 found[reference_of(claim, setting)].append((claim, setting))
         return found
 
+    def needed(self, dynamics: type[Method]) -> set[Setting]:
+        """Return the noise-free settings whose paths decide some claim."""
+        return {setting.following(dynamics) for _, setting in self._cases[dynamics]}
+
     def _on_grid(self, dynamics: type[Method]) -> xr.Dataset:
         """Return the runs' coordinates with the dense grid as their times."""
         time, clock = self._grid(dynamics), self.runs["flow_time"].dims
@@ -190,7 +199,7 @@ class Paths:
             return self.runs
         # Imported runs are compared with their paths whether or not a claim applies.
         imported = bool(self.imported.any())
-        needed = {setting.following(dynamics) for _, setting in self._cases[dynamics]}
+        needed = self.needed(dynamics)
         paths = population_where_known(grid, dynamics, lambda s: imported or s in needed)
         used = {*decoding.settings(paths).dims, *decoding.starts(paths).dims, "neuron", "time"}
         # Paths are the same for every batch size, and for every seed if nothing else is random.
@@ -212,6 +221,8 @@ class Paths:
 
     def judged(self, dynamics: type[Method], restart: Restart) -> dict[str, xr.Variable]:
         """Judge on the paths of one method the claims that it decides somewhere."""
+        if dynamics in self.known:
+            return self.known[dynamics]
         if not (wanted := {claim for claim, _ in self._cases[dynamics]}):
             nothing = NO_PATH | {"noise_free_verdict": "not_applicable"}
             return {name: xr.Variable((), value) for name, value in nothing.items()}

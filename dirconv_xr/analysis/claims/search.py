@@ -1,5 +1,6 @@
 """Differential evolution over the starts, in each setting of a sweep."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from scipy.optimize import differential_evolution
 
 from ...core import rules
 from ...core.errors import BadTypeError, BadValueError
+from ...core.progress import StageProgress
 from ...core.rules import Array
 from ...dataset import decoding, schema
 from ...dataset.times import default_times
@@ -253,11 +255,19 @@ class Search:
             rng=rng,
         )
 
-    def run(self, scorer: Scorer) -> None:
+    def run(self, scorer: Scorer, report: StageProgress) -> None:
         """Minimise the score in each setting. The scorer keeps what it wants to remember."""
+        tried = itertools.count(_CANDIDATES, _CANDIDATES)
+
+        def counting(run: Run, polars: Sequence[Array], cell: Cell) -> Array:
+            scores = scorer(run, polars, cell)
+            report("starts", next(tried), self.n_starts)
+            return scores
+
+        report("starts", 0, self.n_starts)
         try:
             for cell in self.cells:
-                self._evolve(cell, scorer)
+                self._evolve(cell, counting)
         except RuntimeError as error:
             # SciPy wraps the objective's ValueErrors and TypeErrors in a complaint about its map.
             if isinstance(error.__cause__, TypeError | ValueError):

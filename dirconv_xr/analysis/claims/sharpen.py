@@ -10,6 +10,7 @@ import xarray as xr
 
 from ...core import rules
 from ...core.errors import BadTypeError, BadValueError
+from ...core.progress import ProgressChoice, reporting
 from ...core.rules import Array
 from ...dataset import schema
 from ...problem.methods import Method
@@ -96,6 +97,7 @@ def sharpen(
     dimension: int | Sequence[int] | None = None,
     seed: int = 0,
     max_starts: int = 1000,
+    progress: ProgressChoice = None,
 ) -> xr.Dataset:
     """Find the sharpest constant for which `falsify`'s search finds no counterexample.
 
@@ -113,6 +115,8 @@ def sharpen(
     precision : float, default 1e-4
         The most that ``constant`` and ``refuted`` lie apart, as a share of the range.
     max_starts : int, default 1000
+        As for `falsify`.
+    progress : callable or False, optional
         As for `falsify`.
 
     Returns
@@ -157,7 +161,8 @@ def sharpen(
 
     label = claim_at(low).label
     scorer = _CriticalConstant(claim_at, rules.choose("form", form, FORMS), bounds, halvings)
-    search.run(scorer)
+    with reporting(progress) as report:
+        search.run(scorer, report)
     if scorer.best is None:
         raise BadValueError(
             f"{label} has no counterexample at either end of bounds {bounds} among {search.words}, "

@@ -28,6 +28,12 @@ _UNFINISHED = {"diverged": "the run diverged", "unsolved": "the solver gave up"}
 _MISSING = "the run is missing"
 _UNJUDGED = "no recorded time after the start could be judged"
 _EACH, _OVER_TIME = ("claim", "form"), ("claim", "form", "time")
+_IN_FULL = {
+    "bound": Output("bound: a log_gap for a direction, else the quantity itself", _OVER_TIME),
+    "margin": Output("distance to the safe side of the bound: in u, or a log ratio", _OVER_TIME),
+    "tolerance": Output("numerical error allowed in the margin", ("claim", "time")),
+}
+_BRIEF = {"least_margin": Output("smallest margin after the start", _EACH)}
 _CLAIM_COORDINATES = {
     "claim": schema.Meaning("claim"),
     "form": schema.Meaning("form of the claim"),
@@ -124,18 +130,25 @@ def _judge(claim: Claim, run: Run, out: Mapping[str, Any]) -> None:
         out["verdict"][applies, form] = verdict[applies]
         out["reason"][applies, form] = np.select(cases, ["", failure, _UNJUDGED], "")[applies]
         out["first_violation"][violated, form] = run.time[broken.argmax(axis=1)][violated]
-        out["bound"][:, form], out["margin"][:, form] = bound, margin
-        out["tolerance"][:] = tolerance
+        if "least_margin" in out:
+            later = margin[:, run.time.searchsorted(0, "right") :]
+            out["least_margin"][:, form] = np.fmin.reduce(later, axis=1, initial=np.nan)
+        else:
+            out["bound"][:, form], out["margin"][:, form] = claim.reported(bound), margin
+            out["tolerance"][:] = tolerance
 
 
 def _judge_group(
-    claims: Sequence[Claim], restarts: Sequence[int | None], reason: Any, group: Group
+    claims: Sequence[Claim], restarts: Sequence[int | None], reason: Any, brief: bool, group: Group
 ) -> list[Any]:
-    each = (group.variables["log_gap"].shape[-2], len(claims), len(FORMS))
+    count = group.variables["log_gap"].shape[-2]
+    sizes = {"claim": len(claims), "form": len(FORMS), "time": group.time.size}
+    each = (count, len(claims), len(FORMS))
     results = {
-        "bound": np.full((*each, group.time.size), np.nan),
-        "margin": np.full((*each, group.time.size), np.nan),
-        "tolerance": np.full((*each[:2], group.time.size), np.nan),
+        name: np.full([count, *(sizes[dim] for dim in output.dims)], np.nan)
+        for name, output in (_BRIEF if brief else _IN_FULL).items()
+    }
+    results |= {
         "verdict": np.empty(each, text(VERDICTS)),
         "reason": np.zeros(each, reason),
         "first_violation": np.full(each, np.inf),
@@ -165,23 +178,24 @@ def restart_indices(restart: Restart, claims: Sequence[Claim], time: Any) -> lis
     return [index(wishes.get(label)) for label in labels]
 
 
-def verdicts(runs: xr.Dataset, claims: Sequence[Claim], restart: Restart = None) -> xr.Dataset:
-    """Return the part of `check`'s result that the runs' own records decide."""
+def verdicts(
+    runs: xr.Dataset, claims: Sequence[Claim], restart: Restart = None, *, brief: bool = False
+) -> xr.Dataset:
+    """Return the part of `check`'s result that the runs' own records decide.
+
+    If ``brief``, ``least_margin`` stands for all that lies along time, which dwarfs the runs.
+    """
     reasons = [*_UNFINISHED.values(), _MISSING, _UNJUDGED]
     reasons += [_needs(words) for claim in claims for words in claim.conditions]
     outputs = {
-        "bound": Output("bound: a log_gap for a direction, else the quantity itself", _OVER_TIME),
-        "margin": Output(
-            "distance to the safe side of the bound: in u, or a log ratio", _OVER_TIME
-        ),
-        "tolerance": Output("numerical error allowed in the margin", ("claim", "time")),
+        **(_BRIEF if brief else _IN_FULL),
         "verdict": Output("verdict on the run", _EACH, text(VERDICTS)),
         "reason": Output("why there is no verdict of holds or violated", _EACH, text(reasons)),
         "first_violation": Output("first recorded time that breaks the bound", _EACH),
         "finished": Output("whether the run is neither diverged, unsolved nor missing", (), bool),
     }
     restarts = restart_indices(restart, claims, runs["time"].values)
-    function = functools.partial(_judge_group, claims, restarts, text(reasons))
+    function = functools.partial(_judge_group, claims, restarts, text(reasons), brief)
     sizes = {"claim": len(claims), "form": len(FORMS)}
     result = map_runs(runs, function, readable(runs), outputs, neurons_together=True, sizes=sizes)
     described = {

@@ -14,7 +14,6 @@ from ...engines import dispatch
 from ...problem.methods import GD, Flow, Method
 from ...problem.setting import Setting
 from ...problem.starts import Polar, Vector
-from ...sweep.simulate import population_where_known
 from ...theory.asymptotics import late_law
 from ..per_run import Group, Output, map_runs
 from . import settling
@@ -53,26 +52,23 @@ def _refit(exponent: float, group: Group) -> list[Any]:
     return [whole[:, EXPONENT], whole[:, RATE]]
 
 
-def _noise_free_gap(runs: xr.Dataset) -> xr.Variable:
-    """Return log_gap without the noise of batches; NaN where it has none, or is not known."""
-    found = xr.Variable((), np.nan)
+def compared(runs: xr.Dataset, dynamics: type[Method]) -> xr.Variable:
+    """Mark the cells whose fits are set beside those of this noise-free method."""
     if decoding.unstated(runs) or "initialization_spec" not in runs.coords:
-        return found
+        return xr.Variable((), False)
+
     # On a finite sample each seed has a path of its own, which costs more than its SGD.
-    noisy = {s for s in decoding.settings(runs).values.flat if s.stochastic and not s.finite}
-    for dynamics in (Flow, GD):
-        wanted = {s.following(dynamics) for s in noisy if _dynamics(s) is dynamics}
-        if wanted:
-            exact = population_where_known(runs, dynamics, wanted.__contains__)
-            found = exact["log_gap"].variable.fillna(found)
-    return found
+    def is_compared(setting: Setting) -> bool:
+        return setting.stochastic and not setting.finite and _dynamics(setting) is dynamics
+
+    return decoding.each(is_compared, decoding.settings(runs), dtype=bool)
 
 
 def noise_free_fits(
-    runs: xr.Dataset, fits: xr.Dataset, law: str, exponent: float | None
+    runs: xr.Dataset, log_gap: xr.Variable, fits: xr.Dataset, law: str, exponent: float | None
 ) -> dict[str, xr.Variable]:
-    """Fit each SGD run's law, on its window, to the noise-free run from its start."""
-    log_gap, names = _noise_free_gap(runs), ("exponent", "rate")
+    """Fit each SGD run's law, on its window, to the ``log_gap`` of its noise-free run."""
+    names = ("exponent", "rate")
     if not log_gap.ndim:
         return dict.fromkeys(names, log_gap)
     inputs = {name: fits[name].variable for name in ("window_start", "window_end")}
