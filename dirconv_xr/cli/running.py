@@ -15,17 +15,17 @@ from dask.utils import format_bytes
 from ..core.errors import BadValueError
 from ..io import merging, paths, shipped, studies
 from ..reporting.findings import findings
+from ..summary import cost
 from ..summary.groups import Options
 from ..summary.summarize import summarize
 from ..sweep import cluster
 from ..sweep.chunks import cores
-from ..sweep.dask_internals import active_client
 from ..sweep.graph import Sweep
 from ..sweep.store import Store
 from . import temporary_store, terminal
 
 MOST_PROCESSOR_DAYS = 365
-_SUMMARY_SECONDS, _SUMMARY_SECONDS_PER_RUN = 5.0, 1.5e-3
+_COMPILING = "Whatever has never run here is compiled first."
 
 
 def _summarise(runs: xr.Dataset, output: Path, options: dict[str, Any]) -> None:
@@ -46,23 +46,23 @@ def _print_findings(output: Path) -> None:
     terminal.say(f"\nSaved {output}. For its figures and a page to share: dirconv report {output}")
 
 
-def _announce(sweep: Sweep, size: int) -> None:
+def _clock(seconds: float) -> datetime.timedelta:
+    return datetime.timedelta(seconds=round(seconds))
+
+
+def _announce(sweep: Sweep, runs: xr.Dataset, options: Options) -> None:
     """Print what the study will cost, and refuse one that would never end."""
-    days = sweep.seconds / 86_400
+    estimate = cost.estimate(sweep, options, runs)
+    days = estimate.shared / 86_400
     if days > MOST_PROCESSOR_DAYS:
         raise BadValueError(
             f"the study would take about {days:,.0f} days of processor time, and the limit is "
             f"{MOST_PROCESSOR_DAYS}; use fewer runs or steps, or split it into shards"
         )
-    # Threads take turns at a flow, which holds the GIL.
-    serial = sweep.distinct_settings[0].continuous and not active_client()
-    workers = 1 if serial else min(cores(), sweep.run_count)
-    seconds = (
-        sweep.seconds / workers + _SUMMARY_SECONDS + _SUMMARY_SECONDS_PER_RUN * sweep.run_count
-    )
+    workers = min(cores(), sweep.run_count)
     terminal.say(
-        f"{sweep.run_count:,} runs, a file of about {format_bytes(size)}, and an estimated time "
-        f"of {datetime.timedelta(seconds=round(seconds))} on {workers} worker(s)."
+        f"{sweep.run_count:,} runs, a file of about {format_bytes(runs.nbytes)}, and an estimated "
+        f"time of {_clock(estimate.seconds(workers))} on {workers} worker(s). {_COMPILING}"
     )
 
 
@@ -139,11 +139,11 @@ def run(
         raise BadValueError(
             f"the output {output} would replace the study file; choose another name"
         )
-    size = sweep.runs().nbytes
+    size = (runs := sweep.runs()).nbytes
     # The temporary store holds a second copy of the runs until the file is complete.
     paths.require_writable(output, size if store else 2 * size)
     with _workers(workers, scheduler):
-        _announce(sweep, size)
+        _announce(sweep, runs, Options(**options))
         if dry_run:
             return None
         with _store(store or output.with_name(f"{output.name}.store"), store is None) as kept:

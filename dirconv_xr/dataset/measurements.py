@@ -1,7 +1,7 @@
 """What the Dataset reports of each run. A measurement is one record here, and nothing else."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -266,12 +266,13 @@ def names_for(settings: list[Setting]) -> list[str]:
     ]
 
 
-def measure(runs: Outcome) -> dict[str, Any]:
+def measure(runs: Outcome, names: Container[str] = MEASUREMENTS) -> dict[str, Any]:
     """Compute whatever applies to the runs and can be told, as arrays with a first axis of runs."""
     found = {
         name: measurement.compute(runs)
         for name, measurement in MEASUREMENTS.items()
-        if (measurement.applies(runs.stated) if runs.stated else not measurement.needs_setting)
+        if name in names
+        and (measurement.applies(runs.stated) if runs.stated else not measurement.needs_setting)
     }
     return {
         name: values if np.ndim(values) else np.full(len(runs.seeds), values, float)

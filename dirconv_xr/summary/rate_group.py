@@ -14,7 +14,7 @@ from .ledger import Keep, kept
 from .references import first_seeds
 
 # Each of these first seeds has its flow followed until it settles.
-_SEEDS_TIMED = 5
+SEEDS_TIMED = 5
 
 _FIELDS = {
     "final_log_gap": schema.Meaning("log_gap at the last record"),
@@ -65,7 +65,7 @@ def rate_runs(
     return Rates(
         found.assign(kept(keep, "rates", found.data_vars.variables)),
         kept(keep, "endings", endings),
-        keep("settling_time", noise_free.settling_time(first_seeds(runs, _SEEDS_TIMED))),
+        keep("settling_time", noise_free.settling_time(first_seeds(runs, SEEDS_TIMED))),
     )
 
 

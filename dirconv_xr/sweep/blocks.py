@@ -16,7 +16,7 @@ from ..core.interrupt import interruptible
 from ..core.rules import Array
 from ..core.threads import serial_blas
 from ..core.value import canonical, digest
-from ..dataset.measurements import Outcome, measure, to_status
+from ..dataset.measurements import MEASUREMENTS, Outcome, measure, to_status
 from ..engines import dispatch
 from ..problem.setting import Setting
 from ..problem.starts import Start
@@ -113,10 +113,9 @@ class Plan:
                 cohorts.append(cohort)
         tracks = dispatch.run(cohorts, self.time)
         for members, cohort, track in zip(followed, cohorts, tracks, strict=True):
-            yield (
-                members,
-                measure(Outcome(track, cohort.setting.frame, cohort.setting, cohort.seeds)),
-            )
+            outcome = Outcome(track, cohort.setting.frame, cohort.setting, cohort.seeds)
+            # A stored run may later serve a sweep that has more variables.
+            yield members, measure(outcome, MEASUREMENTS if self.store else self.sizes)
 
     @staticmethod
     def _stored(shelf: str, store: Store | None, jobs: list[Job]) -> dict[Job, Measured]:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import dask.base
+from dask._task_spec import convert_legacy_graph
 
 
 def active_client() -> Any:
@@ -18,3 +19,8 @@ def after_each_task(callback: Callable[[Any, Any], None]) -> dict[str, Any]:
     The callbacks of a ``with`` block are global, and another thread can take them.
     """
     return {"callbacks": [(None, None, None, lambda key, result, *_: callback(key, result), None)]}
+
+
+def as_tasks(graph: dict[Any, Any]) -> dict[Any, Any]:
+    """Return a graph in which every entry, plain data included, knows its ``dependencies``."""
+    return convert_legacy_graph(graph)

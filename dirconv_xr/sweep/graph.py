@@ -16,7 +16,6 @@ from ..core import limits
 from ..core.errors import BadValueError
 from ..core.fingerprint import numerics
 from ..dataset import decoding, measurements, schema
-from ..engines.dispatch import engine_for
 from ..problem.setting import Setting
 from ..problem.starts import Start
 from .blocks import Plan
@@ -114,15 +113,6 @@ class Sweep:
     def run_count(self) -> int:
         """The number of runs, counting one for each seed even where nothing is random."""
         return _run_count(self.coordinates)
-
-    @property
-    def seconds(self) -> float:
-        """An estimate of the processor time that simulating takes."""
-        records = self.coordinates.sizes["time"]
-        each = [
-            engine_for(setting).seconds(setting, records) for setting in self.settings.values.flat
-        ]
-        return self.run_count * float(np.mean(each))
 
     def _parameters(self) -> list[xr.Variable]:
         variables = self.coordinates.variables

@@ -196,10 +196,14 @@ def population_where_known(
     runs: xr.Dataset,
     dynamics: type[Method],
     keep: Callable[[Setting], bool] = lambda setting: True,
+    *,
+    loss: bool = True,
 ) -> xr.Dataset:
     """Return `population`, with NaN in the cells that have none or that ``keep`` rejects."""
     sweep = _noise_free(runs, dynamics)
-    return sweep.runs(sweep.plan(keep=lambda s: keep(s) and not dispatch.obstacle(s)))
+    plan = sweep.plan(keep=lambda s: keep(s) and not dispatch.obstacle(s))
+    sizes = {name: own for name, own in plan.sizes.items() if loss or name != "loss"}
+    return sweep.runs(dataclasses.replace(plan, sizes=sizes))
 
 
 def population(runs: xr.Dataset, method: str = "flow") -> xr.Dataset:

@@ -16,7 +16,8 @@ from dask.task_spec import List, Task, TaskRef
 
 from ..core.interrupt import interrupt
 from . import cluster, local
-from .dask_internals import active_client, after_each_task
+from .chunks import cores
+from .dask_internals import active_client, after_each_task, as_tasks
 
 Region = tuple[slice, ...]
 Place = tuple[Hashable, Region]
@@ -27,6 +28,8 @@ Progress = Callable[[int, int], None]
 _PIECES_IN_FLIGHT_PER_THREAD = 3
 # An adaptive cluster grows only with the work that it sees, so small pieces are sent further ahead.
 _PIECES_AHEAD, _BYTES_AHEAD = 256, 2**28
+# Few or large pieces, such as reductions, need their tasks to run side by side.
+_FEWEST_FUSED_PER_THREAD, _MOST_FUSED = 4, 200
 
 
 def _pieces(
@@ -44,6 +47,35 @@ def _pieces(
             if not finished(name, region):
                 pieces[tuple(first.get(dim, -1) for dim in dims)].append(block)
     return [pieces[position] for position in sorted(pieces)]
+
+
+def _own_tasks(graph: Mapping[Any, Any], keys: list[Any]) -> dict[Any, list[Any]]:
+    """Find for each key the tasks that no other key needs."""
+    owners: dict[Any, Any] = {}
+    for key in keys:
+        waiting = [(key, key)]
+        while waiting:
+            task, owner = waiting.pop()
+            if task in owners and owners[task] in (owner, None):
+                continue
+            owners[task] = None if task in owners else owner
+            waiting += [(needed, owners[task]) for needed in graph[task].dependencies]
+    own = defaultdict(list)
+    for task, owner in owners.items():
+        own[owner].append(task)
+    return own
+
+
+def _fused(graph: Mapping[Any, Any], keys: list[Any]) -> dict[Any, Any]:
+    """Make each piece one task, so that its block is reduced where and while it is in memory."""
+    own = _own_tasks(graph, keys)
+    fused = {task: graph[task] for task in own.pop(None, [])}
+    for key, tasks in own.items():
+        if len(tasks) <= _MOST_FUSED:
+            fused[key] = Task.fuse(*(graph[task] for task in tasks), key=key)
+        else:
+            fused |= {task: graph[task] for task in tasks}
+    return fused
 
 
 def _here(graph: Any, keys: list[Any], deliver: Callable[..., None]) -> None:
@@ -113,6 +145,8 @@ def stream(
         places[name, number] = [place for place, _ in piece]
         graph[name, number] = Task((name, number), list, List(*(TaskRef(key) for _, key in piece)))
     keys, delivered = list(places), itertools.count(1)
+    if len(keys) >= _FEWEST_FUSED_PER_THREAD * (1 if local.scheduler.get() else cores()):
+        graph = _fused(as_tasks(graph), keys)
 
     def deliver(key: Any, blocks: list[Any]) -> None:
         if key in places:

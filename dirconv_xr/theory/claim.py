@@ -259,14 +259,17 @@ class Claim:
         """Return where the hypotheses hold, and per run the first that never does (or "")."""
         holds = np.ones(run.shape, bool)
         failed = np.full(len(holds), "", object)
-        later = run.time > 0 if run.time[-1] > 0 else run.time == 0
+        later = slice(run.time.searchsorted(0, "right" if run.time[-1] > 0 else "left"), None)
         with np.errstate(all="ignore"):
             for words, test in self.conditions.items():
                 answer = self._call(words, test, run, bool)
+                if answer.all():
+                    continue
                 # A run without numbers cannot fail a hypothesis about them: it has no data.
                 holds &= (answer | run.blank) if answer.ndim else answer
-                failed[(failed == "") & ~holds[:, later].any(axis=1)] = words
-                if not holds[:, later].any():
+                sometimes = holds[:, later].any(axis=1)
+                failed[(failed == "") & ~sometimes] = words
+                if not sometimes.any():
                     break
         return holds & (failed == "")[:, None], failed
 

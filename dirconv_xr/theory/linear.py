@@ -56,7 +56,10 @@ def contract(u: Array, exponent: Array) -> Array:
     """Return the direction whose gap is that of ``u`` times e^-exponent."""
     # What 1 - cos θ loses, 1 + cos θ gains. Near π only the second has the digits to show it.
     log_gap = u_to_log_gap(u)
-    log_rest = np.logaddexp(u_to_log_gap(-u), log_gap + np.log(-np.expm1(-exponent)))
+    kept, gained = u_to_log_gap(-u), log_gap + np.log(-np.expm1(-exponent))
+    # This is logaddexp, which NumPy does not vectorise.
+    apart = np.where(kept == gained, 0.0, np.abs(kept - gained))
+    log_rest = np.maximum(kept, gained) + np.log1p(np.exp(-apart))
     return np.where(exponent == 0, u, (log_rest - log_gap + exponent) / 2)
 
 

@@ -79,8 +79,9 @@ class Run:
 
     @functools.cached_property
     def blank(self) -> Any:
-        """Whether a run has neither a direction nor a loss at any record."""
-        missing: Any = np.isnan(self["log_gap"]) & np.isnan(self.variables.get("loss", np.nan))
+        """Whether a run has neither a direction nor a loss (or else a norm) at any record."""
+        other = self.variables.get("loss", self.variables.get("norm", np.nan))
+        missing: Any = np.isnan(self["log_gap"]) & np.isnan(other)
         missing = missing.reshape(-1, *self.shape)
         return missing.all(axis=(0, 2))[:, None]
 

@@ -104,7 +104,7 @@ def _dense_excess(claim: Claim, run: Run, recorded: Array) -> tuple[Any, Array, 
 
     A table of bounds, or a gain since the last record, would say something else on a finer grid.
     """
-    if Flow not in claim.methods and run.setting.schedule is not None:
+    if Flow not in claim.methods and run.setting.schedule is not None and (run.time % 1).any():
         run = run.only(records=run.time % 1 == 0)
     if catalogue.is_papers(claim):
         return *_excess(claim, run), run.time
@@ -125,7 +125,7 @@ def _judge_paths(
     verdict, *times = results = [np.full(each, NO_PATH[n], o.dtype) for n, o in OUTPUTS.items()]
     runs = {at: run_of(group, at) for at in set(restarts)}
     for index, (claim, at) in enumerate(zip(claims, restarts, strict=True)):
-        if claim is None:
+        if claim is None or claim.ruled_out(runs[at].setting):
             verdict[:, index] = "not_applicable"
             continue
         applies, excess, time = _dense_excess(claim, runs[at], recorded)
@@ -190,7 +190,7 @@ class Paths:
         }
         others = self.runs.coords.to_dataset().drop_dims("time")
         # Imported runs each say their start, even if they all share one.
-        starts = where_it_varies(others.variables["initialization_spec"])
+        starts = where_it_varies(others.variables["initialization_spec"], keep="initialization")
         return others.assign_coords(times | {"initialization_spec": starts}).assign(log_gap=np.nan)
 
     def _make(self, dynamics: type[Method]) -> xr.Dataset:
@@ -200,7 +200,9 @@ class Paths:
         # Imported runs are compared with their paths whether or not a claim applies.
         imported = bool(self.imported.any())
         needed = self.needed(dynamics)
-        paths = population_where_known(grid, dynamics, lambda s: imported or s in needed)
+        # The loss can cost more than the path, and a user's formula may read anything.
+        loss = any(c.quantity == "loss" or not catalogue.is_papers(c) for c in self.claims)
+        paths = population_where_known(grid, dynamics, lambda s: imported or s in needed, loss=loss)
         used = {*decoding.settings(paths).dims, *decoding.starts(paths).dims, "neuron", "time"}
         # Paths are the same for every batch size, and for every seed if nothing else is random.
         spare = self.settings.dims if paths["random"].any() else paths["log_gap"].dims

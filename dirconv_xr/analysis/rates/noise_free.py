@@ -52,16 +52,19 @@ def _refit(exponent: float, group: Group) -> list[Any]:
     return [whole[:, EXPONENT], whole[:, RATE]]
 
 
+def compared_with(setting: Setting) -> type[Method] | None:
+    """Return the noise-free method whose fits a setting's are set beside, if any."""
+    # On a finite sample each seed has a path of its own, which costs more than its SGD.
+    return _dynamics(setting) if setting.stochastic and not setting.finite else None
+
+
 def compared(runs: xr.Dataset, dynamics: type[Method]) -> xr.Variable:
     """Mark the cells whose fits are set beside those of this noise-free method."""
     if decoding.unstated(runs) or "initialization_spec" not in runs.coords:
         return xr.Variable((), False)
-
-    # On a finite sample each seed has a path of its own, which costs more than its SGD.
-    def is_compared(setting: Setting) -> bool:
-        return setting.stochastic and not setting.finite and _dynamics(setting) is dynamics
-
-    return decoding.each(is_compared, decoding.settings(runs), dtype=bool)
+    return decoding.each(
+        lambda s: compared_with(s) is dynamics, decoding.settings(runs), dtype=bool
+    )
 
 
 def noise_free_fits(

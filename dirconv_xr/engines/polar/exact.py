@@ -24,6 +24,8 @@ from .step import (
     step,
 )
 
+_SAFE = 1e20
+
 
 @inline
 def gap_at(u: float) -> float:
@@ -52,6 +54,21 @@ def to_polar(along: Array, log_across: Array) -> tuple[Array, Array]:
     return u, log_norm
 
 
+@inline
+def _locate(
+    along: float, square_across: float, log_across: float, gain: float
+) -> tuple[float, float, float]:
+    """Return u, the gap and ln r of gain·b. Where nothing can overflow, two logarithms suffice."""
+    along, size = along if gain > 0.0 else -along, abs(gain)
+    inner = math.sqrt(along * along + square_across)
+    if not (1 / _SAFE < inner < _SAFE and 1 / _SAFE < size < _SAFE):
+        u, log_inner = polar(along, log_across)
+        return u, gap_at(u), log_inner + math.log(size)
+    far = inner + abs(along)
+    gap = square_across / (inner * far) if along > 0.0 else far / inner
+    return math.copysign(math.log(far) - log_across, along), gap, math.log(inner * size)
+
+
 @kernel
 def descend(networks: Networks, landscape: Landscape, first_step: int, rates: Array) -> None:
     """Take a GD step for each column of ``rates``, recording the state where asked.
@@ -67,11 +84,12 @@ def descend(networks: Networks, landscape: Landscape, first_step: int, rates: Ar
             log_unit = state[LOG_UNIT + run] + math.log(abs(state[ACROSS + run]))
             state[LOG_UNIT + run], state[UNIT_SQUARED + run] = log_unit, math.exp(2.0 * log_unit)
             side = state[ACROSS + run] = math.copysign(1.0, state[ACROSS + run])
-            u, log_inner = polar(state[ALONG + run], log_unit)
-            u = u if gain > 0.0 else -u
+            u, gap, log_norm = _locate(
+                state[ALONG + run], state[UNIT_SQUARED + run], log_unit, gain
+            )
             if u > state[BEST + run]:
                 state[BEST + run] = u
-            along, drag, _, _ = landscape.forces(gap_at(u), log_inner + math.log(abs(gain)))
+            along, drag, _, _ = landscape.forces(gap, log_norm)
             state[FORCE_ALONG + run], state[FORCE_ACROSS + run] = along, -drag * gain * side
         step(networks, rates, n, 1.0, False)
         record = keep_record(networks, first_step + n + 1, record)

@@ -1,0 +1,99 @@
+"""What a whole study will take: its runs, their noise-free references and their summary."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from ..analysis.claims.reference import has_path, reference_of
+from ..analysis.rates.noise_free import compared_with
+from ..dataset import decoding
+from ..dataset.times import default_times
+from ..engines.dispatch import engine_for
+from ..problem.methods import Flow
+from ..problem.setting import Setting
+from ..sweep.graph import Sweep
+from ..theory import catalogue
+from ..theory.asymptotics import late_law
+from ..theory.claim import Claim
+from .groups import Options
+from .rate_group import SEEDS_TIMED
+from .references import SEEDS_COMPARED
+
+# All in seconds. Starting up, building the graphs and drawing do not grow with the sweep.
+_FIXED = 8.0
+_PER_BYTE_WRITTEN, _PER_CELL = 8e-9, 3e-4
+_PER_RECORD_FITTED, _PER_RECORD_JUDGED = 2e-7, 5e-8
+_PER_SETTLING_TIME = 5e-3
+
+
+class Cost(NamedTuple):
+    """Processor seconds: those that workers share, and those of the one process that writes."""
+
+    shared: float
+    serial: float
+
+    def seconds(self, workers: int) -> float:
+        """Estimate the time on the clock."""
+        return self.shared / workers + self.serial
+
+
+class _Counts(NamedTuple):
+    """How many runs and starts each setting has. Seeds only repeat what is not random."""
+
+    fixed: float
+    random: float
+    seeds: int
+
+    def distinct(self, seeded: bool, most_seeds: float = math.inf) -> float:
+        seeds = min(self.seeds, most_seeds)
+        return self.random * seeds + self.fixed * (seeds if seeded else 1)
+
+
+def _simulating(setting: Setting, records: int, count: float) -> float:
+    return count * engine_for(setting).seconds(setting, records)
+
+
+def _references(
+    setting: Setting, claims: list[Claim], records: int, counts: _Counts
+) -> Iterator[tuple[Setting, float]]:
+    """Yield the noise-free settings that one is compared with, and what each costs."""
+    drawn = [Flow] if has_path(setting, Flow) else []
+    for dynamics in filter(None, [*drawn, compared_with(setting)]):
+        path = setting.following(dynamics)
+        yield path, _simulating(path, records, counts.distinct(path.finite, SEEDS_COMPARED))
+    for dynamics in filter(None, {reference_of(claim, setting) for claim in claims}):
+        path, dense = setting.following(dynamics), default_times(setting.algorithm).size
+        count = counts.distinct(path.finite)
+        judging = count * dense * len(claims) * _PER_RECORD_JUDGED
+        yield path, _simulating(path, max(dense, records), count) + judging
+
+
+def _counts(sweep: Sweep) -> _Counts:
+    starts = decoding.each(lambda start: start.random, sweep.starts, dtype=bool)
+    seeds = 1 if "seed" in sweep.settings.dims else sweep.coordinates.sizes.get("seed", 1)
+    each, share = sweep.run_count / sweep.settings.size / seeds, float(np.mean(starts.values))
+    return _Counts(each * (1 - share), each * share, seeds)
+
+
+def estimate(sweep: Sweep, options: Options, runs: xr.Dataset) -> Cost:
+    """Estimate `summarize` on a sweep's lazy runs, to a factor of three, compiling aside."""
+    records, counts = sweep.coordinates.sizes["time"], _counts(sweep)
+    chosen = catalogue.select(options.claims, decoding.model_class(runs))
+    settings: Any = sweep.settings.values.flat
+    shared, references = 0.0, dict[Setting, float]()
+    for setting in settings:
+        claims = [claim for claim in chosen if not claim.ruled_out(setting)]
+        shared += _simulating(setting, records, counts.distinct(setting.draws_inputs))
+        per_record = _PER_RECORD_FITTED + len(claims) * _PER_RECORD_JUDGED
+        shared += counts.distinct(True) * records * setting.neurons * per_record
+        if not math.isnan(late_law(setting).exponent):
+            shared += counts.distinct(False, SEEDS_TIMED) * _PER_SETTLING_TIME
+        for path, seconds in _references(setting, claims, records, counts):
+            if path != setting:
+                references[path] = max(references.get(path, 0.0), seconds)
+    cells = sweep.run_count / sweep.coordinates.sizes.get("seed", 1)
+    serial = _FIXED + runs.nbytes * _PER_BYTE_WRITTEN + cells * _PER_CELL
+    return Cost(shared + sum(references.values()), serial)
