@@ -5,7 +5,18 @@ import sys
 
 import dirconv_xr as dc
 
-SECTIONS = ("kernels", "seeds", "networks", "flow", "fits", "functions", "job", "scale")
+SECTIONS = (
+    "kernels",
+    "seeds",
+    "networks",
+    "flow",
+    "fits",
+    "functions",
+    "job",
+    "summaries",
+    "estimates",
+    "scale",
+)
 
 if __name__ == "__main__":
     chosen = sys.argv[1:] or SECTIONS

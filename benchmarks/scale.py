@@ -1,4 +1,4 @@
-"""Large sweeps: memory, growth with their size, laziness and workers. Needs 9 GB of disk."""
+"""Large sweeps: memory, growth with their size, laziness and workers. Needs 10 GB of disk."""
 
 import sys
 import tempfile
@@ -10,7 +10,6 @@ import dirconv_xr as dc
 from .measure import DIRCONV, best_times, run_process, show
 
 STUDY = """
-initialization = [0.6, -0.8]
 seed = {{ count = {seeds} }}
 model = {{ kind = "linear", depth = [1, 4] }}
 method = {{ kind = "sgd", learning_rate = 0.01, batch_size = 32, steps = 3000 }}
@@ -42,11 +41,14 @@ def main(folder):
     show("two workers, against one", one / two, f"{two:.1f} s and {one:.1f} s", at_least=1.8)
 
     run_study(folder, 2)  # Compiles, if need be.
-    small, _, _ = run_study(folder, 8_800)
+    small, small_peak, _ = run_study(folder, 8_800)
     large, peak, size = run_study(folder, 88_000)
-    detail = f"{size / 1e9:.2f} GB, with summaries"
+    detail = f"{size / 1e9:.2f} GB, with summaries, from random starts"
     show("peak memory of 176,000 runs", peak / 1e9, detail, unit="GB", at_most=1)
-    show("ten times the runs", large / small, f"{small:.0f} s and {large:.0f} s", at_most=11)
+    show("memory at ten times the runs", peak / small_peak, f"from {small_peak / 1e9:.2f} GB")
+    show(
+        "time at ten times the runs", large / small, f"{small:.0f} s and {large:.0f} s", at_most=11
+    )
 
 
 if __name__ == "__main__":

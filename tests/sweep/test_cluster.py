@@ -9,6 +9,7 @@ import sys
 import types
 from pathlib import Path
 
+import cloudpickle
 import dask.array
 import dask.threaded
 import distributed
@@ -23,6 +24,7 @@ import dirconv_xr as dc
 from dirconv_xr.cli import running
 from dirconv_xr.core.errors import BadValueError
 from dirconv_xr.sweep import cluster as clusters
+from dirconv_xr.sweep import streaming
 from dirconv_xr.sweep.dask_internals import active_client, after_each_task
 
 
@@ -150,6 +152,32 @@ def test_a_task_on_the_only_thread_can_save_and_summarize(client, tmp_path):
     for name in ("saved.nc", "summary.nc"):
         with dc.load(tmp_path / name) as saved, dask.config.set(scheduler="threads"):
             xr.testing.assert_equal(saved, runs)
+
+
+def test_workers_summarize_to_the_same_bits_and_are_sent_no_path(
+    client, tmp_path, monkeypatch, simulated
+):
+    monkeypatch.setattr("dirconv_xr.summary.gallery.figures", lambda *_: xr.Dataset())
+    sent, get = [], client.get
+
+    def spying(graph, *arguments, **keywords):
+        sent.append(cloudpickle.dumps(graph))
+        return get(graph, *arguments, **keywords)
+
+    def summary(**keywords):
+        runs = dc.simulate(dc.Linear([1, 3]), dc.SGD(0.05, 37, 200), seed=range(4), **keywords)
+        with dc.summarize(runs, tmp_path / "summary.nc") as tree:
+            return tree.compute(scheduler="threads")
+
+    monkeypatch.setattr(streaming, "active_client", lambda: client)
+    monkeypatch.setattr(client, "get", spying)
+    found = summary(chunks={"seed": 1})
+    assert sent
+    assert not any(tmp_path.name.encode() in graph for graph in sent)
+    assert not simulated
+    monkeypatch.setattr(streaming, "active_client", lambda: None)
+    with dask.config.set(scheduler="threads"):
+        xr.testing.assert_equal(found, summary())
 
 
 def test_an_adaptive_cluster_starts_from_no_worker_and_is_found_by_its_file(tmp_path, capsys):

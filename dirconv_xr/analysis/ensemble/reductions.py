@@ -1,6 +1,7 @@
 """Reduce per-run results over seeds, the same way for figures and for tables."""
 
 import statistics
+import sys
 from typing import Any
 
 import numpy as np
@@ -63,6 +64,11 @@ def estimate(values: xr.DataArray, level: float) -> dict[str, xr.Variable]:
     return {f"{values.name}_{part}": found[part].variable for part in _PARTS}
 
 
+def _interned(words: Any) -> Any:
+    """Let equal words be one object. As fixed-width text, all seeds' reasons might not fit."""
+    return np.frompyfunc(lambda word: sys.intern(str(word or "")), 1, 1)(words)
+
+
 def _commonest(words: xr.Variable) -> xr.Variable:
     """Return the commonest text over seeds that is not empty, if any is."""
 
@@ -70,9 +76,10 @@ def _commonest(words: xr.Variable) -> xr.Variable:
         return str(statistics.mode([word for word in row.tolist() if word] or [""]))
 
     words = words.set_dims({"seed": 1, **words.sizes})
+    shared = xr.apply_ufunc(_interned, words, dask="parallelized", output_dtypes=[object])
     found: xr.Variable = xr.apply_ufunc(
         np.vectorize(mode, [object], signature="(n)->()"),
-        words.chunk({"seed": -1}) if words.chunks else words,
+        shared.chunk({"seed": -1}) if shared.chunks else shared,
         input_core_dims=[["seed"]],
         dask="parallelized",
         output_dtypes=[object],

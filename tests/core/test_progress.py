@@ -1,0 +1,79 @@
+"""Long work shows a bar in a terminal and in a notebook, and nowhere else."""
+
+import io
+import sys
+from types import SimpleNamespace
+
+import pytest
+import xarray as xr
+
+import dirconv_xr as dc
+from dirconv_xr.core import progress
+from dirconv_xr.summary import gallery
+
+
+def runs():
+    return dc.simulate(dc.Linear(), dc.Flow(1), seed=range(2), time=[0, 1], chunks={"seed": 1})
+
+
+WORK = {
+    "blocks 2/2": lambda path, **given: dc.save(runs(), path, **given),
+    "runs 2/2": lambda path, **given: dc.summarize(runs(), path, **given).close(),
+    "starts 32/32": lambda _, **given: dc.falsify(
+        "theorem1", dc.Linear(), dc.Flow(1), max_starts=32, **given
+    ),
+}
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr(progress, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(gallery, "figures", lambda *_: xr.Dataset())
+
+
+def screen(monkeypatch, terminal):
+    stream = io.StringIO()
+    stream.isatty = lambda: terminal
+    monkeypatch.setattr(sys, "stderr", stream)
+    monkeypatch.setenv("TERM", "xterm")
+    return stream
+
+
+@pytest.mark.parametrize("bar", WORK)
+def test_a_terminal_shows_each_kind_of_work(monkeypatch, tmp_path, impatient, bar):
+    stream = screen(monkeypatch, terminal=True)
+    WORK[bar](tmp_path / "out.nc")
+    stage, count = bar.split()
+    assert stage in stream.getvalue()
+    assert count in stream.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("terminal", "choice", "patience"), [(False, None, 0), (True, False, 0), (True, None, 1e9)]
+)
+def test_a_log_a_refusal_or_brief_work_shows_nothing(monkeypatch, terminal, choice, patience):
+    stream = screen(monkeypatch, terminal)
+    with progress.reporting(choice, patience) as report:
+        report("runs", 1, 2)
+    assert not stream.getvalue()
+
+
+def test_a_notebook_has_one_output_that_ends_up_to_date(monkeypatch, impatient):
+    outputs = []
+
+    def html(table):
+        return table._repr_mimebundle_(None, None)["text/html"]
+
+    def display(table, display_id):
+        outputs.append(frames := [html(table)])
+        return SimpleNamespace(update=lambda table: frames.append(html(table)))
+
+    shell = SimpleNamespace(kernel=object())
+    monkeypatch.setitem(sys.modules, "IPython", SimpleNamespace(get_ipython=lambda: shell))
+    monkeypatch.setitem(sys.modules, "IPython.display", SimpleNamespace(display=display))
+    with progress.reporting(None) as report:
+        for done in range(4):
+            report("runs", done, 3)
+    (frames,) = outputs
+    assert "0/3" in frames[0]
+    assert "3/3" in frames[-1]
