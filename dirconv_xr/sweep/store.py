@@ -8,11 +8,13 @@ damaged one is passed over, and its runs are computed again.
 import contextlib
 import functools
 import io
+import math
 import os
 import threading
+import time
 import uuid
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -27,6 +29,9 @@ Measured = Mapping[str, Any]
 
 _MARKER, _UNFINISHED = "dirconv-store-", "dirconv-unfinished-"
 _WRITE_ATTEMPTS = 3
+# A listing costs about a microsecond for each file, so this keeps it to a few percent of the time.
+# At worst, a run that another process has only just stored is computed again.
+_TRUSTED_SECONDS_PER_FILE = 5e-5
 
 
 def _name(contents: bytes) -> str:
@@ -61,18 +66,32 @@ class _Shelf:
         self.folder, self.lock = folder, threading.Lock()
         self.files: set[str] = set()
         self.index: dict[bytes, tuple[str, ...]] = {}
+        self.listed_at = -math.inf
+
+    def _enter(self, name: str, keys: Iterable[bytes]) -> None:
+        if name not in self.files:
+            self.index |= {key: (*self.index.get(key, ()), name) for key in keys}
+            self.files.add(name)
+
+    def _list(self) -> None:
+        present = set()
+        with contextlib.suppress(FileNotFoundError):
+            present = {name for name in os.listdir(self.folder) if name.endswith(".npz")}
+        if not self.files <= present:
+            self.files, self.index = set(), {}
+        for name in present - self.files:
+            if stored := _keys(self.folder / name):
+                self._enter(name, stored)
+        self.listed_at = time.monotonic()
+
+    def add(self, name: str, keys: Iterable[bytes]) -> None:
+        with self.lock:
+            self._enter(name, keys)
 
     def locate(self, keys: Sequence[bytes]) -> dict[str, list[bytes]]:
         with self.lock:
-            present = set()
-            with contextlib.suppress(FileNotFoundError):
-                present = {name for name in os.listdir(self.folder) if name.endswith(".npz")}
-            if not self.files <= present:
-                self.files, self.index = set(), {}
-            for name in present - self.files:
-                if stored := _keys(self.folder / name):
-                    self.index |= {key: (*self.index.get(key, ()), name) for key in stored}
-                    self.files.add(name)
+            if time.monotonic() - self.listed_at >= _TRUSTED_SECONDS_PER_FILE * len(self.files):
+                self._list()
             wanted = defaultdict(list)
             for key in keys:
                 for name in self.index.get(key, ()):
@@ -134,12 +153,14 @@ class Store:
         archive = io.BytesIO()
         np.savez(archive, **arrays)  # type: ignore[arg-type]
         contents = archive.getvalue()
+        name = _name(contents)
         for attempt in range(1, _WRITE_ATTEMPTS + 1):
             partial = self.folder / f"{_UNFINISHED}{uuid.uuid4().hex}.partial"
             try:
                 (self.folder / shelf).mkdir(parents=True, exist_ok=True)
                 partial.write_bytes(contents)
-                partial.replace(self.folder / shelf / _name(contents))
+                partial.replace(self.folder / shelf / name)
+                _shelf(self.folder / shelf).add(name, runs)
                 return
             except OSError:  # A job that starts just now takes this file for a leftover.
                 if attempt == _WRITE_ATTEMPTS:

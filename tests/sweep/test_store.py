@@ -1,7 +1,9 @@
 """The store: each run is computed once, and never a stale or damaged one returned."""
 
 import errno
+import os
 import shutil
+import types
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +12,7 @@ import xarray as xr
 
 import dirconv_xr as dc
 from dirconv_xr.sweep import blocks, graph
+from dirconv_xr.sweep import store as stores
 from dirconv_xr.sweep.store import Store
 
 
@@ -142,3 +145,21 @@ def test_a_store_that_a_task_cannot_see_is_an_error(tmp_path):
     shutil.rmtree(tmp_path / "store")
     with pytest.raises(ValueError, match="cannot see the store"):
         runs.compute()
+
+
+def test_a_growing_store_is_listed_ever_more_rarely_and_misses_nothing(tmp_path, monkeypatch):
+    store, run, listed, listdir = Store.open(tmp_path), {"angle": 1.5}, [], os.listdir
+    clock = types.SimpleNamespace(monotonic=lambda: now)
+    monkeypatch.setattr(stores, "time", clock)
+    monkeypatch.setattr(os, "listdir", lambda path: listed.append(now) or listdir(path))
+    for block in range(400):
+        now, key = block / 1000, str(block).encode()
+        assert not store.fetch("shelf", [key])
+        store.keep("shelf", {key: run})
+        assert store.fetch("shelf", [key]) == {key: run}
+    assert sum(at < 0.1 for at in listed) > 3 * sum(at >= 0.3 for at in listed) > 0
+
+    store.keep("elsewhere", {b"theirs": run})
+    shutil.copytree(tmp_path / "elsewhere", tmp_path / "shelf", dirs_exist_ok=True)
+    now += 0.1
+    assert store.fetch("shelf", [b"theirs"])
