@@ -1,19 +1,23 @@
 """Turn the parameters of a user's training function into coordinates, and into each call's."""
 
-from collections.abc import Mapping, Sequence
+import functools
+import types
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 
 from ..core import limits, priors, rules
+from ..core.definitions import content_hash, enclosed
 from ..core.errors import BadTypeError, BadValueError
-from ..core.value import to_label
+from ..core.value import digest, to_label
 from ..dataset import schema
 from . import foreign
 
 # The length of a run is a parameter that most functions have, and only a method gives it a meaning.
 _TAKEN = {*foreign.RESERVED, *schema.RUN_DIMS, "seed"} - {"steps", "until"}
+_LONGEST_SHOWN = 100
 
 
 class Argument(NamedTuple):
@@ -32,10 +36,12 @@ class Argument(NamedTuple):
         labels = np.array(self.labels if plain else [to_label(label) for label in self.labels])
         return xr.Variable(self.dim, labels) if self.dim else xr.Variable((), labels[0])
 
-    def key(self, index: int) -> str:
-        """Return what the store knows a value by. An object needs its label for that."""
-        value = self.values[index]
-        return repr(value) if _is_data(value) else f"{self.labels[index]}: {spelt(value)}"
+    def store_keys(self) -> list[str]:
+        """Return what a store knows each value by. An object needs its label for that."""
+        return [
+            repr(value) if _is_data(value) else f"{label}: {spelt(value)}"
+            for label, value in zip(self.labels, self.values, strict=True)
+        ]
 
 
 def _is_data(value: Any) -> bool:
@@ -48,8 +54,37 @@ def _is_data(value: Any) -> bool:
 
 
 def spelt(value: Any) -> str:
-    """Write plain data in full, and anything else by its name or that of its class."""
-    return repr(value) if _is_data(value) else getattr(value, "__name__", type(value).__name__)
+    """Write plain data in full, code by its name, and any other object by a hash of its data."""
+    if _is_data(value):
+        return repr(value)
+    if isinstance(value, functools.partial):
+        return spelt(value.func) + _bound(value.args, value.keywords)
+    if isinstance(value, dict | list | tuple):
+        return _bound(value.items() if isinstance(value, dict) else value, {})
+    if isinstance(value, types.FunctionType):
+        return _function(value)
+    name = getattr(value, "__name__", None)
+    return name if isinstance(name, str) else f"{type(value).__name__}_{content_hash(value)}"
+
+
+def _bound(positional: Iterable[Any], named: Mapping[str, Any]) -> str:
+    keywords = (f"{name}={spelt(value)}" for name, value in sorted(named.items()))
+    shown = ", ".join([*map(spelt, positional), *keywords])
+    return f"[{shown if len(shown) < _LONGEST_SHOWN else digest(shown)[:12]}]"
+
+
+def _function(function: types.FunctionType) -> str:
+    """Tell apart lambdas, and the functions that one factory makes from different numbers."""
+    name = function.__name__
+    if name == "<lambda>":
+        name = f"lambda_{content_hash([function.__code__, spelt(function.__defaults__)])}"
+    # Other things that it encloses, such as a list of results, may change as it runs.
+    settings = {
+        variable: value
+        for variable, value in enclosed(function).items()
+        if isinstance(value, int | float | str | tuple) and _is_data(value)
+    }
+    return name + _bound((), settings) if settings else name
 
 
 def _native(value: Any) -> Any:

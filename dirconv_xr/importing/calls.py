@@ -39,6 +39,8 @@ class Calls:
     # The store keeps what the function returned, so that neither another target nor an upgrade of
     # this package makes it run again.
     shelf: str
+    # Of each argument's values, taken before any call could change them.
+    store_keys: Mapping[str, list[str]]
 
     @property
     def sizes(self) -> dict[str, dict[str, int]]:
@@ -56,7 +58,7 @@ class Calls:
             yield {name: index.get(argument.dim, 0) for name, argument in self.arguments.items()}
 
     def _key(self, cell: Cell) -> bytes:
-        return digest(repr(sorted((n, self.arguments[n].key(i)) for n, i in cell.items()))).encode()
+        return digest(repr(sorted((n, self.store_keys[n][i]) for n, i in cell.items()))).encode()
 
     def _call(self, cell: Cell) -> Measured:
         shown = (f"{name}={self.arguments[name].labels[i]!r}" for name, i in cell.items())

@@ -1,6 +1,5 @@
 """Sweep a user's own training function, as lazily as `simulate` does a built-in model."""
 
-import functools
 import inspect
 import math
 import os
@@ -12,7 +11,6 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from ..core import limits, rules
-from ..core.definitions import code_hash
 from ..core.errors import BadTypeError, BadValueError
 from ..core.rules import Array
 from ..core.value import digest, to_label
@@ -24,16 +22,6 @@ from . import arguments, foreign
 from .arguments import Argument
 from .calls import Calls
 from .returns import Returns
-
-
-def _name(train: Any) -> str:
-    """Name a function so that two which share a store and a version are still told apart."""
-    if isinstance(train, functools.partial):
-        keywords = (f"{key}={arguments.spelt(x)}" for key, x in sorted(train.keywords.items()))
-        shown = ", ".join([*map(arguments.spelt, train.args), *keywords])
-        return f"{_name(train.func)}[{shown if len(shown) < 100 else digest(shown)[:8]}]"
-    name: str = getattr(train, "__name__", type(train).__name__)
-    return f"lambda_{code_hash(train)}" if name == "<lambda>" else name
 
 
 def _require_callable(train: Any, names: Sequence[str]) -> None:
@@ -112,7 +100,7 @@ def from_function(
     -------
     xarray.Dataset
         As from `from_weights` and `from_table`, but lazy. A run is ``diverged`` if its weights are
-        ever not finite, or if a series ends so.
+        ever not finite, or if a series ends so, beyond its usual blanks.
 
     Raises
     ------
@@ -131,7 +119,7 @@ def from_function(
     seeds = coordinates.seed_coordinate(seed, random=True)["seed"]
     given = arguments.read(parameters, xr.Variable(["seed"] * np.ndim(seeds), seeds))
     _require_callable(train, list(given))
-    times, name, version = _times(time), _name(train), rules.version("version", version)
+    times, name, version = _times(time), arguments.spelt(train), rules.version("version", version)
     if store is not None and version is None:
         raise BadValueError(
             "a store cannot tell when train has changed, so it needs a version; pass version=1, "
@@ -150,7 +138,10 @@ def from_function(
     layout = choose_chunks(chunks, sizes, shortest_lengths(sizes))
     kept = None if store is None else Store.open(store)
     shelf = digest(repr([name, str(version), times.tolist(), sorted(returns.keys.values())]))
-    calls = Calls(train, name, given, list(sizes), layout, returns, kept, f"functions/{shelf}")
+    keys = {n: argument.store_keys() for n, argument in given.items()} if kept else {}
+    calls = Calls(
+        train, name, given, list(sizes), layout, returns, kept, f"functions/{shelf}", keys
+    )
     runs = schema.finish(with_lazy_variables(data, list(sizes), calls), [])
     own = {n: schema.Meaning(key) for n, key in returns.keys.items() if n not in foreign.RESERVED}
     return schema.describe(runs, own | {"loss": schema.Meaning("loss")})

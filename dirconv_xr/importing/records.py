@@ -14,6 +14,8 @@ from . import identity
 
 _SMALL_DATASET = 2**22  # Records; this many are allowed however few the rows.
 _ROWS_PER_RESUMPTION = 10
+# A run broke off if it ends in over this many times the blanks that ever lay between its values.
+BLANKS_OVER_USUAL = 2
 
 
 def _listing(table: pd.DataFrame, columns: Sequence[str], rows: pd.Index) -> str:
@@ -100,7 +102,7 @@ def _tail(table: pd.DataFrame, run: pd.Series, time: str, name: str) -> pd.DataF
     return pd.DataFrame(
         {
             "known": known.groupby(level=0).any(),
-            "blank": blanks.groupby(level=0).last() > 2 * usual,
+            "blank": blanks.groupby(level=0).last() > BLANKS_OVER_USUAL * usual,
             "infinite": (last & (values == math.inf)).groupby(level=0).any(),
         }
     ).reindex(run.unique(), fill_value=False)

@@ -16,11 +16,21 @@ from ..core.rules import Array
 from ..dataset.measurements import MEASUREMENTS
 from . import foreign
 from .directions import DIRECTIONS, OVERSHOOT, resolution_of_table, rounding_of_all
+from .records import BLANKS_OVER_USUAL
 from .tables import measure_direction
 from .weights import measure_weights, read_target, resolution_of, to_numbers
 
 WEIGHTS = "weights"
 _TYPE = "/type"  # No output's name has a slash, so this makes a name that none has.
+
+
+def _broke_off(series: Array) -> bool:
+    """Tell whether a series ends at infinity, or in more blanks than a sparse one would."""
+    known = np.flatnonzero(np.isfinite(series))
+    if not known.size or np.isinf(series[known[-1] :]).any():
+        return True
+    usual = np.diff(known, prepend=-1).max() - 1
+    return bool(series.size - 1 - known[-1] > BLANKS_OVER_USUAL * usual)
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,15 +124,19 @@ class Returns:
         broken = np.logical_or.accumulate(np.isinf(given) & (given != kind.low))
         values = np.where(broken, np.nan, given.clip(kind.low, kind.high))
         least = resolution_of_table(kind, values, types[name])
-        run = (values, np.isnan(values[-1]), arrays.get("norm"))
+        run = (
+            values,
+            broken[-1] or _broke_off(np.where(np.isnan(values), np.nan, 0)),
+            arrays.get("norm"),
+        )
         return measure_direction(self.time, kind, lambda _: least, None, *run).variables
 
     def measure(self, checked: Mapping[str, Any]) -> dict[str, Any]:
-        """Return the variables of a run, which has diverged if any series ends in NaN or inf."""
+        """Return the variables of a run, which has diverged if any series broke off."""
         arrays = {name: np.reshape(checked[name], self._shape(name)) for name in self.keys}
         types = {name: np.asarray(checked[name + _TYPE]).item() for name in self.keys}
         found = {name: arrays[name] for name in self.keys if name not in (WEIGHTS, *DIRECTIONS)}
-        ended = not all(np.isfinite(series[-1]) for series in found.values())
+        ended = any(map(_broke_off, found.values()))
         directed = self._directed(arrays, types)
         return {**directed, **found, "status": float(ended or bool(directed.get("status")))}
 

@@ -48,7 +48,7 @@ def measure_direction(
         start = Polar(start_angle[0], start_norm[0])
         weights = start.place(None, setting.frame, 2, whole=False)[None]
     track = Track.of_one(
-        u, norm, None, start=weights, diverged=bool(status.any()), resolution=resolution(values)
+        u, norm, None, start=weights, diverged=bool(np.any(status)), resolution=resolution(values)
     )
     found = foreign.measure_track(track, Frame((1.0, 0.0)), setting)
     return foreign.Imported(found | {"start_angle": start_angle, "start_norm": start_norm}, start)

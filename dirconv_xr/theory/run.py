@@ -15,6 +15,11 @@ from ..core.rules import Array
 from ..problem.setting import Setting
 from .step_sums import step_sums
 
+_UNSTATED = (
+    "these runs do not say their setting. State model, method and distribution when you import "
+    "them, and select without drop=True"
+)
+
 
 class UnreadableError(BadValueError):
     """A claim reads something that the runs do not have."""
@@ -61,10 +66,7 @@ class Run:
     def setting(self) -> Setting:
         """What produced the runs: ``depth``, ``distribution``, ``schedule`` and so on."""
         if self.stated is None:
-            raise UnreadableError(
-                "these runs do not say their setting. State model, method and distribution when "
-                "you import them, and select without drop=True"
-            )
+            raise UnreadableError(_UNSTATED)
         return self.stated
 
     @property
@@ -109,6 +111,8 @@ class Run:
     @property
     def c0(self) -> Array:
         """The paper's c0: the mean length of the inputs' first two coordinates."""
+        if "c0" not in self.variables and self.stated is None:
+            raise UnreadableError(f"c0 depends on the inputs, and {_UNSTATED}")
         return self["c0"]
 
     @property

@@ -3,6 +3,8 @@
 import functools
 import threading
 import traceback
+import types
+from pathlib import Path
 
 import jax.numpy as jnp
 import numpy as np
@@ -28,6 +30,8 @@ def path(seed, rate):
 
 class Counted:
     """A training function that lists its calls, and fails where it is told to."""
+
+    __slots__ = ("calls", "fails_at")  # A store would take ordinary attributes for settings.
 
     def __init__(self, fails_at=None):
         self.calls, self.fails_at = [], fails_at
@@ -92,9 +96,77 @@ def test_functions_and_labelled_values_that_share_a_store_are_told_apart(tmp_pat
     assert [stored(constant, level={"mine": n}) for n in (5, 6)] == [5, 6]
 
 
+def read_from(holder, read):
+    return functools.partial(lambda seed, holder, read: [read(holder)], holder=holder, read=read)
+
+
+def made_by_a_factory(level):
+    def train(seed):
+        return [level]
+
+    return train
+
+
+class Trainer:
+    def __init__(self, level):
+        self.level = level
+
+    def __call__(self, seed):
+        return [self.level]
+
+
+@pytest.mark.parametrize(
+    "bind",
+    [
+        lambda n: read_from(np.append(np.zeros(5000), n), np.max),
+        lambda n: read_from(jnp.array([n]), np.max),
+        lambda n: read_from((np.zeros(2), np.array([n])), lambda pair: pair[1][0]),
+        lambda n: read_from(types.SimpleNamespace(level=n), lambda config: config.level),
+        lambda n: read_from(Path(str(n)), lambda path: int(path.name)),
+        lambda n: read_from(functools.partial(abs, n), lambda call: call()),
+        lambda n: read_from(np.dtype(f"i{n}"), lambda dtype: dtype.itemsize),
+        lambda n: lambda seed, level=n: [level],
+        made_by_a_factory,
+        Trainer,
+    ],
+    ids=[
+        "numpy",
+        "jax",
+        "pair",
+        "config",
+        "path",
+        "partial",
+        "dtype",
+        "default",
+        "closure",
+        "self",
+    ],
+)
+def test_a_store_knows_a_function_by_what_is_bound_to_it(bind, tmp_path):
+    options = {"time": [0], "outputs": "loss", "store": tmp_path, "version": 1}
+    found = [dc.from_function(bind(n), {}, **options).loss.values.item() for n in (1, 2, 1)]
+    assert found == [1, 2, 1]
+    assert len(list(tmp_path.rglob("*.npz"))) == 2
+
+
+@pytest.mark.parametrize("output", ["val_loss", "angle"])
+def test_a_series_that_is_only_sparse_has_not_diverged(output):
+    def train(seed, rate):
+        series = np.where((TIME % 15 == 0) & ((60, 20, 60)[seed] > TIME), 1 / (1 + TIME), np.nan)
+        return np.where((seed == 2) & (TIME == 48), np.inf, series)
+
+    runs = sweep(train, 0.1, target=None, outputs=output)
+    assert runs.status.values.tolist() == ["ok", "diverged", "diverged"]
+
+
+def test_a_claim_that_reads_c0_is_told_what_to_state():
+    with pytest.raises(ValueError, match="State model, method and distribution"):
+        dc.check(sweep(), dc.Claim("mine", lambda run: run.u0 + run.c0 * run.t)).compute()
+
+
 def test_an_exception_names_its_run_and_finished_runs_are_kept(tmp_path):
     options = {"rates": [0.1], "store": tmp_path, "version": "a", "chunks": {"seed": -1}}
-    with pytest.raises(FloatingPointError, match=r"Counted\(rate=0.1, seed=2\)") as raised:
+    with pytest.raises(FloatingPointError, match=r"Counted_\w+\(rate=0.1, seed=2\)") as raised:
         sweep(Counted(fails_at=(2, 0.1)), **options).compute()
     assert "the loss is NaN" in traceback.extract_tb(raised.tb)[-1].line
     sweep(train := Counted(), **options).compute()
