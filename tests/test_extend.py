@@ -158,8 +158,19 @@ def assert_same_numbers(found, expected):
             "from scipy.stats import norm; law = norm(0.05)" + STEADY.replace("RATE", "law.mean()"),
             "law = norm(0.5)",
         ],
+        [
+            "import jax.numpy as jnp; rates = jnp.array([1])"
+            + STEADY.replace("RATE", "int(rates[0]) / 20"),
+            "rates *= 10",
+        ],
+        ["pick = np.minimum" + STEADY.replace("RATE", "pick(0.05, 0.5)"), "pick = np.maximum"],
+        [
+            "from statistics import median_low as pick"
+            + STEADY.replace("RATE", "pick([0.05, 0.5])"),
+            "from statistics import median_high as pick",
+        ],
     ],
-    ids=["class", "variable", "helper", "list", "namespace", "constants", "pandas", "law"],
+    ids=lambda edits: edits[1].strip()[:24],
 )
 def test_an_edited_schedule_runs_as_it_is_now_even_with_a_store(notebook, edits, tmp_path):
     for cell, rate in zip(edits, (0.05, 0.5), strict=True):
@@ -173,6 +184,19 @@ def test_a_value_that_is_older_than_an_edit_gets_a_warning(notebook):
     notebook("RATE = 0.5")
     with pytest.warns(UserWarning, match="learning_rate steady reads has changed"):
         descent(schedule)
+
+
+def test_an_edit_while_runs_lie_lazy_gets_a_warning_and_stays_out_of_the_store(notebook, tmp_path):
+    lazy = descent(notebook(f"RATE = 0.05{STEADY}").Steady(), store=tmp_path)
+    notebook("RATE = 0.5")
+    with pytest.warns(UserWarning, match="changed since simulate"):
+        lazy.compute()
+    assert_same_numbers(descent(notebook("RATE = 0.05").Steady(), store=tmp_path), descent(0.05))
+
+
+def test_a_variable_that_is_named_like_an_attribute_is_no_edit(notebook):
+    before = notebook(f"shape = 1; RATE = 0.05{STEADY}").Steady()
+    assert notebook("shape = 2").Steady() == before
 
 
 def test_a_cell_that_is_run_again_keeps_its_stored_runs(notebook, simulated, tmp_path):

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -148,11 +149,24 @@ class Plan:
             stored = self._stored(shelf, store, members)
             with serial_blas():
                 new = list(interruptible(self._simulate([j for j in members if j not in stored])))
-            if store and new:
+            if new and _as_described(members) and store:
                 store.keep(shelf, dict(itertools.chain(*(_by_key(*part) for part in new))))
             for own, runs in (*new, *(([job], run) for job, run in stored.items())):
                 _fill(block, shape, [jobs[job] for job in own], runs)
         return block | {"status": to_status(block["status"])}
+
+
+def _as_described(jobs: list[Job]) -> bool:
+    """Warn if a user's class was edited while its runs lay lazy, which falsifies their keys."""
+    parts = [part for setting in {job.setting for job in jobs} for part in setting.parts]
+    starts = {type(job.start): job.start for job in jobs}.values()
+    if edited := [value.label for value in (*parts, *starts) if value.outdated]:
+        warnings.warn(
+            f"a variable that {min(edited)} reads has changed since simulate was called, so these "
+            "runs may follow its new value, and are not stored; make it a field of the class",
+            stacklevel=1,
+        )
+    return not edited
 
 
 def _by_key(jobs: list[Job], runs: Measured) -> Iterator[tuple[bytes, Measured]]:
