@@ -39,6 +39,8 @@ class PlotAccessor(_Bound):
     convergence = _Forward(lambda: dc.plot.convergence)
     norm = _Forward(lambda: dc.plot.norm)
     loss = _Forward(lambda: dc.plot.loss)
+    error = _Forward(lambda: dc.plot.error)
+    imbalance = _Forward(lambda: dc.plot.imbalance)
     local_exponent = _Forward(lambda: dc.plot.local_exponent)
     rates = _Forward(lambda: dc.plot.rates)
     violations = _Forward(lambda: dc.plot.violations)

@@ -1,15 +1,17 @@
-"""Figures of runs. Each function returns a seaborn ``FacetGrid``.
+"""Figures of runs. Each function returns a seaborn ``FacetGrid``, or the ``ax`` that it is given.
 
 ``hue``, ``col`` and ``row`` name dimensions. Seeds are reduced, and two neurons differ in style.
 Any other dimension with several labels must be named or selected: nothing is pooled silently.
 """
 
 from . import across, curves, estimates, plane, verdict_map
-from .canvas import on_grid
+from .calls import drawn
 
 __all__ = [
     "convergence",
+    "error",
     "hitting_time",
+    "imbalance",
     "local_exponent",
     "loss",
     "norm",
@@ -20,13 +22,15 @@ __all__ = [
     "violations",
 ]
 
-convergence = on_grid(curves.convergence)
-norm = on_grid(curves.norm)
-loss = on_grid(curves.loss)
-local_exponent = on_grid(curves.local_exponent)
-rates = on_grid(estimates.rates)
-hitting_time = on_grid(estimates.hitting_time)
-violations = on_grid(verdict_map.violations)
-paths = on_grid(plane.paths)
-scaling = on_grid(across.scaling)
-variance_shares = on_grid(across.variance_shares)
+convergence = drawn(curves.convergence)
+norm = drawn(curves.norm)
+loss = drawn(curves.loss)
+error = drawn(curves.error)
+imbalance = drawn(curves.imbalance)
+local_exponent = drawn(curves.local_exponent)
+rates = drawn(estimates.rates)
+hitting_time = drawn(estimates.hitting_time)
+violations = drawn(verdict_map.violations)
+paths = drawn(plane.paths)
+scaling = drawn(across.scaling)
+variance_shares = drawn(across.variance_shares)

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import xarray as xr
@@ -11,17 +11,17 @@ from ..analysis.ensemble import power_laws, replicates, sensitivity
 from ..analysis.ensemble.typesetting import with_limits
 from ..analysis.rates.arrival import hitting_time
 from ..core.errors import BadValueError
-from ..core.rules import Array
 from ..dataset import schema
 from ..sweep.local import computed
-from . import labels
-from .canvas import INK, Panel, Picture, literal
+from . import labels, style
+from .canvas import Panel, Picture
 from .estimates import DEFAULT_GAP
 from .facets import Facets, arrange
+from .layout import Keywords
 from .points import label_axis
+from .style import literal
 
 _MOST_POINTS, _MOST_TICKS = 2000, 7
-_LINE = 0.07  # The share of a panel's height that a line of text takes.
 
 
 def _facets(result: xr.Dataset, own: str, **roles: str | None) -> Facets:
@@ -36,10 +36,12 @@ def _facets(result: xr.Dataset, own: str, **roles: str | None) -> Facets:
     return arrange(result.isel({own: 0}), **roles)[1]
 
 
-def _draw_scaling(drawn: Array, panel: Panel) -> None:
-    """Draw one panel; ``drawn`` holds the heights of the runs in all of them."""
+def _draw_scaling(panel: Panel) -> None:
     ax, every = panel.axes, list(panel.series())
-    for number, (data, color, second) in enumerate(every):
+    width, written = style.characters(panel.inches[0]), 0
+    line_height = 1.1 * style.font() / panel.inches[1]  # As a share of the panel.
+    for number, series in enumerate(every):
+        data, color, second = series.data, series.color, series.second_neuron
         x, y, censored = (v.values.ravel() for v in xr.broadcast(data["x"], data["y"], data["cut"]))
         shown = np.flatnonzero(y > 0)
         if shown.size > _MOST_POINTS:
@@ -50,37 +52,52 @@ def _draw_scaling(drawn: Array, panel: Panel) -> None:
         beside = x * (x.max() / x.min()) ** (
             min(0.025, 0.1 / len(every)) * (number - (len(every) - 1) / 2)
         )
-        ax.plot(beside[seen], y[seen], "s" if second else "o", color=color, markersize=3, alpha=0.4)
+        dots = {"color": color, "markersize": style.marker(0.5), "alpha": 0.4}
+        ax.plot(beside[seen], y[seen], "s" if second else "o", **dots)
         panel.mark(beside[cut], y[cut], "censored: lies above", color, marker="^", fillstyle="none")
         ends, curved = np.array([x.min(), x.max()]), bool(data["curved"])
         line = data["height"].item() * (ends / data["centre"].item()) ** data["exponent"].item()
         ax.plot(ends, line, color=color, linestyle=":" if curved else "-", zorder=6)
+        fit = {name: data[name].item() for name in ("parameter", "exponent", "low", "high")}
+        if "parameter" in panel.facets.dims.values():
+            del fit["parameter"]
+        runs = {"x": x[shown], "y": y[shown], "censored": censored[shown]}
+        panel.record(series.place, curve="runs", **runs, **fit)
+        panel.record(series.place, curve="fit", x=ends, y=line, censored=False, **fit)
         if curved:
             panel.key("curved: a power law does not fit", linestyle=":")
         slope = with_limits(*(data[name].item() for name in ("exponent", "low", "high")))
         counts = {what: data[f"n_{what}"].item() for what in ("censored", "missing")}
         name = "neuron 2: slope" if second else "slope"
         text = "".join([f"{name} {slope}", *(f", {n} {what}" for what, n in counts.items() if n)])
-        # The corner that the line leaves free.
-        side = "left" if data["exponent"].item() > 0 else "right"
-        where = (0.02 if side == "left" else 0.98, 0.98 - _LINE * number)
-        look = {"ha": side, "va": "top", "fontsize": "small", "transform": ax.transAxes}
-        ax.text(*where, text, color=color if len(every) > 1 else INK, zorder=7, **look)
+        if len(text) <= width:
+            side = "left" if data["exponent"].item() > 0 else "right"  # The line leaves it free.
+            where = (0.02 if side == "left" else 0.98, 0.98 - line_height * written)
+            look = {"ha": side, "va": "top", "fontsize": "small", "transform": ax.transAxes}
+            shade = color if len(every) > 1 else style.ink()
+            ax.text(*where, style.text(text, width), color=shade, zorder=7, **look)
+            written += 1
+        else:
+            place = {**panel.place, "hue": series.place["hue"]}
+            case = ", ".join(filter(None, (panel.facets.names(r)[at] for r, at in place.items())))
+            panel.key(f"{case}: {text}" if case else text, color=color)
     ax.set_xscale("log")
     ax.margins(x=0.06)
-    if drawn.size:
+    if (drawn := panel.shared["y"].values[panel.shared["y"].values > 0]).size:
         ax.set_yscale("log")
         # The slopes are written in a strip above all the runs.
         low, high = np.log([drawn.min() / 1.3, drawn.max() * 1.3])
-        strip = min(_LINE * len(every) + 0.02, 0.6)
-        ax.set_ylim(np.exp([low, min(low + (high - low) / (1 - strip), 700)]))
+        strip = min(line_height * written + 0.02, 0.6)
+        top = min(low + (high - low) / (1 - strip), 700)
+        ax.update_datalim([(1, height) for height in np.exp([low, top])], updatex=False)
+        ax.set_ymargin(0)
     if (ticks := np.unique(x)).size <= _MOST_TICKS:
-        ax.set_xticks(ticks, [with_limits(float(f"{tick:.3g}")) for tick in ticks])
+        ax.set_xticks(ticks, labels.brief(ticks))
     elif x.max() < 100 * x.min():  # Powers of ten alone would be too few.
         ax.locator_params(axis="x", subs=(1, 2, 5))
         ax.xaxis.set_major_formatter("{x:g}")
     ax.tick_params(axis="x", which="minor", labelbottom=False)
-    ax.set_xlabel(literal(labels.words(panel.data["parameter"].item())))
+    ax.set_xlabel(style.text(labels.words(panel.data["parameter"].item()), width))
 
 
 def _adjusted(values: xr.DataArray, limits: xr.Variable, fit: xr.Dataset) -> dict[str, Any]:
@@ -110,6 +127,7 @@ def scaling(
     col: str | None = None,
     row: str | None = None,
     level: float = 0.95,
+    **layout: Unpack[Keywords],
 ) -> Picture:
     """Plot each run against a parameter, with the fitted power law and its slope.
 
@@ -126,10 +144,6 @@ def scaling(
         For runs, the value of 1 - cos θ to reach.
     hue, col, row : str, optional
         The dimensions that are kept. Several parameters need ``col`` or ``row`` for themselves.
-
-    Returns
-    -------
-    seaborn.FacetGrid
     """
     if isinstance(values, xr.Dataset):
         censored_at = values["time"].values[-1] if censored_at is None else censored_at
@@ -153,14 +167,14 @@ def scaling(
     limits = power_laws.censoring_limits(values, censored_at)
     data = fit.assign(_adjusted(values, limits, fit))
     data = data.squeeze([d for d in fit.dims if d not in facets.dims.values()])
-    what = literal(replicates.described_as(values)) + ",\nat the others' geometric mean" * several
+    what = literal(replicates.described_as(values)) + ", at the others' geometric mean" * several
     return Picture(
         data,
         facets,
-        functools.partial(_draw_scaling, data["y"].values[data["y"].values > 0]),
+        _draw_scaling,
         None,
         what,
-        share_y=True,
+        titles=[role for role in ("row", "col") if facets.dims.get(role) != "parameter"],
         neuron_looks=tuple({"marker": marker, "linestyle": ""} for marker in "os"),
     )
 
@@ -168,22 +182,26 @@ def scaling(
 def _draw_shares(level: str, panel: Panel) -> None:
     ax, every = panel.axes, list(panel.series())
     names, height = panel.data["factor"].values.tolist(), 0.8 / len(every)
-    for number, (data, color, second) in enumerate(every):
+    for number, series in enumerate(every):
+        data, color, second = series.data, series.color, series.second_neuron
+        shares = {name: data[name].values for name in ("share", "low", "high", "total_share")}
+        panel.record(series.place, factor=names, **shares)
         y = np.arange(len(names)) + (number - (len(every) - 1) / 2) * height
         look = {"height": 0.9 * height, "color": color}
         ax.barh(y, data["total_share"], alpha=0.3, **look)
         ax.barh(y, data["share"], hatch="//" if second else None, **look)
-        ax.hlines(y, data["low"], data["high"], color=INK)
+        ax.hlines(y, data["low"], data["high"], color=style.ink())
         unknown = y[data["share"].isnull().values]
         panel.mark(0 * unknown, unknown, "no answer: see the note", color, marker="x")
         if data["n_missing"]:
             panel.key("seeds with missing runs are left out", linestyle="")
-    panel.key("alone", color="gray", linewidth=6)
-    panel.key("with its interactions", color="gray", alpha=0.3, linewidth=6)
+    bar = {"color": style.GRAY, "linewidth": style.marker(1), "solid_capstyle": "butt"}
+    panel.key("alone", **bar)
+    panel.key("with its interactions", alpha=0.3, **bar)
     if panel.data["low"].notnull().any():
         panel.key(level)
     ax.set(xlim=(0, 1), ylim=(len(names) - 0.5, -0.5))
-    label_axis(ax.yaxis, list(map(labels.words, names)), 3.0)
+    label_axis(ax.yaxis, list(map(labels.words, names)), panel)
 
 
 def variance_shares(
@@ -194,6 +212,7 @@ def variance_shares(
     col: str | None = None,
     row: str | None = None,
     level: float = 0.95,
+    **layout: Unpack[Keywords],
 ) -> Picture:
     """Plot the share of the variance that each factor explains, alone and with its interactions.
 
@@ -207,10 +226,6 @@ def variance_shares(
         The dimensions that are kept.
     level : float, default 0.95
         The confidence level.
-
-    Returns
-    -------
-    seaborn.FacetGrid
     """
     if isinstance(values, xr.Dataset):
         schema.require_runs(values)
@@ -234,9 +249,11 @@ def shares_picture(result: xr.Dataset, what: str, level: float, **roles: str | N
         result.sortby(-largest),
         facets,
         functools.partial(_draw_shares, f"{100 * level:g}% confidence interval"),
-        literal(f"share of the variance of {what}", 44),
+        literal(f"share of the variance of {what}"),
         "",
-        share_y=True,
-        panel_inches=(4.2, float(np.clip(1.0 + 0.2 * bars, 2.0, 7.0))),
-        neuron_looks=({"linewidth": 6}, {"linewidth": 6, "linestyle": ":"}),
+        panel_inches=(3.8, float(np.clip(1.0 + 0.2 * bars, 2.0, 7.0))),
+        neuron_looks=(
+            {"linewidth": 6, "solid_capstyle": "butt"},
+            {"linewidth": 6, "linestyle": ":"},
+        ),
     )

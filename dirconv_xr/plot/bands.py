@@ -1,10 +1,10 @@
 """Draw curves over time: a median and a band, with predictions and bounds beside them.
 
-The data has ``runs`` (the band's edges and the median, along ``quantile``), ``ends`` (how many runs
-diverge after each record), ``guide0``, ``guide1``, ... and ``bounds``.
+The data has ``clock``, ``runs`` (the band's edges and the median, along ``quantile``), ``ends``
+(how many runs diverge after each record), ``guide0``, ``guide1``, ... and ``bounds``.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,19 +12,22 @@ import numpy as np
 import xarray as xr
 
 from ..core.rules import Array
-from .canvas import INK, Panel, Series, palette
+from . import style
+from .canvas import Panel, Series
 
 _CLAIM_MARKERS = "^sDvPp<>"
-_WIDEST_LINEAR_RANGE, _LARGEST_LINEAR_RATIO = 1000.0, 200.0
-_WIDEST_LOG_RATIO = 1e12
+_LARGEST_LINEAR_RATIO, _WIDEST_LOG_RATIO = 200.0, 1e12
+_REACH = 0.3  # How far the axis follows a flow below the runs, as a share of their range.
 
 
 class Guide(NamedTuple):
-    """A prediction that is drawn beside the runs, in their colour unless ``look`` has one."""
+    """A prediction that is drawn beside the runs, or their dynamics without noise."""
 
     values: xr.Variable
     text: str
-    look: Mapping[str, Any]
+    linestyle: Any
+    weight: float
+    noise_free: bool = False
 
 
 class Bounds(NamedTuple):
@@ -43,116 +46,168 @@ class VerticalAxis(NamedTuple):
     positive: bool = False
 
 
+class HorizontalAxis(NamedTuple):
+    """The name of the clock, whether its axis is logarithmic, and the labels of ``time``."""
+
+    clock: str
+    logarithmic: bool
+    time: Array
+
+
+def _add_line(ax: Any, x: Array, y: Array, **look: Any) -> None:
+    """Draw a line that does not count for the limits, as a loose bound would squash the runs."""
+    from matplotlib.lines import Line2D
+
+    ax.add_artist(Line2D(x, y, **look))
+
+
 @dataclass(frozen=True)
 class Curves:
     """Draws one panel."""
 
-    time: Array
-    log_time: bool
+    across: HorizontalAxis
     axis: VerticalAxis
     guides: Sequence[Guide]
     bounds: Bounds | None
     band_text: str
     diverged_text: str
+    notes: Sequence[str]
 
-    @property
-    def _on_axis(self) -> Any:
-        return (self.time > 0) | (not self.log_time)
+    def _clock(self, data: xr.Dataset) -> Array:
+        """Return where each record lies; NaN where the axis cannot show it."""
+        x = data["clock"].values
+        return np.where(x > 0, x, np.nan) if self.across.logarithmic else x
 
-    def _shown(self, values: Any) -> Array:
-        """Blank what the axes cannot show, which breaks a line there."""
-        return np.where(np.isfinite(values) & self._on_axis, values, np.nan)
+    def _curve(self, panel: Panel, series: Series, name: str, *values: Array) -> Array:
+        """Record a curve, or a band too. Blank what cannot be shown, which breaks a line there."""
+        x, band = self._clock(series.data), values[1:] or (np.full(values[0].shape, np.nan),) * 2
+        kept = ~np.isnan(x + values[0])
+        columns = dict(zip(("value", "low", "high"), (values[0], *band), strict=True))
+        columns = {self.across.clock: x, **columns}
+        panel.record(series.place, curve=name, **{k: v[kept] for k, v in columns.items()})
+        return np.where(np.isfinite(values) & ~np.isnan(x), values, np.nan)
 
-    def _runs(self, panel: Panel, series: Series) -> None:
-        ax, color, style = panel.axes, series.color, "-." if series.second_neuron else "-"
-        quantiles = series.data["runs"].transpose("quantile", "time").values
-        low, median, high = self._shown(quantiles)
-        ax.plot(self.time, median, color=color, linestyle=style, linewidth=2, zorder=3)
+    def _runs(self, panel: Panel, series: Series, log: bool) -> None:
+        ax, color, x = panel.axes, series.color, self._clock(series.data)
+        lowest, middle, highest = series.data["runs"].transpose("quantile", "time").values
+        median, low, high = self._curve(panel, series, "runs", middle, lowest, highest)
+        ax.plot(x, median, color=color, linestyle="-." if series.second_neuron else "-", zorder=3)
         known = np.pad(~np.isnan(median), 1)
         if (alone := known[1:-1] & ~known[:-2] & ~known[2:]).any():
-            ax.plot(self.time[alone], median[alone], ".", color=color)
+            ax.plot(x[alone], median[alone], ".", color=color)
         if (low < high).any():
-            ax.fill_between(self.time, low, high, color=color, alpha=0.25, linewidth=0)
-            panel.key(self.band_text, color="gray", linewidth=8, alpha=0.35, solid_capstyle="butt")
+            ax.fill_between(x, low, high, color=color, alpha=0.25, linewidth=0)
+            patch = {"linewidth": 55 * style.font("legend.fontsize"), "solid_capstyle": "butt"}
+            panel.key(self.band_text, color=style.GRAY, alpha=0.35, **patch)
+        on_axis = np.where(np.isnan(x), np.fmin.reduce(x), x)
         for where, height, marker, text in (
-            (quantiles[0] == -np.inf, 0.0, "v", "runs exactly on their goal (−∞)"),
+            (lowest == -np.inf, 0.0, "v", "runs exactly on their goal (−∞)"),
+            (log & (low == 0), 0.0, "v", "runs at exactly 0"),
             (series.data["ends"].values > 0, 1.0, "X", self.diverged_text),
         ):
-            x = np.maximum(self.time, self.time[self._on_axis][0])[where]
-            edge = {"transform": ax.get_xaxis_transform(), "marker": marker, "markersize": 6}
-            panel.mark(x, np.full(x.shape, height), text, color, **edge)
+            edge = {"transform": ax.get_xaxis_transform(), "marker": marker}
+            panel.mark(on_axis[where], np.full(where.sum(), height), text, color, **edge)
 
-    def _guides(self, panel: Panel, series: Series) -> None:
+    def _guides(self, panel: Panel, series: Series, reach: tuple[float, float]) -> None:
+        """Draw the guides. Those without noise widen the axis only within ``reach``."""
+        x = self._clock(series.data)
         for number, guide in enumerate(self.guides):
-            line = self._shown(series.data[f"guide{number}"].values)
+            values = series.data[f"guide{number}"].broadcast_like(series.data["clock"]).values
+            (line,) = self._curve(panel, series, guide.text, values)
             if not np.isnan(line).all():
-                dashes = {"linestyle": "-."} if series.second_neuron else {}
-                look = {"color": series.color, **dashes, **guide.look}
-                panel.axes.plot(self.time, line, zorder=4, **look)
-                panel.key(guide.text, **guide.look)
+                look = {"linestyle": guide.linestyle, "linewidth": style.line(guide.weight)}
+                panel.key(guide.text, **look)
+                if series.second_neuron and guide.linestyle == "-":
+                    look["linestyle"] = "-."
+                color = style.ink() if guide.noise_free else series.color
+                _add_line(panel.axes, x, line, color=color, zorder=4, **look)
+                counted = line.clip(*reach) if guide.noise_free else line
+                panel.axes.update_datalim(np.column_stack([x, counted]))
 
     def _bounds(self, panel: Panel, series: Series, bounds: Bounds) -> None:
         """Tell claims apart by their markers, and by colour too where the runs need only one."""
-        own_colors = palette(len(bounds.names) + 1)[1:] if len(panel.colors) == 1 else None
-        each = self._shown(series.data["bounds"].transpose("claim", "form", "time").values)
-        for claim, form in zip(*np.nonzero(~np.isnan(each).all(axis=-1)), strict=True):
-            differ, name = bool(panel.data["corrected"][claim]), bounds.names[claim]
+        own_colors = style.other_colors(series.color) if len(panel.colors) == 1 else None
+        each = series.data["bounds"].transpose("claim", "form", "time").values
+        for claim, form in np.ndindex(each.shape[:2]):
+            differ = bool(panel.data["corrected"][claim])
             printed = differ and form == 0
             if not differ and form == 1:
                 continue
-            look = {
-                "color": own_colors[claim] if own_colors else INK,
+            name = bounds.names[claim] + (", as printed" if printed else ", corrected" * differ)
+            (line,) = self._curve(panel, series, name, each[claim, form])
+            if np.isnan(line).all():
+                continue
+            look: dict[str, Any] = {
+                "color": own_colors[claim % len(own_colors)] if own_colors else style.ink(),
                 "linestyle": ":" if printed else "--",
-                "linewidth": 1.2,
+                "linewidth": style.line(0.7),
                 "marker": _CLAIM_MARKERS[claim % len(_CLAIM_MARKERS)],
-                "markersize": 4.5,
-            } | ({"markerfacecolor": "white"} if printed else {})
-            panel.key(name + (", as printed" if printed else ", corrected" * differ), **look)
+                "markersize": style.marker(0.75),
+                "markeredgewidth": style.line(0.5),
+            } | ({"markerfacecolor": style.paper()} if printed else {})
+            panel.key(name, **look)
             look |= {} if own_colors else {"color": series.color}
             # A restart is a jump, not a stretch of the bound.
-            cut = np.searchsorted(self.time, bounds.restarts[claim])
-            x, y = (np.insert(values, cut, np.nan) for values in (self.time, each[claim, form]))
-            panel.axes.plot(x, y, markevery=(0.03 * claim + 0.07 * printed, 0.18), **look)
+            cut = np.searchsorted(self.across.time, bounds.restarts[claim])
+            x, y = (np.insert(values, cut, np.nan) for values in (self._clock(series.data), line))
+            spacing = (0.03 * claim + 0.07 * printed, 0.18)
+            _add_line(panel.axes, x, y, markevery=spacing, **look)
 
     def _scale_time(self, panel: Panel) -> None:
-        runs, ends = panel.data["runs"].variable, panel.data["ends"].variable
-        drawn = runs.notnull() | (ends > 0)
-        first = (drawn.any(set(drawn.dims) - {"time"}).values & self._on_axis).argmax()
-        time = self.time[first:][self._on_axis[first:]]
-        if time.size > 1:
-            panel.axes.set_xlim(time[0], time[-1])
-        if not self.log_time:
-            panel.axes.locator_params(axis="x", nbins=4)
-            return
-        panel.axes.set_xscale("log")
-        if time[-1] < 100 * time[0]:  # Powers of ten alone would be too few.
-            panel.axes.locator_params(axis="x", subs=(1, 3))
-            panel.axes.xaxis.set_major_formatter("{x:g}")
+        """Span the records, to the last even if no run lasts that long."""
+        ax, x = panel.axes, self._clock(panel.data)
+        if self.across.logarithmic:
+            ax.set_xscale("log")
+        ax.update_datalim([(np.nanmax(x), 0)], updatey=False)
+        ax.set_xmargin(0)
+        first, last = ax.dataLim.intervalx
+        if not self.across.logarithmic:
+            room = style.characters(panel.inches[0], "xtick.labelsize")
+            ax.locator_params(axis="x", nbins=int(np.clip(room // len(f"{last:.0f}  "), 2, 5)))
+        elif last < 100 * first:  # Powers of ten alone would be too few.
+            ax.locator_params(axis="x", subs=(1, 3))
+            ax.xaxis.set_major_formatter("{x:g}")
 
-    def _scale_values(self, ax: Any) -> None:
-        low, high = ax.dataLim.intervaly
-        if not np.isfinite(low):
-            ax.text(0.5, 0.5, "no finite values", ha="center", color="gray", transform=ax.transAxes)
-            ax.tick_params(left=bool(self.axis.limits), labelleft=bool(self.axis.limits))
-        elif self.axis.positive:
-            if high > _LARGEST_LINEAR_RATIO * ax.dataLim.minposy:
-                ax.set_yscale("log", nonpositive="mask")
-                # A run that collapses to the origin would squash all the others.
-                if ax.dataLim.minposy < high / _WIDEST_LOG_RATIO:
-                    ax.set_ylim(high / _WIDEST_LOG_RATIO, 3 * high)
-        elif high - low > _WIDEST_LINEAR_RANGE and not self.axis.limits:
-            ax.set_yscale("symlog", linthresh=1)
-            ax.yaxis.get_major_locator().set_params(numticks=7)
-            ax.set_ylim(2 * min(low, -0.5), 2 * max(high, 0.5))
-        ax.set_ylim(self.axis.limits or ax.get_ylim())
+    def _extent(self, data: xr.Dataset) -> Array:
+        """Return the finite values of the runs."""
+        shown = (data["clock"] > 0) | (not self.across.logarithmic)
+        values = data["runs"].where(shown).values
+        return values[np.isfinite(values)]
 
     def __call__(self, panel: Panel) -> None:
-        """Draw the runs, fix the axes, and only then add bounds: a loose one would squash them."""
+        """Draw on an axis that is linear or logarithmic throughout, so that it bends no curve."""
+        ax, values = panel.axes, self._extent(panel.shared)
+        low, high = values[values > 0].min(initial=np.inf), values.max(initial=0)
+        log = self.axis.positive and high > _LARGEST_LINEAR_RATIO * low
+        reach = (-np.inf, np.inf)
+        if values.size and not self.axis.positive:  # The flow falls without end below a floor.
+            reach = (values.min() - _REACH * np.ptp(values), np.inf)
         for series in panel.series():
-            self._runs(panel, series)
-            self._guides(panel, series)
+            self._runs(panel, series, log)
+            self._guides(panel, series, reach)
         self._scale_time(panel)
-        self._scale_values(panel.axes)
+        if not self._extent(panel.data).size:
+            look = {"ha": "center", "color": style.GRAY, "transform": ax.transAxes}
+            ax.text(0.5, 0.5, "no finite values", **look)
+        if log:
+            ax.set_yscale("log", nonpositive="mask")
+            # A run that collapses to the origin would squash all the others.
+            if low < high / _WIDEST_LOG_RATIO:
+                ax.set_ylim(high / _WIDEST_LOG_RATIO, 3 * high)
+        elif self.axis.limits:
+            ax.set_ylim(_settled(panel.shared, self.axis.limits))
         for series in panel.series():
             if self.bounds and not series.second_neuron:
                 self._bounds(panel, series, self.bounds)
+        for note in self.notes:
+            panel.key(note, linestyle="")
+
+
+def _settled(data: xr.Dataset, limits: tuple[float, float]) -> tuple[float, float]:
+    """Replace an upper limit of inf by one that shows the last quarter of every curve."""
+    if np.isfinite(limits[1]):
+        return limits
+    median = data["runs"].isel(quantile=1).transpose(..., "time").values
+    known = (curve[np.isfinite(curve)] for curve in median.reshape(-1, data.sizes["time"]))
+    late = [np.median(curve[3 * curve.size // 4 :]) for curve in known if curve.size]
+    return limits[0], max([2.0, *(1.5 * value for value in late)])

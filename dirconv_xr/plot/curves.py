@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 import xarray as xr
@@ -13,14 +14,19 @@ from ..analysis.rates.predictions import asymptote, noise_floor
 from ..core import rules
 from ..core.errors import BadValueError
 from ..dataset import decoding, schema
-from ..problem.methods import Flow
+from ..engines import dispatch
+from ..problem.methods import GD, Flow
+from ..problem.optimizers import Plain
+from ..problem.setting import Setting
 from ..sweep.simulate import population_where_known
 from ..theory import catalogue
 from . import labels
 from .bands import Bounds, Guide, VerticalAxis
-from .canvas import INK, Picture, literal
+from .canvas import Picture
 from .facets import arrange
+from .layout import Keywords
 from .spread import over_time
+from .style import literal
 
 
 class _View(NamedTuple):
@@ -30,10 +36,25 @@ class _View(NamedTuple):
     of_runs: Callable[[xr.Dataset], Any]
     of_gap: Callable[[Any], Any]
     limits: tuple[float, float] | None = None
+    positive: bool = False
 
 
 def _angle(log_gap: Any) -> Any:
     return 2 * np.arcsin(np.exp((log_gap - math.log(2)) / 2).clip(0, 1))
+
+
+def _u(log_gap: Any) -> Any:
+    def of_array(log_gap: Any) -> Any:
+        with np.errstate(divide="ignore"):
+            return (np.log(2 - np.exp(log_gap).clip(max=2)) - log_gap) / 2
+
+    return xr.apply_ufunc(of_array, log_gap, dask="parallelized", output_dtypes=[float])
+
+
+def _u_of_runs(runs: xr.Dataset) -> Any:
+    if schema.gap_name(runs):
+        raise BadValueError("y='u' shows a direction; use the runs from before gap_of")
+    return _u(_needed(runs, "log_gap"))
 
 
 _VIEWS = {
@@ -49,13 +70,16 @@ _VIEWS = {
         lambda log_gap: np.cos(_angle(log_gap)),
         (-1.06, 1.06),
     ),
+    "u": _View(r"$u = \mathrm{artanh}\,\cos\theta$", _u_of_runs, _u, positive=True),
 }
 # A summary, which has run the flow already, lends its log_gap to the runs under this name.
 FLOW_GAP = "dirconv_flow_log_gap"
-_TWO_GAPS = r"$\ln(1 - \cos\theta_1)$,  $\ln(1 + \cos\theta_2)$"
+_TWO_GAPS = r"$\ln(1 - \cos\theta_1)$, $\ln(1 + \cos\theta_2)$"
 
 
 def _needed(runs: xr.Dataset, name: str) -> xr.Variable:
+    if name not in runs and name in ("error", "imbalance"):
+        raise BadValueError(f"these runs have no {name}, which only those of an MLP record")
     if name not in runs:
         raise BadValueError(
             f"these runs have no {name}; use those from before gap_of"
@@ -72,16 +96,34 @@ def without_repeats(noise_free: xr.Dataset) -> xr.Dataset:
     return noise_free if differ else noise_free.isel(seed=0, drop=True, missing_dims="ignore")
 
 
-def _flow(runs: xr.Dataset, wanted: bool, read: Callable[[xr.Dataset], Any]) -> list[Guide]:
+def _flow(runs: xr.Dataset) -> xr.Dataset:
+    if FLOW_GAP not in runs:
+        return without_repeats(population_where_known(runs, Flow))
+    cells = {dim: size for dim, size in runs["log_gap"].sizes.items() if dim != "seed"}
+    known = runs.variables[FLOW_GAP]
+    return xr.Dataset({"log_gap": known.set_dims(cells | dict(known.sizes))})
+
+
+def _noise_free(
+    runs: xr.Dataset, wanted: bool, read: Callable[[xr.Dataset], Any]
+) -> tuple[list[Guide], list[str]]:
+    """Return the flow, or the descent of optimizers that have none; and a note if neither is."""
     if not wanted:
-        return []
-    if FLOW_GAP in runs:
-        cells = {dim: size for dim, size in runs["log_gap"].sizes.items() if dim != "seed"}
-        known = runs.variables[FLOW_GAP]
-        flow = xr.Dataset({"log_gap": known.set_dims(cells | dict(known.sizes))})
-    else:
-        flow = without_repeats(population_where_known(runs, Flow))
-    return [Guide(read(flow), "gradient flow", {"color": INK, "linewidth": 0.6})]
+        return [], []
+
+    def guide(data: xr.Dataset, text: str, linestyle: Any) -> Guide:
+        return Guide(read(data), text, linestyle, 0.4, noise_free=True)
+
+    def has_no_flow(setting: Setting) -> bool:
+        return setting.optimizer != Plain()
+
+    guides = [guide(_flow(runs), "gradient flow", "-")]
+    settings = decoding.settings(runs).values.ravel()
+    if any(map(has_no_flow, settings)):
+        descent = without_repeats(population_where_known(runs, GD, has_no_flow))
+        guides.append(guide(descent, "noise-free descent (the optimizer has no flow)", (0, (6, 3))))
+    unknown = any(dispatch.obstacle(s.following(GD if has_no_flow(s) else Flow)) for s in settings)
+    return guides, ["no flow is known for some runs"] if unknown else []
 
 
 def _bounds(runs: xr.Dataset, wanted: Any, restart: Restart, quantity: str) -> Bounds | None:
@@ -108,6 +150,7 @@ def convergence(
     hue: str | None = None,
     col: str | None = None,
     row: str | None = None,
+    x: str = "time",
     y: str = "log_gap",
     flow: bool = False,
     bounds: bool | catalogue.Claims = False,
@@ -115,6 +158,7 @@ def convergence(
     floor: bool = False,
     log_time: bool = False,
     band: float = 0.9,
+    **layout: Unpack[Keywords],
 ) -> Picture:
     """Plot the direction over time: the median over seeds, and a band around it.
 
@@ -125,10 +169,15 @@ def convergence(
     hue, col, row : str, optional
         The dimensions that set the colour, the column and the row. Every dimension with several
         labels needs one of these roles, except ``seed`` and ``neuron``.
-    y : {"log_gap", "angle", "cosine"}, default "log_gap"
-        How the direction is shown.
+    x : {"time", "flow_time", "samples"}, default "time"
+        The clock. On ``flow_time`` learning rates collapse onto one another, and ``samples`` is
+        the steps times the batch size. Seeds that drew their rates are read up to the slowest.
+    y : {"log_gap", "angle", "cosine", "u"}, default "log_gap"
+        How the direction is shown. Over many decades, with ``log_time``, u = artanh cos θ has the
+        exponent of convergence as its slope.
     flow : bool, default False
-        Add the gradient flow from the same starts, wherever it is known.
+        Add the gradient flow from the same starts, wherever it is known. Optimizers that have no
+        flow get their noise-free descent, and the legend says so.
     bounds : bool, or claims as for `check`, default False
         Add the bounds on the direction, as printed and as corrected. True takes all that apply.
     restart : time label or dict, optional
@@ -140,10 +189,6 @@ def convergence(
     band : float, default 0.9
         The central share of the seeds to shade. It shows their spread, not a confidence interval.
 
-    Returns
-    -------
-    seaborn.FacetGrid
-
     Examples
     --------
     >>> runs = dc.simulate(dc.Linear([1, 4]), dc.Flow(30), initialization=[-0.8, 0.6])
@@ -153,21 +198,31 @@ def convergence(
     schema.require_runs(runs)
     view = _VIEWS[y := rules.choose("y", y, _VIEWS)]
     runs, facets = arrange(runs, hue=hue, col=col, row=row)
-    guides = _flow(runs, flow, view.of_runs)
+    guides, notes = _noise_free(runs, flow, view.of_runs)
     if floor:
-        look = {"linestyle": (0, (1, 2)), "linewidth": 2.0}
         level = view.of_gap(noise_floor(runs)["log_gap"].variable)
-        guides.append(Guide(level, "noise floor (predicted mean)", look))
+        guides.append(Guide(level, "noise floor (predicted mean)", (0, (1, 2)), 1.0))
     if found := _bounds(runs, bounds, restart, "direction"):
         found = found._replace(values=view.of_gap(found.values))
     axis = VerticalAxis(
-        _TWO_GAPS if y == "log_gap" and "neuron" in runs.coords else view.axis, view.limits
+        _TWO_GAPS if y == "log_gap" and "neuron" in runs.coords else view.axis,
+        view.limits,
+        view.positive,
     )
     if y == "log_gap" and (name := schema.gap_name(runs)):
         axis = VerticalAxis(f"ln {literal(name)}")
     values = view.of_runs(runs)
     return over_time(
-        runs, facets, values, axis, band=band, log_time=log_time, guides=guides, bounds=found
+        runs,
+        facets,
+        values,
+        axis,
+        x=x,
+        band=band,
+        log_time=log_time,
+        guides=guides,
+        bounds=found,
+        notes=notes,
     )
 
 
@@ -177,63 +232,79 @@ def norm(
     hue: str | None = None,
     col: str | None = None,
     row: str | None = None,
+    x: str = "time",
     flow: bool = False,
     bounds: bool | catalogue.Claims = False,
     log_time: bool = False,
     band: float = 0.9,
+    **layout: Unpack[Keywords],
 ) -> Picture:
     """Plot ‖w‖ over time, on a logarithmic axis if it spans several decades.
 
     The parameters are those of `convergence`.
-
-    Returns
-    -------
-    seaborn.FacetGrid
     """
     schema.require_runs(runs)
     runs, facets = arrange(runs, hue=hue, col=col, row=row)
+    guides, notes = _noise_free(runs, flow, lambda data: data["norm"].variable)
     return over_time(
         runs,
         facets,
         _needed(runs, "norm"),
         VerticalAxis(r"norm $\Vert w\Vert$", positive=True),
+        x=x,
         band=band,
         log_time=log_time,
-        guides=_flow(runs, flow, lambda data: data["norm"].variable),
+        notes=notes,
+        guides=guides,
         bounds=_bounds(runs, bounds, None, "norm"),
     )
 
 
-def loss(
-    runs: xr.Dataset,
-    *,
-    hue: str | None = None,
-    col: str | None = None,
-    row: str | None = None,
-    flow: bool = False,
-    log_time: bool = False,
-    band: float = 0.9,
-) -> Picture:
-    """Plot the population loss over time, on a logarithmic axis if it spans several decades.
+@dataclass(frozen=True)
+class OfNetwork:
+    """The plot of a positive quantity that a whole network has at each record."""
 
-    The parameters are those of `convergence`.
+    name: str
+    label: str
 
-    Returns
-    -------
-    seaborn.FacetGrid
-    """
-    schema.require_runs(runs, gap=False)
-    runs = runs.isel(neuron=0, missing_dims="ignore")
-    runs, facets = arrange(runs, hue=hue, col=col, row=row)
-    return over_time(
-        runs,
-        facets,
-        _needed(runs, "loss"),
-        VerticalAxis("loss $L(w)$", positive=True),
-        band=band,
-        log_time=log_time,
-        guides=_flow(runs, flow, lambda data: data["loss"].variable),
-    )
+    def plot(
+        self,
+        runs: xr.Dataset,
+        *,
+        hue: str | None = None,
+        col: str | None = None,
+        row: str | None = None,
+        x: str = "time",
+        flow: bool = False,
+        log_time: bool = False,
+        band: float = 0.9,
+        **layout: Unpack[Keywords],
+    ) -> Picture:
+        """Plot the population loss, or an `MLP`'s error or imbalance, over time.
+
+        The axis is logarithmic if it spans several decades. The parameters are as in `convergence`.
+        """
+        schema.require_runs(runs, gap=False)
+        runs = runs.isel(neuron=0, missing_dims="ignore")
+        runs, facets = arrange(runs, hue=hue, col=col, row=row)
+        values, axis = _needed(runs, self.name), VerticalAxis(self.label, positive=True)
+        guides, notes = _noise_free(runs, flow, lambda data: _needed(data, self.name))
+        return over_time(
+            runs,
+            facets,
+            values,
+            axis,
+            x=x,
+            band=band,
+            log_time=log_time,
+            guides=guides,
+            notes=notes,
+        )
+
+
+loss = OfNetwork("loss", "loss $L(w)$").plot
+error = OfNetwork("error", "error").plot
+imbalance = OfNetwork("imbalance", "imbalance of the layers").plot
 
 
 def local_exponent(
@@ -242,18 +313,16 @@ def local_exponent(
     hue: str | None = None,
     col: str | None = None,
     row: str | None = None,
+    x: str = "time",
     flow: bool = False,
     log_time: bool = True,
     band: float = 0.9,
+    **layout: Unpack[Keywords],
 ) -> Picture:
     """Plot d ln u/d ln t over time, against the limit that `asymptote` predicts.
 
     The axis is fitted to the late records, since the slope is infinite where the angle passes 90°.
     The parameters are those of `convergence`.
-
-    Returns
-    -------
-    seaborn.FacetGrid
     """
     schema.require_runs(runs)
     runs, facets = arrange(runs, hue=hue, col=col, row=row)
@@ -261,10 +330,10 @@ def local_exponent(
     def slope(data: xr.Dataset) -> xr.Variable:
         return slopes.local_exponent(data)["exponent"].variable
 
-    guides = _flow(runs, flow, slope)
+    guides, notes = _noise_free(runs, flow, slope)
     if not decoding.unstated(runs):
         limit = asymptote(runs)["exponent"].variable
-        guides.append(Guide(limit, "predicted limit", {"linestyle": "--", "linewidth": 1.0}))
+        guides.append(Guide(limit, "predicted limit", "--", 0.6))
     what = r"$\mathrm{d}\ln u\,/\,\mathrm{d}\ln t$"
     what = f"of {literal(name)}" if (name := schema.gap_name(runs)) else what
     return over_time(
@@ -272,7 +341,9 @@ def local_exponent(
         facets,
         slope(runs),
         VerticalAxis(f"local exponent {what}", (-0.1, math.inf)),
+        x=x,
         band=band,
         log_time=log_time,
+        notes=notes,
         guides=guides,
     )

@@ -1,6 +1,6 @@
 """Figures of one number per cell: fitted rates, and hitting times."""
 
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import xarray as xr
@@ -13,9 +13,11 @@ from ..core.errors import BadValueError
 from ..dataset import schema
 from ..sweep.local import computed
 from . import labels
-from .canvas import Picture, literal
+from .canvas import Picture
 from .facets import Facets, arrange, compute
+from .layout import Keywords
 from .points import Flag, Wording, per_cell
+from .style import literal
 
 DEFAULT_GAP = 1e-3
 # What the figures read, of those that are there.
@@ -46,6 +48,7 @@ def rates(
     exponent: float | None = None,
     window: tuple[float, float] | None = None,
     level: float = 0.95,
+    **layout: Unpack[Keywords],
 ) -> Picture:
     """Plot the median exponent or rate over seeds, with its interval. Drifting fits are marked.
 
@@ -66,10 +69,6 @@ def rates(
         As for `fit_rate`.
     level : float, default 0.95
         The confidence level of the intervals for the medians.
-
-    Returns
-    -------
-    seaborn.FacetGrid
     """
     if not (isinstance(runs, xr.Dataset) and "fit_status" in runs):
         runs = fit_rate(runs, law, exponent, window)
@@ -96,7 +95,7 @@ def rates(
     data["short"] = (total - found["n_fitted"].variable).where(found["n_fitted"].variable > 0, 0)
     axis = f"fitted {value}" + (f" of {literal(name)}" if (name := schema.gap_name(fits)) else "")
     axis += f" at exponent {exponent:g}" if held and value == "rate" else ""
-    flag = Flag("drifting: describes its window, not the limit", "o")
+    flag = Flag("drifting: describes its window, not the limit", "o", "drifting")
     words = ("no fit", "without a fit", "beyond the search's limit")
     return per_cell(data, facets, Wording(axis, _statistic(facets, level), flag, *words))
 
@@ -111,6 +110,7 @@ def hitting_time(
     col: str | None = None,
     row: str | None = None,
     level: float = 0.95,
+    **layout: Unpack[Keywords],
 ) -> Picture:
     """Plot the median first passage to a gap. Runs that never arrive count, and are marked.
 
@@ -124,10 +124,6 @@ def hitting_time(
         The value of 1 - cos θ, or of what `gap_of` made the gap, to reach.
     x, y, hue, col, row, level : optional
         As for `rates`.
-
-    Returns
-    -------
-    seaborn.FacetGrid
     """
     schema.require_runs(runs)
     times = arrival.hitting_time(runs, arrival.gap_rule(runs)("gap", gap))
@@ -150,7 +146,7 @@ def arrivals(times: xr.Dataset, gap: float, level: float, **roles: Any) -> Pictu
     late = reductions.count(times, times["passage_time"].variable == np.inf)
     data["short"] = late.where(data["estimate"].variable < np.inf, 0)
     unit = "steps" if labels.counts_steps(times) else "time"
-    flag = Flag("a neuron crosses the line of the target", "x")
+    flag = Flag("a neuron crosses the line of the target", "x", "crossed")
     wording = Wording(
         f"{unit} to reach {literal(schema.goal_words(times, gap))}",
         _statistic(facets, level),

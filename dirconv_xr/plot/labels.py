@@ -51,7 +51,7 @@ def _rounded(value: float, digits: int) -> str:
     return f"{float(f'{value:.{digits}g}'):.12g}"
 
 
-def _brief(values: Any) -> list[str]:
+def brief(values: Any) -> list[str]:
     """Write values as text, numbers with the fewest digits that tell them apart."""
     if values.dtype.kind != "f":
         return [printable(value) for value in values.tolist()]
@@ -77,9 +77,9 @@ def start_grid(data: xr.Dataset) -> list[str]:
 def of(data: xr.Dataset, dim: str) -> list[str]:
     """Return the labels along a dimension. Starts on a grid are named by what varies."""
     if dim == "initialization" and (fields := start_grid(data)):
-        columns = [[f"{_GRID[n]}={text}" for text in _brief(data[n].values)] for n in fields]
+        columns = [[f"{_GRID[n]}={text}" for text in brief(data[n].values)] for n in fields]
         return [", ".join(parts) for parts in zip(*columns, strict=True)]
-    return _brief(data[dim].values)
+    return brief(data[dim].values)
 
 
 def named(data: xr.Dataset, dim: str) -> list[str]:
@@ -116,6 +116,7 @@ def counts_steps(data: xr.Dataset) -> bool:
     return "steps" in data.coords
 
 
-def time_axis(data: xr.Dataset) -> str:
-    """Name the time axis."""
-    return "step $n$" if counts_steps(data) else "time $t$"
+def clock_axis(data: xr.Dataset, clock: str) -> str:
+    """Name the axis of a clock."""
+    time = "step $n$" if counts_steps(data) else "time $t$"
+    return {"time": time, "flow_time": "flow time $t$", "samples": "samples"}[clock]

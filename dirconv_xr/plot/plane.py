@@ -2,6 +2,7 @@
 
 import functools
 import json
+from typing import Unpack
 
 import numpy as np
 import xarray as xr
@@ -10,45 +11,52 @@ from ..analysis.ensemble.reductions import has_status
 from ..core import rules
 from ..core.errors import BadValueError
 from ..dataset import schema
-from .canvas import INK, Panel, Picture
+from . import style
+from .canvas import Panel, Picture
 from .facets import arrange, compute
+from .layout import Keywords
+
+
+def _frame(panel: Panel) -> None:
+    """Show one square, with the origin and the paths of all panels that share their axis."""
+    points = panel.shared["path"].transpose(..., "coordinate").values.reshape(-1, 2)
+    points = np.vstack([points[np.isfinite(points).all(axis=1)], [0, 0]])
+    low, high = points.min(axis=0), points.max(axis=0)
+    middle, half = (low + high) / 2, (high - low).max() / 2 or 1.0
+    panel.axes.update_datalim([middle - half, middle + half])
+    panel.axes.margins(0.08)
+    panel.axes.locator_params(nbins=4)
+    panel.axes.set_aspect("equal")
 
 
 def _draw(target: list[float], note: str, panel: Panel) -> None:
-    ax = panel.axes
+    ax, coordinates = panel.axes, panel.facets.coordinates
     for series in panel.series():
-        each = series.data["path"].transpose(..., "time", "coordinate").values
-        each = each.reshape(-1, *each.shape[-2:])
+        path = series.data["path"].transpose(..., "time", "coordinate")
+        each = path.values.reshape(-1, *path.shape[-2:])
         failed = np.broadcast_to(series.data["diverged"].values, len(each))
-        style, color = "-." if series.second_neuron else "-", series.color
-        width = 1.6 if len(each) == 1 else 0.8
-        ax.plot(*each.T, color=color, linestyle=style, linewidth=width)
+        color, width = series.color, style.line(1 if len(each) == 1 else 0.5)
+        ax.plot(*each.T, "-." if series.second_neuron else "-", color=color, linewidth=width)
         known = np.isfinite(each).all(axis=-1)
+        run, record = np.nonzero(known)
+        seeds = {"seed": coordinates["seed"].values[run]} if "seed" in path.dims else {}
+        x, y = each[known].T
+        panel.record(series.place, **seeds, time=coordinates["time"].values[record], x=x, y=y)
         runs = np.flatnonzero(known.any(axis=1))
-        first = each[runs, known[runs].argmax(axis=1)]
-        last = each[runs, -1 - known[runs, ::-1].argmax(axis=1)]
-        panel.mark(
-            first[:, 0],
-            first[:, 1],
-            "start",
-            color,
-            marker="o",
-            markersize=5,
-            markerfacecolor="white",
-        )
-        (x, y), lost = last.T, failed[runs]
-        panel.mark(x[~lost], y[~lost], "end", color, marker="o", markersize=4)
-        panel.mark(x[lost], y[lost], "diverged", color, marker="X", markersize=6)
-    look = {"color": "gray", "linewidth": 0.8, "linestyle": "--"}
-    ax.plot(0, 0, "+", color=INK)
+        x, y = each[runs, known[runs].argmax(axis=1)].T
+        hollow = {"markersize": style.marker(0.85), "markerfacecolor": style.paper()}
+        panel.mark(x, y, "start", color, marker="o", **hollow)
+        (x, y), lost = each[runs, -1 - known[runs, ::-1].argmax(axis=1)].T, failed[runs]
+        panel.mark(x[~lost], y[~lost], "end", color, marker="o", markersize=style.marker(0.65))
+        panel.mark(x[lost], y[lost], "diverged", color, marker="X")
+    _frame(panel)
+    look = {"color": style.GRAY, "linewidth": style.line(0.5), "linestyle": "--"}
+    ax.plot(0, 0, "+", color=style.ink())
     # The second point is as near as the smallest paths need, since it counts for the limits.
     ax.axline((0, 0), np.multiply(target, 1e-6 * max(ax.dataLim.size.max(), 1e-90)), **look)
     panel.key("line of the target", **look)
     if note:
         panel.key(note, linestyle="")
-    ax.margins(0.08)
-    ax.locator_params(nbins=5)
-    ax.set_aspect("equal", adjustable="datalim")
 
 
 def paths(
@@ -58,6 +66,7 @@ def paths(
     col: str | None = None,
     row: str | None = None,
     seeds: int = 8,
+    **layout: Unpack[Keywords],
 ) -> Picture:
     """Plot the paths of the weights in the plane, a line for each seed.
 
@@ -71,10 +80,6 @@ def paths(
         As for `convergence`.
     seeds : int, default 8
         The largest number of seeds to draw. The legend says when there are more.
-
-    Returns
-    -------
-    seaborn.FacetGrid
     """
     schema.require_runs(runs)
     runs, facets = arrange(runs, hue=hue, col=col, row=row)
@@ -94,4 +99,4 @@ def paths(
     if data["path"].isnull().all():
         raise BadValueError("paths need norms, and these runs have none; import a column norm")
     draw = functools.partial(_draw, target, note)
-    return Picture(data, facets, draw, *axes, panel_inches=(3.5, 3.4))
+    return Picture(data, facets, draw, *axes, panel_inches=(3.0, 3.2))

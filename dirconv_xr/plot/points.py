@@ -13,8 +13,8 @@ import numpy as np
 import xarray as xr
 
 from ..core.errors import BadValueError
-from . import labels
-from .canvas import FAINT, INK, Panel, Picture, literal
+from . import labels, style
+from .canvas import Panel, Picture
 from .facets import Facets
 
 _MOST_TICKS, _SLANTED_WIDTH = 12, 24
@@ -25,6 +25,7 @@ class Flag(NamedTuple):
 
     text: str
     marker: str
+    column: str  # Its name among the numbers drawn.
 
 
 class Wording(NamedTuple):
@@ -39,16 +40,21 @@ class Wording(NamedTuple):
     logarithmic: bool = False
 
 
-def label_axis(axis: Any, names: list[str], inches: float) -> None:
+def label_axis(axis: Any, names: list[str], panel: Panel) -> None:
     """Label the positions 0, 1, ... with as many names as fit, slanted if they are long."""
-    longest = max(map(len, names))
-    fit = int(11 * inches / (longest + 1)) if longest < 8 and axis.axis_name == "x" else _MOST_TICKS
+    across, longest = axis.axis_name == "x", max(map(len, names))
+    setting = f"{axis.axis_name}tick.labelsize"
+    length = style.characters(panel.inches[0], setting)
+    if across and longest < 8:
+        fit = length // (longest + 1)
+    else:
+        fit = min(int(panel.inches[0 if across else 1] / style.font(setting)), _MOST_TICKS)
     shown = range(0, len(names), math.ceil(len(names) / max(fit, 1)))
-    room = int(11 * inches / len(shown))
-    slanted = axis.axis_name == "x" and max(len(w) for n in names for w in [*n.split(), ""]) > room
+    room = length // len(shown)
+    slanted = across and max(len(word) for name in names for word in [*name.split(), ""]) > room
     look = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
-    width, lines = (room, 4) if axis.axis_name == "x" and not slanted else (_SLANTED_WIDTH, 2)
-    axis.set_ticks(shown, [literal(names[i], width, lines) for i in shown], **look)
+    width, lines = (room, 4) if across and not slanted else (_SLANTED_WIDTH, 2)
+    axis.set_ticks(shown, [style.text(names[i], width, lines) for i in shown], **look)
 
 
 def room_for(names: list[str]) -> float:
@@ -62,28 +68,45 @@ def _values(panel: Panel, data: xr.Dataset, *roles: str) -> dict[str, Any]:
     return {str(name): data.variables[name].set_dims(sizes).values for name in data}
 
 
-def _points(wording: Wording, inches: float, log: bool, panel: Panel) -> None:
+def _record(wording: Wording, panel: Panel, place: dict[str, Any], cell: dict[str, Any]) -> None:
+    columns = {name: cell[name] for name in ("estimate", "low", "high", "predicted")}
+    columns |= {wording.flag.column: cell["flag"].astype(bool), "n_short": cell["short"]}
+    panel.record(place, **{name: values.ravel() for name, values in columns.items()})
+
+
+def _points(wording: Wording, log: bool, panel: Panel) -> None:
     ax, every = panel.axes, list(panel.series())
     edge = ax.get_xaxis_transform()
     for number, series in enumerate(every):
         cell, color = _values(panel, series.data, "x"), series.color
         y, flag = cell["estimate"], cell["flag"].astype(bool)
         x = np.arange(y.size) + (number - (len(every) - 1) / 2) * min(0.2, 0.7 / len(every))
+        _record(wording, panel, {**series.place, "x": np.arange(y.size)}, cell)
         known, marker = np.isfinite(y), "s" if series.second_neuron else "o"
         bounded = known & np.isfinite(cell["low"]) & np.isfinite(cell["high"])
         ax.vlines(x[bounded], cell["low"][bounded], cell["high"][bounded], color=color)
         if bounded.any():
-            panel.key(wording.statistic, marker="|", markersize=12, linestyle="")
+            panel.key(wording.statistic, marker="|", markersize=style.marker(2), linestyle="")
         if (unbounded := known & (np.isinf(cell["low"]) | np.isinf(cell["high"]))).any():
-            ax.vlines(x[unbounded], 0, 1, color=color, linestyle=":", linewidth=0.8, transform=edge)
-            panel.key("interval is unbounded", linestyle=":", linewidth=0.8)
-        for chosen, face in ((known & ~flag, color), (known & flag, "white")):
+            ax.vlines(
+                x[unbounded],
+                0,
+                1,
+                color=color,
+                linestyle=":",
+                linewidth=style.line(0.5),
+                transform=edge,
+            )
+            panel.key("interval is unbounded", linestyle=":", linewidth=style.line(0.5))
+        for chosen, face in ((known & ~flag, color), (known & flag, style.paper())):
             ax.plot(x[chosen], y[chosen], marker, color=color, markerfacecolor=face, zorder=3)
         if (known & flag).any():
-            panel.key(wording.flag.text, marker="o", markerfacecolor="white", linestyle="")
+            panel.key(wording.flag.text, marker="o", markerfacecolor=style.paper(), linestyle="")
         predicted = np.isfinite(cell["predicted"])
-        dash = {"marker": "_", "markersize": 14, "markeredgewidth": 1.2}
-        panel.mark(x[predicted], cell["predicted"][predicted], "predicted limit", INK, **dash)
+        dash = {"marker": "_", "markersize": style.marker(2.3), "markeredgewidth": style.line(0.8)}
+        panel.mark(
+            x[predicted], cell["predicted"][predicted], "predicted limit", style.ink(), **dash
+        )
         for where, height, symbol, text in (
             (y == np.inf, 1.0, "^", wording.censored),
             (y == -np.inf, 0.0, "v", wording.censored),
@@ -96,7 +119,7 @@ def _points(wording: Wording, inches: float, log: bool, panel: Panel) -> None:
             ax.annotate(f"({cell['short'][at]:.0f})", (x[at], y[at]), **look)
             panel.key(f"(n): runs {wording.short}", linestyle="")
     ax.set_xlim(-0.5, panel.facets.size("x") - 0.5)
-    label_axis(ax.xaxis, panel.facets.labels("x"), inches)
+    label_axis(ax.xaxis, panel.facets.labels("x"), panel)
     ax.margins(y=0.1)
     if log:
         ax.set_yscale("log")
@@ -104,16 +127,28 @@ def _points(wording: Wording, inches: float, log: bool, panel: Panel) -> None:
         ax.ticklabel_format(axis="y", useOffset=False)
 
 
-def _map(wording: Wording, inches: float, scale: Any, panel: Panel) -> None:
+def _map(wording: Wording, scale: Any, panel: Panel) -> None:
     ax, cell = panel.axes, _values(panel, panel.data, "y", "x")
     values = cell["estimate"]
     y, x = np.indices(values.shape)
-    ax.pcolormesh(x, y, np.ma.masked_invalid(values), norm=scale, cmap="viridis", shading="nearest")
-    ax.set_facecolor(FAINT)
+    ax.pcolormesh(x, y, np.ma.masked_invalid(values), norm=scale, shading="nearest")
+    ax.grid(False)
+    _record(wording, panel, {"y": y.ravel(), "x": x.ravel()}, cell)
+    ax.set_facecolor(style.FAINT)
     if np.isinf(values).any():
-        panel.key(wording.censored, color=FAINT, marker="s", markersize=9, linestyle="")
-    size = min(5.0, 25 * inches / max(values.shape))
-    hollow = {"markerfacecolor": "white", "markeredgewidth": 0.7, "markersize": size}
+        panel.key(
+            wording.censored,
+            color=style.FAINT,
+            marker="s",
+            markersize=style.marker(1.5),
+            linestyle="",
+        )
+    size = min(style.marker(0.85), 25 * min(panel.inches) / max(values.shape))
+    hollow = {
+        "markerfacecolor": style.paper(),
+        "markeredgewidth": style.line(0.45),
+        "markersize": size,
+    }
     for where, marker, text in (
         (
             cell["flag"].astype(bool),
@@ -123,9 +158,9 @@ def _map(wording: Wording, inches: float, scale: Any, panel: Panel) -> None:
         (np.isnan(values), "_", wording.missing),
         (cell["short"] > 0, "|", f"some runs {wording.short}"),
     ):
-        panel.mark(x[where], y[where], text, INK, marker=marker, **hollow)
-    label_axis(ax.xaxis, panel.facets.labels("x"), inches)
-    label_axis(ax.yaxis, panel.facets.labels("y"), inches)
+        panel.mark(x[where], y[where], text, style.ink(), marker=marker, **hollow)
+    label_axis(ax.xaxis, panel.facets.labels("x"), panel)
+    label_axis(ax.yaxis, panel.facets.labels("y"), panel)
 
 
 def _neurons_in_panels(facets: Facets) -> Facets:
@@ -146,25 +181,24 @@ def per_cell(data: xr.Dataset, facets: Facets, wording: Wording) -> Picture:
     """Describe the figure: a heat map if a dimension has the role ``y``, and else points."""
     from matplotlib.colors import LogNorm, Normalize
 
-    x_label, y_label = (literal(labels.words(facets.dims.get(role, ""))) for role in "xy")
+    x_label, y_label = (style.literal(labels.words(facets.dims.get(role, ""))) for role in "xy")
     finite = data["estimate"].values[np.isfinite(data["estimate"].values)]
     low, high = (finite.min(), finite.max()) if finite.size else (0.0, 1.0)
     log = wording.logarithmic and 0 < 20 * low < high
     if "y" in facets.dims:
         scale = (LogNorm if log else Normalize)(low, high)
-        draw = functools.partial(_map, wording, 3.0, scale)
+        draw = functools.partial(_map, wording, scale)
         panels = _neurons_in_panels(facets)
-        return Picture(data, panels, draw, x_label, y_label, True, (3.4, 3.3), wording.axis)
+        return Picture(data, panels, draw, x_label, y_label, (3.2, 3.1), wording.axis)
     marks = facets.size("x") * max(facets.size("hue") * facets.size("style"), 3)
     inches = float(np.clip(0.16 * marks, 2.8, 7.0))
     extra = room_for(facets.labels("x"))
     return Picture(
         data,
         facets,
-        functools.partial(_points, wording, inches, log),
+        functools.partial(_points, wording, log),
         x_label,
         wording.axis,
-        share_y=True,
-        panel_inches=(inches + extra, 3.3 + extra),
+        panel_inches=(inches + extra, 3.0 + extra),
         neuron_looks=tuple({"marker": marker, "linestyle": ""} for marker in "os"),
     )

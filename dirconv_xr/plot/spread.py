@@ -1,6 +1,5 @@
 """Reduce curves over seeds, to their median and a band."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,11 +7,12 @@ import xarray as xr
 
 from ..analysis import sparse
 from ..analysis.ensemble import reductions
+from ..analysis.ensemble.interpolation import CLOCKS, clock_of
 from ..core import rules
 from ..core.errors import BadValueError
 from ..core.rules import Array
 from . import labels
-from .bands import Bounds, Curves, Guide, VerticalAxis
+from .bands import Bounds, Curves, Guide, HorizontalAxis, VerticalAxis
 from .canvas import Picture
 from .facets import Facets, compute
 
@@ -69,24 +69,29 @@ def _median(values: xr.Variable, facets: Facets) -> xr.Variable:
     return _over_seeds(values, facets, [0.5]).isel(quantile=0)
 
 
-def _last_records(runs: xr.Dataset, facets: Facets) -> xr.Variable:
+def _last_records(runs: xr.Dataset, known: xr.Variable, facets: Facets) -> xr.Variable:
     """Count, at each time, the diverged runs whose last record it is."""
-    known = (
-        runs["log_gap" if "log_gap" in runs else "loss"].variable.notnull()
-        | (runs["time"] == runs["time"][0]).variable
-    )
     order = xr.Variable("time", np.arange(runs.sizes["time"]))
     last = (order == (order * known).max("time")) & reductions.has_status(runs, "diverged")
     last = last.isel(neuron=0, missing_dims="ignore")
     return last.astype(int) if "seed" in facets.dims.values() else reductions.count(runs, last)
 
 
-def _settled_limits(median: xr.DataArray, limits: tuple[float, float]) -> tuple[float, float]:
-    """Replace an upper limit of inf by one that shows the last quarter of every curve."""
-    curves = median.transpose(..., "time").values.reshape(-1, median.sizes["time"])
-    known = (curve[np.isfinite(curve)] for curve in curves)
-    late = [np.median(curve[3 * curve.size // 4 :]) for curve in known if curve.size]
-    return limits[0], max([2.0, *(1.5 * value for value in late)])
+def _at_common_readings(values: xr.Variable, own: xr.Variable, common: xr.Variable) -> xr.Variable:
+    """Read seeds alike where each has a clock of its own, as under a prior on the learning rate."""
+    if own is common or "time" not in values.dims:
+        return values
+    return xr.apply_ufunc(
+        np.interp,
+        common,
+        own,
+        values.chunk({"time": -1}) if values.chunks else values,
+        input_core_dims=[["time"]] * 3,
+        output_core_dims=[["time"]],
+        vectorize=True,
+        dask="parallelized",
+        output_dtypes=[float],
+    )
 
 
 def over_time(
@@ -95,30 +100,41 @@ def over_time(
     values: xr.Variable,
     axis: VerticalAxis,
     *,
+    x: str,
     band: float,
     log_time: bool,
     guides: Sequence[Guide] = (),
     bounds: Bounds | None = None,
+    notes: Sequence[str] = (),
 ) -> Picture:
     """Reduce ``values`` and what goes with them over seeds, and describe their figure."""
-    band, time = _SHARE("band", band), runs["time"].values.astype(float)
-    if log_time and time[-1] <= 0:
+    band, x = _SHARE("band", band), rules.choose("x", x, CLOCKS)
+    own = common = clock_of(runs, x).astype(float)
+    if "seed" in own.dims and "seed" not in facets.dims.values():
+        common = own.min("seed")  # The slowest, so that every seed counts throughout.
+    if log_time and not (common.max("time") > 0).all():
         raise BadValueError("log_time needs a recorded time above 0")
-    values = _bridged(values, runs, facets)
+
+    def aligned(series: xr.Variable) -> xr.Variable:
+        return _at_common_readings(series, own, common)
+
+    recorded = runs["log_gap"].variable if "log_gap" in runs else values
+    shares = [(1 - band) / 2, 0.5, (1 + band) / 2]
     variables = {
-        "runs": _over_seeds(values, facets, [(1 - band) / 2, 0.5, (1 + band) / 2]),
-        "ends": _last_records(runs, facets),
+        "clock": common,
+        "runs": _over_seeds(aligned(_bridged(values, runs, facets)), facets, shares),
+        "ends": _last_records(runs, aligned(recorded).notnull(), facets),
     }
-    variables |= {f"guide{i}": _median(guide.values, facets) for i, guide in enumerate(guides)}
-    data = compute(variables | ({"bounds": _median(bounds.values, facets)} if bounds else {}))
+    beside = {f"guide{number}": guide.values for number, guide in enumerate(guides)}
+    beside |= {"bounds": bounds.values} if bounds else {}
+    data = compute(variables | {name: _median(aligned(v), facets) for name, v in beside.items()})
     if bounds:
         printed, corrected = (data["bounds"].isel(form=form).fillna(np.inf) for form in (0, 1))
         data["corrected"] = (printed != corrected).any(set(printed.dims) - {"claim"})
-    if axis.limits and math.isinf(axis.limits[1]):
-        axis = axis._replace(limits=_settled_limits(data["runs"].isel(quantile=1), axis.limits))
     texts = (
         f"median and central {100 * band:g}% of {facets.seeds} seeds",
         f"a run diverges, and is left out from here on ({data['ends'].sum():d} in all)",
     )
-    draw = Curves(time, log_time, axis, guides, bounds, *texts)
-    return Picture(data, facets, draw, labels.time_axis(runs), axis.label, bool(axis.limits))
+    across = HorizontalAxis(x, log_time, runs["time"].values)
+    draw = Curves(across, axis, guides, bounds, *texts, notes)
+    return Picture(data, facets, draw, labels.clock_axis(runs, x), axis.label)

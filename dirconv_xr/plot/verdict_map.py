@@ -1,8 +1,9 @@
 """The heat map of how often each bound is broken."""
 
+import dataclasses
 import functools
 import itertools
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import xarray as xr
@@ -14,10 +15,12 @@ from ..analysis.claims.violations import with_conclusion
 from ..core.errors import BadValueError
 from ..sweep.local import computed
 from ..theory import catalogue
-from . import labels
-from .canvas import INK, Panel, Picture, literal
+from . import labels, style
+from .canvas import Panel, Picture
 from .facets import arrange
+from .layout import Keywords
 from .points import label_axis, room_for
+from .style import literal
 
 _SHOWN = ["probability", "n_runs", "n_violations", "n_undecided", "conclusion", "covered"]
 _MOST_NUMBERED_COLUMNS = 16
@@ -39,7 +42,13 @@ def _cell_text(cell: dict[str, Any]) -> str:
     return (text if cell["covered"] else f"({text})") + _MARKS.get(cell["conclusion"], "")
 
 
-def _draw(names: list[str], inches: float, panel: Panel) -> None:
+def _label_width(panel: Panel) -> int:
+    """Count the characters in a line of a claim's name, which may take half of the figure."""
+    inches = panel.inches[0] * panel.facets.size("col") / 2
+    return int(np.clip(style.characters(inches, "ytick.labelsize"), 16, 44))
+
+
+def _draw(names: list[str], panel: Panel) -> None:
     ax, facets = panel.axes, panel.facets
     sizes = {"line": len(names)} | {facets.dims.get(r, r): facets.size(r) for r in ("x", "hue")}
     table = {
@@ -47,24 +56,35 @@ def _draw(names: list[str], inches: float, panel: Panel) -> None:
         for name in panel.data
     }
     share = table["probability"]
+    line, across, hue = np.indices([*sizes.values()]).reshape(3, -1)
+    columns = {name: table[name].ravel() for name in _SHOWN}
+    panel.record({"x": across, "hue": hue}, claim=np.array(names)[line], **columns)
     edges = (np.arange(size + 1) - 0.5 for size in share.shape[::-1])
     numbered = share.shape[1] <= _MOST_NUMBERED_COLUMNS
-    look = {"cmap": "Oranges", "vmin": 0, "vmax": 1, "edgecolor": "white", "lw": 1.5 * numbered}
-    ax.pcolormesh(*edges, np.ma.masked_invalid(share), **look)
+    look = {"cmap": "Oranges", "vmin": 0, "vmax": 1, "lw": style.line(numbered)}
+    ax.pcolormesh(*edges, np.ma.masked_invalid(share), edgecolor=style.paper(), **look)
+    ax.grid(False)
+    # Counts shrink to fit their cells.
+    longest = len(f"({table['n_runs'].max():.0f}/{table['n_runs'].max():.0f})*")
+    margin = min(max(map(len, names)), width := _label_width(panel)) * 0.55 * style.font()
+    inches = max(panel.inches[0] - margin / facets.size("col"), 0.3)
+    size = 72 * min(0.85 * style.font(), 1.9 * inches / share.shape[1] / longest)
     for y, x in np.ndindex(share.shape) if numbered else ():
         text = _cell_text({name: values[y, x] for name, values in table.items()})
-        color = "white" if share[y, x] > 0.6 else INK
-        ax.text(x, y, text, ha="center", va="center", color=color, size="small", in_layout=False)
+        color = style.ink() if np.isnan(share[y, x]) else "white" if share[y, x] > 0.6 else "black"
+        look = {"ha": "center", "va": "center", "color": color, "size": size, "in_layout": False}
+        ax.text(x, y, style.text(text, len(text)), **look)
         for note in (note for sign, note in _NOTES.items() if sign in text):
             panel.key(note, linestyle="")
     if not numbered:
         y, x = np.nonzero(table["conclusion"] == "violated")
-        panel.mark(x, y, _NOTES["*"][2:], INK, marker=".", markerfacecolor="white")
+        panel.mark(x, y, _NOTES["*"][2:], style.ink(), marker=".", markerfacecolor=style.paper())
         y, x = np.nonzero((table["conclusion"] == "not_tested") & (table["n_runs"] > 0))
-        panel.mark(x, y, _NOTES["?"][2:], INK, marker="x")
+        panel.mark(x, y, _NOTES["?"][2:], style.ink(), marker="x")
+    narrower = dataclasses.replace(panel, inches=(inches, panel.inches[1]))
     pairs = itertools.product(facets.labels("x"), facets.names("hue"))
-    label_axis(ax.xaxis, [", ".join(filter(None, pair)) for pair in pairs], inches)
-    ax.set_yticks(range(len(names)), [literal(name, 44) for name in names])
+    label_axis(ax.xaxis, [", ".join(filter(None, pair)) for pair in pairs], narrower)
+    ax.set_yticks(range(len(names)), [style.text(name, width) for name in names])
     ax.set_ylim(len(names) - 0.5, -0.5)
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
@@ -99,6 +119,7 @@ def violations(
     claims: catalogue.Claims | None = None,
     restart: Restart = None,
     level: float = 0.95,
+    **layout: Unpack[Keywords],
 ) -> Picture:
     """Plot the share of the runs that break each bound, as a heat map with a line per claim.
 
@@ -115,10 +136,6 @@ def violations(
         As for `check`.
     level : float, default 0.95
         The confidence level at which a violation counts as beyond noise.
-
-    Returns
-    -------
-    seaborn.FacetGrid
     """
     if not (isinstance(runs, xr.Dataset) and "covered" in runs):
         runs = check(runs, claims, restart)
@@ -131,14 +148,13 @@ def violations(
     names, data = _lines(computed(found))
     inches = float(np.clip(0.8 * facets.size("x") * facets.size("hue"), 1.3, 9.0))
     margin = 0.075 * min(max(map(len, names)), 44) / facets.size("col")
-    height = max(0.34 * len(names) + 0.9, 2.3) + room_for(facets.labels("x") + facets.names("hue"))
+    height = max(0.42 * len(names) + 0.9, 2.3) + room_for(facets.labels("x") + facets.names("hue"))
     return Picture(
         data,
         facets,
-        functools.partial(_draw, names, inches),
+        functools.partial(_draw, names),
         literal(labels.words(facets.dims.get("x", ""))),
         "",
-        share_y=True,
         panel_inches=(inches + margin, height),
         color_bar="share of runs violated",
         hue_in_legend=False,

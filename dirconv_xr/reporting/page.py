@@ -20,7 +20,7 @@ from ..dataset import schema
 from ..io import reading
 from ..io.paths import PathLike, as_path
 from ..plot import labels
-from ..plot.canvas import DOTS_PER_INCH
+from ..plot.painting import DOTS_PER_INCH
 from ..summary.groups import Options
 from ..summary.summarize import summarize
 from ..sweep.local import computed, locally

@@ -13,8 +13,9 @@ from ..analysis.ensemble.reductions import is_exact
 from ..analysis.rates.fits import AUTO
 from ..dataset import decoding, schema
 from ..plot import across, curves, estimates, labels, plane, verdict_map
-from ..plot.canvas import Picture, noting_glyphs, to_png, warn_of_glyphs
+from ..plot.canvas import Picture
 from ..plot.facets import unstack_grid
+from ..plot.painting import noting_glyphs, to_png, warn_of_glyphs
 from ..sweep.local import computed
 from .across_groups import ARRIVAL, SCALING, SHARES, Outcomes
 from .groups import Options

@@ -11,7 +11,7 @@ from ...core.errors import BadTypeError, BadValueError
 from ...core.rules import Array
 from ...dataset import schema
 
-_CLOCKS = {
+CLOCKS = {
     "time": schema.COORDINATES["time"],
     "flow_time": schema.COORDINATES["flow_time"],
     "samples": schema.Meaning("samples used: steps times batch size"),
@@ -31,13 +31,14 @@ def _read(values: Array, clock: Array, *, at: Array) -> Array:
     return np.where(inside, np.interp(at, clock, values), np.nan)
 
 
-def _clock(runs: xr.Dataset, name: str) -> xr.Variable:
+def clock_of(runs: xr.Dataset, name: str) -> xr.Variable:
+    """Return what one of the `CLOCKS` reads at each record."""
     if name in runs.variables and "time" in runs[name].dims:
         return runs.variables[name].to_base_variable()
     if name != "samples" or "batch_size" not in runs.coords:
         needed = "a batch_size, which only SGD has" if name == "samples" else f"a {name}"
         raise BadValueError(f"the clock {name!r} needs runs with {needed}; use another clock")
-    return _clock(runs, "time").astype(float) * runs.variables["batch_size"].to_base_variable()
+    return clock_of(runs, "time").astype(float) * runs.variables["batch_size"].to_base_variable()
 
 
 def interpolate(runs: xr.Dataset, clock: str, at: ArrayLike) -> xr.Dataset:
@@ -70,8 +71,8 @@ def interpolate(runs: xr.Dataset, clock: str, at: ArrayLike) -> xr.Dataset:
         raise BadTypeError(f"runs must be a Dataset of runs; got {type(runs).__name__}")
     if "time" not in runs.indexes or not (np.diff(runs["time"].values) > 0).all():
         raise BadValueError("runs must have a time dimension whose labels increase")
-    clock, readings = rules.choose("clock", clock, _CLOCKS), _READINGS("at", at)
-    own, points = _clock(runs, clock), np.sort(np.atleast_1d(readings))
+    clock, readings = rules.choose("clock", clock, CLOCKS), _READINGS("at", at)
+    own, points = clock_of(runs, clock), np.sort(np.atleast_1d(readings))
     if clock != "time" and clock in runs.dims:
         raise BadValueError(f"runs have a dimension {clock!r} already; rename it first")
 
@@ -99,6 +100,6 @@ def interpolate(runs: xr.Dataset, clock: str, at: ArrayLike) -> xr.Dataset:
         if "time" in variable.dims and name != clock and variable.dtype.kind in "biuf"
     }
     result = runs.drop_dims("time").drop_vars(clock, errors="ignore")
-    result = result.assign_coords({clock: (clock, points, _CLOCKS[clock]._asdict())})
+    result = result.assign_coords({clock: (clock, points, CLOCKS[clock]._asdict())})
     result = result.assign(found).set_coords([name for name in found if name in runs.coords])
     return result if isinstance(readings, tuple) else result.isel({clock: 0})
