@@ -87,12 +87,21 @@ def report(
         Path | None,
         typer.Option("--output", "-o", metavar="DIR", help="The folder (default: FILE_report)."),
     ] = None,
+    formats: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--format",
+            metavar="pdf|svg|tex",
+            help="Also write the figures as PDF or SVG, or the tables as LaTeX. May be repeated.",
+        ),
+    ] = None,
 ) -> None:
     """Write a result's figures as PNG, its tables as CSV, and one self-contained page."""
     from ..reporting import page
     from .terminal import say
 
-    say(f"Wrote {page.report(file, output or file.with_name(f'{file.stem}_report'))}")
+    folder = output or file.with_name(f"{file.stem}_report")
+    say(f"Wrote {page.report(file, folder, formats=formats or ())}")
 
 
 @app.command()

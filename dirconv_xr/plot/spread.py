@@ -55,7 +55,7 @@ def _bridged(values: xr.Variable, runs: xr.Dataset, facets: Facets) -> xr.Variab
     pooled = "seed" in values.dims and "seed" not in facets.dims.values()
     together = ["seed", "time"] if pooled else ["time"]
     time = runs["time"].values.astype(float)
-    return xr.apply_ufunc(
+    joined = xr.apply_ufunc(
         lambda v: sparse.bridged(v if pooled else v[..., None, :], time).reshape(v.shape),
         values.chunk(dict.fromkeys(together, -1)) if values.chunks else values,
         input_core_dims=[together],
@@ -63,6 +63,11 @@ def _bridged(values: xr.Variable, runs: xr.Dataset, facets: Facets) -> xr.Variab
         dask="parallelized",
         output_dtypes=[float],
     )
+    if pooled:
+        return joined
+    # Where runs share their times, the few that one of them lacks are shown as breaks in its line.
+    known = values.notnull()
+    return joined.where(~known.all("time").any() | (known.mean("time") <= 0.5), values)
 
 
 def _median(values: xr.Variable, facets: Facets) -> xr.Variable:

@@ -43,8 +43,9 @@ def _cell_text(cell: dict[str, Any]) -> str:
 
 
 def _label_width(panel: Panel) -> int:
-    """Count the characters in a line of a claim's name, which may take half of the figure."""
-    inches = panel.inches[0] * panel.facets.size("col") / 2
+    """Count the characters in a line of a claim's name: all that the columns can spare."""
+    columns = panel.facets.size("x") * panel.facets.size("hue")
+    inches = (panel.inches[0] - 4.5 * style.font() * columns) * panel.facets.size("col")
     return int(np.clip(style.characters(inches, "ytick.labelsize"), 16, 44))
 
 
@@ -147,7 +148,7 @@ def violations(
     found, facets = arrange(found, x=x, hue=hue, col=col, row=row)
     names, data = _lines(computed(found))
     inches = float(np.clip(0.8 * facets.size("x") * facets.size("hue"), 1.3, 9.0))
-    margin = 0.075 * min(max(map(len, names)), 44) / facets.size("col")
+    margin = 0.085 * min(max(map(len, names)), 44) / facets.size("col")
     height = max(0.42 * len(names) + 0.9, 2.3) + room_for(facets.labels("x") + facets.names("hue"))
     return Picture(
         data,

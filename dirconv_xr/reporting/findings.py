@@ -31,7 +31,7 @@ def stored_options(data: xr.Dataset) -> dict[str, Any]:
     return dict(json.loads(data.attrs.get(OPTIONS_ATTRIBUTE, "{}")))
 
 
-def _rates(path: PathLike) -> xr.Dataset:
+def stored_rates(path: PathLike) -> xr.Dataset:
     """Open the group ``rates``. One of format 1 has no first passages, and is made anew."""
     stored = reading.load(path, "rates")
     if "passage_time" in stored:
@@ -42,7 +42,7 @@ def _rates(path: PathLike) -> xr.Dataset:
 
 def findings(path: PathLike) -> Findings:
     """Read the findings of a file that `summarize` wrote."""
-    with locally(1), _rates(path) as rates:
+    with locally(1), stored_rates(path) as rates:
         options, title = stored_options(rates), labels.printable(rates.attrs.get("title", "Study"))
         gap = labels.printable(schema.gap_name(rates) or "")
         words = {

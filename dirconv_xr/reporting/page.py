@@ -1,11 +1,12 @@
-"""`report`: a result file as PNGs, CSVs and one page."""
+"""`report`: a result file as figures, tables and one page."""
 
 import base64
 import contextlib
+import html
 import json
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib import resources
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -24,11 +25,24 @@ from ..plot.painting import DOTS_PER_INCH
 from ..summary.groups import Options
 from ..summary.summarize import summarize
 from ..sweep.local import computed, locally
+from . import for_papers
 from .findings import findings, stored_options
 
 _FORMULA = re.compile(r"^(?=\s*[=+\-@]|[\t\r])(?![+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$)")
 _MOST_LABELS = 12
 _PIXELS_PER_INCH = 96
+
+
+class Page(type(Path())):  # type: ignore[misc]
+    """The path of a report, which a notebook shows as the page itself."""
+
+    def _repr_html_(self) -> str | None:
+        if self.suffix != ".html" or not self.is_file():  # Paths made from it are of its class.
+            return None
+        # A frame keeps the page's style out of the notebook, and needs no server.
+        look = "width: 100%; height: 42rem; border: 1px solid #ddd; resize: vertical"
+        page = html.escape(self.read_text("utf-8"))
+        return f'<iframe title="report" sandbox style="{look}" srcdoc="{page}"></iframe>'
 
 
 class _Image(NamedTuple):
@@ -106,7 +120,7 @@ def _summarised(path: Path, folder: Path) -> Iterator[Path]:
         yield copy
 
 
-def report(path: PathLike, folder: PathLike) -> Path:
+def report(path: PathLike, folder: PathLike, *, formats: str | Sequence[str] = ()) -> Path:
     """Write a result's figures as PNG, its tables as CSV, and one self-contained page.
 
     Parameters
@@ -115,13 +129,16 @@ def report(path: PathLike, folder: PathLike) -> Path:
         A result file. If it holds only runs, they are summarised first, and it is left as it is.
     folder : path
         Where to write. It is created if need be, and files of the same names are replaced.
+    formats : {"pdf", "svg", "tex"} or a sequence of them, optional
+        Also write the figures as PDF or SVG, for which they are drawn anew, or the tables as LaTeX.
 
     Returns
     -------
     pathlib.Path
-        The page, ``index.html``. It has no scripts, and requests nothing.
+        The page, ``index.html``. It has no scripts, and requests nothing. A notebook shows it.
     """
     source, output = as_path("path", path), as_path("folder", folder)
+    extra = for_papers.chosen_formats(formats)
     with reading.load(source) as runs:
         schema.require_runs(runs)
     try:
@@ -132,10 +149,13 @@ def report(path: PathLike, folder: PathLike) -> Path:
         found, images = findings(summary), list(_images(summary))
         with reading.load(summary) as runs:
             details = {"Parameters": _parameters(runs), "Provenance": _provenance(runs)}
+        for_papers.write_figures(summary, output, extra)
     for image in images:
         (output / f"{image.name}.png").write_bytes(image.png)
     for table in found.tables:
         _write_csv(table.frame, output / f"{table.name}.csv")
+        if "tex" in extra:
+            for_papers.write_table(table, output)
     text = resources.files(__package__).joinpath("page.html.jinja").read_text("utf-8")
     template = jinja2.Template(
         text, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
@@ -144,4 +164,4 @@ def report(path: PathLike, folder: PathLike) -> Path:
     page.write_text(
         template.render(found=found, images=images, details=details, source=source.name), "utf-8"
     )
-    return page
+    return Page(page)

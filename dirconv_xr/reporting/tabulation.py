@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 import xarray as xr
 
+from ..analysis.ensemble.latex_tables import TextFrame
 from ..plot import labels
 from ..sweep.local import computed
 
@@ -17,13 +18,14 @@ _PARTS = ("estimate", "low", "high")
 
 
 class Table(NamedTuple):
-    """A table of findings. ``frame`` has all rows and numbers, and ``display`` is brief text."""
+    """A table of findings: all its numbers, brief text, and a way to write every row as text."""
 
     name: str
     title: str
     note: str
     frame: pd.DataFrame
     display: pd.DataFrame
+    in_full: Callable[[], TextFrame]
 
 
 class Cells(NamedTuple):
@@ -77,6 +79,15 @@ def brief_table(
     columns: Mapping[str, Callable[[Mapping[str, Any]], str]],
 ) -> Table:
     """Write the rows ``shown`` as text that fits a terminal."""
+
+    def in_full() -> TextFrame:
+        every, dims = shown.sort_index(), list(cells.names)
+        index = every.set_index(dims).index if dims else [""] * len(every)
+        records = every.to_dict("records")
+        return TextFrame(
+            {head: list(map(write, records)) for head, write in columns.items()}, index
+        )
+
     if len(shown) > MOST_ROWS:
         note += f" Showing {MOST_ROWS} of {len(shown)} rows; the report's CSV files have all."
     rows = shown.head(MOST_ROWS).to_dict("records")
@@ -93,4 +104,4 @@ def brief_table(
         head: ["\n".join(labels.wrap(line, widths[head]) for line in c.split("\n")) for c in column]
         for head, column in text.items()
     }
-    return Table(name, title, note, cells.frame, pd.DataFrame(fitted, dtype=object))
+    return Table(name, title, note, cells.frame, pd.DataFrame(fitted, dtype=object), in_full)

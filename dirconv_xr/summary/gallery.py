@@ -1,7 +1,7 @@
 """Choose the figures for any sweep, and keep them as PNGs in the group ``figures``."""
 
-import itertools
 import math
+import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -28,6 +28,7 @@ _POINT_ROLES = {"x": 16, "hue": 6, "col": 3, "row": 2}
 _MAP_ROLES = {"x": 200, "y": 200, "row": 3}
 _VERDICT_ROLES = {"x": 10, "row": 4, "col": 2}
 _LONG_FLOW_TIME = 1000.0
+_DEEP_LOG_GAP = -1000.0  # Beside runs that fall so far, the others look flat on a linear axis.
 
 _FIELDS = {
     "figure": schema.Meaning("name of the figure"),
@@ -51,6 +52,9 @@ class _Figure(NamedTuple):
     part: _Part
     make: Callable[..., Picture]
     keywords: Mapping[str, Any] = {}
+
+    def picture(self) -> Picture:
+        return self.make(self.part.data, **self.part.roles, **self.keywords)
 
 
 def _swept(data: xr.Dataset) -> list[str]:
@@ -106,8 +110,19 @@ def _bounds(runs: xr.Dataset, found: xr.Dataset, options: Options) -> Iterator[_
     if not judged.any():
         return
     where = {dim: judged.any(set(judged.dims) - {dim}).values for dim in judged.dims}
-    claims = claims_for(runs, options.claims)
-    claims = list(itertools.compress(claims, where.pop("claim")))
+    wanted = judged["claim"].values[where.pop("claim")]
+    known = (
+        claims_for(runs, options.claims) if options.claims or not decoding.unstated(runs) else []
+    )
+    claims = [claim for claim in known if claim.label in wanted]
+    if own := [repr(str(label)) for label in wanted if label not in {c.label for c in claims}]:
+        warnings.warn(
+            f"a file keeps no formulas, so the bounds of {labels.listing(own)} are only in its PNG "
+            "figures; draw them with plot.convergence(runs, bounds=...)",
+            stacklevel=2,
+        )
+    if not claims:
+        return
     restart = options.restart
     if isinstance(restart, Mapping):
         restart = {c.label: restart[c.label] for c in claims if c.label in restart}
@@ -138,6 +153,9 @@ def _over_time(runs: xr.Dataset, flow: xr.Variable | None) -> Iterator[_Figure]:
     name = schema.gap_name(runs)
     caption = f"The logarithm of {name}." if name else "The gap between the direction and its goal."
     yield _Figure("convergence", caption, part, curves.convergence, time | extras)
+    if not name and part.data["log_gap"].where(np.isfinite).min() < _DEEP_LOG_GAP:
+        caption = "The same runs as u = artanh cos θ, whose slope here is their exponent."
+        yield _Figure("u", caption, part, curves.convergence, {"y": "u", "log_time": True})
     if "neuron" in runs.coords and _has(part.data, "angle"):
         caption = "The angles to the target: neuron 1 should reach 0, and neuron 2 π."
         yield _Figure("angle", caption, part, curves.convergence, {"y": "angle"})
@@ -154,6 +172,11 @@ def _over_time(runs: xr.Dataset, flow: xr.Variable | None) -> Iterator[_Figure]:
     if _has(part.data, "loss"):
         caption = "The population loss." if stated else "The loss."
         yield _Figure("loss", caption, part, curves.loss, time)
+    if stated and _has(part.data, "error") and _has(part.data, "imbalance"):
+        caption = "The share of the inputs on which the network disagrees with sgn(v·x)."
+        yield _Figure("error", caption, part, curves.error, time)
+        caption = "The largest imbalance between neighbouring layers."
+        yield _Figure("imbalance", caption, part, curves.imbalance, time)
     if _has(part.data, "norm") and _has(part.data, "angle"):
         yield _Figure("paths", "The paths of the weights.", part, plane.paths)
 
@@ -205,6 +228,25 @@ def _arrival_scaling(data: xr.Dataset, **keywords: Any) -> Picture:
     return across.scaling(data["passage_time"].assign_attrs(long_name=ARRIVAL), **keywords)
 
 
+def _chosen(
+    runs: xr.Dataset,
+    groups: Mapping[str, xr.Dataset],
+    options: Options,
+    flow: xr.Variable | None = None,
+) -> list[_Figure]:
+    first, *others = _over_time(runs, flow)
+    bounds = _bounds(runs, groups["violations"], options) if "violations" in groups else ()
+    across_cells = _across_cells(runs, groups, options)
+    return [first, *bounds, *_per_cell(groups, options), *across_cells, *others]
+
+
+def pictures(
+    runs: xr.Dataset, groups: Mapping[str, xr.Dataset], options: Options
+) -> Iterator[tuple[str, Picture]]:
+    """Compute anew, with their names, the figures of a summary that was read from its file."""
+    return ((figure.name, figure.picture()) for figure in _chosen(runs, groups, options))
+
+
 def figures(
     runs: xr.Dataset,
     groups: Mapping[str, xr.Dataset],
@@ -213,15 +255,12 @@ def figures(
     flow: xr.Variable | None = None,
 ) -> xr.Dataset:
     """Draw what suits these runs and their summary groups. ``flow`` is its log_gap, if known."""
-    first, *others = _over_time(runs, flow)
-    bounds = _bounds(runs, groups["violations"], options) if "violations" in groups else ()
-    chosen = [first, *bounds, *_per_cell(groups, options)]
-    chosen += [*_across_cells(runs, groups, options), *others]
+    chosen = _chosen(runs, groups, options, flow)
     images: list[Any] = []
     missing: set[str] = set()
     for figure in chosen:
         progress(len(images), len(chosen))
-        picture = figure.make(figure.part.data, **figure.part.roles, **figure.keywords)
+        picture = figure.picture()
         with noting_glyphs(missing):
             images.append(np.frombuffer(to_png(picture), np.uint8))
     warn_of_glyphs(missing)

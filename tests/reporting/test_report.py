@@ -1,6 +1,8 @@
 import base64
 import csv
 import html.parser
+import shutil
+import subprocess
 
 import numpy as np
 import pytest
@@ -114,3 +116,48 @@ def test_bad_paths_are_named(result, tmp_path):
     with pytest.raises(ValueError, match="cannot make the folder"):
         dc.report(result, result)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_notebook_shows_the_page_and_nothing_else(page):
+    parsed = Page(page)
+    parsed.tags.clear()
+    parsed.feed(page._repr_html_())
+    ((tag, attributes),) = parsed.tags
+    assert (tag, attributes["srcdoc"]) == ("iframe", page.read_text("utf-8"))
+    assert page.parent._repr_html_() is None
+
+
+@pytest.fixture(scope="module")
+def for_paper(tmp_path_factory):
+    folder, claim = tmp_path_factory.mktemp("paper"), dc.Claim("mine", lambda run: 0 * run.t - 1)
+    starts = {label: dc.Polar(1 + 0.5 * number) for number, label in enumerate(LABELS)}
+    runs = dc.simulate(dc.Linear(), dc.Flow(5), initialization=starts, time=range(6))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(gallery, "to_png", lambda picture: b"png")
+        dc.summarize(runs.drop_vars("loss"), folder / "r.nc", claims=[claim]).close()
+    with pytest.warns(UserWarning, match="bounds of 'mine' are only in its PNG"):
+        return dc.report(folder / "r.nc", folder, formats=["PDF", "tex"]).parent
+
+
+def test_figures_and_tables_are_also_written_for_a_paper(for_paper):
+    def names(suffix):
+        return {file.stem for file in for_paper.glob(f"*.{suffix}")}
+
+    assert names("pdf") == names("png") - {"bounds_cosine", "bounds_gap"}
+    assert names("tex") == names("csv")
+    pdf = (for_paper / "convergence.pdf").read_bytes()
+    assert pdf.startswith(b"%PDF")
+    assert b"/Type3" not in pdf
+    assert LABELS[3].strip().removeprefix("@sum") in (for_paper / "rates.tex").read_text("utf-8")
+    with pytest.raises(ValueError, match="choose from: pdf, svg, tex"):
+        dc.report(for_paper / "r.nc", for_paper, formats="docx")
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX")
+def test_the_tables_compile(for_paper, tmp_path):
+    body = "\n".join(file.read_text("utf-8") for file in for_paper.glob("*.tex"))
+    head = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
+    (tmp_path / "t.tex").write_text(f"{head}\n{body}\n\\end{{document}}", encoding="utf-8")
+    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "t.tex"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=60)
+    assert done.returncode == 0, done.stdout

@@ -1,7 +1,6 @@
 """Estimates and their intervals as a table for a paper."""
 
 import math
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,44 +8,15 @@ import xarray as xr
 
 from ...core.errors import BadTypeError, BadValueError
 from ...sweep.local import computed
+from .latex_tables import TextFrame
 
 # The estimates whose limits are called just low and high.
-_ESTIMATES = ("estimate", "difference", "exponent", "share")
+_ESTIMATES = ("estimate", "difference", "exponent", "share", "probability")
 # Columns that are left out when they have nothing to say.
 _REMARKS = ("n_censored", "n_missing", "note")
 _NO_VALUE = "–"
-
-
-def _as_latex(label: Any) -> Any:
-    from pylatexenc.latexencode import unicode_to_latex
-
-    if not isinstance(label, str):
-        return f"{label:.12g}" if isinstance(label, float) else label
-    text = unicode_to_latex(
-        " ".join(label.split()),
-        replacement_latex_protection="braces-all",
-        unknown_char_warning=False,
-    )
-    # The previous row's \\ would take a leading [ or * for its own, and -- would become a dash.
-    return ("{}" if text.startswith(("[", "*")) else "") + text.replace("--", "-{}-")
-
-
-class TextFrame(pd.DataFrame):  # type: ignore[misc]
-    """A frame whose labels and cells stay text in LaTeX."""
-
-    @property
-    def _constructor(self) -> type["TextFrame"]:
-        return TextFrame
-
-    def to_latex(self, *args: Any, **options: Any) -> Any:
-        """Write LaTeX as pandas does, escaped unless ``escape=False``. It needs only booktabs."""
-        frame = pd.DataFrame(self)
-        if options.pop("escape", True):
-            frame = frame.map(_as_latex).rename(index=_as_latex, columns=_as_latex)
-            for axis in ("index", "columns"):
-                names = list(map(_as_latex, getattr(frame, axis).names))
-                frame = frame.rename_axis(names, axis=axis)
-        return frame.to_latex(*args, **{"multirow": False, "escape": False} | options)
+# What a paper prints of `violations`.
+_VERDICTS = ["conclusion", "probability", "low", "high", "n_violations", "n_runs", "covered"]
 
 
 def with_limits(estimate: float, low: float = math.nan, high: float = math.nan) -> str:
@@ -66,6 +36,10 @@ def with_limits(estimate: float, low: float = math.nan, high: float = math.nan) 
             return f"{number:z.{max(4, power + 1) if power < 7 else 4}g}"
         if -4 < power < 7:
             return f"{round(number, -place):z.{max(-place, 0)}f}"
+        if 0 < 10 * min(finite) < largest:  # One power of ten would round a limit to zero.
+            return np.format_float_scientific(number, 2, unique=False, exp_digits=1).replace(
+                "+", ""
+            )
         return f"{number / 10.0**power:z.{max(power - place, 0)}f}e{power}"
 
     first, *limits = map(written, numbers)
@@ -92,26 +66,33 @@ def table(result: xr.Dataset) -> pd.DataFrame:
     Parameters
     ----------
     result : xarray.Dataset
-        From `interval`, `compare`, `scaling`, `variance_shares` or `best`.
+        From `interval`, `compare`, `scaling`, `variance_shares`, `best` or `violations`.
 
     Returns
     -------
     pandas.DataFrame
         One row per cell, indexed by the dimensions that have several labels. The counts of
         censored and missing runs, and the notes, have a column if there are any. Its ``to_latex()``
-        escapes every label, and needs the package booktabs.
+        escapes every label, puts the notes beneath, and needs the package booktabs.
 
     Examples
     --------
     >>> dc.table(dc.interval(xr.DataArray([10.1, 10.4, 9.8, 10.0], dims="seed"))).estimate.item()
     '10.07 [9.68, 10.47]'
     """
-    sources = "the result of interval, compare, scaling, variance_shares or best"
+    sources = "the result of interval, compare, scaling, variance_shares, best or violations"
     if not isinstance(result, xr.Dataset):
         raise BadTypeError(f"result must be {sources}; got {type(result).__name__}")
+    if "exponent_estimate" in result:
+        raise BadValueError(f"result must be {sources}; for a summary use report(formats='tex')")
+    result = result.reset_coords(drop=True)
+    result = result[_VERDICTS] if {*_VERDICTS} <= {*result} else result
     if not (limits := _limit_names(result)):
-        raise BadValueError(f"result must be {sources}; this has no estimate with low and high")
-    result = computed(result.reset_coords(drop=True))
+        raise BadValueError(
+            f"result must be {sources}; this has no estimate with low and high. For a value of "
+            "each run, take its interval first, as in table(interval(fits.exponent))"
+        )
+    result = computed(result)
     sizes = {dim: size for name in (*limits, *result) for dim, size in result[name].sizes.items()}
     flat = {str(name): result.variables[name].set_dims(sizes).values.ravel() for name in result}
     bounds = {name for pair in limits.values() for name in pair}

@@ -28,6 +28,7 @@ def cells():
         ((1534.0, 928.0, 2051.0), "1530 [930, 2050]"),
         ((-0.0001, -0.31, 0.3), "0.00 [-0.31, 0.30]"),
         ((1.352e-5, 1.21e-5, 1.5e-5), "1.35e-5 [1.21e-5, 1.50e-5]"),
+        ((9e-5, 2e-7, 5.8e-4), "9.00e-5 [2.00e-7, 5.80e-4]"),
         ((581.5, 500.0, np.inf), "582 [500, ∞]"),
         ((2 / 3, np.nan, np.nan), "0.6667"),
         ((np.nan, np.nan, np.nan), "–"),
@@ -59,7 +60,7 @@ def test_the_index_is_what_varies_and_remarks_show_if_there_are_any():
         dc.table(values.to_dataset(name="x"))
 
 
-def latex():
+def latex(alphabets=False):
     values = cells()
     results = [
         dc.interval(values, quantile=0.5),
@@ -68,6 +69,11 @@ def latex():
         dc.variance_shares(values),
         dc.best(values, "my_law"),
     ]
+    if alphabets:
+        codes = [*range(0x500), *range(0x2000, 0x2300), *map(ord, "下降🙂")]
+        texts = ["".join(map(chr, codes[i : i + 40])) for i in range(0, len(codes), 40)]
+        coords = {"text": texts, "seed": [0, 1]}
+        results.append(dc.interval(xr.DataArray(np.ones((len(texts), 2)), coords)))
     return (
         "\n".join(dc.table(result).to_latex() for result in results)
         + dc.table(results[0]).T.to_latex()
@@ -84,7 +90,28 @@ def test_latex_escapes_labels():
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX")
 def test_latex_compiles(tmp_path):
     head = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
-    (tmp_path / "t.tex").write_text(f"{head}\n{latex()}\n\\end{{document}}", encoding="utf-8")
+    (tmp_path / "t.tex").write_text(
+        f"{head}\n{latex(alphabets=True)}\n\\end{{document}}", encoding="utf-8"
+    )
     command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "t.tex"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=60)
     assert done.returncode == 0, done.stdout
+
+
+def test_latex_has_one_heading_real_minus_signs_and_notes_beneath(tmp_path):
+    numbers = {"estimate": [-2e-5, 1.0], "low": [-3e-5, 0.5], "high": [-1e-5, np.inf]}
+    result = xr.Dataset({name: ("learning_rate", values) for name, values in numbers.items()})
+    result["note"] = "learning_rate", ["", "few runs; 5% are tied"]
+    dc.table(result.assign_coords(learning_rate=[1e-5, 1024])).to_latex(tmp_path / "t.tex")
+    lines = (tmp_path / "t.tex").read_text().splitlines()
+    assert lines[2] == r"learning rate & estimate & note \\"
+    assert lines[4].startswith(r"$10^{-5}$ & $-2.0\times10^{-5}$ [$-3.0\times10^{-5}$, ")
+    assert lines[5] == r"1024 & 1.00 [0.50, $\infty$] & (1) (2) \\"
+    assert lines[-1].endswith(r"(1)~Few runs. (2)~5{\%} are tied.}")
+
+
+def test_violations_are_cut_down_to_what_a_paper_prints():
+    runs = dc.simulate(dc.Linear(4), dc.Flow(5), initialization=[0.6, -0.8], target=[0, 1])
+    frame = dc.table(dc.violations(dc.check(runs, "theorem5_lower")))
+    assert list(frame) == ["conclusion", "probability", "n_violations", "n_runs", "covered"]
+    assert frame["conclusion"].to_dict() == {"printed": "violated", "corrected": "holds"}
