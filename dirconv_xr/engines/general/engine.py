@@ -1,7 +1,7 @@
 """Runs that step their real layers: any optimizer, and every `MLP`."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from ..track import Track
 from . import descent, flows
 from .backprop import scratch_for
 from .descent import DIVERGED, WAITING
-from .inspection import Inspector, held_out_size
+from .inspection import HeldOut, Inspector, draw_held_out, held_out_size
 from .samples import Axes, Slice, batch_slices, training_rows
 from .stack import Stack, flat, stack_of
 
@@ -65,15 +65,22 @@ def _resolution(setting: Setting) -> float:
     return _UNDERFLOWING_ANGLE if exact and setting.optimizer.rotation_invariant else RESOLUTION
 
 
+def _held_out_samples(runs: Sequence[Begun], seed: int | None) -> dict[Axes, HeldOut]:
+    """Draw one for all nonlinear networks in the same axes, since it may take gigabytes."""
+    settings = {Axes.of(r.setting): r.setting for r in runs if not r.setting.model.follows_vectors}
+    return {axes: draw_held_out(setting, seed) for axes, setting in settings.items()}
+
+
 class _Trainer:
     """Drives the kernel for one run, and has its snapshots read."""
 
-    def __init__(self, run: Begun, seed: int | None, time: Array) -> None:
+    def __init__(self, run: Begun, time: Array, held_out: Mapping[Axes, HeldOut]) -> None:
         self._begun, self.setting = run, run.setting
         setting, (stack, weights) = run.setting, _lay_out(run)
         size, decoupled = stack.offsets[stack.trained], setting.optimizer.decouples_decay
         kept = min(_NUMBERS_IN_SNAPSHOTS // size + 1, time.size) if run.layers else 0
-        self._inspector = Inspector(setting, seed, stack, time.size) if run.layers else None
+        sample = held_out.get(Axes.of(setting))
+        self._inspector = Inspector(setting, stack, time.size, sample) if run.layers else None
         self._scratch = scratch_for(stack)
         self._state = descent.Descent(
             stack,
@@ -124,11 +131,13 @@ class _Trainer:
         )
 
 
-def _follow_gradient(run: Begun, seed: int | None, time: Array) -> Track:
+def _follow_gradient(
+    run: Begun, seed: int | None, time: Array, held_out: Mapping[Axes, HeldOut]
+) -> Track:
     setting = run.setting
     if setting.continuous:
         return flows.integrate(setting, *_lay_out(run), run.weights, seed, time)
-    trainer = _Trainer(run, seed, time)
+    trainer = _Trainer(run, time, held_out)
     if setting.finite:
         assert seed is not None
         rows, labels = training_rows(setting, seed)
@@ -160,11 +169,11 @@ class GeneralEngine(SeedwiseEngine):
 
     def run_seed(self, runs: Sequence[Begun], seed: int | None, time: Array) -> list[Track]:
         """Follow each exact gradient in turn; under SGD runs in the same axes share samples."""
-        batch = runs[0].setting.batch_size
+        batch, held_out = runs[0].setting.batch_size, _held_out_samples(runs, seed)
         if batch is None:
-            return [_follow_gradient(run, seed, time) for run in interruptible(runs)]
+            return [_follow_gradient(run, seed, time, held_out) for run in interruptible(runs)]
         assert seed is not None
-        trainers = [_Trainer(run, seed, time) for run in runs]
+        trainers = [_Trainer(run, time, held_out) for run in runs]
         for axes in dict.fromkeys(Axes.of(run.setting) for run in runs):
             sharing = [trainer for trainer in trainers if Axes.of(trainer.setting) == axes]
             for samples in batch_slices(sharing[0].setting, seed):

@@ -54,7 +54,7 @@ def integrate(
     solution = solver.solve(first[None], setting.flow_time(time))
     states, huge = solution.states[0], np.abs(_products(stack, solution.last)).max() > BLOWN_UP
     failed = bool(np.isnan(states).any())
-    inspector = Inspector(setting, seed, stack, time.size)
+    inspector = Inspector(setting, stack, time.size)
     inspector.read(states[np.isfinite(states).all(axis=1)])
     path = _products(stack, states)
     return Track.from_weights(

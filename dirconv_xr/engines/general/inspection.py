@@ -20,12 +20,26 @@ FEWEST_HELD_OUT = 2**10
 # Then measuring at the default records costs about half as much as the training.
 _TRAINING_SAMPLES_PER_HELD_OUT = 256
 
+HeldOut = tuple[Array, Array, Array]  # Inputs as rows, sgn(v·x), and the chances of a wrong label.
+
 
 def held_out_size(setting: Setting) -> int:
     """Return the number of inputs on which a nonlinear network is measured."""
     trained_on = int(setting.end * (setting.batch_size or setting.distribution.sample_size))
     size = trained_on // _TRAINING_SAMPLES_PER_HELD_OUT
     return min(max(size, FEWEST_HELD_OUT), batches.HELD_OUT_SIZE)
+
+
+def draw_held_out(setting: Setting, seed: int | None) -> HeldOut:
+    """Draw anew for each seed, so that intervals over seeds include this sample's error."""
+    assert seed is not None
+    population, dimension = setting.distribution.population, setting.dimension
+    rng = np.random.default_rng(stream(seed, "held out for layers", population, dimension))
+    axes, size = Axes.of(setting), held_out_size(setting)
+    rows = batches.draw_columns(population, dimension, axes.from_user, rng, size).T.copy()
+    along = rows @ axes.target(dimension)
+    flips = batches.flip_probabilities(setting.teacher.record, along)
+    return rows, np.where(along >= 0, 1.0, -1.0), flips
 
 
 def _pair_imbalance(lower: Array, upper: Array) -> Array:
@@ -51,7 +65,7 @@ def _assess(
     loss_function: LossFunction,
     scratch: Scratch,
     snapshots: Array,
-    held_out: tuple[Array, Array, Array],
+    held_out: HeldOut,
 ) -> Array:
     """Return the mean loss, in expectation over wrong labels, and the share of wrong signs."""
     (rows, signs, flips), totals = held_out, np.zeros((2, len(snapshots), TILE))
@@ -71,23 +85,13 @@ def _assess(
 class Inspector:
     """Reads one run's snapshots in order, a few at a time, and keeps the series that they give."""
 
-    def __init__(self, setting: Setting, seed: int | None, stack: Stack, records: int) -> None:
+    def __init__(
+        self, setting: Setting, stack: Stack, records: int, held_out: HeldOut | None = None
+    ) -> None:
         self._setting, self._stack, self._count = setting, stack, 0
-        names = ["imbalance"] if setting.model.linear else ["imbalance", "loss", "error"]
+        self._held_out = None if setting.model.linear else held_out
+        names = ["imbalance", "loss", "error"] if self._held_out else ["imbalance"]
         self.series = {name: np.full(records, np.nan) for name in names}
-        self._held_out = None if setting.model.linear else self._draw_held_out(seed)
-
-    def _draw_held_out(self, seed: int | None) -> tuple[Array, Array, Array]:
-        """Draw anew for each seed, so that intervals over seeds include this sample's error."""
-        assert seed is not None
-        setting, axes = self._setting, Axes.of(self._setting)
-        population, dimension = setting.distribution.population, setting.dimension
-        rng = np.random.default_rng(stream(seed, "held out for layers", population, dimension))
-        size = held_out_size(setting)
-        rows = batches.draw_columns(population, dimension, axes.from_user, rng, size).T.copy()
-        along = rows @ axes.target(dimension)
-        flips = batches.flip_probabilities(setting.teacher.record, along)
-        return rows, np.where(along >= 0, 1.0, -1.0), flips
 
     def read(self, snapshots: Array) -> None:
         """Measure the flat weights at the next records."""
