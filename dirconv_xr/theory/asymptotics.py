@@ -57,7 +57,7 @@ class LateLaw(NamedTuple):
 def unpredicted(scope: Scope, setting: Setting) -> str:
     """Say what puts a setting outside a prediction's scope; nothing if it lies inside."""
     excluded = scope.excluded(setting)
-    return f"nothing is predicted for {', '.join(excluded)}" if excluded else ""
+    return f"nothing is predicted for {' or '.join(excluded)}" if excluded else ""
 
 
 def _stopping_norm(setting: Setting, mislabelled: float) -> float:

@@ -48,7 +48,7 @@ _DRIFTING = {
     "plateau": "the gap levels off on a plateau; subtract it with gap_of, or fit earlier times",
     "too steep": f"the exponent is beyond {HIGHEST_EXPONENT:g}, the search's limit; run longer",
     "too flat": f"the exponent is beneath {LOWEST_EXPONENT:g}, the search's limit",
-    "floor": "the noise floor leaves under a decade of flow time; for the limit, fit a long Flow",
+    "floor": "the noise floor leaves under a decade of flow time; fit a long Flow or GD instead",
     "resolution": "the resolution leaves under a decade of flow time; record more digits",
     "short": "the window spans under a decade of flow time; run longer",
     "sparse": "half of the window has under five records; record more times, evenly in ln t",
