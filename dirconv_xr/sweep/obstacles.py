@@ -1,14 +1,16 @@
 """Refuse, before anything runs, what no engine can simulate."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import xarray as xr
 
 from ..core import limits
 from ..core.errors import BadValueError, at
+from ..core.rules import Array
 from ..engines import dispatch
 from ..engines.batches import HELD_OUT_SIZE
 from ..engines.general.engine import GENERAL
+from ..problem.activations import Activation
 from ..problem.setting import Setting
 from ..problem.starts import Start
 
@@ -28,6 +30,18 @@ def _require_room(setting: Setting, records: int) -> None:
         limits.SAMPLE.require(HELD_OUT_SIZE * dimension, "the held-out sample")
 
 
+def _layers_obstacle(layers: Sequence[Array], activation: Activation) -> str | None:
+    """Say why no sample has a gradient at these layers, if their zeros see to that."""
+    zero = [not layer.any() for layer in layers]
+    value, slope = activation.activate(0.0)
+    if value == 0 and (sum(zero) > 1 or (slope == 0 and any(zero[:-1]))):
+        return (
+            "its layers of zeros make every gradient zero, so the network would never learn; "
+            "let only the last layer be zero, or use LayerStart with a small scale"
+        )
+    return None
+
+
 def _start_obstacle(setting: Setting, start: Start) -> str | None:
     weights = setting.place(start, 0)
     if weights is None:
@@ -35,7 +49,10 @@ def _start_obstacle(setting: Setting, start: Start) -> str | None:
             "its neurons and the target do not lie in one plane, which Flow and GD need (the "
             "paper's Assumption 3); use SGD, or Polar starts"
         )
-    return setting.model.start_obstacle(weights)
+    model = setting.model
+    if model.layered and not weights.any():
+        return _layers_obstacle(setting.layers(start, 0), model.nonlinearity)
+    return model.start_obstacle(weights)
 
 
 def require_runnable(

@@ -128,7 +128,8 @@ def simulate(
         The default is the length of the vectors given, or else 2. Vectors are padded with zeros.
     seed : int or sequence of int, default 0
         Refused if nothing is random. Runs with the same seed, distribution, dimension and batch
-        size share their batches, so comparisons between them are paired.
+        size share their batches, so comparisons between them are paired. On spherical inputs some
+        models and optimizers draw their own; see docs/training.md.
     start_seed : int or sequence of int, optional
         Draws the random starts in place of ``seed``, with which it is crossed.
     time : array_like, optional

@@ -245,6 +245,39 @@ def test_no_number_depends_on_the_records_or_the_rest_of_the_sweep(monkeypatch):
 
 
 @pytest.mark.parametrize(
+    ("distribution", "target", "as_momentum"),
+    [
+        (dc.Gaussian(), None, [False, True]),
+        (dc.Gaussian(), TARGET, [False, False]),
+        (dc.FiniteSample(dc.Gaussian(), 30), TARGET, [True, True]),
+        (dc.Anisotropic(np.diag([1.0, 4.0, 9.0])), TARGET, [True, True]),
+    ],
+)
+def test_which_optimizers_share_their_batches(distribution, target, as_momentum):
+    def angle(optimizer, rate=0.1):
+        method = dc.SGD(rate, 4, 30, optimizer=optimizer)
+        return on_pool(dc.Linear(), method, START, distribution, target=target).angle
+
+    # All three take plain steps: Adam divides by its huge epsilon alone.
+    momentum, others = angle(dc.Momentum(0)), [angle(dc.Plain()), angle(dc.Adam(0, 0, 1e12), 1e11)]
+    assert [np.allclose(other, momentum) for other in others] == as_momentum
+
+
+def test_the_networks_of_a_seed_hold_one_held_out_sample():
+    sizes = []
+
+    def draw(rng, size, dimension):
+        sizes.append(size)
+        return POOL[:size]
+
+    model, method = dc.MLP(2, [3, 4], ["relu", "identity"]), dc.SGD([0.1, 0.2], 4, 5)
+    options = {"target": TARGET, "chunks": {"width": 2, "activation": 2, "learning_rate": 2}}
+    runs = dc.simulate(model, method, distribution=dc.Sampler(draw, "counted"), **options).compute()
+    assert runs.error.notnull().all()
+    assert sizes.count(1024) == 1
+
+
+@pytest.mark.parametrize(
     ("distribution", "lengths"),
     [
         (dc.Gaussian(2), stats.chi(5, scale=2)),
@@ -293,6 +326,20 @@ def test_a_last_layer_of_zeros_can_be_trained():
     assert runs.error[-1] < 0.1
 
 
+@pytest.mark.parametrize("activation", ["identity", "relu", "softplus"])
+def test_layers_of_zeros_are_refused_exactly_where_they_have_no_gradient(activation):
+    points, method = POOL[:64], dc.SGD(0.1, 8, 9)
+    for kept in itertools.product([0, 1], repeat=3):
+        layers = [keep * layer for keep, layer in zip(kept, random_layers(3, 6, 6, 1), strict=True)]
+        gradient = jax.grad(lambda w: output(w, points, activation) @ points[:, 0])(layers)
+        run = functools.partial(dc.simulate, dc.MLP(3, 6, activation), method)
+        if any(part.any() for part in gradient):
+            run(initialization=dc.Layers(layers))
+        else:
+            with pytest.raises(ValueError, match="let only the last layer be zero"):
+                run(initialization=dc.Layers(layers))
+
+
 @pytest.mark.parametrize(
     ("model", "method", "options", "way_out"),
     [
@@ -318,6 +365,12 @@ def test_only_plain_has_a_flow_and_gd_keeps_the_optimizer():
         dc.population(runs)
     direct = dc.simulate(dc.Linear(), dc.GD(0.1, 50, optimizer=dc.Adam()), **options)
     np.testing.assert_allclose(dc.population(runs, "gd").angle, direct.angle)
+
+
+def test_the_reason_for_no_prediction_names_each_departure():
+    runs = dc.simulate(dc.Linear(), dc.GD(0.1, 9, optimizer=dc.Sign()), loss_function="hinge")
+    wanted = "nothing is predicted for the optimizer sign or the loss function hinge"
+    assert dc.asymptote(runs).reason.values == wanted
 
 
 def test_layers_must_fit_together():
