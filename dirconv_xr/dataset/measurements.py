@@ -74,7 +74,9 @@ def _best_log_gap(runs: Outcome) -> Array | None:
     if runs.track.best_u is None:
         return None
     first, recorded = to_u(runs.track.start)[..., None], runs.track.u
-    best = np.fmax(np.fmax(runs.track.best_u, toward_goal(recorded, 1)), toward_goal(first, 1))
+    # Engines begin the maximum at -inf, which says nothing of a run that has had no direction yet.
+    between = np.where(runs.track.best_u == -np.inf, np.nan, runs.track.best_u)
+    best = np.fmax(np.fmax(between, toward_goal(recorded, 1)), toward_goal(first, 1))
     return u_to_log_gap(np.fmax.accumulate(best, axis=-1))
 
 

@@ -238,3 +238,9 @@ def test_a_sampler_without_a_version_is_never_remembered():
 def test_population_keeps_a_selected_neuron():
     runs = dc.simulate(dc.TwoNeuron(), dc.Flow(1), initialization=dc.Pair([3, 4], [4, -3]))
     xr.testing.assert_equal(dc.population(runs.sel(neuron=2)), runs.sel(neuron=2))
+
+
+def test_a_run_has_no_best_gap_until_it_has_a_direction():
+    starts = {"origin": [0, 0], "opposite": [-1, 0]}
+    runs = dc.simulate(dc.Linear(), dc.GD(0.1, 2), initialization=starts).compute()
+    np.testing.assert_allclose(runs.best_log_gap.sel(time=0), [np.nan, np.log(2)])
