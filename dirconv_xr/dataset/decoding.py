@@ -76,7 +76,7 @@ def other_gap(runs: xr.Dataset) -> str:
 
 def _require_own_specs(runs: xr.Dataset) -> None:
     for dim, size in runs.sizes.items():
-        spec = runs.coords.get(f"{dim}_spec")
+        spec = runs.variables.get(f"{dim}_spec")
         if size > 1 and spec is not None and dim not in spec.dims:
             raise BadValueError(
                 f"{dim} has {size} labels but one {dim}_spec for them all; join runs with "

@@ -77,9 +77,11 @@ def _commonest(words: xr.Variable) -> xr.Variable:
 
     words = words.set_dims({"seed": 1, **words.sizes})
     shared = xr.apply_ufunc(_interned, words, dask="parallelized", output_dtypes=[object])
+    if shared.chunks:  # xarray's own rechunk would compute a block of objects, to look for dates.
+        shared.data = shared.data.rechunk({shared.get_axis_num("seed"): -1})
     found: xr.Variable = xr.apply_ufunc(
         np.vectorize(mode, [object], signature="(n)->()"),
-        shared.chunk({"seed": -1}) if shared.chunks else shared,
+        shared,
         input_core_dims=[["seed"]],
         dask="parallelized",
         output_dtypes=[object],
