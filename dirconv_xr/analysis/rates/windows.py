@@ -28,6 +28,8 @@ SMOOTH = Scope(
 _TURNING = Scope([Linear], allows=["weight_decay", "distribution"])
 
 _RESOLUTION_CLEARANCE = 100.0
+# An angle's largest gap is sought back to t_end over this.
+_PEAK_RANGE = 20.0
 
 
 class Window(NamedTuple):
@@ -77,7 +79,7 @@ def default_window(group: Group) -> Window:
 
     t_end is the last record before the gap comes within a factor of 100 of the noise floor, or
     the angle within that factor of the resolution. Where no turning time T tells when convergence
-    sets in, the window begins at its largest gap.
+    sets in, the window begins no earlier than the largest gap since t_end/20.
     """
     t, log_gap, index = group.t, group.variables["log_gap"], np.arange(group.t.size)
     turning: Array = np.full((1, 1), np.nan)
@@ -93,8 +95,9 @@ def default_window(group: Group) -> Window:
     late = usable & (index >= decade[:, None])
     first = late.argmax(axis=1)
     if (unknown := np.isnan(turning[:, 0])).any():
-        # A logged quantity jitters, so the largest within the decade would cut every window short.
-        peak = np.where(late if group.angular else usable, log_gap, -np.inf).argmax(axis=1)
+        # Under jitter the largest gap within the decade would cut every window short of one.
+        recent = late | (usable & (t >= t[last, None] / _PEAK_RANGE))
+        peak = np.where(recent if group.angular else usable, log_gap, -np.inf).argmax(axis=1)
         first = np.where(unknown, np.maximum(peak, first), first)
     return Window(first, last, at_floor, at_resolution)
 

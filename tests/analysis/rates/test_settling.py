@@ -85,6 +85,8 @@ def test_jitter_is_not_a_floor(noise):
     fits = dc.fit_rate(imported(STEPS**-0.5 * jitter.clip(0.1) / 2), "power")
     np.testing.assert_allclose(fits.exponent, 0.5, atol=noise / 10)
     assert (fits.window_end == 5000).all()
+    assert (fits.window_start == 500).all()
+    assert noise > 0.02 or (fits.fit_status == "settled").all()
 
 
 def test_jitter_that_goes_nowhere_is_a_floor():
