@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from ..analysis.rates.arrival import ON_RECORDS
+from ..analysis.rates.arrival import ON_RECORDS, ROUGH
 from .rate_tables import Row, fitted_name, median, searched
 from .tabulation import Cells, number
 
@@ -159,6 +159,8 @@ def arrivals(cells: Cells, options: Mapping[str, Any], unit: str) -> Iterator[st
     yield f"{words}."
     if frame["n_on_records"].any():
         yield f"Arrival may be earlier than stated: {ON_RECORDS}."
+    if "n_rough" in frame and (count := frame["n_rough"].sum()):
+        yield f"In {count:,} of {total} {ROUGH}."
     if "n_crossed" in runs and (count := runs["n_crossed"].sum()):
         total = counting(runs["n_runs"].sum(), "run")
         yield f"A neuron crossed the line of the target in {count:,} of {total}."

@@ -132,7 +132,7 @@ def rates_table(cells: Cells, options: Mapping[str, Any]) -> Table:
 def arrival_cells(rates: xr.Dataset) -> Cells:
     """Flatten the first passages and the final state over seeds."""
     names = ("passage_time", "hit_time", "final_log_gap")
-    counts = ["n_runs", "n_arrived", "n_censored", "n_on_records", *(f"n_{e}" for e in _EVENTS)]
+    counts = [f"n_{n}" for n in ("runs", "arrived", "censored", "on_records", "rough", *_EVENTS)]
     return Cells.of(rates, [*(f"{name}_{part}" for name in names for part in _PARTS), *counts])
 
 

@@ -63,7 +63,10 @@ def test_the_limits_of_arrival_allow_for_sparse_records():
     truth = runs.time.where(runs.log_gap <= np.log(1e-2)).min("time").median()
     sparse = runs.sel(time=[0, 500, 1000])
     plain = dc.interval(dc.hitting_time(sparse, 1e-2).passage_time, quantile=0.5)
-    rates, _, _ = summary(sparse, gap=1e-2)
+    rates, text, _ = summary(sparse, gap=1e-2)
+    assert "far apart" not in text
+    _, text, _ = summary(runs.isel(time=[0, -1], seed=[0]), gap=1e-2)
+    assert "In 1 of 1 run the records around the passage lie far apart" in text
     assert not plain.low <= truth <= plain.high
     assert 500 <= rates.passage_time_low <= truth <= rates.passage_time_high <= 1000
 

@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from ...dataset import decoding, schema
+from ..rates.arrival import is_rough
 from ..rates.predictions import late_laws
 from .intervals import counted, interval
 
@@ -15,6 +16,7 @@ _FIELDS = {
     "n_fitted": schema.Meaning("number of runs with a fit"),
     "n_settled": schema.Meaning("number of runs whose fit has settled"),
     "n_beyond_search": schema.Meaning("number of runs whose exponent is beyond the search"),
+    "n_rough": schema.Meaning("number of runs whose passage lies between records far apart"),
     "typical_law": schema.Meaning("law that suits most runs, whose fits alone are summarised"),
     "typical_reason": schema.Meaning("commonest reason why a fit is not settled"),
     "predicted_exponent": schema.Meaning("predicted late exponent of the flow"),
@@ -132,7 +134,9 @@ def passage_statistics(times: xr.Dataset, level: float) -> dict[str, xr.Variable
     earliest, latest = np.fmax(passage - error, low), np.fmin(passage + error, high)
     lower, upper = (estimate(passage.copy(data=edge.data), level) for edge in (earliest, latest))
     limits = {"passage_time_low": lower, "passage_time_high": upper}
-    return estimate(passage, level) | {name: found[name] for name, found in limits.items()}
+    widened = {name: found[name] for name, found in limits.items()}
+    rough = count(times, is_rough(low.variable, high.variable, step))
+    return estimate(passage, level) | widened | _described({"n_rough": rough})
 
 
 def predictions(data: xr.Dataset) -> dict[str, xr.Variable]:

@@ -21,11 +21,13 @@ from .windows import log_resolution
 _GAP = rules.number("a gap 1 - cos θ above 0 and at most 2, such as 1e-6", lambda gap: 0 < gap <= 2)
 
 ON_RECORDS = "only the records are known, so an earlier dip between them would be missed"
+ROUGH = "the records around the passage lie far apart, so it is a guess; record more times"
 _NOTES = np.array(
     [
         "the cell holds no run, or the solver gave up",
         "the gap lies beneath the run's resolution",
         ON_RECORDS,
+        ROUGH,
         "",
     ]
 )
@@ -35,6 +37,11 @@ _INPUTS = ("log_gap", "best_log_gap", "start_log_gap", "resolution", "status")
 def gap_rule(runs: xr.Dataset) -> rules.Rule:
     """Return the rule for a gap that these runs could reach."""
     return rules.POSITIVE if schema.gap_name(runs) else _GAP
+
+
+def is_rough(low: Any, high: Any, step: float) -> Any:
+    """Flag brackets whose ends differ over twofold. Within one ``step`` nothing is interpolated."""
+    return 2 * (high - low - step) > abs(high)
 
 
 @kernel
@@ -102,7 +109,8 @@ def _arrive(group: Group, goal: float) -> list[Any]:
         low,
         np.where(after < 0, np.inf, high),
     ]
-    note = _NOTES[np.select([absent, unresolved, ~watched], range(3), -1)]
+    rough = (after >= 0) & is_rough(low, high, float(group.time.dtype.kind in "iu"))
+    note = _NOTES[np.select([absent, unresolved, ~watched, rough], range(4), -1)]
     return [*(np.where(absent | unresolved, np.nan, value) for value in times), note]
 
 
@@ -139,8 +147,9 @@ def hitting_time(runs: xr.Dataset, gap: float | Sequence[float]) -> xr.Dataset:
         Lazy. ``passage_time`` and ``passage_flow_time`` are the first passage over all steps,
         recorded or not. It surely lies between the records ``passage_low`` and ``passage_high``,
         and is interpolated there from the running minimum ``best_log_gap``. Runs without that
-        fall back on their records, and ``passage_note`` says so. ``hit_time`` and
-        ``hit_flow_time`` are the first *record* at the gap, which may be much later.
+        fall back on their records, and ``passage_note`` says so, as it does where those two differ
+        over twofold. ``hit_time`` and ``hit_flow_time`` are the first *record* at the gap, which
+        may be much later.
 
         A run that never arrives, diverged or not, has inf, which `interval` counts as censored.
         Where the time is not known it is NaN, and ``passage_note`` says why.
@@ -165,7 +174,7 @@ def hitting_time(runs: xr.Dataset, gap: float | Sequence[float]) -> xr.Dataset:
         "passage_flow_time": Output(f"flow time of the first passage to {goal}", dims),
         "passage_low": Output("last record before the first passage", dims),
         "passage_high": Output("first record at or after the first passage", dims),
-        "passage_note": Output("why the passage is missing, or may be late", dims, _NOTES.dtype),
+        "passage_note": Output("why the passage is missing, rough or late", dims, _NOTES.dtype),
     }
     function = functools.partial(_hitting_time, np.log(gaps))
     found = map_runs(

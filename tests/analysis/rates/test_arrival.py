@@ -68,6 +68,13 @@ def test_a_dip_between_records_counts():
     assert (times.passage_note == "").all()
 
 
+def test_a_passage_between_distant_records_is_called_a_guess():
+    runs = dc.simulate(dc.Linear(), dc.GD(0.5, 300), initialization=dc.Polar(3, 0.3)).compute()
+    assert (dc.hitting_time(runs, [2, 1.9, 0.1, 1e-6]).passage_note == "").all()
+    found = dc.hitting_time(runs.sel(time=[0, 300]), [2, 0.1, 1e-300])
+    assert ["far apart" in note for note in found.passage_note.values] == [False, True, False]
+
+
 def test_runs_without_a_running_minimum_say_so():
     step = np.arange(0, 1000, 50)
     gaps = xr.DataArray([0.5 * np.exp(-0.01 * step)] * 2, dims=("seed", "step"))
