@@ -10,9 +10,10 @@ import xarray as xr
 from scipy import special
 
 from ...core import rules
-from ...core.errors import BadTypeError, BadValueError
+from ...core.errors import BadValueError
 from ...core.rules import Array
 from ...dataset import schema
+from . import replicates
 
 # A note has the first of these reasons that applies, and then each of the warnings that does.
 _REASONS = (
@@ -24,7 +25,7 @@ _REASONS = (
     "",
 )
 WARNINGS = (
-    "some runs diverged or have no value, and are left out",
+    replicates.LEFT_OUT,
     "values are tied, as on a grid, and the limits ignore that rounding",
     "records of one run are not independent",
 )
@@ -42,6 +43,8 @@ _FIELDS = {
 _CLOCKS = ("time", "flow_time", "samples")
 _MOST_SKEWNESS = 1.0
 _FEWEST_ERRORS_FROM_ZERO = 6.0
+# A smaller relative spread is that of rounding, whose skew means nothing.
+_ROUNDING = 1e-12
 # Rounding does little harm to an interval that spans this many steps of the grid.
 _SPACINGS_ACROSS = 4
 
@@ -50,9 +53,7 @@ def counted(data: xr.DataArray | xr.Dataset, dim: str) -> xr.Variable:
     """Mark the runs that count: all where the seed matters, and elsewhere the first alone."""
     if dim != "seed" or "random" not in data.coords:
         return xr.Variable((), True)
-    if dim in data.indexes and not data.indexes[dim].is_unique:
-        repeated = data.indexes[dim][data.indexes[dim].duplicated()][0]
-        raise BadValueError(f"seed {repeated} is repeated, and would count twice; keep it once")
+    replicates.require_distinct_seeds(data)
     first = xr.Variable(dim, np.arange(data.sizes[dim]) == 0)
     return data.coords["random"].variable.astype(bool) | first
 
@@ -78,7 +79,8 @@ def looks_skewed(values: Array, count: Any, mean: Array) -> Any:
     skewness = np.nansum((deviations / np.sqrt(variance)[..., None]) ** 3, axis=-1) / count
     one_sign = ~((values < 0).any(axis=-1) & (values > 0).any(axis=-1))
     near_zero = np.abs(mean) < _FEWEST_ERRORS_FROM_ZERO * np.sqrt(variance / (count - 1))
-    return (variance > 0) & ((np.abs(skewness) > _MOST_SKEWNESS) | (one_sign & near_zero))
+    varies = np.sqrt(variance) > _ROUNDING * np.abs(mean)
+    return varies & ((np.abs(skewness) > _MOST_SKEWNESS) | (one_sign & near_zero))
 
 
 def mean_limits(ordered: Array, count: Any, level: float) -> tuple[Array, Array, Array]:
@@ -86,7 +88,7 @@ def mean_limits(ordered: Array, count: Any, level: float) -> tuple[Array, Array,
     mean = np.nansum(ordered, axis=-1) / count
     variance = np.nansum((ordered - mean[..., None]) ** 2, axis=-1) / (count - 1)
     mean = np.where(np.isinf(ordered).any(axis=-1), np.nan, mean)
-    half = special.stdtrit(count - 1, (1 + level) / 2) * np.sqrt(variance / count)
+    half = replicates.t_quantile(count - 1, level) * np.sqrt(variance / count)
     return mean, mean - half, mean + half
 
 
@@ -116,24 +118,28 @@ def _quantile(ordered: Array, count: Any, level: float, quantile: float) -> tupl
     return np.where(count > 0, estimate, np.nan), ranked(np.asarray(low)), ranked(np.asarray(high))
 
 
+def _zeros_and_ones(values: Array) -> Any:
+    """Flag the cells that have both and nothing else, as ``where`` leaves booleans."""
+    zeros, ones = values == 0, values == 1
+    return zeros.any(axis=-1) & ones.any(axis=-1) & (zeros | ones | np.isnan(values)).all(axis=-1)
+
+
 def _interval(
-    values: Array, counts: Any, level: float, quantile: float | None, share: bool, serial: bool
+    values: Array, counts: Any, level: float, quantile: float | None, boolean: bool, serial: bool
 ) -> tuple[Any, ...]:
-    # A fixed cell minus a random one keeps the first's coordinates, but varies all the same.
-    same = (values == values[..., :1]) | (np.isnan(values) & np.isnan(values[..., :1]))
-    counts = counts | ~same.all(axis=-1, keepdims=True)
+    counts = counts | ~replicates.fixed_cells(values, np.False_)[..., None]
     ordered = np.sort(np.where(counts, values, np.nan), axis=-1)
     count, censored = (~np.isnan(ordered)).sum(axis=-1), np.isinf(ordered).sum(axis=-1)
-    skewed = False
     with np.errstate(all="ignore"):
-        if share:
-            estimate, low, high = clopper_pearson(np.nansum(ordered, axis=-1), count, level)
-        elif quantile is None:
-            estimate, low, high = mean_limits(ordered, count, level)
-            skewed = looks_skewed(ordered, count, estimate)
+        if quantile is None:
+            share = boolean | _zeros_and_ones(ordered)
+            exact = clopper_pearson(share * (ordered == 1).sum(axis=-1), share * count, level)
+            estimate, low, high = np.where(share, exact, mean_limits(ordered, count, level))
+            skewed = ~share & looks_skewed(ordered, count, estimate)
         else:
+            share = skewed = np.False_
             estimate, low, high = _quantile(ordered, count, level, quantile)
-        tied = _on_a_grid(ordered, high - low) & (not share)
+        tied = ~share & _on_a_grid(ordered, high - low)
     no_mean, open_ended = (censored > 0) & (quantile is None), np.isinf(low) | np.isinf(high)
     reasons = [count == 0, count == 1, no_mean, open_ended, skewed, True]
     warnings = [count < counts.sum(axis=-1), tied, serial]
@@ -183,10 +189,10 @@ def interval(
 ) -> xr.Dataset:
     """Estimate the mean or a quantile of per-run values, with a confidence interval.
 
-    The mean has Student's t interval, and that of booleans the exact (Clopper-Pearson) one. A
-    quantile has the interval between order statistics, which covers at least ``level`` for any
-    law; use it for skewed or censored values. To compare two cells, pass their difference: runs
-    with one seed share their batches, so it is paired.
+    The mean has Student's t interval, and that of booleans, or of a mix of 0 and 1, the exact
+    (Clopper-Pearson) one. A quantile has the interval between order statistics, which covers at
+    least ``level`` for any law; use it for skewed or censored values. To compare two cells, pass
+    their difference: runs with one seed share their batches, so it is paired.
 
     Parameters
     ----------
@@ -216,9 +222,7 @@ def interval(
     >>> [round(float(found[name]), 3) for name in ("low", "estimate", "high")]
     [0.446, 2.5, 4.554]
     """
-    if not isinstance(values, xr.DataArray) or values.dtype.kind not in "biuf":
-        found = getattr(values, "dtype", type(values).__name__)
-        raise BadTypeError(f"values must be a DataArray of numbers, such as fits.rate; got {found}")
+    replicates.require_numbers("values", values)
     level = rules.FRACTION("level", level)
     quantile = None if quantile is None else rules.FRACTION("quantile", quantile)
     values = _with_runs_along(values, dim)
@@ -234,7 +238,7 @@ def interval(
         kwargs={
             "level": 1 - (1 - level) / cells,
             "quantile": quantile,
-            "share": values.dtype == bool and quantile is None,
+            "boolean": values.dtype == bool,
             "serial": dim in _CLOCKS,
         },
         input_core_dims=[[dim], [dim]],

@@ -48,16 +48,26 @@ class Notes:
         return Output("why an answer is missing, or may not hold", dims, self.dtype)
 
 
-def per_run_values(name: str, values: Any) -> xr.DataArray:
-    """Check one number per run, and give it a ``seed`` dimension if it has none."""
+def require_numbers(name: str, values: Any) -> None:
+    """Refuse what is not a DataArray of numbers."""
     if not isinstance(values, xr.DataArray) or values.dtype.kind not in "biuf":
         found = getattr(values, "dtype", type(values).__name__)
         raise BadTypeError(f"{name} must be a DataArray of numbers, such as fits.rate; got {found}")
+
+
+def require_distinct_seeds(data: xr.DataArray | xr.Dataset) -> None:
+    """Refuse a seed that is there twice."""
+    if "seed" in data.indexes and not data.indexes["seed"].is_unique:
+        repeated = data.indexes["seed"][data.indexes["seed"].duplicated()][0]
+        raise BadValueError(f"seed {repeated} is repeated, and would count twice; keep it once")
+
+
+def per_run_values(name: str, values: xr.DataArray) -> xr.DataArray:
+    """Check one number per run, and give it a ``seed`` dimension if it has none."""
+    require_numbers(name, values)
     for dim in (dim for dim, size in values.sizes.items() if not size):
         raise BadValueError(f"{name} must not be empty; nothing is selected along {dim}")
-    if "seed" in values.indexes and not values.indexes["seed"].is_unique:
-        repeated = values.indexes["seed"][values.indexes["seed"].duplicated()][0]
-        raise BadValueError(f"seed {repeated} is repeated, and would count twice; keep it once")
+    require_distinct_seeds(values)
     return values if "seed" in values.dims else values.expand_dims("seed")
 
 

@@ -23,7 +23,7 @@ def limits(found):
     return found.low.item(), found.high.item()
 
 
-@given(samples, levels)
+@given(samples.filter(lambda values: set(values) != {0, 1}), levels)
 def test_the_mean_has_students_interval(values, level):
     found = over_seeds([np.nan, *values], level=level)
     expected = stats.ttest_1samp(values, 0).confidence_interval(level)
@@ -138,6 +138,17 @@ def test_booleans_have_exact_limits(flags, level):
     expected = stats.binomtest(sum(flags), len(flags)).proportion_ci(level, "exact")
     assert limits(found) == pytest.approx(tuple(expected), abs=1e-9)
     assert (found.estimate, found.note) == (np.mean(flags), "")
+
+
+def test_masked_booleans_keep_their_exact_limits():
+    flags = xr.DataArray([True] * 7 + [False] * 2, dims="seed")
+    found = dc.interval(flags.where(np.arange(9) < 8))
+    assert limits(found) == pytest.approx(tuple(stats.binomtest(7, 8).proportion_ci()))
+    assert found.note == "some runs diverged or have no value, and are left out"
+
+
+def test_rounding_is_not_skew():
+    assert "skewed" not in over_seeds([1.0] * 7 + [1 + 2e-16]).note.item()
 
 
 def test_a_note_carries_every_warning_that_applies():
