@@ -17,6 +17,7 @@ from .intervals import interval
 _NOTES = replicates.Notes(
     empty="no run has a value, so this label is not compared",
     others_empty="labels without a value are not compared",
+    hopeless="every run is censored, so no label is best",
     single="one seed rules nothing out (rename the dimension of independent runs to seed)",
     censored="censored runs have no mean, so this label is compared by sign tests",
     missing="some runs diverged or have no value, and cannot count in this label's favour",
@@ -56,16 +57,19 @@ def _best(values: Array, random: Any, *, level: float) -> tuple[Any, ...]:
         mean = np.where(finite, values, 0.0).sum(axis=-1) / finite.sum(axis=-1)
     failures = (lacking | (values == np.inf)).sum(axis=-1) - (values == -np.inf).sum(axis=-1)
     winner = np.lexsort((mean, failures, ~contender, ~present))[..., :1]
-    is_best = present & (np.arange(present.shape[-1]) == winner)
+    chosen = present & (np.arange(present.shape[-1]) == winner)
+    hopeless = present & ~(values < np.inf).any(axis=-1).any(axis=-1, keepdims=True)
+    is_best = chosen & ~hopeless
     missing = replicates.count_once(lacking, fixed)
     note = _NOTES(
         empty=~present,
         others_empty=is_best & ~present.all(axis=-1, keepdims=True),
+        hopeless=hopeless,
         single=~fixed & ((~lacking).sum(axis=-1) == 1),
         censored=np.isinf(values).any(axis=-1) & ~fixed,
         missing=present & (missing > 0),
     )
-    return is_best, contender | is_best, missing, note
+    return is_best, contender | chosen, missing, note
 
 
 def best(values: xr.DataArray, dim: str, level: float = 0.95, maximize: bool = False) -> xr.Dataset:
@@ -90,7 +94,8 @@ def best(values: xr.DataArray, dim: str, level: float = 0.95, maximize: bool = F
     -------
     xarray.Dataset
         Along ``dim``: ``contender``, and ``is_best`` for the contender with the fewest failed runs
-        and then the best mean. Also each label's own `interval`, ``n_missing`` and a ``note``.
+        and then the best mean; for none if every run is censored. Also each label's own `interval`,
+        ``n_missing`` and a ``note``.
 
     Examples
     --------

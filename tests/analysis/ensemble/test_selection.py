@@ -47,6 +47,14 @@ def test_a_label_does_not_win_on_its_survivors():
     assert dc.best(labelled([nearly_whole, steady]), "rate").is_best[0]
 
 
+@pytest.mark.parametrize("random", [True, False])
+def test_no_label_is_best_if_no_run_arrives(random):
+    found = dc.best(labelled(np.full((2, 8), np.inf)).assign_coords(random=random), "rate")
+    assert found.contender.all()
+    assert not found.is_best.any()
+    assert "no label is best" in found.note[0].item()
+
+
 def test_flows_are_compared_exactly_and_one_random_run_is_not():
     values = labelled([[2.0] * 3, [1.0] * 3])
     exact = dc.best(values.assign_coords(random=False), "rate")
@@ -60,7 +68,7 @@ def test_flows_are_compared_exactly_and_one_random_run_is_not():
 @given(arrays(float, (3, 7), elements=st.sampled_from([0, 1, 2.5, np.inf, -np.inf, np.nan])))
 def test_one_contender_is_best_if_anything_has_a_value(values):
     found = dc.best(labelled(values), "rate")
-    assert found.is_best.sum() == (not np.isnan(values).all())
+    assert found.is_best.sum() == (values < np.inf).any()
     assert found.contender[found.is_best].all()
 
 
