@@ -5,11 +5,13 @@ from typing import Any
 
 import pandas as pd
 
+from ..analysis.ensemble.sensitivity import TOO_FEW_SEEDS
 from ..analysis.ensemble.typesetting import with_limits
 from ..io import reading
 from ..io.paths import PathLike
 from ..plot import labels
 from ..summary.across_groups import SCALING, SHARES
+from .headlines import which_cases
 from .tabulation import Cells, Table, brief_table
 
 Row = Mapping[Any, Any]
@@ -58,7 +60,8 @@ def _what_matters(cells: Cells, drawn: bool) -> Iterator[str]:
     for _, rows in known.groupby(["outcome", *cells.names]):
         first, second = rows.to_dict("records")[:2]
         case = f" of {cells.case(first)}" if cells.names else ""
-        overlap = first["low"] <= second["high"] and second["low"] <= first["high"]
+        # The order is that of the total shares, so the first may well explain less alone.
+        overlap = first["low"] <= second["high"] or TOO_FEW_SEEDS in first["note"]
         yield (
             f"For the {first['outcome']}{case}, {factor(first)} matters most: it "
             f"explains {_share(first)} of the logarithm's variance alone, and {_total(first)} with "
@@ -84,13 +87,15 @@ def _laws(cells: Cells) -> Iterator[str]:
     # An exponent says little where most runs are censored, or where no case is a power law.
     frame = frame[frame["n_censored"] + frame["n_missing"] <= frame["n_runs"] / 2]
     for outcome, rows in frame.groupby("outcome"):
+        each = [part for _, part in rows.groupby("parameter", sort=False)]
+        cases = (cells.frame["outcome"] == outcome).sum() // len(each)
+        subject = outcome + (which_cases(cells, each[0], cases) if len(each[0]) < cases else "")
         if rows["curved"].all():
             names = labels.listing(map(labels.words, rows["parameter"].unique()))
-            yield f"The {outcome} follows no power law in {names}."
+            yield f"The {subject} follows no power law in {names}."
             continue
-        each = [part for _, part in rows.groupby("parameter", sort=False)]
         noun = "exponent" if len(each) == 1 else "exponents"
-        said = f"The {outcome} scales with the {noun} {labels.listing(map(_exponents_in, each))}."
+        said = f"The {subject} scales with the {noun} {labels.listing(map(_exponents_in, each))}."
         curved = " A curved one is an average over the range." if rows["curved"].any() else ""
         yield said + curved + _provisos(each[0])
 

@@ -70,6 +70,8 @@ def _one_fit(cells: Cells, row: Row, options: Mapping[str, Any]) -> str:
     if options["law"] != "stretched":
         name = f"{row['typical_law']} law's exponent"
     words = f"the {name} {'has settled at' if row['fit_status'] == 'settled' else 'is'} {value}"
+    if row["n_fitted"] < row["n_runs"]:
+        words += f" in the {row['n_fitted']:,} of {row['n_runs']:,} runs with a fit"
     exact, method = row[f"noise_free_{fitted_name(options)}"], row["noise_free_method"]
     if not math.isnan(exact):
         words += f", and the same fit to {method} gives {searched(exact)}"

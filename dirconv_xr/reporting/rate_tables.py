@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from ..analysis.ensemble.intervals import WARNINGS
+from ..analysis.ensemble.replicates import LEFT_OUT
 from ..analysis.rates.fits import AUTO
 from ..analysis.rates.least_squares import HIGHEST_EXPONENT, LOWEST_EXPONENT
 from .tabulation import Cells, Table, brief_table, number, with_interval
@@ -19,6 +20,12 @@ Columns = dict[str, Callable[[Row], str]]
 _PARTS = ("estimate", "low", "high", "note")
 _MARK = "†"
 _MOST_REASONS = 3
+# Which runs a median leaves out. Most have not diverged, as the general warning might suggest.
+_LEFT_OUT = {
+    "exponent": "runs with no fit of this law are left out",
+    "rate": "runs with no fit, or an exponent beyond the search, have no rate and are left out",
+    "passage_time": "runs whose arrival is not known are left out",
+}
 # What may befall a run. Each has a column if it befell any.
 _EVENTS = ("diverged", "unsolved", "crossed")
 
@@ -52,7 +59,8 @@ def median(row: Row, name: str) -> str:
 def _warnings(row: Row, name: str) -> list[str]:
     """Return those parts of a note that the printed numbers do not show by themselves."""
     known = not math.isnan(row[f"{name}_estimate"])
-    return [warning for warning in WARNINGS if known and warning in row[f"{name}_note"]]
+    found = [warning for warning in WARNINGS if known and warning in row[f"{name}_note"]]
+    return [_LEFT_OUT[name] if warning == LEFT_OUT else warning for warning in found]
 
 
 def _marked(name: str) -> Callable[[Row], str]:

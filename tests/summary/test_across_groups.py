@@ -77,6 +77,20 @@ def test_censored_runs_are_counted_and_said(tmp_path):
     assert "Of 36 runs: 12 censored." in said(groups, tmp_path)
 
 
+def test_an_exponent_names_its_case_if_another_has_none(tmp_path):
+    times = (
+        noise() / along("learning_rate", [0.01, 0.1]) * xr.DataArray([1e6, 1], {"depth": [1, 2]})
+    )
+    text = said(groups_of(times.where(times < END, np.inf), np.log(times)), tmp_path)
+    assert "The arrival time (depth 2) scales with the exponent -1" in text
+    assert "The final gap scales with" in text
+
+
+def test_two_seeds_rank_no_factors(tmp_path):
+    times = noise(2) * along("batch_size", [1, 2]) / along("learning_rate", [0.1, 0.21])
+    assert "which these seeds cannot rank below it" in said(groups_of(times), tmp_path)
+
+
 def test_nothing_is_said_of_arrivals_that_mostly_never_happen(tmp_path):
     times = noise() / along("learning_rate", [1e-5, 2e-5, 1e-4, 1e-2, 1e-1])
     groups = groups_of(times.where(times < END, np.inf), np.log(times))

@@ -81,6 +81,8 @@ def test_unsolved_runs_are_counted_apart_from_diverged_ones():
     assert "solver gave up" in rates.fit_reason.values[2]
     np.testing.assert_array_equal(rates.passage_time[2:], [np.nan, np.inf])
     assert table.display["exponent"].item().endswith("†")
+    assert "† Take care: runs with no fit of this law are left out" in table.note
+    assert "in the 2 of 4 runs with a fit" in text
 
 
 def test_a_table_says_why_nothing_is_predicted():

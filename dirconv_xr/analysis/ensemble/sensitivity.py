@@ -16,13 +16,14 @@ from . import replicates
 # The labels of these are a sample from a population, and those of any other are all there is.
 _SAMPLED = ("start_seed", "seed")
 _FEWEST_SEEDS = 3
+TOO_FEW_SEEDS = f"an interval needs {_FEWEST_SEEDS} seeds"
 _NOTES = replicates.Notes(
     censored="censored runs have no variance: cap them first, as in values.clip(max=steps)",
     empty="every seed has a run that diverged or has no value: select the cells that have one",
     constant="the values do not vary",
     fixed=replicates.NOT_RANDOM,
     single="one seed cannot tell its own effect from the others'",
-    few=f"an interval needs {_FEWEST_SEEDS} seeds",
+    few=TOO_FEW_SEEDS,
     tails="a few runs hold most of the variance, so the interval may miss: take logarithms",
     missing="seeds with a run that diverged or has no value are left out, in every cell",
 )
