@@ -14,7 +14,7 @@ from .measure import best_times, show, use_one_core
 DEPTH, UNTIL, PULL = 4, 30.0, 1 / np.pi
 ANGLES = np.linspace(0.5, 2.5, 2000)
 STARTS = np.column_stack([-np.log(np.tan(ANGLES / 2)), 0 * ANGLES])
-# The fewest nodes, and the loosest tolerance, with which the peers get nine digits of the angle.
+# With these the peers get between eight and nine digits of the angle, and dirconv_xr gets eleven.
 NODES, WEIGHTS = np.polynomial.legendre.leggauss(24)
 ACCURACY = {"rtol": 1e-11, "atol": 1e-12}
 X1 = np.sin(np.pi / 4 * (NODES + 1))
@@ -33,9 +33,14 @@ def to_angle(u):
 
 
 def ours(threads=1):
-    """Compute every variable, where the peers compute only the angle and the norm."""
     runs = dc.simulate(dc.Linear(DEPTH), dc.Flow(UNTIL), initialization=dc.Polar(ANGLES))
     return runs.compute(scheduler="threads" if threads > 1 else "synchronous", num_workers=threads)
+
+
+def pairs(threads):
+    start = dc.Pair(dc.Polar(ANGLES[::10]), dc.Polar(2.8))
+    runs = dc.simulate(dc.TwoNeuron(), dc.Flow(UNTIL), initialization=start)
+    return runs.compute(scheduler="threads", num_workers=threads)
 
 
 def with_scipy(records):
@@ -50,10 +55,11 @@ def with_scipy(records):
 def jax_peers(records):
     import diffrax
     import jax
+    import jax.numpy as jnp
     from jax.experimental.ode import odeint
 
     jax.config.update("jax_enable_x64", True)
-    field = functools.partial(velocity, xp=jax.numpy, logistic=jax.nn.sigmoid)
+    field = functools.partial(velocity, xp=jnp, logistic=jax.nn.sigmoid)
 
     def with_diffrax(solver, y):
         term, steps = diffrax.ODETerm(lambda t, y, _: field(y)), diffrax.PIDController(**ACCURACY)
@@ -62,34 +68,56 @@ def jax_peers(records):
             term, solver, 0, UNTIL, None, y, stepsize_controller=steps, **options
         ).ys
 
-    def batched(solve):
-        compiled = jax.jit(jax.vmap(solve))
-        return lambda: to_angle(np.asarray(compiled(STARTS))[..., 0])
+    def series(path):
+        """Return those of the Dataset's variables that change with time."""
+        u, norm = path[:, 0], jnp.exp(path[:, 1])
+        log_gap = np.log(2) - jax.nn.softplus(2 * u)
+        aligned = jax.nn.softplus(-norm[:, None] * X1) @ WEIGHTS / 2
+        weight = norm[:, None] * jnp.column_stack([jnp.tanh(u), 1 / jnp.cosh(u)])
+        loss = aligned + PULL * norm * jnp.exp(log_gap)
+        return {"u": u, "norm": norm, "log_gap": log_gap, "loss": loss, "weight": weight}
 
+    def batched(solve, measure=lambda path: {"u": path[:, 0]}):
+        compiled = jax.jit(jax.vmap(lambda y: measure(solve(y))))
+
+        def peer():
+            found = jax.device_get(compiled(STARTS))
+            return {"angle": to_angle(found.pop("u"))} | found
+
+        return peer
+
+    dopri8 = functools.partial(with_diffrax, diffrax.Dopri8())
     return {
-        "odeint": batched(lambda y: odeint(lambda y, t: field(y), y, records, **ACCURACY)),
-        "diffrax Tsit5": batched(functools.partial(with_diffrax, diffrax.Tsit5())),
-        "diffrax Dopri8": batched(functools.partial(with_diffrax, diffrax.Dopri8())),
+        "odeint, angle": batched(lambda y: odeint(lambda y, t: field(y), y, records, **ACCURACY)),
+        "diffrax Tsit5, angle": batched(functools.partial(with_diffrax, diffrax.Tsit5())),
+        "diffrax Dopri8, angle": batched(dopri8),
+        "diffrax Dopri8, all series": batched(dopri8, series),
     }
 
 
-def main():
-    one, two = best_times(ours, functools.partial(ours, 2), repeats=5, clock=time.perf_counter)
-    show("flows, two threads against one", one / two, f"{one:.2f} s and {two:.2f} s", at_least=1.7)
+def compare_threads():
+    for name, job in {"linear": ours, "two-neuron": pairs}.items():
+        jobs = (functools.partial(job, threads) for threads in (1, 2))
+        one, two = best_times(*jobs, repeats=5, clock=time.perf_counter)
+        detail = f"{one:.2f} s and {two:.2f} s"
+        show(f"{name} flows, two threads against one", one / two, detail, at_least=1.7)
 
-    use_one_core()
-    angle = ours().angle
-    scipy, peers = functools.partial(with_scipy, angle.time.values), jax_peers(angle.time.values)
+
+def compare_peers():
+    runs = ours()
+    scipy, peers = functools.partial(with_scipy, runs.time.values), jax_peers(runs.time.values)
     own, slow, *others = 1e3 * np.array(best_times(ours, scipy, *peers.values())) / ANGLES.size
-    costs = {"solve_ivp": slow * SOME.step} | dict(zip(peers, others, strict=True))
-    for name, cost in costs.items():
-        ratio = peers[name]() / angle.values if name in peers else scipy() / angle.values[SOME]
-        error = np.abs(ratio - 1).max()
-        assert error < 1e-6
-        detail = f"{own:.3f} ms and {cost:.3f} ms a run; the angles agree to {error:.0e}"
-        target = 4 if cost == min(others) else None
-        show(f"flows at depth 4, against {name}", cost / own, detail, at_least=target)
+    np.testing.assert_allclose(scipy(), runs.angle[SOME], rtol=1e-8)
+    slow *= SOME.step
+    show("flows against solve_ivp, angle", slow / own, f"{own:.3f} ms and {slow:.3f} ms a run")
+    for (name, peer), cost in zip(peers.items(), others, strict=True):
+        for variable, values in peer().items():
+            np.testing.assert_allclose(values, runs[variable], rtol=1e-8, atol=1e-8)
+        detail = f"{own:.3f} ms and {cost:.3f} ms a run"
+        show(f"flows against {name}", cost / own, detail, at_least=4)
 
 
 if __name__ == "__main__":
-    main()
+    compare_threads()
+    use_one_core()
+    compare_peers()

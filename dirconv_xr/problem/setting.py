@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.frame import Frame, flatten, pad
+from ..core.frame import Frame, flatten
 from ..core.parameters import Parameter
 from ..core.rules import Array
 from ..core.streams import stream
@@ -95,7 +95,7 @@ class Setting:
         """λ."""
         return float(self._arguments["weight_decay"])
 
-    @property
+    @functools.cached_property
     def optimizer(self) -> Optimizer:
         """The rule for the steps; `Plain` for the flow."""
         return self.algorithm.step_rule
@@ -151,7 +151,7 @@ class Setting:
         """The loss of the margin."""
         return LossFunction.resolve(self.task.loss_function)
 
-    @property
+    @functools.cached_property
     def spherical(self) -> bool:
         """Whether the inputs meet the paper's Assumption 1."""
         return self.distribution.spherical is not None
@@ -161,18 +161,18 @@ class Setting:
         """Whether the norm and the angle are the whole state, in any dimension."""
         return self.spherical and isinstance(self.model, Linear) and self.optimizer == Plain()
 
-    @property
+    @functools.cached_property
     def planar(self) -> bool:
         """Whether the run is followed in one plane through the target."""
         symmetric = self.spherical and self.optimizer.rotation_invariant and not self.stochastic
         return self.dimension == 2 or self.reduced or (symmetric and not self.model.layered)
 
-    @property
+    @functools.cached_property
     def draws_inputs(self) -> bool:
         """Whether the seed decides batches or a training set."""
         return self.stochastic or self.finite
 
-    @property
+    @functools.cached_property
     def finite(self) -> bool:
         """Whether the run trains on a finite sample."""
         return math.isfinite(self.distribution.sample_size)
@@ -219,5 +219,7 @@ class Setting:
             rng = np.random.default_rng(stream(seed or 0, "start", neuron)) if part.random else None
             rows.append(part.place(rng, self.frame, self.dimension, whole=not self.reduced))
         width = max(row.size for row in rows) if self.planar else self.dimension
-        weights = np.array([pad(row, width) for row in rows])
+        weights = np.zeros((len(rows), width))
+        for neuron, row in enumerate(rows):
+            weights[neuron, : row.size] = row
         return flatten(weights) if self.planar else weights

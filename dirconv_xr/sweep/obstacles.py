@@ -23,7 +23,11 @@ def _require_room(setting: Setting, records: int) -> None:
             records * setting.neurons * dimension, f"a run in dimension {dimension}"
         )
     if dispatch.engine_for(setting) is GENERAL:
-        limits.WEIGHTS.require(setting.model.weight_count(dimension), "the network")
+        weights = setting.model.weight_count(dimension)
+        limits.WEIGHTS.require(weights, "the network")
+        if setting.continuous:
+            limits.FLOW_WEIGHTS.require(weights, "the flow's network")
+            limits.RECORDS.require(records * weights, "the flow of all the layers")
     if setting.finite:
         limits.SAMPLE.require(int(distribution.sample_size) * dimension, "each training set")
     if not (distribution.population.spherical and setting.model.follows_vectors):

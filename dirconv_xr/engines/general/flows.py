@@ -13,7 +13,7 @@ from ..gradients.populations import field_seconds, training_force
 from ..layers import BLOWN_UP
 from ..ode.solver import Solver
 from ..track import Track
-from ..vector.flows import resolution
+from ..whole_flows import grid, resolution, tolerance
 from .inspection import Inspector
 from .stack import Stack, multiply, write_exact_gradient
 
@@ -32,6 +32,14 @@ class Layered(NamedTuple):
         for i in range(y.size):
             out[i] = -out[i] - self.decay * y[i]
 
+    def overflow(self, y: Array) -> float:
+        """Watch the largest entry of the product."""
+        multiply(self.stack, y)
+        largest = 0.0
+        for entry in self.stack.vectors[0]:
+            largest = max(largest, abs(entry))
+        return largest / BLOWN_UP - 1.0
+
 
 @kernel
 def _products(stack: Stack, states: Array) -> Array:
@@ -48,21 +56,21 @@ def integrate(
 ) -> Track:
     """Integrate from the flat weights ``first``, whose product is ``start``."""
     system = Layered(stack, training_force(setting, seed), setting.weight_decay)
-    relative, scale = 1e-4 * resolution(setting), min(float(np.abs(first).max()) or 1.0, 1.0)
-    seconds = field_seconds(setting)[1] + 5e-9 * first.size
-    solver = Solver(system, relative, 0.1 * relative * scale, one_scale=True, seconds=seconds)
-    solution = solver.solve(first[None], setting.flow_time(time))
-    states, huge = solution.states[0], np.abs(_products(stack, solution.last)).max() > BLOWN_UP
-    failed = bool(np.isnan(states).any())
+    # Several layers never reach the origin, and keep their direction however near they sink to it.
+    least_size = min(float(np.abs(first).max()) or 1.0, 1.0) if stack.trained == 1 else 1e-290
+    relative, seconds = tolerance(setting), field_seconds(setting)[1]
+    solver = Solver(system, relative, 0.1 * relative * least_size, one_scale=True, seconds=seconds)
+    times, records, _ = grid(setting, time)
+    solution = solver.solve(first[None], times)
+    path, recorded = _products(stack, solution.states[0]), solution.states[0, records]
     inspector = Inspector(setting, stack, time.size)
-    inspector.read(states[np.isfinite(states).all(axis=1)])
-    path = _products(stack, states)
+    inspector.read(recorded[np.isfinite(recorded).all(axis=1)])
     return Track.from_weights(
-        path,
+        path[records],
         start=start,
-        diverged=failed and huge,
-        unsolved=failed and not huge,
+        diverged=solution.found[0],
+        unsolved=solution.unfinished[0],
         resolution=resolution(setting),
-        best_u=np.fmax.accumulate(to_u(path).T, axis=1),
+        best_u=np.fmax.accumulate(to_u(path).T, axis=1)[:, records],
         from_layers=inspector.series,
     )

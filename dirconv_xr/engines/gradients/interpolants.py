@@ -47,9 +47,8 @@ def lookup_all(table: Array, function: int, log_norms: Array) -> Array:
 
 
 @inline
-def growth_and_drag(table: Array, c0: float, log_norm: float) -> tuple[float, float]:
-    """Return g(r) and k(r), deriving each from the other only where nothing cancels."""
-    scaled = log_norm + math.log(c0)
+def growth_and_drag(table: Array, c0: float, scaled: float) -> tuple[float, float]:
+    """Return g(r) and k(r) at ln(c0·r), deriving each from the other only where nothing cancels."""
     if scaled < 0.0:
         drag = lookup(table, DRAG, scaled)
         return c0 * (1.0 / math.pi - drag * math.exp(scaled)), c0 * c0 * drag

@@ -51,17 +51,18 @@ class LogisticLandscape(NamedTuple):
 
     table: Array
     c0: float
+    log_c0: float
     deficit: float  # c0/π - m.
 
     def forces(self, gap: float, log_norm: float) -> Forces:
         """Look up g(r)."""
-        growth, drag = growth_and_drag(self.table, self.c0, log_norm)
+        growth, drag = growth_and_drag(self.table, self.c0, log_norm + self.log_c0)
         moment, excess = self.c0 / math.pi - self.deficit, growth - self.deficit
         return moment * gap + excess * (1.0 - gap), drag, moment, excess - moment * gap
 
     def loss(self, gap: float, log_norm: float) -> float:
         """Return the loss of a perfect direction on clean labels, and what each fault adds."""
-        aligned = lookup(self.table, LOSS, log_norm + math.log(self.c0))
+        aligned = lookup(self.table, LOSS, log_norm + self.log_c0)
         return aligned + math.exp(log_norm) * (self.c0 / math.pi * gap + self.deficit * (1.0 - gap))
 
 
@@ -205,7 +206,7 @@ def _shape(
     if has_closed_form(loss):
         deficit = 2 * inputs.c0 / math.pi * flipped_share(inputs, teacher, unit)
         if loss == Logistic():
-            return LogisticLandscape(inputs.table, inputs.c0, deficit)
+            return LogisticLandscape(inputs.table, inputs.c0, math.log(inputs.c0), deficit)
         pull = 2 * (inputs.c0 / math.pi - deficit)
         return SquaredLandscape(pull, _second_moment(distribution, dimension))
     rough = roughness(teacher, loss, unit)

@@ -118,12 +118,10 @@ def advance(task: Task, solution: Solution, now: Progress, work: float) -> None:
         progress.next_step(now, error)
         if not error <= 1.0:
             continue
-        at_end = task.event(now.trial) if task.searching else -1.0
-        if at_end >= 0.0 or progress.needs_polynomial(task, now, step):
+        event = task.event(now.trial)
+        if event >= 0.0 or progress.needs_polynomial(task, now, step):
             _take_stages(task, now, np.int64(_END + 1), np.int64(_END + 3), step)
             _write_polynomial(now, step)
-        if at_end >= 0.0:
-            step *= progress.locate_event(task, now, at_end)
         for i in range(now.tolerance.size):
             now.slopes[0, i] = now.slopes[_END, i]
-        progress.accept(task, solution, now, step, at_end >= 0.0)
+        progress.accept(task, solution, now, step, event)

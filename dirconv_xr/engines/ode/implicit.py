@@ -87,9 +87,8 @@ def _take_jacobian(task: Task, now: Progress, newton: Newton) -> None:
         task.velocity(now.trial, moved)
         now.trial[column] = now.y[column]
         for row in range(unknowns):
-            newton.jacobian[row, column] = (moved[row] - now.slopes[0, row]) / (
-                shift * newton.units[row]
-            )
+            change = moved[row] - now.slopes[0, row]
+            newton.jacobian[row, column] = change / (shift * newton.units[row])
         size += abs(newton.jacobian[column, column])
     newton.gauges[_JACOBIAN_AGE] = newton.gauges[_FACTORED_STEP] = 0.0
     newton.gauges[_JACOBIAN_SIZE] = size
@@ -112,10 +111,8 @@ def _factor(now: Progress, newton: Newton, step: float) -> None:
                 pivot = row if abs(matrix[row, top]) > abs(matrix[pivot, top]) else pivot
             newton.pivots[shift, top] = pivot
             for column in range(size):
-                matrix[top, column], matrix[pivot, column] = (
-                    matrix[pivot, column],
-                    matrix[top, column],
-                )
+                entry = matrix[top, column]
+                matrix[top, column], matrix[pivot, column] = matrix[pivot, column], entry
             inverse = 1.0 / abs(matrix[top, top])
             matrix[top, top] = matrix[top, top].conjugate() * inverse * inverse
             above = matrix[top, top + 1 :]
@@ -268,8 +265,5 @@ def advance(task: Task, solution: Solution, now: Progress, newton: Newton, work:
         if newton.gauges[_JACOBIAN_AGE] <= lifetime and 0.9 * step < gauges[STEP] < 2.0 * step:
             gauges[STEP] = step
         _keep(now, newton, step)
-        at_end = task.event(now.trial) if task.searching else -1.0
         task.velocity(now.trial, now.slopes[0])
-        if at_end >= 0.0:
-            step *= progress.locate_event(task, now, at_end)
-        progress.accept(task, solution, now, step, at_end >= 0.0)
+        progress.accept(task, solution, now, step, task.event(now.trial))

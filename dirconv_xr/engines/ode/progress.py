@@ -22,18 +22,22 @@ class Task(NamedTuple):
     one_scale: bool
     times: Array
     until: float
-    searching: bool
     budget: float  # Of evaluations, for each run.
 
 
 class Solution(NamedTuple):
-    """What became of each run."""
+    """What became of each run. It is filled in beforehand as for runs that end at once."""
 
     states: Array  # Along (run, time, unknown); NaN beyond where the run ended.
     last: Array  # The state where it ended, and when that was.
     last_time: Array
     found: NDArray[np.bool_]  # Whether it ended at the event.
     solved: NDArray[np.bool_]  # If not, the solver gave up.
+
+    @property
+    def unfinished(self) -> NDArray[np.bool_]:
+        """Whether each run met no event, and yet fell short of the last time."""
+        return np.isnan(self.states[:, -1, 0]) & ~self.found
 
 
 class Progress(NamedTuple):
@@ -85,54 +89,29 @@ def _interpolate(now: Progress, x: float, i: int) -> float:
     return now.y[i] + x * (f[0, i] + rest * (f[1, i] + x * (f[2, i] + rest * inner)))
 
 
-@lean
-def end_run(solution: Solution, now: Progress, solved: bool, found: bool) -> None:
-    """Keep where the run has got to, and move on to the next."""
-    run = int(now.gauges[RUN])
-    for i in range(solution.last.shape[1]):
-        solution.last[run, i] = now.y[i]
-    for record in range(int(now.gauges[RECORD]), solution.states.shape[1]):
-        for i in range(solution.states.shape[2]):
-            solution.states[run, record, i] = math.nan
-    solution.last_time[run] = now.gauges[TIME]
-    solution.solved[run], solution.found[run] = solved, found
-    now.gauges[:] = 0.0
-    now.gauges[RUN] = run + 1
-
-
-@lean
-def _record(task: Task, solution: Solution, now: Progress, step: float) -> None:
-    run, record, time = int(now.gauges[RUN]), int(now.gauges[RECORD]), now.gauges[TIME]
-    while record < task.times.size and task.times[record] <= min(time + step, task.until):
-        x = min((task.times[record] - time) / step, 1.0) if step > 0.0 else 0.0
-        for i in range(now.tolerance.size):
-            solution.states[run, record, i] = _interpolate(now, x, i)
-        record += 1
-    now.gauges[RECORD] = record
-
-
-@lean
-def _load(task: Task, solution: Solution, now: Progress) -> None:
-    for i in range(now.y.size):
-        now.y[i] = now.trial[i] = task.firsts[int(now.gauges[RUN]), i]
-    now.dense[:] = 0.0
-    _record(task, solution, now, 0.0)
-    set_tolerance(task, now, now.y)
-
-
 @inline
+def _end_run(now: Progress) -> None:
+    now.gauges[RUN] += 1.0
+    now.gauges[BEGUN] = now.gauges[IMPLICIT] = 0.0
+
+
+@lean
 def begin_run(task: Task, solution: Solution, now: Progress) -> None:
     """Load the next run, and choose a first step that does not depend on the times asked for."""
-    _load(task, solution, now)
-    found = task.searching and task.event(now.y) >= 0.0
-    if found or not task.until > 0.0:
-        end_run(solution, now, True, found)
+    run, gauges = int(now.gauges[RUN]), now.gauges
+    for i in range(now.y.size):
+        now.y[i] = now.trial[i] = task.firsts[run, i]
+    solution.found[run] = task.event(now.y) >= 0.0
+    if solution.found[run] or not task.until > 0.0:
+        _end_run(now)
         return
+    set_tolerance(task, now, now.y)
     task.velocity(now.y, now.slopes[0])
     step = 1e300
     for i in range(now.tolerance.size):
         step = min(step, 0.05 * (now.tolerance[i] / task.relative) / abs(now.slopes[0, i]))
-    now.gauges[STEP], now.gauges[BEGUN] = step, 1.0
+    gauges[TIME] = gauges[RECORD] = gauges[SPENT] = gauges[REJECTED] = gauges[STIFFNESS] = 0.0
+    gauges[STEP], gauges[BEGUN] = step, 1.0
 
 
 @inline
@@ -143,7 +122,8 @@ def gives_up(task: Task, solution: Solution, now: Progress) -> bool:
     """
     if now.gauges[SPENT] < task.budget and now.gauges[STEP] > 0.0:
         return False
-    end_run(solution, now, False, False)
+    solution.solved[int(now.gauges[RUN])] = False
+    _end_run(now)
     return True
 
 
@@ -163,21 +143,16 @@ def needs_polynomial(task: Task, now: Progress, step: float) -> bool:
     return record < task.times.size and task.times[record] <= now.gauges[TIME] + step
 
 
-@lean
-def _move_trial(now: Progress, x: float) -> None:
-    for i in range(now.tolerance.size):
-        now.trial[i] = _interpolate(now, x, i)
-
-
 @inline
-def locate_event(task: Task, now: Progress, at_end: float) -> float:
+def _locate_event(task: Task, now: Progress, at_end: float) -> float:
     """Return the share of the step at which the event comes, by Illinois; ``trial`` is there."""
     old, new, at_old, at_new = 0.0, 1.0, task.event(now.y), at_end
     for _ in range(100):
         move = at_new * (new - old) / (at_new - at_old)
         if not abs(move) > 1e-15:
             break
-        _move_trial(now, new - move)
+        for i in range(now.tolerance.size):
+            now.trial[i] = _interpolate(now, new - move, i)
         value = task.event(now.trial)
         old, at_old = (new, at_new) if (value >= 0.0) != (at_new >= 0.0) else (old, 0.5 * at_old)
         new, at_new = new - move, value
@@ -185,11 +160,21 @@ def locate_event(task: Task, now: Progress, at_end: float) -> float:
 
 
 @lean
-def accept(task: Task, solution: Solution, now: Progress, step: float, found: bool) -> None:
-    """Take the step to ``trial``. It is never cut short for a record, nor for the end."""
-    _record(task, solution, now, step)
+def accept(task: Task, solution: Solution, now: Progress, step: float, event: float) -> None:
+    """Take the step to ``trial``, where the event has this value, or else as far as the event.
+
+    A step is never cut short for a record, nor for the end.
+    """
+    run, record, since = int(now.gauges[RUN]), int(now.gauges[RECORD]), now.gauges[TIME]
+    time = since + (step * _locate_event(task, now, event) if event >= 0.0 else step)
+    while record < task.times.size and task.times[record] <= min(time, task.until):
+        x = min((task.times[record] - since) / step, 1.0)
+        for i in range(now.tolerance.size):
+            solution.states[run, record, i] = _interpolate(now, x, i)
+        record += 1
     for i in range(now.tolerance.size):
-        now.y[i] = now.trial[i]
-    now.gauges[TIME] += step
-    if found or now.gauges[TIME] >= task.until:
-        end_run(solution, now, True, found and now.gauges[TIME] <= task.until)
+        now.y[i] = solution.last[run, i] = now.trial[i]
+    now.gauges[RECORD], now.gauges[TIME], solution.last_time[run] = record, time, time
+    solution.found[run] = event >= 0.0 and time <= task.until
+    if event >= 0.0 or time >= task.until:
+        _end_run(now)

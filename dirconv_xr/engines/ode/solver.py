@@ -3,7 +3,6 @@
 No step depends on the times asked for, on the other runs, or on where a slice of work ends.
 """
 
-import functools
 import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
@@ -33,6 +32,9 @@ class System(Protocol):
     def velocity(self, y: Array, out: Array) -> None:
         """Write f(y), for the unknowns."""
 
+    def overflow(self, y: Array) -> float:
+        """Return a number that reaches 0 from below where a run counts as having diverged."""
+
 
 class Solver(NamedTuple):
     """A system, with the accuracy to solve it to."""
@@ -46,34 +48,36 @@ class Solver(NamedTuple):
     seconds: float = 0.0  # An estimate for one velocity, from which the bound on the work follows.
 
     def solve(self, firsts: Array, times: Array) -> Solution:
-        """Follow each row of ``firsts`` from time 0 through increasing times; NaN at inf."""
-        return self._run(firsts, times, times[np.isfinite(times)].max(initial=0.0))
+        """Follow each row of ``firsts`` through increasing times, unless it overflows."""
+        until = times[np.isfinite(times)].max(initial=0.0)
+        return self._run(firsts, times, until, self.system.overflow)
 
     def search(self, firsts: Array, until: float, event: Callable[[Array], float]) -> Solution:
         """Follow each row of ``firsts`` until ``event(y)`` reaches 0 from below, or time is up.
 
         The event is a method of a NamedTuple, as the velocity is.
         """
-        return self._run(firsts, np.empty(0), until, Bound(event, _EVENT))
+        return self._run(firsts, np.empty(0), until, event)
 
-    def _run(self, firsts: Array, times: Array, until: float, event: Any = None) -> Solution:
+    def _run(self, firsts: Array, times: Array, until: float, event: Any) -> Solution:
         runs, width = firsts.shape
         unknowns = width - self.constants
         seconds = self.seconds + 1e-6 + 1e-8 * unknowns
         task = Task(
             Bound(self.system.velocity, _VELOCITY),
-            event or _no_event(),
+            Bound(event, _EVENT),
             np.array(firsts, float, order="C"),
             np.full((runs, unknowns), self.absolute, float),
             float(self.relative),
             self.one_scale,
             np.array(times, float),
             float(until),
-            event is not None,
             max(_SECONDS_PER_RUN / seconds, float(_FEWEST_EVALUATIONS)),
         )
-        arrays = np.empty((runs, times.size, unknowns)), np.empty((runs, unknowns)), np.empty(runs)
-        solution = Solution(*arrays, np.empty(runs, bool), np.empty(runs, bool))
+        last = task.firsts[:, :unknowns].copy()
+        states = np.full((runs, times.size, unknowns), np.nan)
+        states[:, times <= 0] = last[:, None]
+        solution = Solution(states, last, np.zeros(runs), np.zeros(runs, bool), np.ones(runs, bool))
         now = progress.allocate(width, unknowns)
         shared: tuple[Any, Any, Any] = Pinned(task), Pinned(solution), Pinned(now)
         newton: Any = None
@@ -87,15 +91,3 @@ class Solver(NamedTuple):
             if now.gauges[RUN] == runs:
                 break
         return solution
-
-
-class _Endless(NamedTuple):
-    level: float = -1.0
-
-    def event(self, y: Array) -> float:
-        return self.level
-
-
-@functools.cache
-def _no_event() -> Bound:
-    return Bound(_Endless().event, _EVENT)

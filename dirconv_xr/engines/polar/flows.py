@@ -7,18 +7,21 @@ import numpy as np
 
 from ...core.angles import to_u, u_to_angle
 from ...core.frame import length
+from ...core.jit import inline
 from ...core.rules import Array
 from ...problem.setting import Setting
 from ..gradients.landscapes import Landscape, has_closed_form, landscape_of
 from ..gradients.populations import field_seconds, norm_can_rest
 from ..gradients.profile import profile_of
 from ..layers import BLOWN_UP
-from ..ode.solver import Solver
+from ..ode.solver import Solver, System
 from ..track import Track
 from .exact import gap_at, polar, to_polar
 
 # A turn is not sought beyond this time, nor this far beneath ln r's own scale.
 _LATEST, _DEEPEST = 1e290, 40.0
+_LONGEST_CLOCK = 1e12
+_LOG_BLOWN_UP = math.log(BLOWN_UP)
 
 
 class Shallow(NamedTuple):
@@ -32,6 +35,10 @@ class Shallow(NamedTuple):
         u, log_norm = polar(y[0], y[2] + y[1])
         along, drag, _, _ = self.landscape.forces(gap_at(u), log_norm)
         out[0], out[1] = along - self.decay * y[0], -drag - self.decay if y[2] > -math.inf else 0.0
+
+    def overflow(self, y: Array) -> float:
+        """Watch both parts of w."""
+        return max(abs(y[0]) / BLOWN_UP - 1.0, y[2] + y[1] - _LOG_BLOWN_UP)
 
 
 class Deep(NamedTuple):
@@ -47,17 +54,20 @@ class Deep(NamedTuple):
         speed = math.exp((1.0 - 2.0 / self.depth) * y[1])
         out[0], out[1] = speed * turning, self.depth * (speed * radial - self.decay)
 
+    def overflow(self, y: Array) -> float:
+        """Watch the norm."""
+        return y[1] - _LOG_BLOWN_UP
+
 
 class Orbit(NamedTuple):
     """The flow in (change of u, ln r, t), on a clock that keeps it smooth even near π.
 
-    Then the first u, and the u and the ln r at which to stop looking for a turn.
+    Then the first u, the u and the ln r at which to stop looking, and a ln r to rise to.
     """
 
     landscape: Landscape
     depth: int
     pull: float  # c0/π, so that in the paper's setting the clock is u.
-    margin: float
 
     def velocity(self, y: Array, out: Array) -> None:
         """Write the derivatives by that clock."""
@@ -65,10 +75,18 @@ class Orbit(NamedTuple):
         out[0], out[1] = turning / self.pull, self.depth * radial / self.pull
         out[2] = math.exp((2.0 / self.depth - 1.0) * y[1]) / self.pull
 
-    def event(self, y: Array) -> float:
-        """Return the radial force at a norm larger by the margin, unless it is time to stop."""
-        radial = self.landscape.forces(gap_at(y[3] + y[0]), y[1] + self.margin)[3]
-        return max(radial / self.pull, y[3] + y[0] - y[4], y[5] - y[1], y[2] / _LATEST - 1.0)
+    def turn(self, y: Array) -> float:
+        """Return the radial force, unless it is time to stop."""
+        return max(self.landscape.forces(gap_at(y[3] + y[0]), y[1])[3] / self.pull, _overdue(y))
+
+    def rise(self, y: Array) -> float:
+        """Return how far ln r has passed its goal, unless it is time to stop."""
+        return max(y[1] - y[6], _overdue(y))
+
+
+@inline
+def _overdue(y: Array) -> float:
+    return max(y[3] + y[0] - y[4], y[5] - y[1], y[2] / _LATEST - 1.0)
 
 
 def _tolerance(setting: Setting) -> float:
@@ -79,20 +97,16 @@ def integrate(setting: Setting, starts: Array, time: Array) -> Track:
     """Integrate the gradient flow from each start, of shape (run, neuron, coordinate)."""
     along, across = starts[:, 0].T
     norms, zeros, relative = length(starts[:, 0]), np.zeros(len(starts)), _tolerance(setting)
-    absolute, shared = (
-        np.full((len(starts), 2), 0.1 * relative),
-        (landscape_of(setting), setting.weight_decay),
-    )
-    system: Any
+    landscape, decay = landscape_of(setting), setting.weight_decay
+    absolute = np.full((len(starts), 2), 0.1 * relative)
+    system: System
     if setting.depth == 1:
         absolute[:, 0] *= np.minimum(np.where(norms, norms, 1.0), 1 / profile_of(setting).c0)
+        system = Shallow(landscape, decay)
         with np.errstate(divide="ignore"):
-            system, firsts = (
-                Shallow(*shared),
-                np.column_stack([along, zeros, np.log(np.abs(across))]),
-            )
+            firsts = np.column_stack([along, zeros, np.log(np.abs(across))])
     else:
-        system = Deep(*shared, setting.depth)
+        system = Deep(landscape, decay, setting.depth)
         firsts = np.column_stack([zeros, np.log(norms), to_u(starts[:, 0])])
     times = setting.flow_time(np.append(time, setting.end))
     solver = Solver(system, relative, absolute, constants=1, seconds=field_seconds(setting)[1])
@@ -101,18 +115,16 @@ def integrate(setting: Setting, starts: Array, time: Array) -> Track:
     if setting.depth == 1:
         flat = to_polar(first.ravel(), (second + firsts[:, 2:]).ravel())
         u, log_norm = (part.reshape(first.shape) for part in flat)
-        huge = np.abs(solution.last[:, 0]) > BLOWN_UP
     else:
-        u, log_norm, huge = first + firsts[:, 2:], second, solution.last[:, 1] > math.log(BLOWN_UP)
-    failed = np.isnan(solution.states[:, -1, 0])
+        u, log_norm = first + firsts[:, 2:], second
     # This flow only ever turns toward the target.
     return Track.from_polar(
         u,
         log_norm,
         np.copysign(1.0, across)[:, None],
         start=starts,
-        diverged=failed & huge,
-        unsolved=failed & ~huge,
+        diverged=solution.found,
+        unsolved=solution.unfinished,
         best_u=u[:, None],
     )
 
@@ -135,20 +147,22 @@ def _search(setting: Setting, u: Array, norm: Array) -> Array:
     # Once the gap is far below 1/r², only a norm that rests can still be falling.
     last_u = np.where(u < math.inf, np.maximum(u, log_norm + math.log(c0)), 0).clip(0) + 20
     lowest = np.where(opposite, np.minimum(log_norm, -math.log(c0)) - _DEEPEST, -math.inf)
-    # Without a margin, rounding would make a norm that only comes to rest seem to turn.
-    margin = 10 * relative if norm_can_rest(setting) else 0.0
-    orbit = Orbit(landscape_of(setting), depth, c0 / math.pi, margin)
+    orbit: Any = Orbit(landscape_of(setting), depth, c0 / math.pi)
     with np.errstate(over="ignore"):
         time_scale = (norm ** (2 / depth - 1) / orbit.pull).clip(1e-290, _LATEST)
     absolute = 0.01 * relative * np.column_stack([zeros + 1, zeros + 1, time_scale])
-    firsts = np.column_stack(
-        [zeros, log_norm, zeros, u.clip(max=1e3), last_u + 1e3 * np.isposinf(u), lowest]
-    )
-    solver = Solver(orbit, relative, absolute, constants=3, seconds=field_seconds(setting)[1])
-    solution = solver.search(firsts, 1e12, orbit.event)
+    stops = last_u + 1e3 * np.isposinf(u), lowest
+    firsts = np.column_stack([zeros, log_norm, zeros, u.clip(max=1e3), *stops, zeros])
+    solver = Solver(orbit, relative, absolute, constants=4, seconds=field_seconds(setting)[1])
+    solution = solver.search(firsts, _LONGEST_CLOCK, orbit.turn)
     turn, last_log_norm, time = solution.last.T
     points = np.array([time, u_to_angle(u + turn), np.where(time > 0, np.exp(last_log_norm), norm)])
     never = ~solution.found | (firsts[:, 3] + turn > firsts[:, 4] - 1e-6) | (time > _LATEST / 2)
+    if norm_can_rest(setting):
+        # A norm that only comes to rest seems to turn, by the solver's errors. See that it rises.
+        firsts[:, :3], firsts[:, 6] = solution.last, last_log_norm + 2e3 * relative
+        later = solver.search(firsts, _LONGEST_CLOCK, orbit.rise).last[:, 1]
+        never |= (time > 0) & (later < last_log_norm + 1e3 * relative)
     points[:, never] = [[math.inf], [math.nan], [math.nan]]
     # Straight at the origin, which only a single layer passes.
     arrived = last_log_norm < lowest + 1e-6

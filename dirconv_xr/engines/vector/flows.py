@@ -11,15 +11,35 @@ from ...core.jit import inline
 from ...core.rules import Array
 from ...problem.setting import Setting
 from ..gradients.fields import Force, magnitude
-from ..gradients.populations import field_seconds, has_exact_gradient, norm_can_rest, training_force
-from ..gradients.sliding import slides
+from ..gradients.populations import (
+    field_seconds,
+    has_exact_gradient,
+    mean_radius,
+    norm_can_rest,
+    training_force,
+)
 from ..layers import BLOWN_UP
+from ..ode.progress import Solution
 from ..ode.solver import Solver
-from ..sides import RESOLUTION, clear_sides, first_switch, has_sides
+from ..sides import clear_sides, first_switch, has_sides
 from ..track import Track
+from ..whole_flows import grid, resolution, tolerance
 
-_SLIDING_RESOLUTION = 1e-5
 _TURNING_HORIZON = 1e12
+_AT_REST = 1e-10  # A force this small, in units of the inputs' length, has stopped the norm.
+
+
+class Turning(NamedTuple):
+    """What ends the search for a turning point."""
+
+    least_force: float = 0.0
+    norm: float = 0.0  # To be reached. If 0, the norm has only to stop falling.
+
+
+@inline
+def _turn(flow: Any, growth: float, norm: float) -> float:
+    sought = norm - flow.turning.norm if flow.turning.norm else growth
+    return max(sought, flow.turning.least_force - _length(flow.force))
 
 
 class Shallow(NamedTuple):
@@ -29,6 +49,7 @@ class Shallow(NamedTuple):
     decay: float
     weights: Array  # Scratch, as is the force.
     force: Array
+    turning: Turning = Turning()
 
     def velocity(self, y: Array, out: Array) -> None:
         """Write the force, less the decay."""
@@ -36,9 +57,14 @@ class Shallow(NamedTuple):
         for i in range(y.size):
             out[i] = self.force.flat[i] - self.decay * y[i]
 
-    def growth(self, y: Array) -> float:
-        """Return a number with the sign of the radial force."""
-        return _feel(self, y, 1.0)
+    def overflow(self, y: Array) -> float:
+        """Watch the length of all the weights."""
+        return _length(y) / BLOWN_UP - 1.0
+
+    def turn(self, y: Array) -> float:
+        """Return a number that reaches 0 where the search ends."""
+        norm = _length(y)
+        return _turn(self, _feel(self, y, 1.0) / max(norm, 1e-308), norm)
 
 
 class Deep(NamedTuple):
@@ -49,6 +75,7 @@ class Deep(NamedTuple):
     weights: Array
     force: Array
     depth: int
+    turning: Turning = Turning()
 
     def velocity(self, y: Array, out: Array) -> None:
         """Split the force into its radial part and the rest."""
@@ -59,31 +86,31 @@ class Deep(NamedTuple):
             out[i] = speed * (self.force[0, i] - radial * y[i] / size)
         out[-1] = self.depth * (speed * radial - self.decay)
 
-    def growth(self, y: Array) -> float:
-        """Return the radial force."""
-        return _feel(self, y[:-1], math.exp(y[-1]) / _length(y[:-1]))
+    def overflow(self, y: Array) -> float:
+        """Watch the norm."""
+        return y[-1] - math.log(BLOWN_UP)
+
+    def turn(self, y: Array) -> float:
+        """Return a number that reaches 0 where the search ends."""
+        norm = math.exp(y[-1])
+        return _turn(self, _feel(self, y[:-1], norm / _length(y[:-1])), norm)
 
 
-class Goal(NamedTuple):
-    """What else a search may wait for."""
+class Side(NamedTuple):
+    """A side of the target's line, for one neuron."""
 
-    level: float
-    entry: int = -1
-    sign: float = 1.0
+    entry: int
+    sign: float
 
-    def entry_passes(self, y: Array) -> float:
-        """Return how far one entry of the state has passed the level, in the sign's direction."""
-        return self.sign * (y[self.entry] - self.level)
-
-    def length_passes(self, y: Array) -> float:
-        """Return how far the length of the state is above the level."""
-        return _length(y) - self.level
+    def reached(self, y: Array) -> float:
+        """Return how far the neuron is on this side."""
+        return self.sign * y[self.entry]
 
 
 @inline
 def _length(vector: Array) -> float:
     unit, square = magnitude(vector), 0.0
-    for entry in vector:
+    for entry in vector.flat:
         square += (entry / unit) ** 2
     return unit * math.sqrt(square)
 
@@ -100,14 +127,9 @@ def _feel(flow: Any, vector: Array, scale: float) -> float:
     return total
 
 
-def resolution(setting: Setting) -> float:
-    """Return the angle beneath which the solver's errors may decide what a flow does."""
-    return _SLIDING_RESOLUTION if slides(setting) else RESOLUTION
-
-
 def _solver(setting: Setting, start: Array, seed: int | None) -> tuple[Solver, Array]:
     """Return the flow's solver and its first state."""
-    norm, relative = float(length(start.ravel())), 1e-4 * resolution(setting)
+    norm, relative = float(length(start.ravel())), tolerance(setting)
     parts = (
         training_force(setting, seed),
         setting.weight_decay,
@@ -139,7 +161,7 @@ def _crossing_time(setting: Setting, solver: Solver, times: Array, states: Array
             # Beneath the resolution the sign may flicker, so take the last change before it clears.
             before = np.flatnonzero(sides[after] * path[:after, neuron, 1] < 0)[-1]
             span = times[before + 1] - times[before]
-            crossed = Goal(0.0, 2 * neuron + 1, float(sides[after])).entry_passes
+            crossed = Side(2 * neuron + 1, float(sides[after])).reached
             found = solver.search(states[before][None], span, crossed).last_time[0]
             earliest = min(earliest, times[before] + min(found, span))
     return earliest
@@ -148,28 +170,23 @@ def _crossing_time(setting: Setting, solver: Solver, times: Array, states: Array
 def integrate(setting: Setting, start: Array, seed: int | None, time: Array) -> Track:
     """Integrate the gradient flow."""
     solver, first = _solver(setting, start, seed)
-    recorded, end = setting.flow_time(time), min(float(setting.flow_time(setting.end)), 1e300)
-    # Crossings and the best direction are sought on a grid that does not depend on the records.
-    watched = np.union1d(np.linspace(0, end, 1025), np.geomspace(1e-9 * min(end, 1), end, 1025))
-    times = np.union1d(recorded, watched)
-    solution, records = solver.solve(first[None], times), np.searchsorted(times, recorded)
-    states, crossing = solution.states[0], math.nan
+    times, records, watched = grid(setting, time)
+    solution, crossing = solver.solve(first[None], times), math.nan
+    states, unsolved = solution.states[0], solution.unfinished[0]
     shapes, scales = _shapes_and_scales(setting, states)
     u, weights = to_u(shapes).T, (shapes[records] * scales[records]).swapaxes(0, 1)
-    failed = bool(np.isnan(states[-1]).any())
-    huge = np.abs(np.multiply(*_shapes_and_scales(setting, solution.last))).max() > BLOWN_UP
     if has_sides(setting):
-        crossing = _crossing_time(setting, solver, watched, states[np.searchsorted(times, watched)])
+        crossing = _crossing_time(setting, solver, times[watched], states[watched])
     return Track.of_one(
         u[:, records],
         length(weights),
         weights,
         start=start,
-        diverged=failed and huge,
-        unsolved=failed and not huge,
+        diverged=solution.found[0],
+        unsolved=unsolved,
         resolution=resolution(setting),
         best_u=np.fmax.accumulate(toward_goal(u), axis=1)[:, records],
-        crossing_time=math.nan if failed and not huge and math.isinf(crossing) else crossing,
+        crossing_time=math.nan if unsolved and math.isinf(crossing) else crossing,
     )
 
 
@@ -180,15 +197,23 @@ def turning_point(setting: Setting, start: Array, seed: int | None) -> tuple[flo
         return math.nan, math.nan, math.nan
     solver, first = _solver(setting, start, seed)
     flow: Any = solver.system
-    turn = outcome = solver.search(first[None], _TURNING_HORIZON, flow.growth)
-    shape, scale = (part[0, 0] for part in _shapes_and_scales(setting, turn.last))
-    time, norm = float(turn.last_time[0]), float(length(shape * scale))
-    if turn.found[0] and time > 0 and norm_can_rest(setting):
-        # Rounding makes a norm that only comes to rest seem to turn, so see that it then rises.
-        higher, deep = norm * (1 + resolution(setting)), setting.depth > 1
-        risen = Goal(float(turn.last[0, -1]) + resolution(setting)).entry_passes
-        event = risen if deep else Goal(higher).length_passes
-        outcome = solver.search(turn.last, _TURNING_HORIZON, event)
-    if not outcome.found[0]:
-        return math.inf if outcome.solved[0] else math.nan, math.nan, math.nan
+    least_force = 0.0
+    if norm_can_rest(setting):
+        c0 = mean_radius(setting)
+        least_force = _AT_REST * c0 * min(c0 * float(length(start[0])), 1.0)
+
+    def search(state: Array, goal: float) -> tuple[Solution, Array, float]:
+        event = flow._replace(turning=Turning(least_force, goal)).turn
+        end = solver.search(state, _TURNING_HORIZON, event)
+        shape, scale = (part[0, 0] for part in _shapes_and_scales(setting, end.last))
+        return end, shape, float(length(shape * scale))
+
+    end, shape, norm = search(first[None], 0.0)
+    time, turned = float(end.last_time[0]), end.found[0]
+    if turned and time > 0 and least_force:
+        # A norm that only comes to rest has not turned, so see that it then rises.
+        end, _, later = search(end.last, norm * (1 + 2 * resolution(setting)))
+        turned = end.found[0] and later > norm * (1 + resolution(setting))
+    if not turned:
+        return math.inf if end.solved[0] else math.nan, math.nan, math.nan
     return time, float(u_to_angle(to_u(shape))), norm
