@@ -137,8 +137,25 @@ def test_scaling(run):
     assert choice["contender"].mean() < 0.3
 
 
+def calibration(*names):
+    study = runpy.run_path(str(shipped()["coverage"]))
+    return [study[name] for name in names]
+
+
+def test_coverage_of_violations(run):
+    checks = calibration("false_alarms", "found_violations")
+    overview, _ = run("coverage", settings=3, pool=100, experiments=100, checks=checks)
+    found = overview.set_index(["answer", "seeds"]).sort_index()
+    assert (found["worst"] <= 0.05).all()
+    for tested in ("alarm: SGD against its mean", "alarm: imported, against the flow"):
+        assert found["not_tested"][tested, 8] < 0.9
+    for exact in ("alarm: the paper's corrected claims", "violation by a path: missed"):
+        assert (found["worst"][exact] == 0).all()
+
+
 def test_coverage(run):
-    overview, _ = run("coverage", settings=6, pool=100, experiments=200)
+    checks = calibration("intervals", "settled_exponents")
+    overview, _ = run("coverage", settings=6, pool=100, experiments=200, checks=checks)
     found = overview.set_index(["answer", "seeds"]).sort_index()
     assert (found["worst_at_least"].drop("settled: imported, the gap alone") <= 0.05).all()
     assert 0.01 < found["wrong"]["interval: final gap", 30] < 0.06
