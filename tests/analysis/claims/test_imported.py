@@ -116,7 +116,7 @@ def test_a_formula_may_read_the_runs_own_variables(table):
     ("claim", "message"),
     [
         (dc.Claim("deep", lambda run: run.depth * run.t), "do not say their setting"),
-        (dc.Claim("wide", lambda run: run.c0 * run.t), "'c0'"),
+        (dc.Claim("wide", lambda run: run.c0 * run.t), "c0 depends on the inputs"),
         ("theorem1", "the paper's claims need"),
         (None, "a Claim of your own"),
     ],
