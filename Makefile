@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint benchmark pictures
 
 demo: $(VENV)/.core
 	mkdir -p demo
@@ -20,6 +20,9 @@ lint: $(VENV)/.lint
 
 benchmark: $(VENV)/.benchmark
 	$(BIN)/python -m benchmarks
+
+pictures: $(VENV)/.core
+	$(BIN)/python docs/pictures/make.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

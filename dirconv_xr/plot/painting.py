@@ -15,7 +15,10 @@ from .canvas import Panel, Picture
 from .layout import BESIDE, Layout
 
 DOTS_PER_INCH = 150
+# Seaborn's palette for colour-blind readers, spelt out since seaborn is slow to import.
+_COLORS = "#0173b2 #de8f05 #029e73 #d55e00 #cc78bc #ca9161 #fbafe4 #949494 #ece133 #56b4e9"
 _REPORT_STYLE = {
+    "axes.prop_cycle": f"cycler(color={_COLORS.split()})",
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.titlesize": "medium",
@@ -136,7 +139,7 @@ def _report_figure(picture: Picture) -> Iterator[Any]:
     from matplotlib.backends.backend_agg import FigureCanvasAgg
     from matplotlib.figure import Figure
 
-    with matplotlib.style.context(["default", "seaborn-v0_8-colorblind", _REPORT_STYLE]):
+    with matplotlib.style.context(["default", _REPORT_STYLE]):
         figure = FigureCanvasAgg(Figure(dpi=DOTS_PER_INCH)).figure
         paint(picture, figure.subplots(*picture.shape, sharey=True, squeeze=False), Layout())
         yield figure

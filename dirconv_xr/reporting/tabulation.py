@@ -18,13 +18,14 @@ _PARTS = ("estimate", "low", "high")
 
 
 class Table(NamedTuple):
-    """A table of findings: all its numbers, brief text, and a way to write every row as text."""
+    """A table of findings. ``frame`` has all rows and numbers, and the others are text."""
 
     name: str
     title: str
     note: str
     frame: pd.DataFrame
-    display: pd.DataFrame
+    brief: pd.DataFrame  # The first rows.
+    display: pd.DataFrame  # The same, wrapped to fit a terminal.
     in_full: Callable[[], TextFrame]
 
 
@@ -104,4 +105,5 @@ def brief_table(
         head: ["\n".join(labels.wrap(line, widths[head]) for line in c.split("\n")) for c in column]
         for head, column in text.items()
     }
-    return Table(name, title, note, cells.frame, pd.DataFrame(fitted, dtype=object), in_full)
+    brief, display = (pd.DataFrame(each, dtype=object) for each in (text, fitted))
+    return Table(name, title, note, cells.frame, brief, display, in_full)

@@ -93,6 +93,10 @@ class TextFrame(pd.DataFrame):  # type: ignore[misc]
     def _constructor(self) -> type["TextFrame"]:
         return TextFrame
 
+    @property
+    def _constructor_sliced(self) -> type["TextSeries"]:
+        return TextSeries
+
     def to_latex(self, buf: Any = None, **options: Any) -> str | None:
         """Write LaTeX as pandas does, escaped unless ``escape=False``. It needs only booktabs."""
         frame, notes = pd.DataFrame(self), ""
@@ -100,10 +104,16 @@ class TextFrame(pd.DataFrame):  # type: ignore[misc]
             frame = frame[list(columns)]
         if "note" in list(frame.columns):
             frame, notes = _with_footnotes(frame)
+        if frame.columns.name and frame.columns.dtype.kind in "iuf" and any(frame.index.names):
+            # A heading of one line has no other place for the name of what these numbers are.
+            name = str(frame.columns.name).replace("_", " ")
+            frame = frame.rename(columns=lambda number: f"{name} {number:.12g}")
         if options.pop("escape", True):
             frame = _escaped(frame)
+        if pd.api.types.is_list_like(options.get("header")):
+            frame.columns = list(options.pop("header"))  # As typed, so it may hold formulas.
         if options.get("index", True) and frame.columns.nlevels == 1 and len(frame):
-            if any(frame.index.names) and not pd.api.types.is_list_like(options.get("header")):
+            if any(frame.index.names):
                 frame, options["index"] = _headed_in_one_line(frame), False
             elif set(frame.index) == {""}:
                 options["index"] = False
@@ -116,3 +126,19 @@ class TextFrame(pd.DataFrame):  # type: ignore[misc]
         else:
             Path(buf).expanduser().write_text(text, options.get("encoding") or "utf-8")
         return None
+
+
+class TextSeries(pd.Series):  # type: ignore[misc]
+    """A column of a `TextFrame`, which is one again once it is unstacked."""
+
+    @property
+    def _constructor(self) -> type["TextSeries"]:
+        return TextSeries
+
+    @property
+    def _constructor_expanddim(self) -> type[TextFrame]:
+        return TextFrame
+
+    def to_latex(self, buf: Any = None, **options: Any) -> Any:
+        """Write LaTeX as the frame does."""
+        return self.to_frame().to_latex(buf, **options)

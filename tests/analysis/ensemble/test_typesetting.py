@@ -115,3 +115,11 @@ def test_violations_are_cut_down_to_what_a_paper_prints():
     frame = dc.table(dc.violations(dc.check(runs, "theorem5_lower")))
     assert list(frame) == ["conclusion", "probability", "n_violations", "n_runs", "covered"]
     assert frame["conclusion"].to_dict() == {"printed": "violated", "corrected": "holds"}
+
+
+def test_a_table_stays_text_when_a_dimension_is_moved_into_its_columns():
+    column = dc.table(dc.interval(cells()))["estimate"]
+    lines = column.unstack("rate").to_latex().splitlines()
+    assert lines[2] == r"my law & rate 1e-05 & rate 0.01 \\"
+    assert r"a{\_}b {\&}" in column.to_latex()
+    assert any(line.startswith(r"a{\_}b {\&}") for line in lines)
