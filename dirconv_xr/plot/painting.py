@@ -57,11 +57,12 @@ def _label(picture: Picture, panel: Panel) -> None:
     for name, axis in (("xtick", ax.xaxis), ("ytick", ax.yaxis)):
         if not style.rc(f"{name}.minor.visible"):
             axis.minorticks_off()
-    names = (facets.names(role)[panel.place[role]] for role in picture.titles)
-    if title := " | ".join(filter(None, names)):
+    if names := [name for r in picture.titles if (name := facets.names(r)[panel.place[r]])]:
+        room = style.characters(width, "axes.titlesize")
+        lines = [title] if len(title := " | ".join(names)) <= room else names
         # A given height spares matplotlib a search for one at every draw.
         y = style.rc("axes.titley") or 1.0
-        ax.set_title(style.text(title, style.characters(width, "axes.titlesize")), y=y)
+        ax.set_title("\n".join(style.text(line, room) for line in lines), y=y)
     if picture.x_label is not None and row == facets.size("row") - 1:
         ax.set_xlabel(style.typeset(picture.x_label, style.characters(width, "axes.labelsize")))
     if col == 0:

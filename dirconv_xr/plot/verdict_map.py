@@ -1,6 +1,5 @@
 """The heat map of how often each bound is broken."""
 
-import dataclasses
 import functools
 import itertools
 from typing import Any, Unpack
@@ -82,9 +81,9 @@ def _draw(names: list[str], panel: Panel) -> None:
         panel.mark(x, y, _NOTES["*"][2:], style.ink(), marker=".", markerfacecolor=style.paper())
         y, x = np.nonzero((table["conclusion"] == "not_tested") & (table["n_runs"] > 0))
         panel.mark(x, y, _NOTES["?"][2:], style.ink(), marker="x")
-    narrower = dataclasses.replace(panel, inches=(inches, panel.inches[1]))
+    panel.inches = (inches, panel.inches[1])  # What the names leave for the ticks and the title.
     pairs = itertools.product(facets.labels("x"), facets.names("hue"))
-    label_axis(ax.xaxis, [", ".join(filter(None, pair)) for pair in pairs], narrower)
+    label_axis(ax.xaxis, [", ".join(filter(None, pair)) for pair in pairs], panel)
     ax.set_yticks(range(len(names)), [style.text(name, width) for name in names])
     ax.set_ylim(len(names) - 0.5, -0.5)
     ax.tick_params(length=0)
