@@ -17,6 +17,8 @@ from scipy import stats
 
 import dirconv_xr as dc
 
+SECONDS = 400  # On two cores, for --dry-run.
+
 if __name__ == "coverage":  # numba looks for the package of this name, also beside a script.
     raise ImportError("this is the study coverage, not the package")
 

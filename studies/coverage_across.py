@@ -19,6 +19,8 @@ from scipy import stats
 
 import dirconv_xr as dc
 
+SECONDS = 40  # On two cores, for --dry-run.
+
 draw_setting = runpy.run_path(str(Path(__file__).with_name("coverage.py")))["draw_setting"]
 
 SEEDS = (8, 30)

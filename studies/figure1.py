@@ -13,6 +13,8 @@ from scipy.special import expit
 
 import dirconv_xr as dc
 
+SECONDS = 5  # On two cores, for --dry-run.
+
 TARGET = np.array([0.0, 1.0])
 COLORS = {"N(w) < 0: the norm shrinks": "#a6cee3", "N(w) > 0: the norm grows": "#de8f05"}
 

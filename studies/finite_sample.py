@@ -12,6 +12,8 @@ import seaborn as sns
 
 import dirconv_xr as dc
 
+SECONDS = 20  # On two cores, for --dry-run.
+
 START = dc.Polar(1.0)
 TIME = 10 ** np.concatenate([np.arange(-1, 15, 0.05), np.arange(15, 59), np.linspace(59, 60, 6)])
 PHASES = {"leaves_population": "leaves the population", "turns_logarithmic": "turns logarithmic"}

@@ -12,6 +12,8 @@ from scipy import stats
 
 import dirconv_xr as dc
 
+SECONDS = 5  # On two cores, for --dry-run.
+
 C0 = np.sqrt(np.pi / 2)
 SMALL_RATE = 0.1
 FIRST_STEPS = {"printed": 7, "corrected": 2 * np.pi + 2}  # η0 = this·η₊ + 4

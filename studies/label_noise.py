@@ -10,6 +10,8 @@ import pandas as pd
 
 import dirconv_xr as dc
 
+SECONDS = 7  # On two cores, for --dry-run.
+
 LOSSES = ("logistic", "exponential", "hinge", "squared")
 FLIPS = (0.05, 0.1, 0.2, 0.3)
 

@@ -10,6 +10,8 @@ import pandas as pd
 
 import dirconv_xr as dc
 
+SECONDS = 10  # On two cores, for --dry-run.
+
 
 def _tidy(intervals):
     frames = {name: one[["estimate", "low", "high"]] for name, one in intervals.items()}

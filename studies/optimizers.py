@@ -10,6 +10,8 @@ import pandas as pd
 
 import dirconv_xr as dc
 
+SECONDS = 20  # On two cores, for --dry-run.
+
 OPTIMIZERS = [dc.Plain(), dc.Momentum(), dc.Normalized(), dc.Adam(), dc.Sign()]
 RATE, BATCH, GAP = 0.01, 64, 1e-3
 

@@ -13,6 +13,8 @@ import seaborn as sns
 
 import dirconv_xr as dc
 
+SECONDS = 6  # On two cores, for --dry-run.
+
 AGAINST = ["dimensions_off_target", "learning_rate", "batch_size"]
 KNOWN = [1, 1, -1]
 

@@ -12,6 +12,8 @@ import seaborn as sns
 
 import dirconv_xr as dc
 
+SECONDS = 7  # On two cores, for --dry-run.
+
 START = dc.Polar(2.5, norm=1)
 # Each schedule, with the orders of S_n^- and S_n^+ that the remarks give for it.
 SCHEDULES = {

@@ -11,6 +11,8 @@ from scipy.special import expit
 
 import dirconv_xr as dc
 
+SECONDS = 8  # On two cores, for --dry-run.
+
 
 def second_phase(constant):
     """Return Theorem 1 after the turning time, given that ‖w‖² grows by at most 2·constant."""

@@ -11,6 +11,8 @@ import xarray as xr
 
 import dirconv_xr as dc
 
+SECONDS = 5  # On two cores, for --dry-run.
+
 DECAYS = (1e-3, 3e-3, 1e-2, 3e-2, 1e-1)
 
 

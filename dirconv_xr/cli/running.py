@@ -103,11 +103,15 @@ def _run_script(script: Path, folder: Path, dry_run: bool) -> None:
         raise BadValueError(
             f"{script.stem} is a script that writes a folder; give -o a folder's name"
         )
+    names = runpy.run_path(str(script))
     if dry_run:
-        terminal.say(f"{script.stem} is a script that writes to {folder}, in about a minute.")
+        terminal.say(
+            f"{script.stem} is a script that writes to {folder}, in an estimated time of "
+            f"{_clock(names['SECONDS'])} on two cores. {_COMPILING}"
+        )
         return
     folder.mkdir(exist_ok=True)
-    runpy.run_path(str(script))["main"](folder)
+    names["main"](folder)
     terminal.say(f"\nSaved in {folder}")
 
 

@@ -97,14 +97,6 @@ def _reserved(target: Path) -> Iterator[Path]:
         lock.unlink(missing_ok=True)
 
 
-@contextlib.contextmanager
-def scratch(target: Path) -> Iterator[Path]:
-    """Lend an empty hidden file beside ``target``, and clear those left by killed processes."""
-    with _reserved(target) as partial:
-        yield partial
-        partial.unlink(missing_ok=True)
-
-
 def _rename(finished: Path, target: Path) -> None:
     with contextlib.suppress(OSError):  # There may be no earlier file, or no modes.
         shutil.copymode(target, finished)

@@ -17,6 +17,7 @@ import dirconv_xr as dc
 from dirconv_xr import cli
 from dirconv_xr.cli import running, temporary_store
 from dirconv_xr.core.errors import BadTypeError
+from dirconv_xr.io.shipped import shipped
 
 
 @pytest.fixture
@@ -40,7 +41,7 @@ def test_the_main_job(dirconv, tmp_path, simulated):
     assert "drifting" in output
     assert "Theorem 5's lower bound as printed fails" in output
     assert sorted(path.name for path in tmp_path.iterdir()) == ["mine.nc", "mine.toml"]
-    assert "rates, claims, violations, figures" in dirconv("info", "mine.nc")
+    assert "rates, rates/variance_shares, claims, violations, figures" in dirconv("info", "mine.nc")
     dirconv("report", "mine.nc", "-o", "page")
     assert {".png", ".csv", ".html"} == {path.suffix for path in (tmp_path / "page").iterdir()}
 
@@ -61,6 +62,13 @@ def test_a_dry_run_prints_the_cost_and_touches_nothing(dirconv, tmp_path, simula
     output = dirconv("run", "figure2", "--dry-run", "--workers", "1")
     assert "64 runs, a file of about" in output
     assert "estimated time" in output
+    assert not simulated
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_dry_run_gives_every_script_a_time_and_runs_none(dirconv, tmp_path, simulated):
+    for name in (name for name, path in shipped().items() if path.suffix == ".py"):
+        assert re.search(r"estimated time of \d:\d\d:\d\d", dirconv("run", name, "--dry-run"))
     assert not simulated
     assert not list(tmp_path.iterdir())
 

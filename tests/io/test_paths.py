@@ -1,5 +1,6 @@
 """Jobs that write the same file do not harm each other."""
 
+import contextlib
 import errno
 import re
 import sys
@@ -37,8 +38,9 @@ def test_a_job_that_starts_as_another_finishes_does_not_clear_its_file(tmp_path,
 
     def after_another_job_looked(path, missing_ok):
         monkeypatch.undo()
-        with paths.scratch(target):
+        with contextlib.suppress(ZeroDivisionError), paths.replacing(target):
             unlink(path, missing_ok)
+            raise ZeroDivisionError
 
     with paths.replacing(target) as partial:
         partial.write_text("finished")
@@ -89,9 +91,7 @@ def test_our_handles_are_closed_where_an_open_file_cannot_be_replaced(tmp_path, 
     xr.testing.assert_equal(dc.load(path), DATA * 2)
 
 
-def test_scratch_files_go_whatever_happens(tmp_path):
-    with paths.scratch(tmp_path / "out.nc") as file:
-        assert file.exists()
-    with pytest.raises(ZeroDivisionError), paths.scratch(tmp_path / "out.nc"):
+def test_an_unfinished_file_goes_whatever_happens(tmp_path):
+    with pytest.raises(ZeroDivisionError), paths.replacing(tmp_path / "out.nc"):
         raise ZeroDivisionError
     assert not list(tmp_path.iterdir())

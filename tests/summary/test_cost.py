@@ -1,0 +1,24 @@
+"""The estimate counts the runs that a summary really makes."""
+
+import pytest
+import xarray as xr
+
+import dirconv_xr as dc
+from dirconv_xr.summary import cost, gallery
+from dirconv_xr.summary.groups import Options
+from dirconv_xr.sweep.simulate import describe_sweep
+
+
+@pytest.mark.parametrize(
+    ("start", "claims"), [(dc.NormalStart(), None), (dc.Polar([1, 2]), "theorem5")]
+)
+def test_the_estimate_counts_each_run_and_reference_once(monkeypatch, simulated, start, claims):
+    monkeypatch.setattr(gallery, "figures", lambda *_: xr.Dataset())
+    monkeypatch.setattr(cost, "_simulating", lambda setting, records, count: 1e6 * count)
+    method = dc.SGD(0.1, [2, 4], 10)
+    sweep = describe_sweep(dc.Linear([1, 3]), method, initialization=start, seed=range(3))
+    runs = sweep.runs()
+    dc.summarize(runs, claims=claims)
+    # The flows behind settling times are counted apart.
+    made = sum(setting.schedule is not None for setting, _ in simulated)
+    assert round(cost.estimate(sweep, Options(claims), runs).shared / 1e6) == made
