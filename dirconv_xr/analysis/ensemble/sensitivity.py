@@ -60,9 +60,15 @@ def _limits(values: Array, share: Array, sampled: Collection[int], level: float)
 
     Seeds that missed a long tail understate both their variance and its error. So the limits also
     reach as far as a chi-squared interval for the variance of the seeds' means would move them.
+    A share is a sum of squared effects, so its upper limit also gains the square of their error.
     """
-    axes, share = set(range(values.ndim)), np.clip(share, 0, 1)
+    axes = set(range(values.ndim))
     whole = _overlap(values, axes, sampled) - _overlap(values, (), sampled)
+    squared_error = np.zeros_like(share)
+    for axis in (axis for axis in axes - set(sampled) if values.shape[axis] > 1):
+        noise = values.mean(tuple(axes - {axis})).var() / whole - share[axis]
+        squared_error[axis] = max(noise, 0) / (values.shape[axis] - 1)
+    share = np.clip(share, 0, 1)
     variance, freedom, reached = np.zeros_like(share), np.inf, []
     for axis in sampled:
         groups = replicates.jackknife_groups(values.shape[axis])
@@ -74,8 +80,9 @@ def _limits(values: Array, share: Array, sampled: Collection[int], level: float)
         for tail in ((1 - level) / 2, (1 + level) / 2):
             extra = min(between, 1) * (degrees / special.chdtri(degrees, tail) - 1)
             reached.append((share + extra * (np.arange(share.size) == axis)) / (1 + extra))
-    half = replicates.t_quantile(freedom, level) * np.sqrt(variance)
-    reached += [share - half, share + half]
+    quantile = replicates.t_quantile(freedom, level)
+    half = quantile * np.sqrt(variance)
+    reached += [share - half, share + half + quantile**2 * squared_error]
     return np.clip([np.min(reached, axis=0), np.max(reached, axis=0)], 0, 1)
 
 

@@ -82,3 +82,11 @@ def test_what_cannot_be_answered_has_a_note(change, words):
     found = dc.variance_shares(change(grid("x", 3) + draws("seed", 9)))
     assert found.share.isnull().all()
     assert words in found.note[0].item()
+
+
+def test_a_small_share_is_covered_when_the_seeds_hide_it():
+    noise = np.random.default_rng(0).standard_normal((400, 2, 30))
+    values = xr.DataArray(noise + np.c_[[-0.2, 0.2]], dims=["experiment", "x", "seed"])
+    found, truth = dc.variance_shares(values, "x").sel(factor="x"), 0.04 / 1.04
+    assert ((found.low <= truth) & (truth <= found.high)).mean() > 0.94
+    assert found.high.median() < 0.25
