@@ -1,7 +1,12 @@
+import gc
+
 import hypothesis
 import pytest
 
 import dirconv_xr as dc
+
+# Compiling makes millions of small objects, and each full collection walks JAX and xarray too.
+gc.set_threshold(100_000, 10, 10)
 
 # Seeded, and without a deadline, since a first example may compile a kernel.
 hypothesis.settings.register_profile(
