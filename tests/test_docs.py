@@ -1,6 +1,9 @@
 """Every example in the README and the manual runs, and every link leads somewhere."""
 
+import ast
 import importlib.util
+import inspect
+import operator
 import re
 import shlex
 from pathlib import Path
@@ -58,3 +61,15 @@ def test_commands_use_real_options(page):
 def test_links_lead_somewhere(page):
     for target in re.findall(r"\]\((?!https?:|#)([^)#\s]+)", page.read_text(encoding="utf-8")):
         assert (page.parent / target).exists(), target
+
+
+def test_the_reference_gives_each_public_name_with_all_its_parameters():
+    text = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
+    text = text.replace("**layout)", "ax=0, height=0, aspect=0, legend=0, sharey=0)")
+    written = dict(re.findall(r"`([\w.]+)\(([^`]*)\)`", text))
+    # A Run is handed to a claim's formulas, and never made by a user.
+    for name in {*dc.__all__, *(f"plot.{name}" for name in dc.plot.__all__)} - {"Run"}:
+        if callable(public := operator.attrgetter(name)(dc)):
+            arguments = ast.parse(f"lambda {written[name]}: 0", mode="eval").body.args
+            listed = [argument.arg for argument in arguments.args + arguments.kwonlyargs]
+            assert listed == list(inspect.signature(public).parameters), name
