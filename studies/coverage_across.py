@@ -19,7 +19,7 @@ from scipy import stats
 
 import dirconv_xr as dc
 
-SECONDS = 40  # On two cores, for --dry-run.
+SECONDS = 80  # On two cores, for --dry-run.
 
 draw_setting = runpy.run_path(str(Path(__file__).with_name("coverage.py")))["draw_setting"]
 
