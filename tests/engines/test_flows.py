@@ -103,6 +103,7 @@ def test_a_stiff_flow_on_a_sample_against_scipy(depth):
 @pytest.mark.parametrize("flip", [0.2, 0.5])
 def test_a_norm_that_falls_until_it_rests_never_turns(distribution, flip):
     task = {"distribution": distribution, "teacher": dc.SignTeacher(flip)}
+    task["loss_function"] = ["logistic", "exponential"]
     runs = run(dc.Linear([1, 3]), dc.Flow(1), dc.Polar(0, 6), **task)
     assert_array_equal(runs.turning_time, math.inf)
 
@@ -114,6 +115,13 @@ def test_two_neurons_slide_along_the_kinks_of_a_sample_to_the_end():
     assert (runs.status == "ok").all()
     steps = run(dc.TwoNeuron(), dc.GD(0.1, 100_000), start, **keywords | {"time": [100_000]})
     assert_allclose(runs.weight, steps.weight, atol=0.02)
+
+
+def test_neurons_that_die_on_a_sample_take_little_work(monkeypatch):
+    monkeypatch.setattr(solver, "_SECONDS_PER_RUN", 0.3)
+    task = {"distribution": dc.FiniteSample(dc.Gaussian(), 5), "teacher": dc.SignTeacher(0.4)}
+    runs = run(dc.TwoNeuron(), dc.Flow(1e4), dc.NormalStart(), dimension=5, seed=range(8), **task)
+    assert (runs.status == "ok").all()
 
 
 @pytest.mark.parametrize("norm", [1e-12, 1e-30, 1e-300])

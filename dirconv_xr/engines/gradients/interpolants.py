@@ -47,10 +47,10 @@ def lookup_all(table: Array, function: int, log_norms: Array) -> Array:
 
 
 @inline
-def growth_and_drag(table: Array, c0: float, scaled: float) -> tuple[float, float]:
-    """Return g(r) and k(r) at ln(c0·r), deriving each from the other only where nothing cancels."""
+def growth_and_drag(table: Array, c0: float, scaled: float, deficit: float) -> tuple[float, float]:
+    """Return g(r) - deficit and k(r) at ln(c0·r), each from the other where nothing cancels."""
     if scaled < 0.0:
         drag = lookup(table, DRAG, scaled)
-        return c0 * (1.0 / math.pi - drag * math.exp(scaled)), c0 * c0 * drag
+        return (c0 / math.pi - deficit) - c0 * drag * math.exp(scaled), c0 * c0 * drag
     growth = lookup(table, GROWTH, scaled)
-    return c0 * growth, c0 * c0 * (1.0 / math.pi - growth) * math.exp(-scaled)
+    return c0 * growth - deficit, c0 * c0 * (1.0 / math.pi - growth) * math.exp(-scaled)

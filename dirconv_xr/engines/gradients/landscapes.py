@@ -56,8 +56,8 @@ class LogisticLandscape(NamedTuple):
 
     def forces(self, gap: float, log_norm: float) -> Forces:
         """Look up g(r)."""
-        growth, drag = growth_and_drag(self.table, self.c0, log_norm + self.log_c0)
-        moment, excess = self.c0 / math.pi - self.deficit, growth - self.deficit
+        excess, drag = growth_and_drag(self.table, self.c0, log_norm + self.log_c0, self.deficit)
+        moment = self.c0 / math.pi - self.deficit
         return moment * gap + excess * (1.0 - gap), drag, moment, excess - moment * gap
 
     def loss(self, gap: float, log_norm: float) -> float:

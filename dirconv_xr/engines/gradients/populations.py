@@ -53,6 +53,13 @@ def norm_can_rest(setting: Setting) -> bool:
     return bool(setting.departures.keys() & {"teacher", "loss_function"})
 
 
+def norm_can_turn(setting: Setting) -> bool:
+    """Tell whether a falling norm may rise again, as it cannot if the labels are pure noise."""
+    distances = np.geomspace(1e-30, 1e30, 61)
+    noisy = "teacher" in setting.departures and not setting.finite
+    return not (noisy and (flip_probabilities(setting.teacher.record, distances) == 0.5).all())
+
+
 def field_seconds(setting: Setting) -> tuple[float, float]:
     """Estimate the time of one population loss, and of one exact gradient."""
     sphere, function = setting.distribution.population.spherical, setting.loss_function

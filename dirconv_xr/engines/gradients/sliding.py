@@ -1,7 +1,8 @@
 """The flow on a finite sample, where the activation or the loss has a kink.
 
 That flow can slide along a sample's kink, where no ODE solver can step. So each jump in a slope is
-spread over a narrow ramp. As the ramp narrows, the path tends to Filippov's sliding one.
+spread over a narrow ramp. As the ramp narrows, the path tends to Filippov's sliding one. The
+ramp is a logistic curve: a neuron that dies on a sample would sit on a straight one's corner.
 """
 
 import math
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...core.elementary import exp
 from ...core.frame import length
 from ...core.jit import inline
 from ...core.rules import Array
@@ -20,7 +22,8 @@ from .networks import Network
 from .shapes import slope_jumps
 
 # As a share of ‖w‖·‖x‖, for an input of the mean length.
-RAMP_WIDTH = 1e-6
+RAMP_WIDTH = 3e-7
+_TAIL_END = 37.0  # Where the logistic curve is lost in rounding.
 # Where a slope jumps, by how much, and how much of that it has taken at the very kink.
 Jumps = tuple[tuple[float, float, float], ...]
 
@@ -31,8 +34,9 @@ def _spread(jumps: Jumps, steepness: float, z: float) -> float:
     total = 0.0
     for index in range(len(jumps)):
         kink, jump, tie = jumps[index]
-        ramp = min(max((z - kink) * steepness + 0.5, 0.0), 1.0)
-        total += jump * ramp - (jump if z > kink else tie if z == kink else 0.0)
+        distance = 4.0 * steepness * abs(z - kink)
+        tail = jump / (1.0 + exp(distance)) if distance < _TAIL_END else 0.0
+        total += -tail if z > kink else tail - tie if z == kink else tail
     return total
 
 

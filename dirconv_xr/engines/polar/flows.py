@@ -11,7 +11,7 @@ from ...core.jit import inline
 from ...core.rules import Array
 from ...problem.setting import Setting
 from ..gradients.landscapes import Landscape, has_closed_form, landscape_of
-from ..gradients.populations import field_seconds, norm_can_rest
+from ..gradients.populations import field_seconds, norm_can_rest, norm_can_turn
 from ..gradients.profile import profile_of
 from ..layers import BLOWN_UP
 from ..ode.solver import Solver, System
@@ -154,14 +154,15 @@ def _search(setting: Setting, u: Array, norm: Array) -> Array:
     stops = last_u + 1e3 * np.isposinf(u), lowest
     firsts = np.column_stack([zeros, log_norm, zeros, u.clip(max=1e3), *stops, zeros])
     solver = Solver(orbit, relative, absolute, constants=4, seconds=field_seconds(setting)[1])
-    solution = solver.search(firsts, _LONGEST_CLOCK, orbit.turn)
+    horizon = _LONGEST_CLOCK if norm_can_turn(setting) else 0.0
+    solution = solver.search(firsts, horizon, orbit.turn)
     turn, last_log_norm, time = solution.last.T
     points = np.array([time, u_to_angle(u + turn), np.where(time > 0, np.exp(last_log_norm), norm)])
     never = ~solution.found | (firsts[:, 3] + turn > firsts[:, 4] - 1e-6) | (time > _LATEST / 2)
     if norm_can_rest(setting):
         # A norm that only comes to rest seems to turn, by the solver's errors. See that it rises.
         firsts[:, :3], firsts[:, 6] = solution.last, last_log_norm + 2e3 * relative
-        later = solver.search(firsts, _LONGEST_CLOCK, orbit.rise).last[:, 1]
+        later = solver.search(firsts, horizon, orbit.rise).last[:, 1]
         never |= (time > 0) & (later < last_log_norm + 1e3 * relative)
     points[:, never] = [[math.inf], [math.nan], [math.nan]]
     # Straight at the origin, which only a single layer passes.

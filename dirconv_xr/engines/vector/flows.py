@@ -16,6 +16,7 @@ from ..gradients.populations import (
     has_exact_gradient,
     mean_radius,
     norm_can_rest,
+    norm_can_turn,
     training_force,
 )
 from ..layers import BLOWN_UP
@@ -197,14 +198,14 @@ def turning_point(setting: Setting, start: Array, seed: int | None) -> tuple[flo
         return math.nan, math.nan, math.nan
     solver, first = _solver(setting, start, seed)
     flow: Any = solver.system
-    least_force = 0.0
+    least_force, horizon = 0.0, _TURNING_HORIZON if norm_can_turn(setting) else 0.0
     if norm_can_rest(setting):
         c0 = mean_radius(setting)
         least_force = _AT_REST * c0 * min(c0 * float(length(start[0])), 1.0)
 
     def search(state: Array, goal: float) -> tuple[Solution, Array, float]:
         event = flow._replace(turning=Turning(least_force, goal)).turn
-        end = solver.search(state, _TURNING_HORIZON, event)
+        end = solver.search(state, horizon, event)
         shape, scale = (part[0, 0] for part in _shapes_and_scales(setting, end.last))
         return end, shape, float(length(shape * scale))
 
