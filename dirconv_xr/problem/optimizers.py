@@ -11,6 +11,7 @@ from ..core.compiled import Compiled, dispatched
 from ..core.priors import Uncertain
 from ..core.rules import INDEX, POSITIVE, Array, number
 
+_LIKE_A_LEARNING_RATE = 0.01
 _MEMORY = number("a number from 0 up to, but not including, 1", lambda beta: 0 <= beta < 1)
 
 
@@ -132,6 +133,15 @@ class Adam(Optimizer):
     epsilon: Annotated[float, POSITIVE] = 1e-8
     decoupled: bool = False
     slots = 2
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if isinstance(self.beta1, float) and 0 < self.beta1 <= _LIKE_A_LEARNING_RATE:
+            warnings.warn(
+                f"Adam's first argument is beta1, and {self.beta1:g} looks like a learning rate, "
+                "which belongs to GD or SGD",
+                stacklevel=3,
+            )
 
     def transform(self, gradient: Array, state: Array, step: int) -> None:
         """Divide the mean by the root mean square, each corrected for its start at zero."""

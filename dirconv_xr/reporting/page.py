@@ -149,6 +149,7 @@ def report(path: PathLike, folder: PathLike, *, formats: str | Sequence[str] = (
         found, images = findings(summary), list(_images(summary))
         with reading.load(summary) as runs:
             details = {"Parameters": _parameters(runs), "Provenance": _provenance(runs)}
+            about = {"details": details, "gap": schema.gap_name(runs), "source": source.name}
         for_papers.write_figures(summary, output, extra)
     for image in images:
         (output / f"{image.name}.png").write_bytes(image.png)
@@ -161,7 +162,5 @@ def report(path: PathLike, folder: PathLike, *, formats: str | Sequence[str] = (
         text, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
     )
     page = output / "index.html"
-    page.write_text(
-        template.render(found=found, images=images, details=details, source=source.name), "utf-8"
-    )
+    page.write_text(template.render(found=found, images=images, **about), "utf-8")
     return Page(page)

@@ -385,3 +385,8 @@ def test_momentum_keeps_the_digits_of_tiny_angles():
     trusted = plain.angle > momentum.resolution
     assert plain.angle.where(trusted).min() < 1e-120
     np.testing.assert_allclose(*(r.log_gap.where(trusted) for r in (momentum, plain)), rtol=1e-9)
+
+
+def test_a_learning_rate_in_place_of_adams_memory_gets_a_warning():
+    with pytest.warns(UserWarning, match="beta1, and 0.001 looks like a learning rate"):
+        dc.Adam(1e-3)

@@ -131,6 +131,7 @@ def test_a_functions_runs_are_reported_under_the_quantitys_name(tmp_path):
     page = dc.report(tmp_path / "runs.nc", tmp_path).read_text("utf-8")
     assert "Fitted rates of err_$&lt;b&gt;$" in page
     assert name not in page
+    assert "cos θ" not in page
     assert "log_gap" not in page.partition("Parameters")[0]
     assert dc.plot.convergence(runs, hue="power").ax.get_ylabel() == r"ln err_\$<b>\$"
 
