@@ -12,12 +12,11 @@ import numpy as np
 
 import dirconv_xr as dc
 
-from .measure import best_times, show, use_one_core
+from .measure import ROOT, best_times, show, unpack_first_release, use_one_core
 
 jax.config.update("jax_enable_x64", True)
 
 SEEDS, STEPS, RECORDS, RATE = 256, 50_000, 500, 0.01
-ROOT, FIRST_RELEASE = Path(__file__).parents[1], "d51fc64"
 TIMER = """
 import time, dirconv_xr as dc
 def seconds():
@@ -91,6 +90,4 @@ if __name__ == "__main__":
     against_jax(1, target=5)
     against_jax(8, target=10)
     with tempfile.TemporaryDirectory() as folder:
-        archive = subprocess.check_output(["git", "archive", FIRST_RELEASE], cwd=ROOT)
-        subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
-        against_release(folder)
+        against_release(unpack_first_release(Path(folder, "release")))

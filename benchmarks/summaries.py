@@ -1,6 +1,5 @@
 """What a further run costs in `summarize`, against the first release; and what a thread gains."""
 
-import subprocess
 import sys
 import tempfile
 import time
@@ -10,9 +9,8 @@ import dask
 
 import dirconv_xr as dc
 
-from .measure import best_times, run_process, show
+from .measure import FIRST_RELEASE, ROOT, best_times, run_process, show, unpack_first_release
 
-FIRST_RELEASE = "d51fc64"
 LINEAR = "dc.simulate(dc.Linear([1, 4]), dc.SGD(0.01, 32, 3000), seed=range(runs // 2))"
 TWO_NEURONS = (
     "dc.simulate(dc.TwoNeuron(), dc.SGD(0.01, 32, 3000), distribution=dc.Gaussian(), "
@@ -29,14 +27,6 @@ for runs in ({few}, {few}, {many}):
     seconds.append(time.process_time() - start)
 open("seconds", "w").write(str((seconds[2] - seconds[1]) / ({many} - {few})))
 """
-ROOT = Path(__file__).parents[1]
-
-
-def unpack(commit, folder):
-    folder.mkdir()
-    archive = subprocess.run(["git", "archive", commit], cwd=ROOT, capture_output=True, check=True)
-    subprocess.run(["tar", "-x"], cwd=folder, input=archive.stdout, check=True)
-    return folder
 
 
 def further_run(source, folder, **sizes):
@@ -56,7 +46,7 @@ def threads(name, runs, folder):
 
 
 def main(folder):
-    release = unpack(FIRST_RELEASE, folder / "release")
+    release = unpack_first_release(folder / "release")
     cases = {"linear": (LINEAR, 400, 6400, 4), "two neurons": (TWO_NEURONS, 8, 72, 5)}
     for name, (sweep, few, many, target) in cases.items():
         then, now = (
