@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.angles import to_u
 from ...core.jit import kernel
 from ...core.rules import Array
 from ...problem.setting import Setting
@@ -13,7 +12,7 @@ from ..gradients.populations import field_seconds, training_force
 from ..layers import BLOWN_UP
 from ..ode.solver import Solver
 from ..track import Track
-from ..whole_flows import grid, resolution, tolerance
+from ..whole_flows import best_so_far, grid, resolution, tolerance
 from .inspection import Inspector
 from .stack import Stack, multiply, write_exact_gradient
 
@@ -71,6 +70,6 @@ def integrate(
         diverged=solution.found[0],
         unsolved=solution.unfinished[0],
         resolution=resolution(setting),
-        best_u=np.fmax.accumulate(to_u(path).T, axis=1)[:, records],
+        best_u=best_so_far(path, records),
         from_layers=inspector.series,
     )

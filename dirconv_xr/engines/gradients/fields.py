@@ -75,6 +75,15 @@ def magnitude(vector: Array) -> float:
 
 
 @inline
+def norm_of(vector: Array) -> float:
+    """Return the length of all the entries together, without overflow or underflow."""
+    unit, square = magnitude(vector), 0.0
+    for entry in vector.flat:
+        square += (entry / unit) ** 2
+    return unit * math.sqrt(square)
+
+
+@inline
 def _log_norm_and_gap(vector: Array) -> tuple[float, float]:
     unit, across = magnitude(vector), 0.0
     for axis in range(1, vector.size):

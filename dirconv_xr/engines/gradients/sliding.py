@@ -5,7 +5,6 @@ spread over a narrow ramp. As the ramp narrows, the path tends to Filippov's sli
 ramp is a logistic curve: a neuron that dies on a sample would sit on a straight one's corner.
 """
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +16,7 @@ from ...core.rules import Array
 from ...problem.activations import activate
 from ...problem.losses import evaluate
 from ...problem.setting import Setting
-from .fields import Force, GradientField, SampleField, force_of, magnitude
+from .fields import Force, GradientField, SampleField, force_of, norm_of
 from .networks import Network
 from .shapes import slope_jumps
 
@@ -67,10 +66,7 @@ class SlidingField(NamedTuple):
 
     def write_force(self, weights: Array, out: Array) -> None:
         """Write the mean negative gradient."""
-        unit, square = magnitude(weights), 0.0
-        for weight in weights.flat:
-            square += (weight / unit) ** 2
-        self.steepness[0] = 1.0 / max(self.width * unit * math.sqrt(square), 1e-308)
+        self.steepness[0] = 1.0 / max(self.width * norm_of(weights), 1e-308)
         self.ramped(weights, out)
 
 

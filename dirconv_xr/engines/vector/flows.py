@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core.angles import to_u, toward_goal, u_to_angle
+from ...core.angles import to_u, u_to_angle
 from ...core.frame import length
 from ...core.jit import inline
 from ...core.rules import Array
 from ...problem.setting import Setting
-from ..gradients.fields import Force, magnitude
+from ..gradients.fields import Force, norm_of
 from ..gradients.populations import (
     field_seconds,
     has_exact_gradient,
@@ -22,9 +22,9 @@ from ..gradients.populations import (
 from ..layers import BLOWN_UP
 from ..ode.progress import Solution
 from ..ode.solver import Solver
-from ..sides import clear_sides, first_switch, has_sides
+from ..sides import has_sides
 from ..track import Track
-from ..whole_flows import grid, resolution, tolerance
+from ..whole_flows import before_crossing, best_so_far, grid, resolution, tolerance
 
 _TURNING_HORIZON = 1e12
 _AT_REST = 1e-10  # A force this small, in units of the inputs' length, has stopped the norm.
@@ -40,7 +40,7 @@ class Turning(NamedTuple):
 @inline
 def _turn(flow: Any, growth: float, norm: float) -> float:
     sought = norm - flow.turning.norm if flow.turning.norm else growth
-    return max(sought, flow.turning.least_force - _length(flow.force))
+    return max(sought, flow.turning.least_force - norm_of(flow.force))
 
 
 class Shallow(NamedTuple):
@@ -60,11 +60,11 @@ class Shallow(NamedTuple):
 
     def overflow(self, y: Array) -> float:
         """Watch the length of all the weights."""
-        return _length(y) / BLOWN_UP - 1.0
+        return norm_of(y) / BLOWN_UP - 1.0
 
     def turn(self, y: Array) -> float:
         """Return a number that reaches 0 where the search ends."""
-        norm = _length(y)
+        norm = norm_of(y)
         return _turn(self, _feel(self, y, 1.0) / max(norm, 1e-308), norm)
 
 
@@ -80,7 +80,7 @@ class Deep(NamedTuple):
 
     def velocity(self, y: Array, out: Array) -> None:
         """Split the force into its radial part and the rest."""
-        size = _length(y[:-1])
+        size = norm_of(y[:-1])
         radial = _feel(self, y[:-1], math.exp(y[-1]) / size) / size
         speed = math.exp((1.0 - 2.0 / self.depth) * y[-1])
         for i in range(y.size - 1):
@@ -94,7 +94,7 @@ class Deep(NamedTuple):
     def turn(self, y: Array) -> float:
         """Return a number that reaches 0 where the search ends."""
         norm = math.exp(y[-1])
-        return _turn(self, _feel(self, y[:-1], norm / _length(y[:-1])), norm)
+        return _turn(self, _feel(self, y[:-1], norm / norm_of(y[:-1])), norm)
 
 
 class Side(NamedTuple):
@@ -106,14 +106,6 @@ class Side(NamedTuple):
     def reached(self, y: Array) -> float:
         """Return how far the neuron is on this side."""
         return self.sign * y[self.entry]
-
-
-@inline
-def _length(vector: Array) -> float:
-    unit, square = magnitude(vector), 0.0
-    for entry in vector.flat:
-        square += (entry / unit) ** 2
-    return unit * math.sqrt(square)
 
 
 @inline
@@ -155,15 +147,13 @@ def _shapes_and_scales(setting: Setting, states: Array) -> tuple[Array, Array]:
         return directions / length(directions)[..., None], np.exp(states[:, None, -1:])
 
 
-def _crossing_time(setting: Setting, solver: Solver, times: Array, states: Array) -> float:
-    path, earliest = _shapes_and_scales(setting, states)[0], math.inf
-    for neuron, sides in enumerate(clear_sides(path, resolution(setting)).T):
-        if (after := first_switch(sides)) is not None:
-            # Beneath the resolution the sign may flicker, so take the last change before it clears.
-            before = np.flatnonzero(sides[after] * path[:after, neuron, 1] < 0)[-1]
+def _crossing_time(setting: Setting, solver: Solver, times: Array, path: Array) -> float:
+    earliest = math.inf
+    for neuron in range(setting.neurons):
+        if (before := before_crossing(path, neuron, resolution(setting))) >= 0:
             span = times[before + 1] - times[before]
-            crossed = Side(2 * neuron + 1, float(sides[after])).reached
-            found = solver.search(states[before][None], span, crossed).last_time[0]
+            other = Side(2 * neuron + 1, -math.copysign(1.0, path[before, neuron, 1]))
+            found = solver.search(path[before].reshape(1, -1), span, other.reached).last_time[0]
             earliest = min(earliest, times[before] + min(found, span))
     return earliest
 
@@ -174,19 +164,20 @@ def integrate(setting: Setting, start: Array, seed: int | None, time: Array) -> 
     times, records, watched = grid(setting, time)
     solution, crossing = solver.solve(first[None], times), math.nan
     states, unsolved = solution.states[0], solution.unfinished[0]
-    shapes, scales = _shapes_and_scales(setting, states)
-    u, weights = to_u(shapes).T, (shapes[records] * scales[records]).swapaxes(0, 1)
+    shapes, scales = _shapes_and_scales(setting, states[records])
+    weights = (shapes * scales).swapaxes(0, 1)
+    path = states[:, : start.size].reshape(-1, *start.shape)
     if has_sides(setting):
-        crossing = _crossing_time(setting, solver, times[watched], states[watched])
+        crossing = _crossing_time(setting, solver, times[watched], path[watched])
     return Track.of_one(
-        u[:, records],
+        to_u(shapes).T,
         length(weights),
         weights,
         start=start,
         diverged=solution.found[0],
         unsolved=unsolved,
         resolution=resolution(setting),
-        best_u=np.fmax.accumulate(toward_goal(u), axis=1)[:, records],
+        best_u=best_so_far(path, records),
         crossing_time=math.nan if unsolved and math.isinf(crossing) else crossing,
     )
 
