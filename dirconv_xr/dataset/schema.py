@@ -156,7 +156,7 @@ def require_runs(runs: Any, gap: bool = True) -> None:
             "these runs have no direction, so log_gap is missing; choose a quantity to follow, as "
             f"in gap_of(runs, {series[0]!r})"
         )
-    for name in ("log_gap", "flow_time") if gap else ("flow_time",):
+    for name in ("log_gap", "flow_time") if gap or "flow_time" not in runs.variables else ():
         if name not in runs.variables:
             raise BadValueError(
                 f"runs must come from simulate, load or an import; {name} is missing"
