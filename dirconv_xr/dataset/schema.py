@@ -156,11 +156,11 @@ def require_runs(runs: Any, gap: bool = True) -> None:
             "these runs have no direction, so log_gap is missing; choose a quantity to follow, as "
             f"in gap_of(runs, {series[0]!r})"
         )
-    for name in ("log_gap", "flow_time") if gap or "flow_time" not in runs.variables else ():
-        if name not in runs.variables:
-            raise BadValueError(
-                f"runs must come from simulate, load or an import; {name} is missing"
-            )
+    missing = [name for name in ("log_gap", "flow_time") if name not in runs.variables]
+    if missing and (gap or "flow_time" in missing):
+        raise BadValueError(
+            f"runs must come from simulate, load or an import; {missing[0]} is missing"
+        )
     if "time" not in runs.dims:
         raise BadValueError("runs must have a time dimension; select with a list, as in time=[5]")
     for dim in (dim for dim, size in runs.sizes.items() if size == 0):
