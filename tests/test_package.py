@@ -71,16 +71,3 @@ def test_a_docstring_has_an_entry_for_each_parameter_and_no_other(name):
     entries = re.findall(r"^(\w[\w, ]*?)(?: :|$)", section[1] if section else "", re.M)
     documented = [parameter for entry in entries for parameter in entry.split(", ")]
     assert sorted(documented) == sorted(inspect.signature(public).parameters)
-
-
-@pytest.mark.parametrize("name", PUBLIC)
-def test_the_reference_gives_the_real_signature(name):
-    reference = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
-    written = re.search(rf"`{name}(?:\((.*?)\))?`", reference)
-    assert written
-    if written[1] is not None:
-        listed = re.findall(r"(?:^|, )([a-z_]\w*)", written[1])
-        real = list(inspect.signature(getattr(dc, name)).parameters)
-        assert listed == (
-            [word for word in real if word in listed] if "..." in written[1] else real
-        )

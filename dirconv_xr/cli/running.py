@@ -72,7 +72,7 @@ def _workers(count: int | None, scheduler: str | Path | None) -> Iterator[None]:
         with dask.config.set(scheduler="threads", num_workers=count):
             yield
     else:
-        with cluster.connect(scheduler) as client:
+        with cluster.connect(scheduler) as client, client.as_current():
             if not client.nthreads():
                 terminal.warn("The cluster has no worker yet; the runs will wait for one.")
             yield

@@ -48,7 +48,8 @@ def connect(scheduler: str | Path) -> "Client":
         _read_scheduler_file(scheduler) if isinstance(scheduler, Path) else (scheduler, {})
     )
     try:
-        return Client(address, timeout=CONNECT_SECONDS, security=tls or None)
+        # As the default, a Client that fails to connect would stay dask's scheduler for good.
+        return Client(address, timeout=CONNECT_SECONDS, security=tls or None, set_as_default=False)
     except TypeError as error:
         if "ssl_context" not in str(error):
             raise

@@ -217,6 +217,7 @@ def test_tls_is_used_with_certificates_and_their_lack_is_named(tmp_path):
     with processes.scheduler(tmp_path, *options) as (address, _):
         with pytest.raises(BadValueError, match="needs certificates"):
             clusters.connect(address)
+        assert active_client() is None
         tls = {"ca-file": cert, "client": {"cert": cert, "key": key}}
         configured = dask.config.merge(dask.config.get("distributed.comm.tls"), tls)
         with (
