@@ -49,16 +49,18 @@ def _best(values: Array, random: Any, *, level: float) -> tuple[Any, ...]:
     fixed, lacking = replicates.fixed_cells(values, random), np.isnan(values)
     present = ~lacking.all(axis=-1)
     labels = present.sum(axis=-1, keepdims=True)
-    contender, finite = present.copy(), np.isfinite(values)
+    contender, usable = present.copy(), values < np.inf
+    # One run at -inf, as for a gap of 0, must not outweigh all the others.
+    lowest = np.min(values, (-2, -1), keepdims=True, where=np.isfinite(values), initial=np.inf)
     with np.errstate(all="ignore"):
         for rival in range(values.shape[-2]):
             exact = fixed & fixed[..., [rival]]
             contender &= ~_beats(values[..., [rival], :], values, exact, labels, level)
-        mean = np.where(finite, values, 0.0).sum(axis=-1) / finite.sum(axis=-1)
-    failures = (lacking | (values == np.inf)).sum(axis=-1) - (values == -np.inf).sum(axis=-1)
-    winner = np.lexsort((mean, failures, ~contender, ~present))[..., :1]
+        mean = np.where(usable, np.maximum(values, lowest), 0.0).sum(axis=-1) / usable.sum(axis=-1)
+    perfect, failures = (values == -np.inf).sum(axis=-1), (~usable).sum(axis=-1)
+    winner = np.lexsort((-perfect, mean, failures, ~contender, ~present))[..., :1]
     chosen = present & (np.arange(present.shape[-1]) == winner)
-    hopeless = present & ~(values < np.inf).any(axis=-1).any(axis=-1, keepdims=True)
+    hopeless = present & ~usable.any(axis=-1).any(axis=-1, keepdims=True)
     is_best = chosen & ~hopeless
     missing = replicates.count_once(lacking, fixed)
     note = _NOTES(
@@ -82,7 +84,8 @@ def best(values: xr.DataArray, dim: str, level: float = 0.95, maximize: bool = F
     ----------
     values : xarray.DataArray
         One value per run. inf counts as censored. A run with NaN never counts in its label's
-        favour, and a label with no values at all is not compared.
+        favour, and a label with no values at all is not compared. In choosing ``is_best``, -inf
+        counts as the lowest finite value of any label.
     dim : str
         The dimension to choose along, such as ``"learning_rate"``. Others are kept.
     level : float, default 0.95

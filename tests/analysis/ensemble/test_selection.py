@@ -47,6 +47,18 @@ def test_a_label_does_not_win_on_its_survivors():
     assert dc.best(labelled([nearly_whole, steady]), "rate").is_best[0]
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_one_run_at_minus_infinity_does_not_make_its_label_best(sign):
+    def winner(*rows):
+        return dc.best(sign * labelled(rows), "rate", maximize=sign < 0).is_best.values.tolist()
+
+    steady = [1.0, 1.2, 1.1, 1.3]
+    assert winner([-np.inf, 5, 6, 7], steady) == [False, True]
+    assert winner([-np.inf, np.inf, 1, 1], steady) == [False, True]
+    assert winner(steady, [-np.inf, -np.inf, -np.inf, 1.4]) == [False, True]
+    assert winner([1.0] * 4, [-np.inf] * 4) == [False, True]
+
+
 @pytest.mark.parametrize("random", [True, False])
 def test_no_label_is_best_if_no_run_arrives(random):
     found = dc.best(labelled(np.full((2, 8), np.inf)).assign_coords(random=random), "rate")
