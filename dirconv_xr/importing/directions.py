@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from ..dataset.precision import SINGLE, Rounding, cosine_error, fits_single
 # Computing a direction leaves this many units of rounding in it.
 UNITS_OF_ERROR = 4
 # Single precision can put a cosine or an angle this far outside its range.
-OVERSHOOT = 1e-6
+_OVERSHOOT = 1e-6
 
 
 class Direction(NamedTuple):
@@ -66,6 +66,12 @@ DIRECTIONS = {
     "gap": Direction(0, 2, lambda gap: log_gap_to_u(np.log(gap)), _of_gap, True),
     "cosine": Direction(-1, 1, np.arctanh, _of_cosine, False),
 }
+RANGES = {"norm": (0, math.inf)} | {name: (d.low, d.high) for name, d in DIRECTIONS.items()}
+
+
+def beyond(values: Any, low: float, high: float) -> Any:
+    """Flag the values that lie outside a range by more than rounding explains."""
+    return (values < low - _OVERSHOOT) | (values > high + _OVERSHOOT)
 
 
 def resolution_of_table(direction: Direction, values: Array, type_name: str) -> float:

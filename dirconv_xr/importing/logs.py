@@ -11,7 +11,7 @@ import xarray as xr
 from ..core import rules, tensors
 from ..core.errors import BadValueError
 from . import cells, clocks, foreign, identity, layouts, records
-from .directions import DIRECTIONS, OVERSHOOT, Direction, resolution_of_table
+from .directions import DIRECTIONS, RANGES, Direction, beyond, resolution_of_table
 
 _OWN_COLUMNS = ("norm", "loss")
 
@@ -48,7 +48,7 @@ def _quantities(table: pd.DataFrame, metrics: list[Any]) -> dict[str, str]:
 
 def _with_plain_identifiers(table: pd.DataFrame, spared: Collection[str]) -> pd.DataFrame:
     """Respell headers such as ``Seed``. A column of text is a dimension under its own header."""
-    numeric = [n for n in table if n not in spared and cells.share_of_numbers(table[n]) == 1]
+    numeric = [n for n in table if n not in spared and cells.all_numbers(table[n])]
     return table.rename(
         columns={
             header: name
@@ -60,15 +60,15 @@ def _with_plain_identifiers(table: pd.DataFrame, spared: Collection[str]) -> pd.
 
 def _within(column: pd.Series, low: float, high: float) -> pd.Series:
     """Refuse finite values outside a range. Infinite ones beyond it become +inf: a divergence."""
-    beyond = (column < low - OVERSHOOT) | (column > high + OVERSHOOT)
-    if (outside := beyond & np.isfinite(column)).any():
+    astray = beyond(column, low, high)
+    if (outside := astray & np.isfinite(column)).any():
         name, row = str(column.name), outside.idxmax()
         unit = " radians" if cells.spelling(name) == "angle" else ""
         raise BadValueError(
             f"the column {name} must be from {low:.5g} to {high:.5g}{unit}; got "
             f"{column[row]} in row {row} (from 0)"
         )
-    return column.clip(low, high).mask(beyond, math.inf)
+    return column.clip(low, high).mask(astray, math.inf)
 
 
 def _place(
@@ -144,7 +144,7 @@ def read(
 
     direction, resolution = None, 0.0
     if "norm" in headers:
-        table[headers["norm"]] = _within(table[headers["norm"]], 0, math.inf)
+        table[headers["norm"]] = _within(table[headers["norm"]], *RANGES["norm"])
     deciding = [header for name, header in headers.items() if name != "norm"]
     if header := headers.get("direction"):
         direction, deciding = DIRECTIONS[cells.spelling(header)], [header]
@@ -152,7 +152,9 @@ def read(
         broken = table[clock.time].where(values == math.inf)
         broken = broken.groupby(identity.numbered(table, found.dims)).transform("min")
         table[header] = values.mask(table[clock.time] >= broken, math.inf)
-    diverged, blanks = records.divergence(table, found.dims, clock.time, deciding, missing)
+    # A log_gap of -inf is a run on its goal, and no divergence.
+    judged = table.assign(**{header: table[header].replace(-math.inf, 0.0)}) if header else table
+    diverged, blanks = records.divergence(judged, found.dims, clock.time, deciding, missing)
     if direction and header:
         table[header] = table[header].replace(math.inf, math.nan)
         resolution = resolution_of_table(direction, table[header].to_numpy(), type_name)

@@ -11,11 +11,10 @@ import xarray as xr
 
 from ..core.errors import BadValueError
 from . import identity
+from .endings import Ending
 
 _SMALL_DATASET = 2**22  # Records; this many are allowed however few the rows.
 _ROWS_PER_RESUMPTION = 10
-# A run broke off if it ends in over this many times the blanks that ever lay between its values.
-BLANKS_OVER_USUAL = 2
 
 
 def _listing(table: pd.DataFrame, columns: Sequence[str], rows: pd.Index) -> str:
@@ -41,7 +40,7 @@ def require_placed(table: pd.DataFrame, dims: Sequence[str], time: str) -> None:
         raise BadValueError(f"the column neuron must be 1 or 2, with both; got {found}")
 
 
-def clashes(run: pd.Series, time: pd.Series, values: pd.Series) -> pd.Index:
+def _clashes(run: pd.Series, time: pd.Series, values: pd.Series) -> pd.Index:
     """List the rows that give a run a second, different value at one time."""
     rows = pd.DataFrame({"run": run, "time": time, "value": values}).dropna().drop_duplicates()
     return rows.index[rows.duplicated(["run", "time"])]
@@ -64,7 +63,7 @@ def settle_repeats(
     """Keep the later rows of resumed runs, and refuse any other step with two values."""
     run, stale, resumed = identity.numbered(table, dims), pd.Index([], int), {}
     for name in columns:
-        repeats = clashes(run, table[time], table[name])
+        repeats = _clashes(run, table[time], table[name])
         involved = run.isin(run[repeats]) & table[name].notna()
         for number, times in table.loc[involved, time].groupby(run):
             if (rows := _rolled_back(times)) is None:
@@ -89,23 +88,13 @@ def _own_rows(table: pd.DataFrame, name: str) -> pd.Series:
     return ~filled[apart].any(axis=1)
 
 
-def _tail(table: pd.DataFrame, run: pd.Series, time: str, name: str) -> pd.DataFrame:
-    """Say of each run if a quantity has values, and if they end in blanks or at infinity."""
+def _endings(table: pd.DataFrame, run: pd.Series, time: str, name: str) -> pd.DataFrame:
+    """Return each run's `Ending` of one quantity."""
     rows = _own_rows(table, name)
     values = table.loc[rows, name].groupby([run[rows], table.loc[rows, time]]).last()
-    known = (values < math.inf).rename("known")
-    # The blanks that follow one value, or lead up to the first, make a stretch.
-    stretch = known.groupby(level=0).cumsum()
-    last = stretch == stretch.groupby(level=0).transform("max")
-    blanks = (~known).groupby([values.index.get_level_values(0), stretch]).transform("sum")
-    usual = blanks.where(~last, 0).groupby(level=0).max()
-    return pd.DataFrame(
-        {
-            "known": known.groupby(level=0).any(),
-            "blank": blanks.groupby(level=0).last() > BLANKS_OVER_USUAL * usual,
-            "infinite": (last & (values == math.inf)).groupby(level=0).any(),
-        }
-    ).reindex(run.unique(), fill_value=False)
+    numbers, firsts = np.unique(values.index.get_level_values(0), return_index=True)
+    endings = map(Ending.of, np.split(values.to_numpy(), firsts)[1:])
+    return pd.DataFrame(endings, numbers, Ending._fields).reindex(run.unique(), fill_value=False)
 
 
 def divergence(
@@ -113,13 +102,13 @@ def divergence(
 ) -> tuple[pd.Series, list[str]]:
     """Flag the rows of runs whose values end at infinity, or in more blanks than are usual."""
     run = identity.numbered(table, dims)
-    suspects = [name for name in columns if not (table[name] < math.inf).all()]
+    suspects = [name for name in columns if not np.isfinite(table[name]).all()]
     if not suspects:
         return pd.Series(False, table.index), []
-    tails = pd.concat([_tail(table, run, time, name) for name in suspects])
-    any_known = (table[list(columns)] < math.inf).any(axis=1).groupby(run).any()
-    infinite = tails["infinite"].groupby(level=0).any()
-    blank = (tails["blank"] & tails["known"]).groupby(level=0).any() | ~any_known
+    endings = pd.concat([_endings(table, run, time, name) for name in suspects])
+    any_known = table[list(columns)].abs().lt(math.inf).any(axis=1).groupby(run).any()
+    infinite = endings["infinite"].groupby(level=0).any()
+    blank = endings["blank"].groupby(level=0).any() | ~any_known
     blank &= ~infinite & (missing != "skip")
     doubts = []
     if missing is None and blank.any():

@@ -15,22 +15,13 @@ from ..core.frame import Frame
 from ..core.rules import Array
 from ..dataset.measurements import MEASUREMENTS
 from . import foreign
-from .directions import DIRECTIONS, OVERSHOOT, resolution_of_table, rounding_of_all
-from .records import BLANKS_OVER_USUAL
+from .directions import DIRECTIONS, RANGES, beyond, resolution_of_table, rounding_of_all
+from .endings import Ending
 from .tables import measure_direction
 from .weights import measure_weights, read_target, resolution_of, to_numbers
 
 WEIGHTS = "weights"
 _TYPE = "/type"  # No output's name has a slash, so this makes a name that none has.
-
-
-def _broke_off(series: Array) -> bool:
-    """Tell whether a series ends at infinity, or in more blanks than a sparse one would."""
-    known = np.flatnonzero(np.isfinite(series))
-    if not known.size or np.isinf(series[known[-1] :]).any():
-        return True
-    usual = np.diff(known, prepend=-1).max() - 1
-    return bool(series.size - 1 - known[-1] > BLANKS_OVER_USUAL * usual)
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,10 +74,8 @@ class Returns:
                 f"{subject} must have the shape {shape}: one record for each of time{each}; got "
                 f"{values.shape}{hint}"
             )
-        low, high = DIRECTIONS[name][:2] if name in DIRECTIONS else (-math.inf, math.inf)
-        if (
-            outside := (abs(values - values.clip(low, high)) > OVERSHOOT) & np.isfinite(values)
-        ).any():
+        low, high = RANGES.get(name, (-math.inf, math.inf))
+        if (outside := beyond(values, low, high) & np.isfinite(values)).any():
             wanted = f"from {low:.5g} to {high:.5g}"
             raise BadValueError(rules.complaint(subject, wanted, values[outside][0].item()))
         return values.reshape(shape)
@@ -104,8 +93,7 @@ class Returns:
         for name, key in self.keys.items():
             if key not in returned:
                 raise BadValueError(f"{call} returned no {key!r}, only {list(returned)}")
-            with np.errstate(invalid="ignore"):
-                found[name] = self._array(name, returned[key], call)
+            found[name] = self._array(name, returned[key], call)
             found[name + _TYPE] = tensors.type_name(returned[key])
         return found
 
@@ -124,11 +112,9 @@ class Returns:
         broken = np.logical_or.accumulate(np.isinf(given) & (given != kind.low))
         values = np.where(broken, np.nan, given.clip(kind.low, kind.high))
         least = resolution_of_table(kind, values, types[name])
-        run = (
-            values,
-            broken[-1] or _broke_off(np.where(np.isnan(values), np.nan, 0)),
-            arrays.get("norm"),
-        )
+        # A log_gap of -inf is a run on its goal, and no divergence.
+        diverged = broken[-1] or Ending.of(np.where(np.isinf(values), 0.0, values)).broke_off
+        run = values, diverged, arrays.get("norm")
         return measure_direction(self.time, kind, lambda _: least, None, *run).variables
 
     def measure(self, checked: Mapping[str, Any]) -> dict[str, Any]:
@@ -136,7 +122,7 @@ class Returns:
         arrays = {name: np.reshape(checked[name], self._shape(name)) for name in self.keys}
         types = {name: np.asarray(checked[name + _TYPE]).item() for name in self.keys}
         found = {name: arrays[name] for name in self.keys if name not in (WEIGHTS, *DIRECTIONS)}
-        ended = any(map(_broke_off, found.values()))
+        ended = any(Ending.of(series).broke_off for series in found.values())
         directed = self._directed(arrays, types)
         return {**directed, **found, "status": float(ended or bool(directed.get("status")))}
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import jax.numpy as jnp
 import numpy as np
 import oracles
+import pandas as pd
 import pytest
 import xarray as xr
 from hypothesis import given, settings
@@ -159,6 +160,27 @@ def test_a_series_that_is_only_sparse_has_not_diverged(output):
     assert runs.status.values.tolist() == ["ok", "diverged", "diverged"]
 
 
+@pytest.mark.parametrize(
+    ("output", "end", "status"),
+    [
+        ("likelihood", [-np.inf], "diverged"),
+        ("likelihood", [np.inf, np.nan], "diverged"),
+        ("likelihood", [-np.inf, 0.1], "ok"),
+        ("likelihood", [np.nan] * 2, "ok"),
+        ("likelihood", [np.nan] * 3, "diverged"),
+        ("log_gap", [-np.inf] * 3, "ok"),
+        ("log_gap", [np.nan] * 3, "diverged"),
+    ],
+)
+def test_a_series_ends_the_same_way_as_in_a_table(output, end, status):
+    series = np.array([0.5, np.nan, 0.4, 0.3, *end])
+    time = np.arange(series.size)
+    runs = dc.from_function(lambda seed: series, {}, time=time, outputs=output)
+    frame, metrics = pd.DataFrame({"step": time, output: series}), {output} - {"log_gap"}
+    table = dc.from_table(frame, metrics=metrics, missing="diverged")
+    assert [runs.status.values.item(), table.status.item()] == [status, status]
+
+
 def test_a_claim_that_reads_c0_is_told_what_to_state():
     with pytest.raises(ValueError, match="State model, method and distribution"):
         dc.check(sweep(), dc.Claim("mine", lambda run: run.u0 + run.c0 * run.t)).compute()
@@ -269,11 +291,12 @@ def test_an_output_may_give_the_direction():
         ({"weights": np.ones((20, 2))}, "loss", r"no 'loss', only \['weights'\]"),
         ({"weights": np.ones((20, 2)), "loss": 0.5}, "loss", r"shape \(20,\).*got \(\)"),
         ({"angle": np.full(20, 90)}, "angle", "from 0 to 3.1416; got 90"),
+        ({"gap": np.ones(20), "norm": -np.ones(20)}, ["gap", "norm"], "from 0 to inf; got -1"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_wrong_result_is_named_with_its_run(returned, outputs, message):
-    target = None if outputs == "angle" else TARGET
+    target = None if outputs in ("angle", ["gap", "norm"]) else TARGET
     runs = sweep(lambda seed, rate: returned, [0.5], seed=7, target=target, outputs=outputs)
     with pytest.raises((ValueError, TypeError), match=message) as raised:
         runs.compute()
