@@ -13,10 +13,10 @@ from ..core.definitions import content_hash, enclosed
 from ..core.errors import BadTypeError, BadValueError
 from ..core.value import digest, to_label
 from ..dataset import schema
-from . import foreign
+from . import names
 
 # The length of a run is a parameter that most functions have, and only a method gives it a meaning.
-_TAKEN = {*foreign.RESERVED, *schema.RUN_DIMS, "seed"} - {"steps", "until"}
+_TAKEN = {*names.RESERVED, *schema.RUN_DIMS, "seed"} - {"steps", "until"}
 _LONGEST_SHOWN = 100
 
 
@@ -132,11 +132,7 @@ def read(parameters: Any, seeds: xr.Variable) -> dict[str, Argument]:
     for name, value in parameters.items():
         if rules.text("the name of a parameter", name) in ("seed", "time"):
             raise BadValueError(f"{name} is no parameter; pass it to from_function as {name}=")
-        if name in _TAKEN:
-            raise BadValueError(
-                f"{name!r} has its own meaning in a Dataset of runs, so it cannot name a parameter "
-                f"of yours; rename it, for example to 'my_{name}'"
-            )
+        names.require_free([name], _TAKEN, "name a parameter of yours")
         found[name] = argument = _argument(name, value, seeds)
         if argument.dim == name:
             rules.distinct(name, argument.coordinate.values.tolist())

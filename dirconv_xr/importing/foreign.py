@@ -1,7 +1,6 @@
 """Give trajectories from elsewhere the coordinates and constants of simulated runs."""
 
 import math
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,71 +8,24 @@ import xarray as xr
 
 from ..core import rules
 from ..core.errors import BadTypeError, BadValueError
-from ..core.frame import Frame
+from ..core.frame import UNTURNED
 from ..core.rules import Array
 from ..core.value import Value
 from ..dataset import coordinates, decoding, schema
-from ..dataset.measurements import MEASUREMENTS, Outcome, measure, to_status
+from ..dataset.measurements import MEASUREMENTS
 from ..dataset.times import recorded_times
-from ..engines.track import Track
 from ..problem.distributions import Sphere
-from ..problem.methods import Flow, Method
+from ..problem.methods import Method
 from ..problem.models import Model
-from ..problem.setting import PARAMETERS, Setting
-from ..problem.starts import Start
+from ..problem.setting import PARAMETERS
 from ..problem.task import Task
 
-# Measurements that came after the first release, whose users may have columns of these names.
-_LATE = ("error", "imbalance")
-# Names that the Dataset gives a meaning of its own, and so cannot tell a user's runs apart.
-RESERVED = {*schema.COORDINATES, *MEASUREMENTS} - {*schema.SWEEP_DIMS, *schema.RUN_DIMS, *_LATE}
-
 _RESOLUTION = rules.number("an angle from 0 to π", lambda angle: 0 <= angle <= math.pi)
-
-
-class Imported(NamedTuple):
-    """One run's variables, and its start if a simulation could begin from it."""
-
-    variables: Mapping[str, Any]
-    start: Start | None = None
 
 
 def given_resolution(resolution: Any) -> float | None:
     """Check the argument ``resolution``."""
     return None if resolution is None else _RESOLUTION("resolution", resolution)
-
-
-def names(argument: str, value: Any) -> list[Any]:
-    """Check an argument that is one name, several or None."""
-    if value is None or isinstance(value, str):
-        return [] if value is None else [value]
-    if not isinstance(value, Collection):
-        raise BadTypeError(rules.complaint(argument, "a name or a list of names", value))
-    return list(dict.fromkeys(value))
-
-
-def variable_name(name: Any) -> str:
-    """Name a user's quantity as a file can hold it: netCDF takes a slash for a group."""
-    return rules.text("the name of a quantity", name).strip().replace("/", "_")
-
-
-def require_free_variables(names: Iterable[str]) -> None:
-    """Refuse to keep a user's quantity under a name that means something else."""
-    for name in sorted({*RESERVED, *schema.SWEEP_DIMS, *schema.RUN_DIMS}.intersection(names)):
-        raise BadValueError(
-            f"{name!r} has its own meaning in a Dataset of runs, so it cannot name a quantity of "
-            f"yours; rename it, for example to 'my_{name}'"
-        )
-
-
-def require_free_names(dims: Iterable[Hashable]) -> None:
-    """Refuse to tell runs apart by a name that means something else."""
-    for dim in dims:
-        if dim in RESERVED:
-            raise BadValueError(
-                f"{dim!r} has its own meaning in a Dataset of runs, so it cannot tell your runs "
-                f"apart; rename it, for example to 'my_{dim}'"
-            )
 
 
 def clock(time: Array, method: Method | None) -> coordinates.Coordinates:
@@ -131,7 +83,7 @@ class StatedSetting(NamedTuple):
     @property
     def swept(self) -> list[str]:
         """The parameters that are stated as sequences, each of which the data must have."""
-        axes = coordinates.axes(*self._parts((1.0, 0.0), None))
+        axes = coordinates.axes(*self._parts(UNTURNED.target, None))
         return [name for name, axis in axes.items() if axis.swept]
 
     def added_to(
@@ -158,44 +110,6 @@ class StatedSetting(NamedTuple):
         return runs, None if decoding.unstated(runs) else decoding.settings(runs, live)
 
 
-def measure_track(track: Track, frame: Frame, setting: Setting | None) -> dict[str, Any]:
-    """Measure a run. The user's training set is unknown, but what it was drawn from is not."""
-    known = setting and setting.replace(distribution=setting.distribution.population)
-    return {name: values[0] for name, values in measure(Outcome(track, frame, known)).items()}
-
-
-def _spec(setting: Setting | None, start: Start | None) -> str:
-    """Return the JSON of a start from which `population` can repeat the run, or else nothing."""
-    if setting is None or start is None or setting.finite or setting.model.layered:
-        return ""
-    return "" if setting.following(Flow).place(start, None) is None else start.to_json()
-
-
-def measure_each(
-    data: xr.Dataset,
-    settings: xr.Variable | None,
-    measure_one: Callable[..., Imported],
-) -> xr.Dataset:
-    """Replace the data by ``measure_one(setting, **arrays)`` of each run."""
-    sizes = {dim: data.sizes[dim] for dim in schema.sweep_dims(data)}
-    shape = tuple(sizes.values())
-    cell = np.full(shape, None) if settings is None else settings.set_dims(sizes).values
-    arrays = {str(name): array.values for name, array in data.items()}
-    results = [
-        measure_one(cell[index], **{name: array[index] for name, array in arrays.items()})
-        for index in np.ndindex(shape)
-    ]
-    runs = data.coords.to_dataset().drop_vars("coordinate", errors="ignore")
-    for name in (name for name in MEASUREMENTS if name in results[0].variables):
-        own = {dim: data.sizes[dim] for dim in MEASUREMENTS[name].dims if dim in data.dims}
-        values = np.reshape([r.variables[name] for r in results], (*shape, *own.values()))
-        runs[name] = ([*sizes, *own], to_status(values) if name == "status" else values)
-    specs = [_spec(setting, r.start) for setting, r in zip(cell.flat, results, strict=True)]
-    if all(specs):
-        runs.coords["initialization_spec"] = (list(sizes), np.reshape(specs, shape))
-    return runs
-
-
 def attributes(title: str | None) -> dict[str, Any]:
     """Return the attributes of imported runs."""
     return schema.provenance("Imported runs" if title is None else rules.text("title", title))
@@ -210,11 +124,3 @@ def finish(runs: xr.Dataset, settings: xr.Variable | None, title: str | None) ->
         runs.coords[dim] = np.array(runs[dim].values.tolist())
     runs.attrs = attributes(title)
     return schema.finish(runs, [] if settings is None else list(settings.values.flat))
-
-
-def with_metrics(
-    runs: xr.Dataset, metrics: Mapping[str, xr.Variable], long_names: Mapping[str, str]
-) -> xr.Dataset:
-    """Add a user's own quantities."""
-    meanings = {name: schema.Meaning(long_names[name]) for name in metrics}
-    return schema.describe(runs.assign(metrics), meanings)

@@ -18,19 +18,19 @@ from ..dataset import coordinates, schema
 from ..sweep.chunks import choose_chunks, shortest_lengths
 from ..sweep.graph import with_lazy_variables
 from ..sweep.store import Store
-from . import arguments, foreign
+from . import arguments, foreign, names
 from .arguments import Argument
 from .calls import Calls
 from .returns import Returns
 
 
-def _require_callable(train: Any, names: Sequence[str]) -> None:
+def _require_callable(train: Any, keywords: Sequence[str]) -> None:
     if not callable(train):
         raise BadTypeError(rules.complaint("train", "a function(seed, **parameters)", train))
     try:
-        inspect.signature(train).bind(**dict.fromkeys(names))
+        inspect.signature(train).bind(**dict.fromkeys(keywords))
     except TypeError as error:
-        raise BadTypeError(f"train cannot be called with {', '.join(names)}: {error}") from None
+        raise BadTypeError(f"train cannot be called with {', '.join(keywords)}: {error}") from None
 
 
 def _times(time: Any) -> Array:
@@ -143,5 +143,5 @@ def from_function(
         train, name, given, list(sizes), layout, returns, kept, f"functions/{shelf}", keys
     )
     runs = schema.finish(with_lazy_variables(data, list(sizes), calls), [])
-    own = {n: schema.Meaning(key) for n, key in returns.keys.items() if n not in foreign.RESERVED}
+    own = {n: schema.Meaning(key) for n, key in returns.keys.items() if n not in names.RESERVED}
     return schema.describe(runs, own | {"loss": schema.Meaning("loss")})

@@ -9,7 +9,7 @@ import pandas as pd
 
 from ..core.errors import BadValueError
 from ..dataset import schema
-from . import cells, clocks, foreign
+from . import cells, clocks, names
 
 IDENTIFIERS = (*schema.SWEEP_DIMS, "neuron", "run")
 # Headers that say nothing of a run but which it is.
@@ -78,7 +78,7 @@ def _candidates(table: pd.DataFrame, taken: Collection[str], stated: Collection[
         name
         for name in table
         if (name in (*IDENTIFIERS, *stated) or cells.is_text(table[name]))
-        and name not in (*taken, *foreign.RESERVED, "time", "coordinate")
+        and name not in (*taken, *names.RESERVED, "time", "coordinate")
         and table[name].notna().any()
     ]
 
@@ -179,7 +179,7 @@ def _splitting(
 
 
 def _refuse(dims: Sequence[str], found: Sequence[str], evidence: str) -> None:
-    reserved = {name: f"my_{name}" for name in found if name in foreign.RESERVED}
+    reserved = {name: f"my_{name}" for name in found if name in names.RESERVED}
     renaming = f"rename with frame.rename(columns={reserved}), and " if reserved else ""
     raise BadValueError(
         f"{evidence}, and {' and '.join(found)} would tell the runs apart: {renaming}pass "
@@ -203,5 +203,5 @@ def require_all_found(
         labels = table[name]
         changes = (labels != labels.groupby(run).shift()).sum()
         in_blocks = changes == numbered(table, [*dims, name]).nunique()
-        if (in_blocks or name in foreign.RESERVED) and not _succession(labels, run, step).all():
+        if (in_blocks or name in names.RESERVED) and not _succession(labels, run, step).all():
             _refuse(dims, [name], "the times of a run go back and begin again")

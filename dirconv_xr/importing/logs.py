@@ -10,7 +10,7 @@ import xarray as xr
 
 from ..core import rules, tensors
 from ..core.errors import BadValueError
-from . import cells, clocks, foreign, identity, layouts, records
+from . import cells, clocks, identity, layouts, names, records
 from .directions import DIRECTIONS, RANGES, Direction, beyond, resolution_of_table
 
 _OWN_COLUMNS = ("norm", "loss")
@@ -29,7 +29,7 @@ class Log(NamedTuple):
 
 def _quantities(table: pd.DataFrame, metrics: list[Any]) -> dict[str, str]:
     """Return the header of each variable."""
-    named = {foreign.variable_name(name): cells.require(table, name) for name in metrics}
+    named = {names.variable_name(name): cells.require(table, name) for name in metrics}
     if len(named) < len(metrics) or "direction" in named:
         raise BadValueError(rules.complaint("metrics", "distinct, and not 'direction'", metrics))
     rest = [header for header in table if header not in named.values()]
@@ -42,7 +42,7 @@ def _quantities(table: pd.DataFrame, metrics: list[Any]) -> dict[str, str]:
             f"frame needs a column loss or one of {', '.join(DIRECTIONS)}, or else metrics= to "
             f"name the columns to keep, out of {numeric}{cells.misread(table, clocks.NAMES)}"
         )
-    foreign.require_free_variables(named.keys() - _OWN_COLUMNS)
+    names.require_free_variables(named.keys() - _OWN_COLUMNS)
     return headers
 
 
@@ -89,7 +89,7 @@ def _place(
         headers = {cells.require(table, name): str(name).strip() for name in dims}
         headers.pop(clock.time, None)
         table, found = table.rename(columns=headers), identity.RunColumns(list(headers.values()))
-        foreign.require_free_names(found.dims)
+        names.require_free_dims(found.dims)
         if shared := set(headers) & set(quantities):
             raise BadValueError(f"the column {shared.pop()} cannot be both in dims and in metrics")
     table = table.assign(**{n: cells.as_labels(table[n]) for n in (*found.dims, *found.aliases)})
@@ -126,8 +126,8 @@ def read(
     stated: Collection[str],
 ) -> Log:
     """Read the arguments of `from_table`; ``stated`` names the parameters that are swept."""
-    metrics = foreign.names("metrics", metrics)
-    dims = None if dims is None else foreign.names("dims", dims)
+    metrics = names.listed("metrics", metrics)
+    dims = None if dims is None else names.listed("dims", dims)
     table = layouts.by_quantity(cells.tidy(frame), [*metrics, *DIRECTIONS, *_OWN_COLUMNS])
     clock, headers = clocks.choose(table, time), _quantities(table, metrics)
     quantities = list(dict.fromkeys(headers.values()))

@@ -14,11 +14,11 @@ from ..core.errors import BadTypeError, BadValueError
 from ..core.frame import Frame
 from ..core.rules import Array
 from ..dataset.measurements import MEASUREMENTS
-from . import foreign
+from . import names
 from .directions import DIRECTIONS, RANGES, beyond, resolution_of_table, rounding_of_all
 from .endings import Ending
-from .tables import measure_direction
-from .weights import measure_weights, read_target, resolution_of, to_numbers
+from .measuring import measure_direction, measure_weights
+from .weights import read_target, resolution_of, to_numbers
 
 WEIGHTS = "weights"
 _TYPE = "/type"  # No output's name has a slash, so this makes a name that none has.
@@ -36,8 +36,8 @@ class Returns:
     @classmethod
     def of(cls, time: Array, target: Any, outputs: Any) -> "Returns":
         """Check the arguments ``target`` and ``outputs``."""
-        given = foreign.names("outputs", outputs)
-        keys = {foreign.variable_name(key): key for key in given if key != WEIGHTS}
+        given = names.listed("outputs", outputs)
+        keys = {names.variable_name(key): key for key in given if key != WEIGHTS}
         if target is None and (WEIGHTS in given or not keys.keys() - {"norm"}):
             raise BadValueError(
                 "say what train returns: give target= if it returns weights, or name in outputs= "
@@ -49,7 +49,7 @@ class Returns:
                 "weights give the direction and the norm, and any one of "
                 f"{', '.join(DIRECTIONS)} gives the others; leave the rest out of outputs"
             )
-        foreign.require_free_variables(keys.keys() - {*directions, "norm", "loss"})
+        names.require_free_variables(keys.keys() - {*directions, "norm", "loss"})
         if target is None:
             return cls(time, None, 0.0, keys)
         return cls(time, *read_target(target), {WEIGHTS: WEIGHTS} | keys)
@@ -103,9 +103,7 @@ class Returns:
             rounding = rounding_of_all(arrays[WEIGHTS], types[WEIGHTS])
             least = max(self.target_error, resolution_of(arrays[WEIGHTS], rounding))
             frame = Frame(self.target)
-            return measure_weights(
-                frame, self.time, lambda _: least, None, arrays[WEIGHTS]
-            ).variables
+            return measure_weights(frame, self.time, least, None, arrays[WEIGHTS]).variables
         if (name := next((name for name in arrays if name in DIRECTIONS), None)) is None:
             return {}
         kind, given = DIRECTIONS[name], arrays[name]
@@ -114,8 +112,8 @@ class Returns:
         least = resolution_of_table(kind, values, types[name])
         # A log_gap of -inf is a run on its goal, and no divergence.
         diverged = broken[-1] or Ending.of(np.where(np.isinf(values), 0.0, values)).broke_off
-        run = values, diverged, arrays.get("norm")
-        return measure_direction(self.time, kind, lambda _: least, None, *run).variables
+        norm = arrays.get("norm")
+        return measure_direction(self.time, kind, least, None, values, diverged, norm).variables
 
     def measure(self, checked: Mapping[str, Any]) -> dict[str, Any]:
         """Return the variables of a run, which has diverged if any series broke off."""

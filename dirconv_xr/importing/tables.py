@@ -1,8 +1,7 @@
 """Import trajectories from a table, as people log them."""
 
-import functools
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,48 +9,19 @@ import pandas as pd
 import xarray as xr
 
 from ..core import rules
-from ..core.angles import toward_goal, u_to_angle
 from ..core.errors import BadValueError, InputError
-from ..core.frame import Frame
+from ..core.frame import UNTURNED
 from ..core.rules import Array
+from ..dataset import schema
 from ..dataset.measurements import to_status
-from ..engines.track import Track
 from ..problem.distributions import Distribution
 from ..problem.methods import Method
 from ..problem.models import Model
 from ..problem.setting import Setting
-from ..problem.starts import Polar
 from ..problem.task import LossFunctions, Task, Teachers
 from . import foreign, logs
-from .directions import Direction, resolution_of_run
-
-
-def measure_direction(
-    time: Array,
-    kind: Direction,
-    resolution: Callable[[Array], float],
-    setting: Setting | None,
-    direction: Array,
-    status: Any,
-    norm: Array | None = None,
-) -> foreign.Imported:
-    """Measure one run, from arrays over (neuron,) time."""
-    values = np.atleast_2d(direction)
-    norm = np.full(values.shape, np.nan) if norm is None else np.atleast_2d(norm)
-    with np.errstate(divide="ignore"):
-        u = kind.to_u(values)
-    u = toward_goal(u) if kind.to_goal else u
-    start_angle, start_norm = np.where(time[0] == 0, [u_to_angle(u[:, 0]), norm[:, 0]], np.nan)
-    start, weights = None, np.full((len(u), 2), np.nan)
-    # An angle and a norm are the whole state only of a linear network on spherical inputs.
-    if setting and setting.reduced and np.isfinite([start_angle, start_norm]).all():
-        start = Polar(start_angle[0], start_norm[0])
-        weights = start.place(None, setting.frame, 2, whole=False)[None]
-    track = Track.of_one(
-        u, norm, None, start=weights, diverged=bool(np.any(status)), resolution=resolution(values)
-    )
-    found = foreign.measure_track(track, Frame((1.0, 0.0)), setting)
-    return foreign.Imported(found | {"start_angle": start_angle, "start_norm": start_norm}, start)
+from .directions import resolution_of_run
+from .measuring import Imported, measure_direction, measure_each
 
 
 def _dimension(data: xr.Dataset, dimension: Any) -> Any:
@@ -138,33 +108,30 @@ def from_table(
     if log.direction is None and resolution is not None:
         raise BadValueError("resolution is an angle, and this table has no direction; leave it out")
     data, settings = statement.added_to(
-        log.data, (1.0, 0.0), _dimension(log.data, dimension), log.direction is not None
+        log.data, UNTURNED.target, _dimension(log.data, dimension), log.direction is not None
     )
     if log.direction is None:
         runs = data[list({"norm"} & set(data))].assign_coords(data.coords)
         diverged = data["status"].variable.any(set(data.dims) & {"neuron"})
         runs["status"] = (diverged.dims, to_status(diverged.values))
     else:
-        kind = log.direction
+        kind, times = log.direction, data["time"].values
 
-        def least_angle(values: Array) -> float:
-            own = max(log.resolution, resolution_of_run(kind, values))
-            return own if resolution is None else resolution
+        def measure(setting: Setting | None, direction: Array, **others: Any) -> Imported:
+            own = max(log.resolution, resolution_of_run(kind, direction))
+            trusted = own if resolution is None else resolution
+            return measure_direction(times, kind, trusted, setting, direction, **others)
 
-        measure = functools.partial(measure_direction, data["time"].values, kind, least_angle)
         measured = [name for name in ("direction", "status", "norm") if name in data]
-        runs = foreign.measure_each(data[measured], settings, measure)
+        runs = measure_each(data[measured], settings, measure)
     if "loss" in data:
         runs["loss"] = (
             data["loss"].variable.reduce(np.fmax.reduce, "neuron")
             if "neuron" in data.dims
             else data["loss"].variable
         )
-    runs = foreign.with_metrics(
-        foreign.finish(runs, settings, title),
-        {name: data[name].variable for name in log.metrics},
-        log.metrics,
-    )
+    runs = foreign.finish(runs, settings, title).assign({n: data[n].variable for n in log.metrics})
+    schema.describe(runs, {name: schema.Meaning(header) for name, header in log.metrics.items()})
     for doubt in log.doubts:
         warnings.warn(doubt, stacklevel=2)
     return runs

@@ -1,10 +1,6 @@
 """Import weight vectors from PyTorch, JAX or anything else."""
 
-import dataclasses
-import functools
-import math
 import warnings
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,20 +13,16 @@ from ..core.frame import Frame, length
 from ..core.rules import Array
 from ..dataset import coordinates, decoding, schema
 from ..dataset.precision import SINGLE, Rounding, epsilon_of, fits_single
-from ..engines import sides
-from ..engines.gradients.populations import mean_radius
-from ..engines.layers import step_slack
-from ..engines.track import Track
 from ..problem.distributions import Distribution
 from ..problem.methods import Method
 from ..problem.models import Model
 from ..problem.setting import Setting
-from ..problem.starts import Pair, Vector
 from ..problem.task import LossFunctions, Teachers
-from . import foreign
+from . import foreign, names
 from .directions import UNITS_OF_ERROR, rounding_of_all
+from .measuring import Imported, measure_each, measure_weights
 
-ONE_BUFFER = (
+_ONE_BUFFER = (
     "every record of the weights is the same. If they did move, the records share one buffer, as "
     "those from w.detach() do; keep copies, with w.detach().clone()"
 )
@@ -62,7 +54,7 @@ def resolution_of(weight: Array, rounding: Rounding) -> float:
     return max(UNITS_OF_ERROR * rounding.epsilon, typical)
 
 
-def at_rest(weight: Array) -> Any:
+def _at_rest(weight: Array) -> Any:
     """Flag the runs, of weights that end in (time, coordinate), whose records are all the same."""
     return (weight == weight[..., :1, :]).all(axis=(-2, -1)) & (weight.shape[-2] > 1)
 
@@ -72,10 +64,10 @@ def _name_axes(weights: Any, values: Array, model: Model | None) -> xr.DataArray
         if not {"time", "coordinate"} <= set(weights.dims):
             wanted = "a DataArray with the dimensions time and coordinate"
             raise BadValueError(rules.complaint("weights", wanted, weights.dims))
-        foreign.require_free_names(weights.dims)
+        names.require_free_dims(weights.dims)
         # What the schema's other coordinates say is stated anew, or not at all.
         optional = decoding.optional_parameters(weights.coords.to_dataset())
-        stale = {*foreign.RESERVED, *schema.SWEEP_DIMS, *optional} - set(weights.dims)
+        stale = {*names.RESERVED, *schema.SWEEP_DIMS, *optional} - set(weights.dims)
         return weights.copy(data=values).drop_vars(stale, errors="ignore")
     two = isinstance(model, Model) and model.neurons == 2
     dims = ("time", "neuron", "coordinate") if two else ("time", "coordinate")
@@ -103,61 +95,6 @@ def _label_axes(array: xr.DataArray, time: Any) -> xr.DataArray:
     for dim in schema.sweep_dims(array):
         rules.distinct(dim, array[dim].values.tolist())
     return array.sortby("neuron") if "neuron" in sizes else array
-
-
-def _crossing_time(setting: Setting, time: Array, path: Array, rounding: float) -> float:
-    """Find the first crossing, if every step up to it was recorded, in the plane."""
-    if setting.continuous or setting.dimension > 2 or setting.neurons == 1:
-        return math.nan
-    side = sides.clear_sides(path, max(rounding, sides.RESOLUTION))
-    steps = [step for column in side.T if (step := sides.first_switch(column)) is not None]
-    last = min(steps, default=time.size - 1)
-    if time[last] != last:
-        return math.nan
-    return float(setting.flow_time(last)) if steps else math.inf
-
-
-def _step_slack(setting: Setting, time: Array, path: Array) -> Array:
-    """Follow Theorem 3's condition, as far as every step was recorded."""
-    known, slack = time == np.arange(time.size), np.full(time.size, np.nan)
-    if setting.schedule is not None and setting.depth == setting.neurons == 1 and known[0]:
-        vectors = path[known, 0]
-        norms, overlaps = length(vectors), (vectors[:-1] * vectors[1:]).sum(axis=1)
-        rates = mean_radius(setting) * setting.schedule.rates(np.arange(overlaps.size))
-        each = map(step_slack, rates, vectors[:, 0], norms, overlaps, norms[1:])
-        slack[known] = np.minimum.accumulate([math.inf, *each])
-    return slack
-
-
-def measure_weights(
-    frame: Frame,
-    time: Array,
-    resolution: Callable[[Array], float],
-    setting: Setting | None,
-    weight: Array,
-) -> foreign.Imported:
-    """Measure one run, from weights of shape (time, coordinate) or (neuron, time, coordinate)."""
-    rounding = resolution(weight)
-    weight = weight.reshape(-1, *weight.shape[-2:])
-    broken = np.logical_or.accumulate(~np.isfinite(weight).all(axis=(0, 2)))
-    weight = np.where(broken[:, None], np.nan, weight)
-    path = frame.enter(weight.swapaxes(0, 1))
-    has_start = time[0] == 0 and not broken[0]
-    start = np.where(has_start, path[0], np.nan)
-    track = Track.from_weights(path, start=start, diverged=bool(broken.any()), resolution=rounding)
-    if setting is not None:
-        track = dataclasses.replace(
-            track,
-            slack=_step_slack(setting, time, path)[None],
-            crossing_time=_crossing_time(setting, time, path, rounding),
-        )
-    found = foreign.measure_track(track, frame, setting)
-    if "weight" in found:
-        found["weight"] = weight  # As given, not rotated there and back.
-    if not has_start:
-        return foreign.Imported(found)
-    starts = [Vector(tuple(row)) for row in weight[:, 0]]
-    return foreign.Imported(found, Pair(*starts) if len(starts) > 1 else starts[0])
 
 
 def from_weights(
@@ -226,16 +163,16 @@ def from_weights(
     statement = foreign.StatedSetting(model, method, distribution, teacher, loss_function)
     data = _label_axes(array, time).to_dataset(name="weight")
     data, settings = statement.added_to(data, unit, dimension)
-    if at_rest(data["weight"].values).all():
-        warnings.warn(ONE_BUFFER, stacklevel=2)
+    if _at_rest(data["weight"].values).all():
+        warnings.warn(_ONE_BUFFER, stacklevel=2)
     rounding = rounding_of_all(values, tensors.type_name(given))
     least = max(target_error, resolution_of(data["weight"].values, rounding))
 
-    def resolution_of_run(weight: Array) -> float:
-        own = max(least, resolution_of(weight, Rounding.of(weight)))
-        return own if resolution is None else resolution
+    frame, times = Frame(unit), data["time"].values
 
-    measure = functools.partial(
-        measure_weights, Frame(unit), data["time"].values, resolution_of_run
-    )
-    return foreign.finish(foreign.measure_each(data, settings, measure), settings, title)
+    def measure(setting: Setting | None, weight: Array) -> Imported:
+        own = max(least, resolution_of(weight, Rounding.of(weight)))
+        trusted = own if resolution is None else resolution
+        return measure_weights(frame, times, trusted, setting, weight)
+
+    return foreign.finish(measure_each(data, settings, measure), settings, title)
