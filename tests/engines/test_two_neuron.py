@@ -119,6 +119,16 @@ def test_angles_beneath_the_resolution_are_no_crossing(method):
     assert runs.crossing_time == math.inf
 
 
+def test_the_solvers_noise_stays_well_beneath_the_resolution():
+    # The angle of opposite neurons is stiff, and in truth below 1e-15 at all these times.
+    vectors = np.random.default_rng(0).normal(size=(20, 2))
+    starts = {str(w): dc.Pair(w, -w) for w in vectors}
+    time = np.geomspace(3000, 1e5, 1000)
+    runs = dc.simulate(dc.TwoNeuron(), dc.Flow(1e5), initialization=starts, time=time).compute()
+    assert (runs.angle.sel(neuron=1) < runs.resolution / 10).all()
+    assert (runs.crossing_time == math.inf).all()
+
+
 def test_neurons_on_the_targets_line_never_cross_it():
     runs = run(dc.Flow(100), [[3, 4], [-0.6, -0.8]], ACTIVATIONS, target=TARGET, time=[100])
     assert_array_equal(runs.crossing_time, math.inf)

@@ -61,21 +61,24 @@ def _take_stages(task: Task, now: Progress, first: Any, last: Any, step: float) 
 def _judge(task: Task, now: Progress, step: float) -> float:
     """Return the step's error in units of the tolerance, and note whether the step was stiff."""
     progress.set_tolerance(task, now, now.trial)
-    fifth = third = change = distance = allowed = 0.0
+    square = change = distance = allowed = 0.0
     for i in range(now.tolerance.size):
         high = low = apart = 0.0
         for stage in range(_END + 1):
             slope = step * now.slopes[stage, i]
             high, low = high + _FIFTH[stage] * slope, low + _THIRD[stage] * slope
             apart += (_TABLEAU[_END, stage] - _TABLEAU[_END - 1, stage]) * slope
-        fifth, third = fifth + (high / now.tolerance[i]) ** 2, third + (low / now.tolerance[i]) ** 2
+        # Unlike DOP853 this blends the two estimates for each unknown apart, or else a smooth one
+        # would excuse a hundredfold error in a stiff one.
+        fifth, third = (high / now.tolerance[i]) ** 2, (low / now.tolerance[i]) ** 2
+        square += fifth * (fifth / (fifth + 0.01 * third)) if fifth else 0.0
         # The last two stages are at the same time, so their slopes tell the Jacobian's size.
         change += (step * (now.slopes[_END, i] - now.slopes[_END - 1, i]) / now.tolerance[i]) ** 2
         distance += (apart / now.tolerance[i]) ** 2
-        allowed += now.tolerance[i]
-    if not math.isfinite(third + allowed):
+        allowed += now.tolerance[i] + third
+    if not math.isfinite(square + allowed):
         return math.inf
-    error = fifth / math.sqrt((fifth + 0.01 * third) * now.tolerance.size) if fifth else 0.0
+    error = math.sqrt(square / now.tolerance.size)
     if change > max(_STABLE**2 * distance, 1.0):
         # Such a step magnifies errors in ways that the estimate can miss, most of all within it.
         error = max(error, (change / distance / _STABLE**2) ** 4)
