@@ -27,7 +27,8 @@ def info(path: Path) -> None:
 
     groups = reading.groups(path, searched=sys.maxsize)
     for group in (*groups, None):
-        with locally(), reading.load(path, group) as data:
+        # A second thread would still be in the C library after the first had found damage.
+        with locally(1), reading.load(path, group) as data:
             lazy = {name: v for name, v in data.variables.items() if v.chunks is not None}
             stream(lazy, lambda *block: None)
     terminal.say(data.attrs.get("title", path), style="bold")

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 import dirconv_xr as dc
 from dirconv_xr.cli.listings import info
+from dirconv_xr.io.xarray_internals import LOCK
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +60,7 @@ def test_scalars_and_text_in_any_group_are_verified(copy, old):
 
 
 def test_reading_is_lazy_and_a_slice_verifies_its_whole_chunk(runs, copy):
-    with netCDF4.Dataset(copy, "a") as file:
+    with LOCK, netCDF4.Dataset(copy, "a") as file:
         file["angle"][0, 4, 5] = 0
     with dc.load(copy) as loaded:
         xr.testing.assert_equal(loaded.log_gap, runs.log_gap)

@@ -14,6 +14,7 @@ import xarray as xr
 import dirconv_xr as dc
 from dirconv_xr.io import handles
 from dirconv_xr.io.reading import groups
+from dirconv_xr.io.xarray_internals import LOCK
 
 
 @pytest.fixture(scope="module")
@@ -128,7 +129,7 @@ def test_a_flipped_bit_is_never_read_as_a_number(runs, copy, name):
     ],
 )
 def test_a_file_that_this_version_cannot_read_is_named(copy, attribute, value, message):
-    with netCDF4.Dataset(copy, "a") as file:
+    with LOCK, netCDF4.Dataset(copy, "a") as file:
         file.setncattr(attribute, value)
     for read in (dc.load, dc.read_study, lambda path: dc.merge([path])):
         with pytest.raises(ValueError, match=message):

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 import dirconv_xr as dc
 from dirconv_xr.io.writing import write_groups
+from dirconv_xr.io.xarray_internals import LOCK
 
 OPERATIONS = {
     "where": lambda d: d.where(d.angle.isel(time=-1, drop=True) < 0.8),
@@ -93,7 +94,7 @@ def test_plain_xarray_chunks_it_and_saves_it_quietly(runs, tmp_path):
 
 def test_it_follows_the_cf_conventions(runs, tmp_path):
     dc.save(runs, tmp_path / "out.nc")
-    with netCDF4.Dataset(tmp_path / "out.nc") as file:
+    with LOCK, netCDF4.Dataset(tmp_path / "out.nc") as file:
         assert file.Conventions.startswith("CF-")
         assert "written by dirconv_xr" in file.history
         for name, array in runs.items():

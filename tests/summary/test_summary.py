@@ -15,6 +15,7 @@ from scipy import stats
 import dirconv_xr as dc
 from dirconv_xr.io.studies import OPTIONS_ATTRIBUTE, open_study
 from dirconv_xr.io.writing import UNFINISHED_ATTRIBUTE
+from dirconv_xr.io.xarray_internals import LOCK
 from dirconv_xr.reporting.findings import findings
 from dirconv_xr.summary import gallery
 
@@ -162,7 +163,7 @@ def test_a_failure_between_stages_leaves_nothing_that_passes_as_complete(tmp_pat
             raise OSError("full")
 
     def variables(file):
-        with netCDF4.Dataset(file) as opened:
+        with LOCK, netCDF4.Dataset(file) as opened:
             return set(opened.variables)
 
     runs = dc.simulate(dc.Linear(), dc.Flow(1), initialization=[0, 1], time=[0, 1])
