@@ -8,7 +8,7 @@ import numpy as np
 from .jit import inline
 
 LN2 = math.log(2.0)
-LOG2_E = 1.0 / LN2
+_LOG2_E = 1.0 / LN2
 
 # Adding this leaves a small whole number in the low bits of a float.
 _SHIFTER = 1.5 * 2.0**52
@@ -35,9 +35,9 @@ _COS = (
     -1.2337005501359215,
     0.9999999999999981,
 )
-# The [5/5] Padé approximant 2^x = (even + odd)/(even - odd), for |x| ≤ 1/2.
-_EVEN = (LN2**4 / 1008, LN2**2 / 9, 1.0)
-_ODD = (LN2**5 / 30240, LN2**3 / 72, LN2 / 2)
+# The [5/5] Padé approximant e^x = (even + odd)/(even - odd), for |x| ≤ ln(2)/2.
+_EVEN = (1 / 1008, 1 / 9, 1.0)
+_ODD = (1 / 30240, 1 / 72, 1 / 2)
 # ln((1 + s)/(1 - s))/s in powers of s², for |s| ≤ 0.172.
 _ATANH = tuple(2.0 / k for k in range(17, 0, -2))
 
@@ -58,13 +58,13 @@ def quarter_turn(t: float) -> tuple[float, float]:
 
 
 @inline
-def split2(x: float) -> tuple[float, float]:
-    """Return (power, rest) with 2^x = power·2^rest and |rest| ≤ 1/2, saturating near overflow."""
-    x = x if x < 1020.0 else 1020.0
-    x = x if x > -1020.0 else -1020.0
-    shifted = x + (_SHIFTER + 1023.0)
+def split_exp(x: float) -> tuple[float, float]:
+    """Return (2^k, rest) with e^x = 2^k·e^rest and |rest| ≤ ln(2)/2, saturating near overflow."""
+    x = x if x < 707.0 else 707.0
+    x = x if x > -707.0 else -707.0
+    shifted = x * _LOG2_E + (_SHIFTER + 1023.0)
     power: Any = np.int64(np.float64(shifted).view(np.int64) << 52).view(np.float64)
-    return power, x - (shifted - (_SHIFTER + 1023.0))
+    return power, x - (shifted - (_SHIFTER + 1023.0)) * LN2
 
 
 @inline
@@ -76,7 +76,7 @@ def _pade(rest: float) -> tuple[float, float]:
 @inline
 def exp(x: float) -> float:
     """Return e^x."""
-    power, rest = split2(x * LOG2_E)
+    power, rest = split_exp(x)
     even, odd = _pade(rest)
     return power * (even + odd) / (even - odd)
 
@@ -84,14 +84,14 @@ def exp(x: float) -> float:
 @inline
 def expm1(x: float) -> float:
     """Return e^x - 1, to full relative accuracy near 0."""
-    power, rest = split2(x * LOG2_E)
+    power, rest = split_exp(x)
     even, odd = _pade(rest)
     return ((power - 1.0) * even + (power + 1.0) * odd) / (even - odd)
 
 
 @inline
 def logistic(power: float, rest: float) -> float:
-    """Return 1/(1 + 2^x) from `split2`'s parts, with a single division.
+    """Return 1/(1 + e^x) from `split_exp`'s parts, with a single division.
 
     The two halves belong in separate loops: together their chain of dependent operations is too
     long for the processor to overlap iterations.

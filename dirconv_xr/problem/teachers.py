@@ -1,12 +1,12 @@
 """Teachers: how inputs get their labels."""
 
 from abc import ABC, abstractmethod
-from math import exp
 from typing import Annotated
 
 import numpy as np
 
 from ..core.compiled import Compiled, dispatched
+from ..core.elementary import logistic, split_exp
 from ..core.priors import Uncertain
 from ..core.rules import POSITIVE, number
 
@@ -67,5 +67,6 @@ class LogisticTeacher(Teacher):
 
     def flip_probability(self, distance: float) -> float:
         """Return 1/(1 + e^(norm·distance))."""
-        odds = exp(-self.norm * distance)
-        return odds / (1.0 + odds)
+        logit = self.norm * distance
+        # Far out the chance must be 0, since the other label's loss may be infinite there.
+        return logistic(*split_exp(logit)) if logit < 700.0 else 0.0

@@ -19,7 +19,7 @@ def evaluate(turns, exponents, positives):
         out[0, i], out[1, i] = elementary.quarter_turn(turns[i])
         out[2, i] = elementary.exp(exponents[i])
         out[3, i] = elementary.expm1(exponents[i])
-        out[4, i] = elementary.logistic(*elementary.split2(exponents[i] * elementary.LOG2_E))
+        out[4, i] = elementary.logistic(*elementary.split_exp(exponents[i]))
         out[5, i] = elementary.log(positives[i])
     return out
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from ...core.compiled import dispatched
-from ...core.elementary import LOG2_E, logistic, split2
+from ...core.elementary import logistic, split_exp
 from ...core.jit import PADDING, aligned, inline, lean, summing
 from ...core.rules import Array
 from ...problem.activations import activate
@@ -60,7 +60,7 @@ class StagedLogistic(NamedTuple):
 
     def prepare(self, z: float) -> tuple[float, float]:
         """Split e^z into a power of two and the rest."""
-        return split2(LOG2_E * z)
+        return split_exp(z)
 
     def pull(self, first: float, second: float, flip: float) -> float:
         """Return s(z) - flip."""
