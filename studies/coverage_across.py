@@ -141,13 +141,18 @@ def on_a_grid(logs, drawn):
         yield "compare: probability", covers(found, (a < b).mean(), "probability_")
 
     yield "scaling", covers(dc.scaling(np.exp(drawn), AGAINST), true_exponents(logs))
-    found = dc.scaling(np.exp(drawn), AGAINST, censored_at=np.exp(np.quantile(logs, 2 / 3)))
+    limit = np.quantile(logs, 2 / 3)
+    found = dc.scaling(np.exp(drawn), AGAINST, censored_at=np.exp(limit))
     yield "scaling, a third censored", covers(found, true_exponents(logs))
     yield "variance_shares", covers(dc.variance_shares(drawn, AGAINST), true_shares(logs))
 
     # It is hardest to keep the best label when the others are all but as good.
     means = logs.mean("seed")
-    for answer, values in {"best": drawn, "best, all but tied": drawn - 0.999999 * means}.items():
+    for answer, values in {
+        "best": drawn,
+        "best, all but tied": drawn - 0.999999 * means,
+        "best, a third censored": drawn.where(drawn <= limit, np.inf),
+    }.items():
         found = dc.best(values, "learning_rate").isel(learning_rate=means.argmin("learning_rate"))
         yield answer, verdict(found.contender, found.note)
 

@@ -17,9 +17,6 @@ from . import replicates, tobit
 
 # A local exponent that changes by less than this over the range is not worth calling curved.
 _LEAST_BEND = 0.02
-# No number of seeds shows where censored runs lie, so the interval allows for the log-normal law
-# misplacing them by this many standard deviations.
-_DOUBT = 0.5
 # Draws of a prior never repeat, so their range is unseen once uncensored runs span less of it.
 _LEAST_SEEN = 0.8
 _NOTES = replicates.Notes(
@@ -107,13 +104,17 @@ def _scaling(
             not fixed.all() and freedom > 0 and tobit.identified(x, groups & ~censored).all()
         )
         weights = np.vstack([weights, groups]) if resampled else weights
-        coefficients, residuals, reliance = tobit.fit(x, y, censored, weights)
+        coefficients, residuals = tobit.fit(x, y, censored, weights)
         exponent, tested = coefficients[0, 1:], curved
         with np.errstate(over="ignore"):
             prefactor = np.exp(coefficients[0, 0] - exponent @ design.logs.mean(axis=0))
         if resampled:
             error = np.sqrt(replicates.jackknife_variance(coefficients[1:, 1:]))
-            half = np.hypot(replicates.t_quantile(freedom, level) * error, _DOUBT * reliance[1:])
+            # No number of seeds shows where censored runs lie, and a bend among them may pass the
+            # test. So each may be anywhere from its limit to twice as far beyond as the fit has it.
+            beyond = np.where(censored, x @ coefficients[0] + residuals[0] - y, 0.0)
+            doubt = np.abs(np.linalg.pinv(x)[1:]) @ beyond
+            half = np.hypot(replicates.t_quantile(freedom, level) * error, doubt)
         if resampled or fixed.all():
             curved, tested = _bends(x, residuals, censored, weights, freedom, level)
         flags |= {
@@ -184,7 +185,7 @@ def scaling(
 
     It is a censored normal (Tobit) regression of the logarithms, which without censoring is least
     squares. The interval is a jackknife over seeds, so runs that share a seed may be correlated.
-    It is widened by as much as the answer relies on the normal law, beyond ``censored_at``.
+    It is widened by as much as the answer relies on the law beyond ``censored_at``.
 
     Parameters
     ----------

@@ -18,8 +18,6 @@ class Fit(NamedTuple):
 
     coefficients: Array
     residuals: Array
-    # How the first coefficients would move, were censored values a standard deviation higher.
-    reliance: Array
 
 
 def _hazard(z: Array) -> Array:
@@ -87,7 +85,7 @@ def fit(design: Array, y: Array, censored: Any, weights: Any) -> Fit:
     """
     if not censored.any():
         coefficients = least_squares(design, y, weights)
-        return Fit(coefficients, y - coefficients @ design.T, np.zeros(design.shape[1]))
+        return Fit(coefficients, y - coefficients @ design.T)
     # Fitting what least squares leaves over keeps the information matrix well conditioned.
     first = least_squares(design, y, ~censored[None])[0]
     left = y - design @ first
@@ -97,5 +95,4 @@ def fit(design: Array, y: Array, censored: Any, weights: Any) -> Fit:
         theta = _maximum_likelihood(rows, censored, weights)
         z, noise = theta @ rows.T, unit / theta[:, -1:]
         residuals = noise * np.where(censored, _hazard(z), z)
-    reliance = noise[0] * least_squares(design, censored, weights[:1])[0]
-    return Fit(first + noise * theta[:, :-1], residuals, reliance)
+    return Fit(first + noise * theta[:, :-1], residuals)

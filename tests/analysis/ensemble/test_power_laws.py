@@ -52,8 +52,12 @@ def test_the_interval_is_a_jackknife_of_the_likelihoods_maximum():
 
     again = [fit(np.delete(y, seed, axis=1))[1] for seed in range(6)]
     found = dc.scaling(values.where(values <= 100, np.inf), "rate", 100).squeeze()
-    _, slope, log_noise = fit(y)
-    doubt = np.exp(log_noise) / 2 * np.polyfit(x[:, 0], (y > limit).mean(axis=1), 1)[0]
+    constant, slope, log_noise = fit(y)
+    means, noise = constant + slope * x[:, 0], np.exp(log_noise)
+    beyond = stats.truncnorm.mean((limit - means) / noise, np.inf, means, noise) - limit
+    # The slope moves most when each cell's censored runs all move one way.
+    moves = np.diag(beyond * (y > limit).mean(axis=1))
+    doubt = np.abs(np.polyfit(x[:, 0], moves, 1)[0]).sum()
     half = np.hypot(stats.t.ppf(0.975, 5) * np.sqrt(5 * np.var(again)), doubt)
     np.testing.assert_allclose([found.low, found.high], [slope - half, slope + half], rtol=1e-4)
 
@@ -63,10 +67,22 @@ def test_it_covers_with_a_third_censored_where_dropping_them_does_not():
     limit = float(values.quantile(2 / 3))
     found = dc.scaling(values.where(values <= limit, np.inf), list(GRID), limit)
     dropped = dc.scaling(values.where(values <= limit), list(GRID))
-    assert 0.91 < ((found.low < truth) & (truth < found.high)).mean() < 0.995
+    assert ((found.low < truth) & (truth < found.high)).mean() > 0.95
+    assert (abs(found.exponent.mean("trial") - truth) < 0.02).all()
+    assert (found.high - found.low).mean() < 0.7
     assert ((dropped.low < truth) & (truth < dropped.high)).mean() < 0.6
     assert found.curved.mean() < 0.08
     assert (dropped.n_missing == found.n_censored).all()
+
+
+def test_it_covers_where_the_law_bends_among_the_censored_runs():
+    values = power_law(noise=0.1, trials=[50]).isel(batch=0)
+    values = values * np.exp(0.08 * np.log(values.rate / 0.3) ** 2)
+    truth = dc.scaling(values, "rate").exponent.mean()
+    found = dc.scaling(values, "rate", censored_at=300)
+    assert found.exponent.mean() - truth > 0.05
+    assert ((found.low < truth) & (truth < found.high)).mean() > 0.9
+    assert (found.high - found.low < 0.6).all()
 
 
 @pytest.mark.parametrize("limit", [None, 50])
