@@ -6,7 +6,7 @@ import numpy as np
 import oracles
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import optimize, special, stats
+from scipy import integrate, optimize, special, stats
 
 import dirconv_xr as dc
 
@@ -143,6 +143,25 @@ def test_opposite_relu_neurons_are_a_linear_unit():
     linear = dc.simulate(dc.Linear(), dc.Flow(20), initialization=[-1, 2], **keywords).compute()
     assert_allclose(runs.weight.sel(neuron=1), linear.weight, atol=1e-8)
     assert_allclose(runs.log_gap.sel(neuron=2), linear.log_gap, atol=1e-7)
+
+
+@pytest.mark.parametrize("flip", [0, 0.2])
+@pytest.mark.parametrize("norm", [1e-3, 2.0, 1e5])
+def test_opposite_relu_neurons_have_the_loss_of_their_unit_at_any_norm(norm, flip):
+    start, teacher = np.array([norm, 1e-3]), dc.SignTeacher(flip)
+    runs = run(dc.GD(1.0, 1), [start, -start], distribution=dc.Gaussian(), teacher=teacher)
+
+    def loss_on(side, x2):
+        def integrand(x1):
+            margin = start @ [x1, x2]
+            return np.logaddexp(0, -side * margin) * math.exp(-x1 * x1 / 2)
+
+        ends = [x for x in np.array([1, 10, 50]) / norm if x < 12]
+        return integrate.quad(integrand, 0, 12, points=ends or None, epsabs=0, epsrel=1e-11)[0]
+
+    nodes, masses = special.roots_hermitenorm(8)
+    losses = [(1 - flip) * loss_on(1, x2) + flip * loss_on(-1, x2) for x2 in nodes]
+    assert_allclose(runs.loss[0], masses @ losses / math.pi, rtol=1e-9)
 
 
 def test_the_angles_of_unit_neurons_meet_when_expected():

@@ -18,6 +18,7 @@ from ...problem.teachers import SignTeacher, flip_probability
 from . import arcs, contours
 from .fields import GradientField
 from .landscapes import OVERFLOW
+from .mixtures import mixed_logistic, rings_are_alike
 from .networks import Network, add_force, network_of, point_loss, workspace
 from .profile import profile
 from .radial import Quadrature, compress
@@ -138,17 +139,18 @@ class PlaneField(NamedTuple):
     ring_loss: Bound
     radii: Array
     masses: Array
+    reach: float  # The largest radius of the inputs.
 
     def write_force(self, weights: Array, out: Array) -> None:
         """Write the negative gradient."""
         out[:] = 0.0
-        count = _lay_shared(self.circle, weights, self.radii[-1])
+        count = _lay_shared(self.circle, weights, self.reach)
         for ring in range(self.radii.size):
             self.add_ring(weights, count, self.radii[ring], self.masses[ring], out)
 
     def evaluate_loss(self, weights: Array) -> float:
         """Return the loss."""
-        count, total = _lay_shared(self.circle, weights, self.radii[-1]), 0.0
+        count, total = _lay_shared(self.circle, weights, self.reach), 0.0
         for ring in range(self.radii.size):
             total += self.masses[ring] * self.ring_loss(weights, count, self.radii[ring])
         return total
@@ -208,6 +210,10 @@ def _fixed_rule(distribution: Spherical, dimension: int) -> Quadrature:
     return compress(profile(distribution, dimension).rule, _QUADRATURE_TOLERANCE)
 
 
+def _sums(ring: Integrand) -> tuple[Bound, Bound]:
+    return Bound(ring.add_force, _ADD_FORCE), Bound(ring.loss, _LOSS)
+
+
 def plane_field(setting: Setting) -> GradientField:
     """Return the field of two neurons on a setting's spherical population."""
     sphere, teacher = setting.distribution.population.spherical, setting.teacher
@@ -219,8 +225,14 @@ def plane_field(setting: Setting) -> GradientField:
     circle = Circle(rough, np.empty(5), edges, nodes)
     labels = None if teacher == SignTeacher() else teacher.record
     ring = Integrand(network_of(setting), labels, nodes, np.empty((2, 2)), workspace())
-    sums = Bound(ring.add_force, _ADD_FORCE), Bound(ring.loss, _LOSS)
-    if setting.loss_function == Logistic():
-        return PlaneField(circle, *sums, *_fixed_rule(sphere, setting.dimension))
-    rings = with_room(rings_of(sphere, setting.dimension), cuts)
-    return ContouredField(circle, *sums, Bound(ring.activate, _ACTIVATE), rings, np.empty((2, 2)))
+    if setting.loss_function != Logistic():
+        rings = with_room(rings_of(sphere, setting.dimension), cuts)
+        activation = Bound(ring.activate, _ACTIVATE)
+        return ContouredField(circle, *_sums(ring), activation, rings, np.empty((2, 2)))
+    radii, masses = _fixed_rule(sphere, setting.dimension)
+    if radii.size == 1 or not rings_are_alike(setting):
+        return PlaneField(circle, *_sums(ring), radii, masses, radii[-1])
+    mixed = ring.network._replace(loss=mixed_logistic(sphere, setting.dimension))
+    return PlaneField(
+        circle, *_sums(ring._replace(network=mixed)), np.ones(1), np.ones(1), radii[-1]
+    )

@@ -16,7 +16,7 @@ from . import interpolants
 from .radial import Quadrature, radial_rule
 
 
-def _tabulate(evaluate: Callable[[Array], Array]) -> Array:
+def tabulate(evaluate: Callable[[Array], Array]) -> Array:
     """Interpolate the logarithms of functions of ln r at the Chebyshev points of each panel."""
     x = np.polynomial.chebyshev.chebpts1(interpolants.TERMS)
     panels = np.arange(interpolants.PANELS)[:, None]
@@ -56,7 +56,7 @@ def _circle_table() -> Array:
         }
         return np.array([(integrands[key] * masses).sum(axis=1) for key in sorted(integrands)])
 
-    return _tabulate(evaluate)
+    return tabulate(evaluate)
 
 
 # The power of length that each function carries.
@@ -97,7 +97,7 @@ class Profile:
             values = interpolants.lookup_all(circle, function, scaled.ravel()).reshape(scaled.shape)
             return (values * self.rule.masses * radii ** _LENGTHS[function]).sum(axis=1)
 
-        return _tabulate(lambda log_norms: np.array([mix(f, log_norms) for f in sorted(_LENGTHS)]))
+        return tabulate(lambda log_norms: np.array([mix(f, log_norms) for f in sorted(_LENGTHS)]))
 
     def _evaluate(self, function: int, norm: ArrayLike) -> Array:
         with np.errstate(divide="ignore"):
