@@ -94,7 +94,10 @@ def joined_with(ax: Any, keys: Keys) -> Keys:
 def of_axes(ax: Any, keys: Keys, place: str, inches: float) -> Any:
     """Put the legend inside one axes, or next to its labels."""
     if place not in BESIDE:
-        return _make(ax.legend, keys, inches, False, loc=place)
+        legend = _make(ax.legend, keys, inches, False, loc=place)
+        # Shrinking a panel makes no room for a legend inside it, so the layout would never stop.
+        legend.set_in_layout(False)
+        return legend
     if place == "right":
         return _make(ax.legend, keys, 9, False, loc="center left", bbox_to_anchor=(1, 0.5))
     whole, top = ax.get_tightbbox(bbox_extra_artists=[]), place == "top"

@@ -201,3 +201,13 @@ def test_bad_keywords_are_refused_before_anything_runs(simulated, options, messa
     with pytest.raises((ValueError, TypeError), match=message):
         dc.plot.convergence(dc.simulate(dc.Linear(), dc.Flow(1)), **options)
     assert not simulated
+
+
+def test_a_legend_larger_than_its_panel_does_not_shrink_it(runs):
+    def size(legend):
+        figure, axes = plt.subplots(1, 2, figsize=(3.25, 1.6), layout="constrained")
+        dc.plot.norm(runs.sel(depth=1), hue="learning_rate", ax=axes[1], legend=legend)
+        figure.draw_without_rendering()
+        return axes[1].bbox.size
+
+    np.testing.assert_allclose(size(True), size(False))
