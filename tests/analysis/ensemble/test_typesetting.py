@@ -123,3 +123,38 @@ def test_a_table_stays_text_when_a_dimension_is_moved_into_its_columns():
     assert lines[2] == r"my law & rate 1e-05 & rate 0.01 \\"
     assert r"a{\_}b {\&}" in column.to_latex()
     assert any(line.startswith(r"a{\_}b {\&}") for line in lines)
+
+
+@pytest.mark.parametrize("caption", [r"95% of $\theta$, 5\%", (r"95% of $\theta$, 5\%", "1%")])
+def test_a_percent_sign_does_not_end_a_caption(caption):
+    text = dc.table(dc.interval(cells())).to_latex(caption=caption)
+    assert r"{95\% of $\theta$, 5\%}" in text
+    assert not re.search(r"(?<!\\)%", text)
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX")
+@pytest.mark.parametrize("points", [10, 12])
+def test_a_table_keeps_to_the_width_that_it_is_given(points, tmp_path):
+    names = ["sign_teacher(flip=0.05)", "a long label " * 5, *LABELS[2:]]
+    frame = dc.table(dc.interval(-cells().assign_coords(my_law=names)))
+    tables = [
+        frame.to_latex(width=3.25, caption="95% intervals"),
+        frame.to_latex(width=3.25, longtable=True, caption="Long"),
+        frame["estimate"].unstack("rate").to_latex(width=3.25),
+        frame[["estimate", "n_runs"]].unstack("rate").to_latex(width=3.25),
+    ]
+    head = rf"\documentclass[{points}pt]{{article}}\usepackage{{booktabs,longtable}}"
+    head += r"\textwidth=3.25in \LTcapwidth=3in \begin{document}"
+    (tmp_path / "t.tex").write_text("\n\n".join([head, *tables, r"\end{document}"]), "utf-8")
+    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "t.tex"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=60)
+    assert done.returncode == 0, done.stdout
+    assert "Overfull" not in done.stdout
+
+
+def test_a_width_is_checked():
+    frame = dc.table(dc.interval(cells()))
+    with pytest.raises(ValueError, match="inches"):
+        frame.to_latex(width=234)
+    with pytest.raises(ValueError, match="column_format"):
+        frame.to_latex(width=3, column_format="lllll")
