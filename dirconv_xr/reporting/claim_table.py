@@ -64,7 +64,7 @@ def _claim(row: Mapping[str, Any]) -> str:
 def _note(rows: pd.DataFrame, level: float, unit: str) -> str:
     note = (
         f"Runs violated counts the records alone, with the exact {100 * level:g}% interval for the "
-        "probability. Noise means that they dip by noise and step size alone. Under the conclusion "
+        "probability. Noise means that they dip by noise and step size alone. After the conclusion "
         f"are the {unit}s of the violation, or else those judged. Noise-free is the verdict on the "
         "method that the claim is about."
     )
@@ -90,5 +90,5 @@ def claims_table(cells: Cells, rows: pd.DataFrame, options: Mapping[str, Any], u
         rows = rows.sort_values(["refuted", "beyond_noise", "probability"], ascending=False)
         rows = rows.iloc[rows.groupby(["claim", "form"]).cumcount().argsort(kind="stable")]
         rows = pd.concat([rows.head(MOST_ROWS).sort_index(), rows.iloc[MOST_ROWS:]])
-        note += " These are the worst cases of each claim."
-    return brief_table("violations", "Claims", note, cells, rows, columns)
+    chosen = ", the worst cases of each claim"
+    return brief_table("violations", "Claims", note, cells, rows, columns, chosen)

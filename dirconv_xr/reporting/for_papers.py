@@ -16,7 +16,8 @@ from .findings import stored_options, stored_rates
 from .tabulation import Table
 
 _VECTOR = ("pdf", "svg")
-_ROWS_ON_A_PAGE = 40
+_ROWS_ON_A_PAGE = 20  # Each may wrap.
+_INCHES = 4.75  # The text of LaTeX's article class.
 
 
 def chosen_formats(formats: Any) -> set[str]:
@@ -47,8 +48,9 @@ def write_table(table: Table, folder: Path) -> None:
     """Write every row, under comments that have the makings of a caption."""
     frame = table.in_full()
     long = len(frame) > _ROWS_ON_A_PAGE
-    note = table.note.partition(" Showing ")[0]
+    note = table.note.partition(" Showing ")[0]  # The rest is about the first rows alone.
     needs = rf"It needs \usepackage{{{'booktabs,longtable' if long else 'booktabs'}}}."
     lines = textwrap.wrap(labels.printable(f"{table.title}. {note} {needs}"), 98)
-    text = "".join(f"% {line}\n" for line in lines) + str(frame.to_latex(longtable=long))
-    (folder / f"{table.name}.tex").write_text(text, "utf-8")
+    comments = "".join(f"% {line}\n" for line in lines)
+    body = frame.to_latex(longtable=long, width=_INCHES)
+    (folder / f"{table.name}.tex").write_text(f"{comments}{body}", "utf-8")

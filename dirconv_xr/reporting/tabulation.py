@@ -78,8 +78,9 @@ def brief_table(
     cells: Cells,
     shown: pd.DataFrame,
     columns: Mapping[str, Callable[[Mapping[str, Any]], str]],
+    chosen: str = "",
 ) -> Table:
-    """Write the rows ``shown`` as text that fits a terminal."""
+    """Write the rows ``shown`` as text that fits a terminal; ``chosen`` says which come first."""
 
     def in_full() -> TextFrame:
         every, dims = shown.sort_index(), list(cells.names)
@@ -90,7 +91,9 @@ def brief_table(
         )
 
     if len(shown) > MOST_ROWS:
-        note += f" Showing {MOST_ROWS} of {len(shown)} rows; the report's CSV files have all."
+        note += (
+            f" Showing {MOST_ROWS} of {len(shown)} rows{chosen}; the report's CSV files have all."
+        )
     rows = shown.head(MOST_ROWS).to_dict("records")
     text = {head: [write(row) for row in rows] for head, write in columns.items()}
     if cells.names:

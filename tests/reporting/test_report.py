@@ -12,6 +12,7 @@ import rich.text
 import xarray as xr
 
 import dirconv_xr as dc
+from dirconv_xr.reporting import for_papers
 from dirconv_xr.reporting.findings import findings
 from dirconv_xr.summary import gallery
 
@@ -161,3 +162,15 @@ def test_the_tables_compile(for_paper, tmp_path):
     command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "t.tex"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=60)
     assert done.returncode == 0, done.stdout
+    assert "Overfull" not in done.stdout
+
+
+def test_a_table_with_all_rows_does_not_call_them_the_worst(tmp_path, monkeypatch):
+    monkeypatch.setattr(gallery, "to_png", lambda picture: b"png")
+    starts = dc.Polar(np.linspace(0.2, 3, 25))
+    runs = dc.simulate(dc.Linear(), dc.Flow(5), initialization=starts, time=range(6))
+    dc.summarize(runs, tmp_path / "r.nc", claims="theorem1").close()
+    (table,) = (t for t in findings(tmp_path / "r.nc").tables if t.name == "violations")
+    for_papers.write_table(table, tmp_path)
+    assert "worst" in table.note
+    assert "worst" not in (tmp_path / "violations.tex").read_text("utf-8")
