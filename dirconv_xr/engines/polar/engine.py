@@ -148,7 +148,7 @@ class PolarEngine(Engine):
 
     def abreast(self, setting: Setting) -> int:
         """Ask for enough runs to fill the vector lanes, where a batch does not."""
-        return 32 if _has_small_batches(setting) else 1
+        return 64 if _has_small_batches(setting) else 1
 
     def run(self, cohorts: Sequence[Cohort], time: Array) -> list[Track]:
         """Integrate the flows of each setting, or step all the descents together."""

@@ -23,7 +23,7 @@ _TILE = 1024
 _SAMPLES_PER_SLICE = 2**19
 _MOST_STEPS_PER_SLICE = 2**16
 
-_MOST_SEEDS = 32  # Their tiles fit the second-level cache.
+_MOST_SEEDS = 64  # Their tiles fit the second-level cache.
 _MOST_STRETCHES = 2**21
 
 
