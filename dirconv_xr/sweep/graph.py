@@ -67,8 +67,8 @@ def with_lazy_variables(coordinates: xr.Dataset, dims: list[str], task: Blocks) 
     # dask's tokens miss edits to a function, and a reused name returns another array's data.
     token, meta = uuid.uuid4().hex, np.empty((0,) * len(dims), object)
     blocks = da.map_blocks(Portable(task), name=f"simulate-{token}", chunks=task.chunks, meta=meta)
-    result = coordinates.copy()
-    everything = {dim: result.sizes[dim] for dim in schema.sweep_dims(result)}
+    everything = {dim: coordinates.sizes[dim] for dim in schema.sweep_dims(coordinates)}
+    variables = {}
     for name, sizes in task.sizes.items():
         dtype = measurements.STATUSES.dtype if name == "status" else float
         array = blocks.map_blocks(
@@ -78,8 +78,8 @@ def with_lazy_variables(coordinates: xr.Dataset, dims: list[str], task: Blocks) 
             new_axis=list(range(len(dims), len(dims) + len(sizes))),
             meta=np.empty((0,) * (len(dims) + len(sizes)), dtype),
         )
-        result[name] = xr.Variable([*dims, *sizes], array).set_dims(everything | sizes)
-    return result
+        variables[name] = xr.Variable([*dims, *sizes], array).set_dims(everything | sizes)
+    return coordinates.assign(variables)
 
 
 @dataclass(frozen=True, eq=False)
