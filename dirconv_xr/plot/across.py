@@ -22,6 +22,7 @@ from .points import label_axis
 from .style import literal
 
 _MOST_POINTS, _MOST_TICKS = 2000, 7
+_TALLEST_STRIP = 0.5  # The share of a panel that the slopes may take.
 
 
 def _facets(result: xr.Dataset, own: str, **roles: str | None) -> Facets:
@@ -70,12 +71,13 @@ def _draw_scaling(panel: Panel) -> None:
         counts = {what: data[f"n_{what}"].item() for what in ("censored", "missing")}
         name = "neuron 2: slope" if second else "slope"
         text = "".join([f"{name} {slope}", *(f", {n} {what}" for what, n in counts.items() if n)])
-        if len(text) <= width:
+        fits = style.length(text, "small") <= 0.96 * panel.inches[0]
+        if fits and line_height * len(every) <= _TALLEST_STRIP:
             side = "left" if data["exponent"].item() > 0 else "right"  # The line leaves it free.
             where = (0.02 if side == "left" else 0.98, 0.98 - line_height * written)
             look = {"ha": side, "va": "top", "fontsize": "small", "transform": ax.transAxes}
             shade = color if len(every) > 1 else style.ink()
-            ax.text(*where, style.text(text, width), color=shade, zorder=7, **look)
+            ax.text(*where, style.text(text, len(text)), color=shade, zorder=7, **look)
             written += 1
         else:
             place = {**panel.place, "hue": series.place["hue"]}
@@ -87,7 +89,7 @@ def _draw_scaling(panel: Panel) -> None:
         ax.set_yscale("log")
         # The slopes are written in a strip above all the runs.
         low, high = np.log([drawn.min() / 1.3, drawn.max() * 1.3])
-        strip = min(line_height * written + 0.02, 0.6)
+        strip = line_height * written + 0.02
         top = min(low + (high - low) / (1 - strip), 700)
         ax.update_datalim([(1, height) for height in np.exp([low, top])], updatex=False)
         ax.set_ymargin(0)

@@ -51,18 +51,32 @@ def _room(picture: Picture, layout: Layout) -> tuple[float, float]:
     return max(width - margin, width / 2) / columns, max(height / rows - 3 * style.font(), 0.3)
 
 
-def _label(picture: Picture, panel: Panel) -> None:
+def _titles(picture: Picture, panels: list[Panel]) -> list[str]:
+    """Give every title one line if all fit, and else every name in them a line of its own."""
+    width, names = panels[0].inches[0], {r: picture.facets.names(r) for r in picture.titles}
+
+    def fits(line: str) -> bool:
+        return style.length(line, style.rc("axes.titlesize")) <= width
+
+    def wrapped(line: str) -> str:
+        room = len(line) if fits(line) else max(style.characters(width, "axes.titlesize"), 8)
+        return style.text(line, room)
+
+    titles = [[name for r in names if (name := names[r][p.place[r]])] for p in panels]
+    if all(fits(" | ".join(title)) for title in titles):
+        titles = [[" | ".join(title)] if title else [] for title in titles]
+    return ["\n".join(map(wrapped, title)) for title in titles]
+
+
+def _label(picture: Picture, panel: Panel, title: str) -> None:
     ax, facets, (width, height) = panel.axes, picture.facets, panel.inches
     row, col = panel.place["row"], panel.place["col"]
     for name, axis in (("xtick", ax.xaxis), ("ytick", ax.yaxis)):
         if not style.rc(f"{name}.minor.visible"):
             axis.minorticks_off()
-    if names := [name for r in picture.titles if (name := facets.names(r)[panel.place[r]])]:
-        room = style.characters(width, "axes.titlesize")
-        lines = [title] if len(title := " | ".join(names)) <= room else names
+    if title:
         # A given height spares matplotlib a search for one at every draw.
-        y = style.rc("axes.titley") or 1.0
-        ax.set_title("\n".join(style.text(line, room) for line in lines), y=y)
+        ax.set_title(title, y=style.rc("axes.titley") or 1.0)
     if picture.x_label is not None and row == facets.size("row") - 1:
         ax.set_xlabel(style.typeset(picture.x_label, style.characters(width, "axes.labelsize")))
     if col == 0:
@@ -92,8 +106,9 @@ def paint(picture: Picture, axes: Any, layout: Layout) -> Painted:
         data, shared = (facets.select(picture.data, **chosen) for chosen in (place, apart))
         panels.append(Panel(ax, place, data, shared, facets, colors, keys, inches))
         picture.draw(panels[-1])
-    for panel in panels:  # Only now, as a panel's scale resets the ticks of those that share it.
-        _label(picture, panel)
+    # Only now, as a panel's scale resets the ticks of those that share it.
+    for panel, title in zip(panels, _titles(picture, panels), strict=True):
+        _label(picture, panel, title)
     if picture.color_bar:
         bar = figure.colorbar(axes[0, 0].collections[-1], ax=axes, aspect=25 * len(axes), pad=0.02)
         bar.set_label(style.typeset(picture.color_bar, _along(len(axes) * inches[1])))

@@ -55,6 +55,15 @@ def characters(inches: float, setting: str = "font.size") -> int:
     return max(int(inches / (_CHARACTER_WIDTH * font(setting))), 4)
 
 
+def length(words: str, size: float | str) -> float:
+    """Measure in inches one line of plain words, in the user's font at this size."""
+    from matplotlib.font_manager import FontProperties
+    from matplotlib.textpath import text_to_path
+
+    measure = text_to_path.get_text_width_height_descent
+    return measure(words, FontProperties(size=size), ismath=False)[0] / 72
+
+
 def palette(ax: Any, count: int, ordered: bool) -> list[Any]:
     """Take the axes' next colours; or from the colour map, for too many or a long scale."""
     from matplotlib import colormaps

@@ -22,7 +22,7 @@ from .points import label_axis, room_for
 from .style import literal
 
 _SHOWN = ["probability", "n_runs", "n_violations", "n_undecided", "conclusion", "covered"]
-_MOST_NUMBERED_COLUMNS = 16
+_MOST_NUMBERED_COLUMNS, _LONGEST_NAME = 16, 44
 _MARKS = {"violated": "*", "not_tested": "?"}
 _NOTES = {
     "*": "* violated, and not by noise or step size",
@@ -41,11 +41,14 @@ def _cell_text(cell: dict[str, Any]) -> str:
     return (text if cell["covered"] else f"({text})") + _MARKS.get(cell["conclusion"], "")
 
 
-def _label_width(panel: Panel) -> int:
+def _label_width(panel: Panel, names: list[str]) -> int:
     """Count the characters in a line of a claim's name: all that the columns can spare."""
     columns = panel.facets.size("x") * panel.facets.size("hue")
     inches = (panel.inches[0] - 4.5 * style.font() * columns) * panel.facets.size("col")
-    return int(np.clip(style.characters(inches, "ytick.labelsize"), 16, 44))
+    width = int(np.clip(style.characters(inches, "ytick.labelsize"), 16, _LONGEST_NAME))
+    lines = max(labels.wrap(name, width).count("\n") + 1 for name in names)
+    overlap = 1.4 * style.font("ytick.labelsize") * lines * len(names) > panel.inches[1]
+    return _LONGEST_NAME if overlap else width
 
 
 def _draw(names: list[str], panel: Panel) -> None:
@@ -66,7 +69,8 @@ def _draw(names: list[str], panel: Panel) -> None:
     ax.grid(False)
     # Counts shrink to fit their cells.
     longest = len(f"({table['n_runs'].max():.0f}/{table['n_runs'].max():.0f})*")
-    margin = min(max(map(len, names)), width := _label_width(panel)) * 0.55 * style.font()
+    width = _label_width(panel, names)
+    margin = min(max(map(len, names)), width) * 0.55 * style.font()
     inches = max(panel.inches[0] - margin / facets.size("col"), 0.3)
     size = 72 * min(0.85 * style.font(), 1.9 * inches / share.shape[1] / longest)
     for y, x in np.ndindex(share.shape) if numbered else ():
@@ -147,7 +151,7 @@ def violations(
     found, facets = arrange(found, x=x, hue=hue, col=col, row=row)
     names, data = _lines(computed(found))
     inches = float(np.clip(0.8 * facets.size("x") * facets.size("hue"), 1.3, 9.0))
-    margin = 0.085 * min(max(map(len, names)), 44) / facets.size("col")
+    margin = 0.085 * min(max(map(len, names)), _LONGEST_NAME) / facets.size("col")
     height = max(0.42 * len(names) + 0.9, 2.3) + room_for(facets.labels("x") + facets.names("hue"))
     return Picture(
         data,

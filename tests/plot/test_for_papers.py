@@ -211,3 +211,41 @@ def test_a_legend_larger_than_its_panel_does_not_shrink_it(runs):
         return axes[1].bbox.size
 
     np.testing.assert_allclose(size(True), size(False))
+
+
+COLUMN = {"height": 1.3, "aspect": 1.25}
+TIMES = {"font.family": "STIXGeneral", "font.size": 8}
+
+
+def test_titles_break_only_if_they_must_and_then_all_alike(runs):
+    def titles(data, **roles):
+        with plt.rc_context(TIMES):
+            return [ax.get_title() for ax in dc.plot.norm(data, **roles, **COLUMN).axes.flat]
+
+    one_line = ["learning rate 0.05", "learning rate 0.1"]
+    assert titles(runs.sel(depth=1), col="learning_rate") == one_line
+    named = runs.assign_coords(depth=["a", "a deeper one"])
+    assert {title.count("\n") for title in titles(named, col="learning_rate", row="depth")} == {1}
+
+
+def test_the_names_of_claims_do_not_overlap_in_a_column(runs):
+    claims = ["theorem1", "theorem5"]
+    with plt.rc_context(TIMES):
+        grid = dc.plot.violations(runs.isel(learning_rate=0), col="depth", claims=claims, **COLUMN)
+        grid.figure.draw_without_rendering()
+    ax = grid.axes[0, 0]
+    boxes = [label.get_window_extent() for label in ax.get_yticklabels()]
+    assert max(box.height for box in boxes) < 1.1 * ax.bbox.height / len(boxes)
+
+
+def test_slopes_are_written_in_a_panel_that_has_room_for_them(runs):
+    values = runs.norm.isel(time=-1)
+    with plt.rc_context(TIMES):
+        grid = dc.plot.scaling(values, "learning_rate", col="depth", **COLUMN)
+        grid.figure.draw_without_rendering()
+        crowded = values.sel(depth=1).expand_dims(copy=range(6))
+        (full,) = dc.plot.scaling(crowded, "learning_rate", hue="copy", height=1.3, aspect=2).axes
+    for ax in grid.axes.flat:
+        (slope,) = ax.texts
+        assert slope.get_window_extent().width < ax.bbox.width
+    assert not full[0].texts
