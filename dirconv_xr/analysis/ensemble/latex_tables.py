@@ -81,9 +81,12 @@ def _with_footnotes(frame: pd.DataFrame) -> tuple[pd.DataFrame, str]:
     notes = " ".join(
         f"({mark})~{_label(part[0].upper() + part[1:])}." for part, mark in marks.items()
     )
-    return frame.assign(
-        note=column
-    ), rf"\endgraf\smallskip{{\footnotesize {notes}}}" if marks else ""
+    return frame.assign(note=column), notes
+
+
+def _beneath(notes: str) -> str:
+    """Set notes as a paragraph that no page break parts from the table."""
+    return notes and rf"\endgraf\nobreak\vskip3pt{{\parskip0pt\noindent}}{notes}"
 
 
 def _escaped(frame: pd.DataFrame) -> pd.DataFrame:
@@ -120,7 +123,7 @@ def _widths(rows: list[list[str]], points: float) -> tuple[int, rules.Array]:
     return size, _EM[size] * next(fitting, least * points / _EM[size] / least.sum())
 
 
-def _narrowed(table: re.Match[str], inches: float) -> str:
+def _narrowed(table: re.Match[str], inches: float, notes: str) -> str:
     """Set a tabular in small type, with cells that wrap so that it is at most this wide."""
     kind, position, columns, body = table.groups("")
     lines = body.splitlines()
@@ -131,7 +134,7 @@ def _narrowed(table: re.Match[str], inches: float) -> str:
     }
     rows = {number: row for number, row in rows.items() if len(row) == len(columns)}
     if not rows:
-        return table[0]
+        return table[0] + _beneath(notes)
     room = max(72 * inches - _GAP_POINTS * (len(columns) - 1), len(columns))
     size, widths = _widths(list(rows.values()), room)
     for number, row in rows.items():
@@ -143,6 +146,7 @@ def _narrowed(table: re.Match[str], inches: float) -> str:
         )
         lines[number] = " & ".join(cells) + r" \tabularnewline"
     form = "".join(f"p{{{width:.1f}pt}}" for width in widths)
+    boxed = notes and rf"\parbox[t]{{{72 * inches:.1f}pt}}{{\raggedright {notes}}}"
     unindented = r"\noindent" * (kind == "tabular")
     return "\n".join(
         [
@@ -150,7 +154,7 @@ def _narrowed(table: re.Match[str], inches: float) -> str:
             rf"\setlength{{\tabcolsep}}{{{_GAP_POINTS / 2:g}pt}}%",
             rf"\begin{{{kind}}}{position}{{@{{}}{form}@{{}}}}",
             *lines,
-            rf"\end{{{kind}}}}}",
+            rf"\end{{{kind}}}{_beneath(boxed)}}}",
         ]
     )
 
@@ -208,8 +212,10 @@ class TextFrame(pd.DataFrame):  # type: ignore[misc]
                 options["index"] = False
         text: str = frame.to_latex(**{"multirow": False, "escape": False} | options)
         if inches:
-            text = _TABULAR.sub(lambda table: _narrowed(table, inches), text)
-        text = re.sub(r"\\end\{(tabular|longtable)\}\}?", lambda end: end[0] + notes, text)
+            text = _TABULAR.sub(lambda table: _narrowed(table, inches, notes), text)
+        elif notes:
+            small = _beneath(rf"{{\footnotesize {notes}\endgraf}}")
+            text = re.sub(r"\\end\{(tabular|longtable)\}", lambda end: end[0] + small, text)
         if buf is None:
             return text
         if hasattr(buf, "write"):

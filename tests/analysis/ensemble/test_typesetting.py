@@ -107,7 +107,7 @@ def test_latex_has_one_heading_real_minus_signs_and_notes_beneath(tmp_path):
     assert lines[2] == r"learning rate & estimate & note \\"
     assert lines[4].startswith(r"$10^{-5}$ & $-2.0\times10^{-5}$ [$-3.0\times10^{-5}$, ")
     assert lines[5] == r"1024 & 1.00 [0.50, $\infty$] & (1) (2) \\"
-    assert lines[-1].endswith(r"(1)~Few runs. (2)~5{\%} are tied.}")
+    assert lines[-1].endswith(r"(1)~Few runs. (2)~5{\%} are tied.\endgraf}")
 
 
 def test_violations_are_cut_down_to_what_a_paper_prints():
@@ -150,6 +150,21 @@ def test_a_table_keeps_to_the_width_that_it_is_given(points, tmp_path):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=60)
     assert done.returncode == 0, done.stdout
     assert "Overfull" not in done.stdout
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX")
+@pytest.mark.skipif(not shutil.which("pdftotext"), reason="needs poppler")
+def test_notes_keep_to_the_width_and_the_type_of_their_table(tmp_path):
+    result = xr.Dataset({"estimate": 1, "low": 0, "high": 2, "note": "a" + " estimate" * 30})
+    head = r"\documentclass[12pt]{article}\usepackage{booktabs}\pagestyle{empty}\begin{document}"
+    table = dc.table(result).to_latex(width=2)
+    (tmp_path / "t.tex").write_text(f"{head}\n{table}\n\\end{{document}}", "utf-8")
+    for command in ("pdflatex -interaction=nonstopmode t.tex", "pdftotext -bbox t.pdf"):
+        subprocess.run(command.split(), cwd=tmp_path, capture_output=True, check=True, timeout=60)
+    words = re.findall(r'xMin="(\S+)".*xMax="(\S+)".*>estimate<', (tmp_path / "t.html").read_text())
+    left, right = np.array(words, float).T
+    assert right.max() - left.min() <= 2 * 72
+    assert np.ptp(right - left) < 0.1
 
 
 def test_a_width_is_checked():
