@@ -71,11 +71,12 @@ def _draw_scaling(panel: Panel) -> None:
         counts = {what: data[f"n_{what}"].item() for what in ("censored", "missing")}
         name = "neuron 2: slope" if second else "slope"
         text = "".join([f"{name} {slope}", *(f", {n} {what}" for what, n in counts.items() if n)])
-        fits = style.length(text, "small") <= 0.96 * panel.inches[0]
-        if fits and line_height * len(every) <= _TALLEST_STRIP:
+        room = 0.75 * panel.inches[0]  # A label of several lines narrows the axes.
+        size = next((s for s in ("small", "x-small") if style.length(text, s) <= room), None)
+        if size and line_height * len(every) <= _TALLEST_STRIP:
             side = "left" if data["exponent"].item() > 0 else "right"  # The line leaves it free.
             where = (0.02 if side == "left" else 0.98, 0.98 - line_height * written)
-            look = {"ha": side, "va": "top", "fontsize": "small", "transform": ax.transAxes}
+            look = {"ha": side, "va": "top", "fontsize": size, "transform": ax.transAxes}
             shade = color if len(every) > 1 else style.ink()
             ax.text(*where, style.text(text, len(text)), color=shade, zorder=7, **look)
             written += 1

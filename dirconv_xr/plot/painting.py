@@ -15,6 +15,7 @@ from .canvas import Panel, Picture
 from .layout import BESIDE, Layout
 
 DOTS_PER_INCH = 150
+_SHORTEST_LINE = 6  # Of a title, in characters: a short word stays whole.
 # Seaborn's palette for colour-blind readers, spelt out since seaborn is slow to import.
 _COLORS = "#0173b2 #de8f05 #029e73 #d55e00 #cc78bc #ca9161 #fbafe4 #949494 #ece133 #56b4e9"
 _REPORT_STYLE = {
@@ -56,11 +57,11 @@ def _titles(picture: Picture, panels: list[Panel]) -> list[str]:
     width, names = panels[0].inches[0], {r: picture.facets.names(r) for r in picture.titles}
 
     def fits(line: str) -> bool:
-        return style.length(line, style.rc("axes.titlesize")) <= width
+        return style.length(line, style.rc("axes.titlesize")) <= 0.9 * width
 
     def wrapped(line: str) -> str:
-        room = len(line) if fits(line) else max(style.characters(width, "axes.titlesize"), 8)
-        return style.text(line, room)
+        room = max(style.characters(width, "axes.titlesize"), _SHORTEST_LINE)
+        return style.text(line, len(line) if fits(line) else room)
 
     titles = [[name for r in names if (name := names[r][p.place[r]])] for p in panels]
     if all(fits(" | ".join(title)) for title in titles):

@@ -238,9 +238,10 @@ def test_the_names_of_claims_do_not_overlap_in_a_column(runs):
     assert max(box.height for box in boxes) < 1.1 * ax.bbox.height / len(boxes)
 
 
-def test_slopes_are_written_in_a_panel_that_has_room_for_them(runs):
-    values = runs.norm.isel(time=-1)
-    with plt.rc_context(TIMES):
+@pytest.mark.parametrize("own", [TIMES, {"font.size": 7}])
+def test_slopes_are_written_in_a_panel_that_has_room_for_them(runs, own):
+    values = runs.norm.isel(time=-1).assign_attrs(long_name="a label that needs three lines or so")
+    with plt.rc_context(own):
         grid = dc.plot.scaling(values, "learning_rate", col="depth", **COLUMN)
         grid.figure.draw_without_rendering()
         crowded = values.sel(depth=1).expand_dims(copy=range(6))
