@@ -2,7 +2,7 @@
 
 A page gets each picture that it links to from the file of that name which its examples save, and
 ``latex.png`` from its LaTeX example. A text block right after an example gets what that prints.
-Pages can be named as arguments; the default is all that have pictures.
+Pages can be named as arguments; the default is all that have pictures or output.
 """
 
 import contextlib
@@ -72,6 +72,7 @@ if __name__ == "__main__":
     matplotlib.use("Agg")
     every = [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))]
     for page in [Path(name).resolve() for name in sys.argv[1:]] or every:
-        if PICTURE.search(page.read_text("utf-8")):
+        text = page.read_text("utf-8")
+        if PICTURE.search(text) or any(output for _, output in EXAMPLE.findall(text)):
             print(page.name)
             refresh(page)
