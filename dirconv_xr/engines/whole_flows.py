@@ -28,7 +28,7 @@ def tolerance(setting: Setting) -> float:
     return 1e-4 * resolution(setting)
 
 
-class Grid(NamedTuple):
+class Checkpoints(NamedTuple):
     """The flow times at which a run is looked at."""
 
     times: Array
@@ -37,14 +37,14 @@ class Grid(NamedTuple):
 
 
 @functools.lru_cache(maxsize=16)
-def _grid(end: float, recorded_bytes: bytes) -> Grid:
+def _grid(end: float, recorded_bytes: bytes) -> Checkpoints:
     recorded, early = np.frombuffer(recorded_bytes), np.geomspace(1e-9 * min(end, 1), end, _POINTS)
     watched = np.union1d(np.linspace(0, end, _POINTS), early)
     times = np.union1d(recorded, watched)
-    return Grid(times, np.searchsorted(times, recorded), np.searchsorted(times, watched))
+    return Checkpoints(times, np.searchsorted(times, recorded), np.searchsorted(times, watched))
 
 
-def grid(setting: Setting, time: Array) -> Grid:
+def grid(setting: Setting, time: Array) -> Checkpoints:
     """Add to the records some times that do not depend on them, spread both evenly and by ratio."""
     end = min(float(setting.flow_time(setting.end)), 1e300)
     return _grid(end, np.asarray(setting.flow_time(time), float).tobytes())

@@ -20,7 +20,7 @@ from ..sweep.graph import with_lazy_variables
 from ..sweep.store import Store
 from . import arguments, foreign, names
 from .arguments import Argument
-from .calls import Calls
+from .function_blocks import Calls
 from .returns import Returns
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..core.jit import kernel
 from ..core.rules import Array
-from ..engines.gradients.labels import label_moment
+from ..engines.gradients.flips import label_moment
 from ..engines.gradients.profile import profile_of
 from ..problem.models import Linear
 from ..problem.schedules import ConstantSchedule

@@ -13,7 +13,7 @@ _MOST_STEPS, _MOST_HALVINGS, _TOLERANCE = 100, 30, 1e-14
 _RIDGE = 1e-12
 
 
-class Fit(NamedTuple):
+class Regression(NamedTuple):
     """The coefficients and the generalised residuals, with a row for each weighting."""
 
     coefficients: Array
@@ -37,7 +37,7 @@ def identified(design: Array, weights: Any) -> Any:
 
 
 def least_squares(design: Array, y: Array, weights: Any) -> Array:
-    """Fit once for each row of ``weights``; ``y`` may have as many rows."""
+    """Regression once for each row of ``weights``; ``y`` may have as many rows."""
     return np.linalg.solve(_gram(design, weights), ((weights * y) @ design)[..., None])[..., 0]
 
 
@@ -77,15 +77,15 @@ def _maximum_likelihood(rows: Array, censored: Any, weights: Any) -> Array:
     return theta
 
 
-def fit(design: Array, y: Array, censored: Any, weights: Any) -> Fit:
-    """Fit once for each row of ``weights``.
+def fit(design: Array, y: Array, censored: Any, weights: Any) -> Regression:
+    """Regression once for each row of ``weights``.
 
     Where ``censored``, ``y`` is a lower bound, and the residual is its expected value beyond that.
     The uncensored rows must be `identified` in every weighting.
     """
     if not censored.any():
         coefficients = least_squares(design, y, weights)
-        return Fit(coefficients, y - coefficients @ design.T)
+        return Regression(coefficients, y - coefficients @ design.T)
     # Fitting what least squares leaves over keeps the information matrix well conditioned.
     first = least_squares(design, y, ~censored[None])[0]
     left = y - design @ first
@@ -95,4 +95,4 @@ def fit(design: Array, y: Array, censored: Any, weights: Any) -> Fit:
         theta = _maximum_likelihood(rows, censored, weights)
         z, noise = theta @ rows.T, unit / theta[:, -1:]
         residuals = noise * np.where(censored, _hazard(z), z)
-    return Fit(first + noise * theta[:, :-1], residuals)
+    return Regression(first + noise * theta[:, :-1], residuals)

@@ -17,7 +17,7 @@ MOST_PER_LEVEL = 2 * 4 * _PARTS * 2 * 2
 _VALUE, _SLOPE = 0, 1
 
 
-class Output(NamedTuple):
+class PairOutput(NamedTuple):
     """σ(w1·x) - σ(w2·x), and the sizes of it that matter."""
 
     activate: Bound
@@ -27,7 +27,7 @@ class Output(NamedTuple):
 
 
 @lean
-def _at(output: Output, radius: float, angle: float) -> tuple[float, float]:
+def _at(output: PairOutput, radius: float, angle: float) -> tuple[float, float]:
     """Return the output, and a multiple of its slope in the angle; opposite for a radius < 0."""
     (cosine, sine), value, slope = quarter_turn(angle), 0.0, 0.0
     for neuron in range(2):
@@ -38,7 +38,9 @@ def _at(output: Output, radius: float, angle: float) -> tuple[float, float]:
 
 
 @lean
-def _root(output: Output, radius: float, part: int, goal: float, old: float, new: float) -> float:
+def _root(
+    output: PairOutput, radius: float, part: int, goal: float, old: float, new: float
+) -> float:
     """Find the angle between two at which the value or the slope is ``goal``, by Illinois."""
     at_old, at_new = _at(output, radius, old)[part] - goal, _at(output, radius, new)[part] - goal
     for _ in range(60):
@@ -53,7 +55,11 @@ def _root(output: Output, radius: float, part: int, goal: float, old: float, new
 
 @inline
 def _meet(
-    output: Output, radius: float, piece: tuple[float, float, float, float], edges: Any, count: int
+    output: PairOutput,
+    radius: float,
+    piece: tuple[float, float, float, float],
+    edges: Any,
+    count: int,
 ) -> int:
     """Cut the edges where a monotone piece meets a level; or count the levels that it ends past."""
     low, before, high, after = piece
@@ -68,7 +74,7 @@ def _meet(
 
 
 @lean
-def cut(output: Output, radius: float, edges: Any, count: int) -> int:
+def cut(output: PairOutput, radius: float, edges: Any, count: int) -> int:
     """Add an edge wherever a ring meets a level, at that angle or its opposite; return the count.
 
     Without edges, return a number that changes wherever the contours meet the arcs in a new way.
@@ -95,7 +101,7 @@ def cut(output: Output, radius: float, edges: Any, count: int) -> int:
 
 
 @lean
-def critical_radii(output: Output, rings: LaidRings) -> int:
+def critical_radii(output: PairOutput, rings: LaidRings) -> int:
     """Write as cuts the radii at which a contour touches a ring or an arc's end; count them."""
     law, count = rings.law, 0
     if not (law.logits.size and output.levels.size):

@@ -16,8 +16,8 @@ from ...problem.losses import Logistic, LossFunction, Squared
 from ...problem.setting import Setting
 from ...problem.teachers import Teacher, flip_probability
 from . import arcs
+from .flips import flipped_share
 from .interpolants import LOSS, growth_and_drag, lookup
-from .labels import flipped_share
 from .networks import expected
 from .profile import profile
 from .rings import LaidRings, lay_rings, negligible, rings_of, with_room

@@ -19,9 +19,9 @@ from .fields import Force, GradientField, force_of
 from .landscapes import has_closed_form, landscape, landscape_of, losses_at
 from .mixtures import rings_are_alike
 from .networks import network_of, workspace
-from .plane import plane_field
 from .profile import profile_of
 from .sliding import slides, sliding_field
+from .two_neurons import plane_field
 
 
 def mean_radius(setting: Setting) -> float:

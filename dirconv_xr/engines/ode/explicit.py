@@ -10,8 +10,8 @@ import numpy as np
 from scipy.integrate import DOP853
 
 from ...core.jit import lean
-from . import progress
-from .progress import (
+from . import stepping
+from .stepping import (
     BEGUN,
     IMPLICIT,
     RUN,
@@ -19,9 +19,9 @@ from .progress import (
     STEP,
     STIFF,
     STIFFNESS,
+    Problem,
     Progress,
     Solution,
-    Task,
 )
 
 # Stage 12 is at the step's end, and the three after it serve the dense output alone.
@@ -51,16 +51,16 @@ def _move_to_stage(now: Progress, stage: Any, step: float) -> None:
 
 
 @lean
-def _take_stages(task: Task, now: Progress, first: Any, last: Any, step: float) -> None:
+def _take_stages(problem: Problem, now: Progress, first: Any, last: Any, step: float) -> None:
     for stage in range(first, last + 1):
         _move_to_stage(now, stage, step)
-        task.velocity(now.trial, now.slopes[stage])
+        problem.velocity(now.trial, now.slopes[stage])
 
 
 @lean
-def _judge(task: Task, now: Progress, step: float) -> float:
+def _judge(problem: Problem, now: Progress, step: float) -> float:
     """Return the step's error in units of the tolerance, and note whether the step was stiff."""
-    progress.set_tolerance(task, now, now.trial)
+    stepping.set_tolerance(problem, now, now.trial)
     square = change = distance = allowed = 0.0
     for i in range(now.tolerance.size):
         high = low = apart = 0.0
@@ -85,7 +85,7 @@ def _judge(task: Task, now: Progress, step: float) -> float:
     if error <= 1.0:
         score = now.gauges[STIFFNESS] + (1.0 if change > STIFF**2 * distance else -0.25)
         now.gauges[STIFFNESS] = max(score, 0.0)
-        now.gauges[IMPLICIT] = score > progress.patience(now)
+        now.gauges[IMPLICIT] = score > stepping.patience(now)
     return error
 
 
@@ -104,27 +104,27 @@ def _write_polynomial(now: Progress, step: float) -> None:
 
 
 @lean
-def advance(task: Task, solution: Solution, now: Progress, work: float) -> None:
+def advance(problem: Problem, solution: Solution, now: Progress, work: float) -> None:
     """Go through the runs for about so many evaluations, or until one of them turns stiff."""
     gauges = now.gauges
-    while work > 0.0 and gauges[RUN] < len(task.firsts) and not gauges[IMPLICIT]:
+    while work > 0.0 and gauges[RUN] < len(problem.firsts) and not gauges[IMPLICIT]:
         work -= _END
         if not gauges[BEGUN]:
-            progress.begin_run(task, solution, now)
+            stepping.begin_run(problem, solution, now)
             continue
-        if progress.gives_up(task, solution, now):
+        if stepping.gives_up(problem, solution, now):
             continue
         step = gauges[STEP]
-        _take_stages(task, now, np.int64(1), np.int64(_END), step)
-        error = _judge(task, now, step)
+        _take_stages(problem, now, np.int64(1), np.int64(_END), step)
+        error = _judge(problem, now, step)
         gauges[SPENT] += _END
-        progress.next_step(now, error)
+        stepping.next_step(now, error)
         if not error <= 1.0:
             continue
-        event = task.event(now.trial)
-        if event >= 0.0 or progress.needs_polynomial(task, now, step):
-            _take_stages(task, now, np.int64(_END + 1), np.int64(_END + 3), step)
+        event = problem.event(now.trial)
+        if event >= 0.0 or stepping.needs_polynomial(problem, now, step):
+            _take_stages(problem, now, np.int64(_END + 1), np.int64(_END + 3), step)
             _write_polynomial(now, step)
         for i in range(now.tolerance.size):
             now.slopes[0, i] = now.slopes[_END, i]
-        progress.accept(task, solution, now, step, event)
+        stepping.accept(problem, solution, now, step, event)

@@ -12,17 +12,17 @@ from numpy.polynomial import Legendre
 
 from ...core.jit import lean
 from ...core.rules import Array
-from . import progress
-from .progress import (
+from . import stepping
+from .stepping import (
     DEGREE,
     IMPLICIT,
     SPENT,
     STEP,
     STIFF,
     STIFFNESS,
+    Problem,
     Progress,
     Solution,
-    Task,
 )
 
 _NODES = np.sort(Legendre([0] * (DEGREE - 1) + [-1, 1], domain=[0, 1]).roots().real)
@@ -75,16 +75,16 @@ def allocate(unknowns: int) -> Newton:
 
 
 @lean
-def _take_jacobian(task: Task, now: Progress, newton: Newton) -> None:
+def _take_jacobian(problem: Problem, now: Progress, newton: Newton) -> None:
     """Take forward differences, which are short enough to stay on the ramp of a kink."""
     unknowns, moved, size = now.tolerance.size, now.slopes[1], 0.0
-    progress.set_tolerance(task, now, now.y)
+    stepping.set_tolerance(problem, now, now.y)
     for i in range(unknowns):
         now.trial[i], newton.units[i] = now.y[i], now.tolerance[i]
-    shift = 1e-8 / task.relative
+    shift = 1e-8 / problem.relative
     for column in range(unknowns):
         now.trial[column] += shift * newton.units[column]
-        task.velocity(now.trial, moved)
+        problem.velocity(now.trial, moved)
         now.trial[column] = now.y[column]
         for row in range(unknowns):
             change = moved[row] - now.slopes[0, row]
@@ -191,17 +191,17 @@ def _move_to_stage(now: Progress, newton: Newton, stage: Any) -> None:
 
 
 @lean
-def _collocate(task: Task, now: Progress, newton: Newton, step: float) -> int:
+def _collocate(problem: Problem, now: Progress, newton: Newton, step: float) -> int:
     """Solve for the stages. Return the number of iterations, or 0 if they do not converge."""
     _predict(now, newton, step)
     before = math.inf
     for iteration in range(1, _MOST_ITERATIONS + 1):
         for stage in range(DEGREE):
             _move_to_stage(now, newton, stage)
-            task.velocity(now.trial, now.slopes[stage + 1])
+            problem.velocity(now.trial, now.slopes[stage + 1])
         now.gauges[SPENT] += DEGREE
         newton.gauges[_JACOBIAN_AGE] += DEGREE
-        progress.set_tolerance(task, now, now.y if iteration == 1 else now.trial)
+        stepping.set_tolerance(problem, now, now.y if iteration == 1 else now.trial)
         size = _correct(now, newton, step)
         rate, before = size / before, size
         if size < _SETTLED or (iteration > 2 and size * rate < _SETTLED * (1.0 - rate)):
@@ -234,36 +234,40 @@ def _keep(now: Progress, newton: Newton, step: float) -> None:
             now.dense[row, i] = total
     _move_to_stage(now, newton, np.int64(DEGREE - 1))
     newton.gauges[_LAST_STEP] = step
-    stiff, most = step * newton.gauges[_JACOBIAN_SIZE] > STIFF, progress.patience(now)
+    stiff, most = step * newton.gauges[_JACOBIAN_SIZE] > STIFF, stepping.patience(now)
     now.gauges[STIFFNESS] = most if stiff else now.gauges[STIFFNESS] - 1.0
     now.gauges[IMPLICIT] = now.gauges[STIFFNESS] > most - 8.0
 
 
 @lean
-def advance(task: Task, solution: Solution, now: Progress, newton: Newton, work: float) -> None:
+def advance(
+    problem: Problem, solution: Solution, now: Progress, newton: Newton, work: float
+) -> None:
     """Go on with a run for about so many evaluations, or until it ends or is no longer stiff."""
     gauges, unknowns = now.gauges, now.tolerance.size
     # A large system keeps its Jacobian and its step until new factors would pay.
     stop, lifetime = gauges[SPENT] + work, unknowns * unknowns / 8.0
-    while gauges[IMPLICIT] and gauges[SPENT] < stop and not progress.gives_up(task, solution, now):
+    while (
+        gauges[IMPLICIT] and gauges[SPENT] < stop and not stepping.gives_up(problem, solution, now)
+    ):
         step, fresh = gauges[STEP], newton.gauges[_JACOBIAN_AGE] > lifetime
         if fresh:
-            _take_jacobian(task, now, newton)
+            _take_jacobian(problem, now, newton)
         if step != newton.gauges[_FACTORED_STEP]:
             _factor(now, newton, step)
-        iterations = _collocate(task, now, newton, step)
+        iterations = _collocate(problem, now, newton, step)
         if not iterations:
             newton.gauges[_JACOBIAN_AGE] = math.inf
             if fresh:
-                progress.next_step(now, 1e4)
+                stepping.next_step(now, 1e4)
             continue
         error = _judge(now, newton, step)
         # Slow convergence holds the step back as an error would.
-        progress.next_step(now, max(error, 0.3) if iterations > 10 else error)
+        stepping.next_step(now, max(error, 0.3) if iterations > 10 else error)
         if not error <= 1.0:
             continue
         if newton.gauges[_JACOBIAN_AGE] <= lifetime and 0.9 * step < gauges[STEP] < 2.0 * step:
             gauges[STEP] = step
         _keep(now, newton, step)
-        task.velocity(now.trial, now.slopes[0])
-        progress.accept(task, solution, now, step, task.event(now.trial))
+        problem.velocity(now.trial, now.slopes[0])
+        stepping.accept(problem, solution, now, step, problem.event(now.trial))

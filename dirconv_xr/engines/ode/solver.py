@@ -14,8 +14,8 @@ from numpy.typing import ArrayLike
 from ...core.binding import VECTOR, Bound, Pinned
 from ...core.interrupt import interruptible
 from ...core.rules import Array
-from . import explicit, implicit, progress
-from .progress import IMPLICIT, RUN, Solution, Task
+from . import explicit, implicit, stepping
+from .stepping import IMPLICIT, RUN, Problem, Solution
 
 # Work is counted in evaluations of the velocity, so that every machine gives up at the same step.
 _SECONDS_PER_RUN, _SECONDS_PER_SLICE = 60.0, 0.1
@@ -63,7 +63,7 @@ class Solver(NamedTuple):
         runs, width = firsts.shape
         unknowns = width - self.constants
         seconds = self.seconds + 1e-6 + 1e-8 * unknowns
-        task = Task(
+        problem = Problem(
             Bound(self.system.velocity, _VELOCITY),
             Bound(event, _EVENT),
             np.array(firsts, float, order="C"),
@@ -74,12 +74,12 @@ class Solver(NamedTuple):
             float(until),
             max(_SECONDS_PER_RUN / seconds, float(_FEWEST_EVALUATIONS)),
         )
-        last = task.firsts[:, :unknowns].copy()
+        last = problem.firsts[:, :unknowns].copy()
         states = np.full((runs, times.size, unknowns), np.nan)
         states[:, times <= 0] = last[:, None]
         solution = Solution(states, last, np.zeros(runs), np.zeros(runs, bool), np.ones(runs, bool))
-        now = progress.allocate(width, unknowns)
-        shared: tuple[Any, Any, Any] = Pinned(task), Pinned(solution), Pinned(now)
+        now = stepping.allocate(width, unknowns)
+        shared: tuple[Any, Any, Any] = Pinned(problem), Pinned(solution), Pinned(now)
         newton: Any = None
         for _ in interruptible(itertools.count()):
             if now.gauges[IMPLICIT]:

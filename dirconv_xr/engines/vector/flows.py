@@ -20,8 +20,8 @@ from ..gradients.populations import (
     training_force,
 )
 from ..layers import BLOWN_UP
-from ..ode.progress import Solution
 from ..ode.solver import Solver
+from ..ode.stepping import Solution
 from ..sides import has_sides
 from ..track import Track
 from ..whole_flows import before_crossing, best_so_far, grid, resolution, tolerance

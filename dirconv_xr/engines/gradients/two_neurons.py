@@ -187,7 +187,7 @@ def _integrate(field: ContouredField, weights: Array, out: Array, with_force: bo
         out[:] = math.nan
         return math.nan
     ends, total = _split(circle, weights), 0.0
-    output = contours.Output(field.activate, weights, circle.arcs[:ends], levels)
+    output = contours.PairOutput(field.activate, weights, circle.arcs[:ends], levels)
     out[:] = 0.0
     for ring in range(lay_rings(rings, contours.critical_radii(output, rings))):
         radius, mass = rings.radii[ring], rings.masses[ring]

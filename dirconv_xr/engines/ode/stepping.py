@@ -1,4 +1,4 @@
-"""What both methods share: the task, the state between steps, and what follows a step."""
+"""What both methods share: the problem, the state between steps, and what follows a step."""
 
 import math
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from ...core.jit import inline, lean
 from ...core.rules import Array
 
 
-class Task(NamedTuple):
+class Problem(NamedTuple):
     """Runs of one system, and what is wanted of them."""
 
     velocity: Bound
@@ -70,15 +70,15 @@ def patience(now: Progress) -> float:
 
 
 @lean
-def set_tolerance(task: Task, now: Progress, other: Array) -> None:
+def set_tolerance(problem: Problem, now: Progress, other: Array) -> None:
     """Set the error allowed in each unknown, on a step from y to another state."""
     run, largest = int(now.gauges[RUN]), 0.0
     for i in range(now.tolerance.size):
         now.tolerance[i] = max(abs(now.y[i]), abs(other[i]))
         largest = max(largest, now.tolerance[i])
     for i in range(now.tolerance.size):
-        size = largest if task.one_scale else now.tolerance[i]
-        now.tolerance[i] = task.absolute[run, i] + task.relative * size
+        size = largest if problem.one_scale else now.tolerance[i]
+        now.tolerance[i] = problem.absolute[run, i] + problem.relative * size
 
 
 @inline
@@ -96,31 +96,31 @@ def _end_run(now: Progress) -> None:
 
 
 @lean
-def begin_run(task: Task, solution: Solution, now: Progress) -> None:
+def begin_run(problem: Problem, solution: Solution, now: Progress) -> None:
     """Load the next run, and choose a first step that does not depend on the times asked for."""
     run, gauges = int(now.gauges[RUN]), now.gauges
     for i in range(now.y.size):
-        now.y[i] = now.trial[i] = task.firsts[run, i]
-    solution.found[run] = task.event(now.y) >= 0.0
-    if solution.found[run] or not task.until > 0.0:
+        now.y[i] = now.trial[i] = problem.firsts[run, i]
+    solution.found[run] = problem.event(now.y) >= 0.0
+    if solution.found[run] or not problem.until > 0.0:
         _end_run(now)
         return
-    set_tolerance(task, now, now.y)
-    task.velocity(now.y, now.slopes[0])
+    set_tolerance(problem, now, now.y)
+    problem.velocity(now.y, now.slopes[0])
     step = 1e300
     for i in range(now.tolerance.size):
-        step = min(step, 0.05 * (now.tolerance[i] / task.relative) / abs(now.slopes[0, i]))
+        step = min(step, 0.05 * (now.tolerance[i] / problem.relative) / abs(now.slopes[0, i]))
     gauges[TIME] = gauges[RECORD] = gauges[SPENT] = gauges[REJECTED] = gauges[STIFFNESS] = 0.0
     gauges[STEP], gauges[BEGUN] = step, 1.0
 
 
 @inline
-def gives_up(task: Task, solution: Solution, now: Progress) -> bool:
+def gives_up(problem: Problem, solution: Solution, now: Progress) -> bool:
     """End a run whose budget is spent, or for which no step is small enough.
 
     A step too small to change the time is no obstacle, since f does not depend on that.
     """
-    if now.gauges[SPENT] < task.budget and now.gauges[STEP] > 0.0:
+    if now.gauges[SPENT] < problem.budget and now.gauges[STEP] > 0.0:
         return False
     solution.solved[int(now.gauges[RUN])] = False
     _end_run(now)
@@ -137,44 +137,44 @@ def next_step(now: Progress, error: float) -> None:
 
 
 @inline
-def needs_polynomial(task: Task, now: Progress, step: float) -> bool:
+def needs_polynomial(problem: Problem, now: Progress, step: float) -> bool:
     """Tell whether a record lies within the step."""
     record = int(now.gauges[RECORD])
-    return record < task.times.size and task.times[record] <= now.gauges[TIME] + step
+    return record < problem.times.size and problem.times[record] <= now.gauges[TIME] + step
 
 
 @inline
-def _locate_event(task: Task, now: Progress, at_end: float) -> float:
+def _locate_event(problem: Problem, now: Progress, at_end: float) -> float:
     """Return the share of the step at which the event comes, by Illinois; ``trial`` is there."""
-    old, new, at_old, at_new = 0.0, 1.0, task.event(now.y), at_end
+    old, new, at_old, at_new = 0.0, 1.0, problem.event(now.y), at_end
     for _ in range(100):
         move = at_new * (new - old) / (at_new - at_old)
         if not abs(move) > 1e-15:
             break
         for i in range(now.tolerance.size):
             now.trial[i] = _interpolate(now, new - move, i)
-        value = task.event(now.trial)
+        value = problem.event(now.trial)
         old, at_old = (new, at_new) if (value >= 0.0) != (at_new >= 0.0) else (old, 0.5 * at_old)
         new, at_new = new - move, value
     return new
 
 
 @lean
-def accept(task: Task, solution: Solution, now: Progress, step: float, event: float) -> None:
+def accept(problem: Problem, solution: Solution, now: Progress, step: float, event: float) -> None:
     """Take the step to ``trial``, where the event has this value, or else as far as the event.
 
     A step is never cut short for a record, nor for the end.
     """
     run, record, since = int(now.gauges[RUN]), int(now.gauges[RECORD]), now.gauges[TIME]
-    time = since + (step * _locate_event(task, now, event) if event >= 0.0 else step)
-    while record < task.times.size and task.times[record] <= min(time, task.until):
-        x = min((task.times[record] - since) / step, 1.0)
+    time = since + (step * _locate_event(problem, now, event) if event >= 0.0 else step)
+    while record < problem.times.size and problem.times[record] <= min(time, problem.until):
+        x = min((problem.times[record] - since) / step, 1.0)
         for i in range(now.tolerance.size):
             solution.states[run, record, i] = _interpolate(now, x, i)
         record += 1
     for i in range(now.tolerance.size):
         now.y[i] = solution.last[run, i] = now.trial[i]
     now.gauges[RECORD], now.gauges[TIME], solution.last_time[run] = record, time, time
-    solution.found[run] = event >= 0.0 and time <= task.until
-    if event >= 0.0 or time >= task.until:
+    solution.found[run] = event >= 0.0 and time <= problem.until
+    if event >= 0.0 or time >= problem.until:
         _end_run(now)
