@@ -135,7 +135,7 @@ def _linear(setting: Setting) -> bool:
 
 
 def _separable_sample(setting: Setting) -> bool:
-    return setting.model.linear and setting.finite and "teacher" not in setting.departures
+    return setting.model.linear and setting.finite and not setting.noisy
 
 
 def _layered(setting: Setting) -> bool:

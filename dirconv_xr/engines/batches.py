@@ -94,8 +94,7 @@ def _to_flips(labels: Array, along: Array) -> Array:
 
 def training_flips(setting: Setting, seed: int, along: Array) -> Array | None:
     """Return 1 where a finite sample's label is wrong, and else 0; None if labels are clean."""
-    noisy = "teacher" in setting.departures
-    return _to_flips(training_labels(setting, seed, along), along) if noisy else None
+    return _to_flips(training_labels(setting, seed, along), along) if setting.noisy else None
 
 
 def _held_out(distribution: Distribution, dimension: int, frame: Frame) -> Array:
@@ -169,7 +168,7 @@ def sample_slices(
             yield span, points.take(picked, axis=1), None if flips is None else flips[picked]
         return
     draw, flips = drawer(setting, seed, setting.frame), None
-    rng = "teacher" in setting.departures and np.random.default_rng(flip_stream(setting, seed))
+    rng = setting.noisy and np.random.default_rng(flip_stream(setting, seed))
     for first, last in spans(setting):
         points = draw(last - first)
         if rng:

@@ -146,6 +146,11 @@ class Setting:
         """What labels the inputs."""
         return Teacher.resolve(self.task.teacher)
 
+    @property
+    def noisy(self) -> bool:
+        """Whether a label may differ from sgn(v·x)."""
+        return "teacher" in self.departures
+
     @functools.cached_property
     def loss_function(self) -> LossFunction:
         """The loss of the margin."""

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...core.compiled import dispatched
-from ...core.jit import kernel, lean, summing
+from ...core.jit import kernel, lean
 from ...core.rules import Array
 from ...problem.activations import Activation
 from ...problem.losses import LossFunction, evaluate
@@ -15,7 +15,7 @@ from ..gradients.fields import Force
 from ..journal import Journal, note
 from ..layers import BLOWN_UP
 from .backprop import TILE, Scratch, backward, forward
-from .stack import Stack, multiply, write_exact_gradient
+from .stack import Stack, dot, multiply, write_exact_gradient
 
 # In `Descent.progress`: the next record, the snapshots that await reading, and 1 after a blow-up.
 RECORD, WAITING, DIVERGED = range(3)
@@ -79,21 +79,14 @@ class Exact(NamedTuple):
         write_exact_gradient(run.stack, self.write_force, run.weights, out)
 
 
-@summing
-def _square(values: Array) -> float:
-    total = 0.0
-    for i in range(values.size):
-        total += values[i] ** 2
-    return total
-
-
 @lean
 def observe(run: Descent, steps_taken: int) -> None:
     """Look at the weights: stop the run if they have blown up, and else keep what is asked for."""
     multiply(run.stack, run.weights)
     vectors, progress = run.stack.vectors, run.progress
-    square = _square(vectors.reshape(vectors.size))
-    if not square + _square(run.weights) < BLOWN_UP**2:
+    flat = vectors.reshape(vectors.size)
+    square = dot(flat, flat)
+    if not square + dot(run.weights, run.weights) < BLOWN_UP**2:
         progress[DIVERGED] = 1
         return
     record = note(run.journal, vectors, np.sqrt(square), steps_taken, progress[RECORD])

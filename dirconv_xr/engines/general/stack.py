@@ -58,7 +58,8 @@ def matrix(stack: Stack, weights: Array, layer: int) -> Array:
 
 
 @summing
-def _dot(left: Array, right: Array) -> float:
+def dot(left: Array, right: Array) -> float:
+    """Return the inner product, without a call to BLAS."""
     total = 0.0
     for i in range(left.size):
         total += left[i] * right[i]
@@ -69,7 +70,7 @@ def _dot(left: Array, right: Array) -> float:
 def _rotate(rotation: Rotation, direction: float, vector: Array, out: Array) -> None:
     """Enter the target's frame, or with a direction of -1 leave it."""
     cos, sin, normal = rotation.cos, direction * rotation.sin, rotation.normal
-    first, second = vector[0], _dot(normal, vector[1:])
+    first, second = vector[0], dot(normal, vector[1:])
     out[0], turned = cos * first + sin * second, cos * second - sin * first
     for i in range(normal.size):
         out[i + 1] = (vector[i + 1] - second * normal[i]) + turned * normal[i]
@@ -104,7 +105,7 @@ def _chain_rule(stack: Stack, weights: Array, gradient: Array) -> None:
                 for column in range(entries.shape[1]):
                     slopes[row, column] -= factor * below[column]
                 if layer + 1 < stack.trained:
-                    above[row] = _dot(entries[row], below)
+                    above[row] = dot(entries[row], below)
 
 
 @lean

@@ -57,7 +57,7 @@ def norm_can_rest(setting: Setting) -> bool:
 def norm_can_turn(setting: Setting) -> bool:
     """Tell whether a falling norm may rise again, as it cannot if the labels are pure noise."""
     distances = np.geomspace(1e-30, 1e30, 61)
-    noisy = "teacher" in setting.departures and not setting.finite
+    noisy = setting.noisy and not setting.finite
     return not (noisy and (flip_probabilities(setting.teacher.record, distances) == 0.5).all())
 
 
@@ -88,8 +88,7 @@ def _sample_field(setting: Setting, points: Array, flips: Array | None) -> field
 def _held_out_field(setting: Setting) -> GradientField:
     """Return the mean over the held-out sample, of the expectation over each label."""
     points = held_out(setting.distribution.population, setting.dimension, setting.frame)
-    noisy = "teacher" in setting.departures
-    flips = flip_probabilities(setting.teacher.record, points[0]) if noisy else None
+    flips = flip_probabilities(setting.teacher.record, points[0]) if setting.noisy else None
     return _sample_field(setting, points, flips)
 
 

@@ -14,7 +14,7 @@ from ...problem.activations import activate
 from ...problem.distributions import Spherical
 from ...problem.losses import Logistic
 from ...problem.setting import Setting
-from ...problem.teachers import SignTeacher, flip_probability
+from ...problem.teachers import flip_probability
 from . import arcs, contours
 from .fields import GradientField
 from .landscapes import OVERFLOW
@@ -223,7 +223,7 @@ def plane_field(setting: Setting) -> GradientField:
     edges = np.empty(4 * arcs.ARC_PANELS + cuts + 1)
     nodes = np.empty((_FLIPS + 1, 2 * edges.size * arcs.NODES.size))
     circle = Circle(rough, np.empty(5), edges, nodes)
-    labels = None if teacher == SignTeacher() else teacher.record
+    labels = teacher.record if setting.noisy else None
     ring = Integrand(network_of(setting), labels, nodes, np.empty((2, 2)), workspace())
     if setting.loss_function != Logistic():
         rings = with_room(rings_of(sphere, setting.dimension), cuts)

@@ -90,8 +90,7 @@ def slices(setting: Setting, seeds: Sequence[int]) -> Iterator[tuple[Any, Source
     stretch, normal_rest = sphere.stretch(dimension), sphere.gaussian_core and dimension > 2
     law, scale = (stretch, 1.0) if isinstance(stretch, Law) else (None, float(stretch))
     rngs = [batch_rng(setting, seed) for seed in seeds if law or normal_rest]
-    noisy = "teacher" in setting.departures
-    flips = generators([flip_stream(setting, seed) for seed in seeds if noisy])
+    flips = generators([flip_stream(setting, seed) for seed in seeds if setting.noisy])
     rows, columns = FREE[-1] + 1, whole_lanes(max(_TILE // size, 1) * size) + PADDING
     tiles = aligned(len(seeds) * rows, columns).reshape(len(seeds), rows, columns)
     inputs = batch_lanes(setting, seeds), sphere.gaussian_core, dimension, size
