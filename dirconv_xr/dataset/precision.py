@@ -97,7 +97,8 @@ def cosine_error(gap: Array, error: Array) -> float:
     """
     gap, first = np.unique(np.where((gap > 0) & (gap <= 0.5), gap, math.nan), return_index=True)
     every = slice(None, None, max(gap.size // (4 * _SAMPLE), 1))
-    gap, error = gap[every], (error.ravel()[first] + _PARSING * gap)[every]
+    # A gap goes as the square of an angle, so it has twice the error of parsing one.
+    gap, error = gap[every], (error.ravel()[first] + 2 * _PARSING * gap)[every]
 
     def coarsest(steps: Any, tolerance: Array) -> float:
         step = steps[:, None]

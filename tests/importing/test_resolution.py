@@ -58,6 +58,12 @@ def test_however_a_column_was_rounded_the_rate_is_right(column, values, float_fo
     assert_allclose(dc.fit_rate(runs, exponent=1).rate, 0.01, rtol=2e-3)
 
 
+def test_a_parsers_error_does_not_hide_that_angles_came_from_a_cosine():
+    angle = np.arccos(1 - GAP) * (1 + 9e-13)
+    runs = dc.from_table(pd.DataFrame({"step": N, "angle": angle}))
+    assert_allclose(runs.resolution, 4e-8, rtol=0.1)
+
+
 def test_an_arrival_beneath_the_printed_digits_is_not_known():
     runs = table("cosine", 1 - GAP, "%.6f")
     assert np.isnan(dc.hitting_time(runs, 1e-10).hit_time)
