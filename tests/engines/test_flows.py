@@ -158,7 +158,7 @@ def test_a_solver_that_gives_up_says_unsolved(monkeypatch, model):
     runs = dc.simulate(model, dc.Flow(1e6), seed=0).compute()
     assert runs.status == "unsolved"
     assert runs.loss[0].notnull()
-    assert runs[["angle", "norm", "loss"]].isel(time=-1).to_array().isnull().all()
+    assert runs[["angle", "norm", "loss"]].isel(time=-1).to_dataarray().isnull().all()
 
 
 class Bottomless(LossFunction):

@@ -106,7 +106,7 @@ def test_each_optimizer_trains_a_relu_network_as_optax_does(optimizer, rule):
     margins = np.sign(held_out @ TARGET) * output(last, held_out, "relu")
     gaps = [np.linalg.norm(b.T @ b - a @ a.T) for a, b in itertools.pairwise(last)]
     expected = [LOSSES["logistic"](margins).mean(), np.mean(np.array(margins) <= 0), max(gaps)]
-    found = runs[["loss", "error", "imbalance"]].isel(time=-1).to_array()
+    found = runs[["loss", "error", "imbalance"]].isel(time=-1).to_dataarray()
     np.testing.assert_allclose(found, expected, rtol=1e-9)
 
 
@@ -315,7 +315,7 @@ def test_a_network_that_blows_up_says_so():
     method = dc.SGD([0.01, 50], 4, 300)
     runs = dc.simulate(dc.MLP(3, 4, "identity"), method, loss_function="squared").compute()
     assert runs.status.values.tolist() == ["ok", "diverged"]
-    last = runs[["angle", "loss", "error", "imbalance"]].isel(time=-1).to_array()
+    last = runs[["angle", "loss", "error", "imbalance"]].isel(time=-1).to_dataarray()
     assert last.isnull().values.tolist() == [[False, True]] * 4
 
 

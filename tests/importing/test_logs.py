@@ -343,7 +343,7 @@ def test_sparse_quantities_share_their_records_and_survive_a_file(tmp_path):
     frame = pd.concat([read(LIGHTNING).assign(seed=seed) for seed in (0, 1)], ignore_index=True)
     frame.loc[(frame.seed == 1) & (frame.step > 99), ["train/loss", "val_loss"]] = np.nan
     runs = dc.from_table(frame, metrics=["train/loss", "val_loss", "test_loss"], missing="diverged")
-    assert runs.sel(seed=0, time=99)[["train_loss", "val_loss"]].to_array().values.tolist() == [
+    assert runs.sel(seed=0, time=99)[["train_loss", "val_loss"]].to_dataarray().values.tolist() == [
         0.7,
         0.8,
     ]

@@ -104,7 +104,10 @@ def test_it_follows_the_cf_conventions(runs, tmp_path):
 @pytest.mark.parametrize("opener", [dc.load, xr.open_dataset])
 def test_dates_and_durations_are_kept(opener, tmp_path):
     days = np.array(["2024-02-29T12:00:01", "NaT"], "M8[us]")
-    data = xr.Dataset({"took": ("seed", days - days[0] + 5)}, {"day": ("seed", days)})
+    data = xr.Dataset(
+        {"took": ("seed", days - days[0] + np.timedelta64(5, np.datetime_data(days.dtype)[0]))},
+        {"day": ("seed", days)},
+    )
     dc.save(data.chunk(), tmp_path / "out.nc")
     with opener(tmp_path / "out.nc") as loaded:
         xr.testing.assert_identical(loaded.took, data.took)
