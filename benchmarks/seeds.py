@@ -21,7 +21,7 @@ TIMER = """
 import time, dirconv_xr as dc
 def seconds():
     start = time.process_time()
-    dc.simulate({}, initialization=[-0.8, 0.6]).compute(scheduler="synchronous")
+    dc.simulate({}, initialization={}).compute(scheduler="synchronous")
     return time.process_time() - start
 print(min(seconds() for _ in range(5)))
 """
@@ -61,11 +61,10 @@ def against_jax(size, target):
     show(f"batch {size} over {SEEDS} seeds, against JAX", peer / own, detail, at_least=target)
 
 
-def seconds(checkout, arguments):
+def seconds(checkout, arguments, start="[-0.8, 0.6]"):
     """Time a sweep in the package of a given folder."""
-    return float(
-        subprocess.check_output([sys.executable, "-c", TIMER.format(arguments)], cwd=checkout)
-    )
+    script = TIMER.format(arguments, start)
+    return float(subprocess.check_output([sys.executable, "-c", script], cwd=checkout))
 
 
 def against_release(release):
@@ -73,6 +72,9 @@ def against_release(release):
     now, then = (seconds(checkout, short) / 2 for checkout in (ROOT, release))
     detail = f"{now:.3f} ms and {then:.3f} ms"
     show("a run of 100 steps, over the first release's", now / then, detail, at_most=0.25)
+    flows, starts = "dc.Linear(4), dc.Flow(30)", "dc.Polar([0.5 + n / 1000 for n in range(2000)])"
+    now, then = (seconds(checkout, flows, starts) / 2 for checkout in (ROOT, release))
+    show("2,000 flows, against the first release", then / now, f"{now:.2f} ms and {then:.2f} ms")
     for size, steps in ((1, 5_000_000), (32, 2_000_000), (1000, 200_000)):
         one = f"dc.Linear(), dc.SGD(0.01, {size}, {steps})"
         now, then = (seconds(checkout, one) for checkout in (ROOT, release))
