@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import re
 from collections.abc import Iterable, Iterator
 from importlib import metadata
 from pathlib import Path
@@ -10,14 +11,16 @@ from . import IMPORTED_AT
 from .value import digest
 
 PACKAGE = Path(__file__).parents[1]
+# Parsing only these is twenty times quicker than parsing the files.
+_IMPORT = re.compile(rb"^from \.\S* import (?:\([^)]*\)|.*)", re.MULTILINE)
 
 
 @functools.cache
 def _imports(path: Path) -> list[Path]:
     """List the package's files that a file imports at its top. Those imports are all relative."""
     stems = []
-    for node in ast.parse(path.read_bytes()).body:
-        if isinstance(node, ast.ImportFrom) and node.level:
+    for node in ast.parse(b"\n".join(_IMPORT.findall(path.read_bytes()))).body:
+        if isinstance(node, ast.ImportFrom):
             stem = path.parents[node.level - 1].joinpath(*(node.module or "").split("."))
             stems += [stem, *(stem / alias.name for alias in node.names)]
     files = (file for stem in stems for file in (stem.with_suffix(".py"), stem / "__init__.py"))

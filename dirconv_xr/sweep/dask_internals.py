@@ -1,5 +1,6 @@
 """All that sweeps use of dask beyond its documented interface."""
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +10,8 @@ from dask._task_spec import convert_legacy_graph
 
 def active_client() -> Any:
     """Return the distributed Client that dask would use now, or None."""
+    if "distributed" not in sys.modules:  # Asking dask would import it, which takes 0.3 s.
+        return None
     client = getattr(dask.base.get_scheduler(), "__self__", None)
     return client if hasattr(client, "nthreads") else None
 
