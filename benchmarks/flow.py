@@ -3,6 +3,7 @@
 import functools
 import time
 
+import dask
 import numpy as np
 from scipy.integrate import solve_ivp
 from scipy.special import expit
@@ -32,15 +33,19 @@ def to_angle(u):
     return 2 * np.arctan(np.exp(-np.asarray(u)))
 
 
-def ours(threads=1):
-    runs = dc.simulate(dc.Linear(DEPTH), dc.Flow(UNTIL), initialization=dc.Polar(ANGLES))
-    return runs.compute(scheduler="threads" if threads > 1 else "synchronous", num_workers=threads)
+def linear():
+    return dc.simulate(dc.Linear(DEPTH), dc.Flow(UNTIL), initialization=dc.Polar(ANGLES))
 
 
-def pairs(threads):
+def pairs(distribution):
     start = dc.Pair(dc.Polar(ANGLES[::10]), dc.Polar(2.8))
-    runs = dc.simulate(dc.TwoNeuron(), dc.Flow(UNTIL), initialization=start)
-    return runs.compute(scheduler="threads", num_workers=threads)
+    return dc.simulate(
+        dc.TwoNeuron(), dc.Flow(UNTIL), initialization=start, distribution=distribution
+    )
+
+
+def ours():
+    return linear().compute(scheduler="synchronous")
 
 
 def with_scipy(records):
@@ -96,11 +101,22 @@ def jax_peers(records):
 
 
 def compare_threads():
-    for name, job in {"linear": ours, "two-neuron": pairs}.items():
-        jobs = (functools.partial(job, threads) for threads in (1, 2))
+    built = linear()
+    sweeps = {
+        "linear": linear,
+        "the same, already built": lambda: built,
+        "two neurons, circle": functools.partial(pairs, dc.Sphere()),
+        "two neurons, Gaussian": functools.partial(pairs, dc.Gaussian()),
+    }
+
+    def job(sweep, threads):
+        with dask.config.set(scheduler="threads", num_workers=threads):
+            sweep().compute()
+
+    for name, sweep in sweeps.items():
+        jobs = (functools.partial(job, sweep, threads) for threads in (1, 2))
         one, two = best_times(*jobs, repeats=5, clock=time.perf_counter)
-        detail = f"{one:.2f} s and {two:.2f} s"
-        show(f"{name} flows, two threads against one", one / two, detail, at_least=1.7)
+        show(f"two threads: {name}", one / two, f"{one:.2f} s and {two:.2f} s", at_least=1.7)
 
 
 def compare_peers():
