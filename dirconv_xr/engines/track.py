@@ -56,7 +56,7 @@ class Track:
 
     @classmethod
     def concatenate(cls, tracks: Sequence["Track"]) -> "Track":
-        """Put the tracks of single runs together."""
+        """Put together tracks that each have one run, or all their fields along the runs."""
 
         def joined(parts: list[Any]) -> Array:
             return np.concatenate([np.atleast_1d(part) for part in parts])

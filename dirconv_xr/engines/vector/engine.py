@@ -12,7 +12,7 @@ from ...problem.scope import Scope
 from ...problem.setting import Setting
 from .. import journal
 from ..batches import sample_slices, sampling_seconds
-from ..engine import Begun, SeedwiseEngine
+from ..engine import Begun, Cohort, SeedwiseEngine
 from ..gradients.networks import network_of, workspace
 from ..gradients.populations import field_seconds, mean_radius, training_force
 from ..track import Track
@@ -79,13 +79,15 @@ class VectorEngine(SeedwiseEngine):
         sample = 2e-9 * setting.neurons + sampling_seconds(setting)
         return recording + setting.end * (5e-8 + (setting.batch_size or 1) * sample)
 
+    def run(self, cohorts: Sequence[Cohort], time: Array) -> list[Track]:
+        """Integrate the flows of each setting, or take the descents seed by seed."""
+        if cohorts[0].setting.continuous:
+            return [flows.integrate(cohort, time) for cohort in cohorts]
+        return super().run(cohorts, time)
+
     def run_seed(self, runs: Sequence[Begun], seed: int | None, time: Array) -> list[Track]:
-        """Integrate each flow, or step each descent; under SGD they share the sampling."""
+        """Step each descent; under SGD they share the sampling."""
         shared, settings = runs[0].setting, [run.setting for run in runs]
-        if shared.continuous:
-            return [
-                flows.integrate(run.setting, run.weights, seed, time) for run in interruptible(runs)
-            ]
         c0 = mean_radius(shared)
         states = [_begin(run.setting, run.weights, time, c0) for run in runs]
         if shared.stochastic:

@@ -7,9 +7,11 @@ import numpy as np
 
 from ...core.angles import to_u, u_to_angle
 from ...core.frame import length
+from ...core.interrupt import interruptible
 from ...core.jit import inline
 from ...core.rules import Array
 from ...problem.setting import Setting
+from ..engine import Cohort
 from ..gradients.fields import Force, norm_of
 from ..gradients.populations import (
     field_seconds,
@@ -27,6 +29,7 @@ from ..track import Track
 from ..whole_flows import before_crossing, best_so_far, grid, resolution, tolerance
 
 _TURNING_HORIZON = 1e12
+_STATES_AT_ONCE = 2**19
 _AT_REST = 1e-10  # A force this small, in units of the inputs' length, has stopped the norm.
 
 
@@ -120,31 +123,31 @@ def _feel(flow: Any, vector: Array, scale: float) -> float:
     return total
 
 
-def _solver(setting: Setting, start: Array, seed: int | None) -> tuple[Solver, Array]:
-    """Return the flow's solver and its first state."""
-    norm, relative = float(length(start.ravel())), tolerance(setting)
+def _solver(setting: Setting, starts: Array, seed: int | None) -> tuple[Solver, Array]:
+    """Return the solver of some runs' flows, and their first states."""
+    flat, relative = starts.reshape(len(starts), -1), tolerance(setting)
+    norms, seconds = length(flat)[:, None], field_seconds(setting)[1]
     parts = (
         training_force(setting, seed),
         setting.weight_decay,
-        np.empty(start.shape),
-        np.empty(start.shape),
+        np.empty(starts.shape[1:]),
+        np.empty(starts.shape[1:]),
     )
-    seconds = field_seconds(setting)[1]
     if setting.depth == 1:
-        absolute = 0.1 * relative * min(norm or 1.0, 1.0)
-        solver = Solver(Shallow(*parts), relative, absolute, one_scale=True, seconds=seconds)
-        return solver, start.ravel()
+        absolute = 0.1 * relative * np.where(norms, norms, 1.0).clip(max=1.0)
+        return Solver(Shallow(*parts), relative, absolute, one_scale=True, seconds=seconds), flat
     solver = Solver(Deep(*parts, setting.depth), relative, 0.1 * relative, seconds=seconds)
-    return solver, np.append(start[0] / norm, math.log(norm))
+    return solver, np.column_stack([flat / norms, np.log(norms)])
 
 
 def _shapes_and_scales(setting: Setting, states: Array) -> tuple[Array, Array]:
-    """Turn states into weights of shape (time, neuron, coordinate), as a product of two factors."""
+    """Turn the states' last axis into weights along (neuron, coordinate), as two factors."""
     if setting.depth == 1:
-        return states.reshape(len(states), setting.neurons, -1), np.ones((len(states), 1, 1))
-    directions = states[:, None, :-1]
+        shapes = states.reshape(*states.shape[:-1], setting.neurons, -1)
+        return shapes, np.ones((*states.shape[:-1], 1, 1))
+    directions = states[..., None, :-1]
     with np.errstate(over="ignore"):
-        return directions / length(directions)[..., None], np.exp(states[:, None, -1:])
+        return directions / length(directions)[..., None], np.exp(states[..., None, -1:])
 
 
 def _crossing_time(setting: Setting, solver: Solver, times: Array, path: Array) -> float:
@@ -158,27 +161,41 @@ def _crossing_time(setting: Setting, solver: Solver, times: Array, path: Array) 
     return earliest
 
 
-def integrate(setting: Setting, start: Array, seed: int | None, time: Array) -> Track:
-    """Integrate the gradient flow."""
-    solver, first = _solver(setting, start, seed)
+def _integrate_together(setting: Setting, starts: Array, seed: int | None, time: Array) -> Track:
+    solver, firsts = _solver(setting, starts, seed)
     times, records, watched = grid(setting, time)
-    solution, crossing = solver.solve(first[None], times), math.nan
-    states, unsolved = solution.states[0], solution.unfinished[0]
-    shapes, scales = _shapes_and_scales(setting, states[records])
-    weights = (shapes * scales).swapaxes(0, 1)
-    path = states[:, : start.size].reshape(-1, *start.shape)
+    solution, crossings = solver.solve(firsts, times), np.full(len(starts), math.nan)
+    shapes, scales = _shapes_and_scales(setting, solution.states[:, records])
+    weights = (shapes * scales).swapaxes(1, 2)
+    paths = solution.states[..., : starts[0].size].reshape(len(starts), -1, *starts.shape[1:])
     if has_sides(setting):
-        crossing = _crossing_time(setting, solver, times[watched], path[watched])
-    return Track.of_one(
-        to_u(shapes).T,
+        crossings[:] = [
+            _crossing_time(setting, solver._replace(absolute=absolute), times[watched], path)
+            for absolute, path in zip(np.asarray(solver.absolute), paths[:, watched], strict=True)
+        ]
+    return Track(
+        to_u(shapes).swapaxes(1, 2),
         length(weights),
         weights,
-        start=start,
-        diverged=solution.found[0],
-        unsolved=unsolved,
-        resolution=resolution(setting),
-        best_u=best_so_far(path, records),
-        crossing_time=math.nan if unsolved and math.isinf(crossing) else crossing,
+        start=starts,
+        diverged=solution.found,
+        unsolved=solution.unfinished,
+        resolution=np.full(len(starts), resolution(setting)),
+        best_u=np.array([best_so_far(path, records) for path in paths]),
+        crossing_time=np.where(solution.unfinished & np.isinf(crossings), math.nan, crossings),
+    )
+
+
+def integrate(cohort: Cohort, time: Array) -> Track:
+    """Integrate the gradient flows, many to a call unless each has a training set of its own."""
+    setting, seeds, starts, _ = cohort
+    fit = _STATES_AT_ONCE // (grid(setting, time).times.size * starts[0].size)
+    count = 1 if setting.finite else max(fit, 1)
+    return Track.concatenate(
+        [
+            _integrate_together(setting, starts[first : first + count], seeds[first], time)
+            for first in interruptible(range(0, len(starts), count))
+        ]
     )
 
 
@@ -187,7 +204,7 @@ def turning_point(setting: Setting, start: Array, seed: int | None) -> tuple[flo
     if setting.loss_function.kinks and not has_exact_gradient(setting):
         # The held-out sample has a kink for each of its inputs, and the population has none.
         return math.nan, math.nan, math.nan
-    solver, first = _solver(setting, start, seed)
+    solver, first = _solver(setting, start[None], seed)
     flow: Any = solver.system
     least_force, horizon = 0.0, _TURNING_HORIZON if norm_can_turn(setting) else 0.0
     if norm_can_rest(setting):
@@ -200,7 +217,7 @@ def turning_point(setting: Setting, start: Array, seed: int | None) -> tuple[flo
         shape, scale = (part[0, 0] for part in _shapes_and_scales(setting, end.last))
         return end, shape, float(length(shape * scale))
 
-    end, shape, norm = search(first[None], 0.0)
+    end, shape, norm = search(first, 0.0)
     time, turned = float(end.last_time[0]), end.found[0]
     if turned and time > 0 and least_force:
         # A norm that only comes to rest has not turned, so see that it then rises.
