@@ -40,7 +40,7 @@ Result = TypeVar("Result")
 # Loops that call the C library's versions of these do not vectorise.
 _VECTORISED = {name: vars(elementary)[name] for name in ("exp", "expm1", "log")}
 # Users' code may allocate arrays, and a wrong index in it must not overwrite a run's memory.
-_guarded = numba.njit(**OPTIONS, boundscheck=True, forceinline=True, _nrt=True)
+_guarded = numba.njit(**OPTIONS, boundscheck=True, _nrt=True)
 _versions = itertools.count(1)
 
 

@@ -16,6 +16,9 @@ OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "fastmath": {"contract"},
     "no_cfunc_wrapper": True,
+    # A call that is left goes to whichever copy of its function was loaded first. Copies may
+    # round differently, so a process that compiles would differ from one that reads the cache.
+    "forceinline": True,
 }
 
 
@@ -40,12 +43,12 @@ def lean(function: Function) -> Function:
 
 def summing(function: Function) -> Function:
     """Compile a loop whose sums may be reordered into vector lanes, in an order that is fixed."""
-    return _cached(function, fastmath={"contract", "reassoc"}, forceinline=True, _nrt=False)
+    return _cached(function, fastmath={"contract", "reassoc"}, _nrt=False)
 
 
 def inline(function: Function) -> Function:
-    """Compile a helper that dissolves into the loop that calls it."""
-    return _cached(function, forceinline=True, _nrt=False)
+    """Compile a helper for the loops of other kernels."""
+    return _cached(function, _nrt=False)
 
 
 def unfused(function: Function) -> Function:
@@ -54,7 +57,7 @@ def unfused(function: Function) -> Function:
     In a·b + c·d a compiler may fuse one product in a vector loop and the other in its scalar tail.
     Where the loop is over runs, a run's bits would then depend on how many others there are.
     """
-    return _cached(function, fastmath=False, forceinline=True, _nrt=False)
+    return _cached(function, fastmath=False, _nrt=False)
 
 
 def pasted(function: Function) -> Function:

@@ -20,7 +20,7 @@ class Activation(Compiled, ABC):
         """Return σ(z) and σ'(z)."""
 
 
-activate = dispatched(Activation.activate, forceinline=True)
+activate = dispatched(Activation.activate)
 
 
 class Identity(Activation):

@@ -39,7 +39,7 @@ class LossFunction(Compiled, ABC):
 
 
 # Without fused products, for the reason that `jit.unfused` gives.
-evaluate = dispatched(LossFunction.evaluate, forceinline=True, fastmath=False)
+evaluate = dispatched(LossFunction.evaluate, fastmath=False)
 
 
 class Logistic(LossFunction):

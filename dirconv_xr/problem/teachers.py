@@ -35,7 +35,7 @@ class Teacher(Compiled, ABC):
                 )
 
 
-flip_probability = dispatched(Teacher.flip_probability, forceinline=True)
+flip_probability = dispatched(Teacher.flip_probability)
 
 
 class SignTeacher(Teacher):

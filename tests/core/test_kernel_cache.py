@@ -1,10 +1,12 @@
 """The kernel cache, with real processes and small kernels in a copy of ``core``."""
 
+import json
 import shutil
 import sys
 from pathlib import Path
 
 import numba
+import numpy as np
 import processes
 import pytest
 
@@ -13,12 +15,13 @@ from dirconv_xr.core import elementary, fingerprint, jit, kernel_cache, numba_in
 # As the activations are: closures of one name and signature, reached through NamedTuples.
 KERNELS = """
 from collections import namedtuple
+import numba
 from .core.compiled import dispatched
 from .core.jit import kernel
 from .factors import DOUBLE
 
 def define(name, factor):
-    @kernel
+    @numba.njit
     def scale(x):
         for _ in range(int(x) - 1):  # Never runs, but is too long to inline: the name is linked.
             print(x, x, x, x, x, x, x, x, x, x, x, x)
@@ -88,6 +91,20 @@ def test_processes_that_write_at_once_never_cross_their_kernels(folder):
     other.write_bytes(one.read_bytes())  # Whole, but another kernel's.
     one.write_bytes(b"")
     assert python("show(double, triple)", folder) == "2.0 3.0 hits 0"
+
+
+def test_the_process_that_compiles_gets_the_numbers_of_one_that_reads_the_cache(tmp_path):
+    script = """
+import dirconv_xr as dc
+method = dc.SGD(0.001, 32, 300, optimizer=dc.Adam())
+runs = dc.simulate(dc.Linear(), method, distribution=dc.Gaussian(), dimension=20, seed=range(8))
+print(runs.norm.values.tolist())
+"""
+    cold, warm = (
+        processes.finished([sys.executable, "-c", script], tmp_path, CACHE) for _ in range(2)
+    )
+    assert cold[0] == 0, cold[1]
+    assert np.array_equal(json.loads(cold[1]), json.loads(warm[1]))
 
 
 def test_only_an_edit_to_a_kernels_sources_compiles_it_again(folder):

@@ -36,8 +36,8 @@ class Loss(Protocol):
         return expected(self, first, flip)[1]
 
 
-prepare = dispatched(Loss.prepare, forceinline=True)
-pull = dispatched(Loss.pull, forceinline=True)
+prepare = dispatched(Loss.prepare)
+pull = dispatched(Loss.pull)
 
 
 @inline
