@@ -15,6 +15,7 @@ from ..batches import sample_slices, sampling_seconds
 from ..engine import Begun, Cohort, SeedwiseEngine
 from ..gradients.networks import network_of, workspace
 from ..gradients.populations import field_seconds, mean_radius, training_force
+from ..gradients.sliding import slides
 from ..track import Track
 from . import descent, flows
 
@@ -73,7 +74,8 @@ class VectorEngine(SeedwiseEngine):
         loss, gradient = field_seconds(setting)
         recording = 2e-4 + records * loss
         if setting.continuous:
-            return recording + 1500 * (gradient + 1e-6)
+            kinks = setting.distribution.sample_size if slides(setting) else 0
+            return recording + (1500 + 80 * kinks) * (gradient + 1e-6)
         if not setting.stochastic:
             return recording + setting.end * gradient
         sample = 2e-9 * setting.neurons + sampling_seconds(setting)
