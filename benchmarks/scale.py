@@ -1,4 +1,4 @@
-"""Large sweeps: memory, growth with their size, laziness and workers. Needs 10 GB of disk."""
+"""Large sweeps: memory, growth with their size, laziness and workers. Needs 11 GB of disk."""
 
 import sys
 import tempfile
