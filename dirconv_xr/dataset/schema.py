@@ -85,7 +85,7 @@ def describe(data: xr.Dataset, meanings: Mapping[str, Meaning]) -> xr.Dataset:
 def finish(runs: xr.Dataset, settings: list[Setting]) -> xr.Dataset:
     """Label the dimensions within a run, and describe every variable."""
     labels = {"neuron": [1, 2], "coordinate": [0, 1]}
-    runs = runs.assign_coords({dim: labels[dim] for dim in labels.keys() & runs.sizes.keys()})
+    runs = runs.assign_coords({dim: labels[dim] for dim in labels if dim in runs.sizes})
     for name in MEASUREMENTS.keys() & runs.data_vars.keys():
         measurement = MEASUREMENTS[name]
         describe(runs, {name: Meaning(measurement.long_name, measurement.units)})
