@@ -75,7 +75,7 @@ class VectorEngine(SeedwiseEngine):
         recording = 2e-4 + records * loss
         if setting.continuous:
             kinks = setting.distribution.sample_size if slides(setting) else 0
-            return recording + (1500 + 80 * kinks) * (gradient + 1e-6)
+            return recording + (1500 + 8 * kinks * (setting.dimension + 8)) * (gradient + 1e-6)
         if not setting.stochastic:
             return recording + setting.end * gradient
         sample = 2e-9 * setting.neurons + sampling_seconds(setting)
