@@ -32,9 +32,11 @@ def ours(starts, distribution, size, steps, rate=1e-3, dimension=2):
 def against_peers(name, starts, law, size, steps, target=None):
     from . import peers
 
+    forms = peers.jax_forms(starts, law, size)
+    trials = best_times(*(functools.partial(form, max(steps // 50_000, 2) * 400) for form in forms))
     runners = [
         functools.partial(ours, starts, LAWS[law], size),
-        functools.partial(peers.jax_sgd, starts, law, size),
+        forms[np.argmin(trials)],
         functools.partial(peers.numpy_sgd, starts, law, size),
     ]
     # The peers' cost per step does not depend on the number of steps, so fewer will do for them.

@@ -87,10 +87,13 @@ def compare(name, model, widths, steps, target=None):
     def ours():
         results["ours"] = sweep().compute(scheduler="synchronous").angle.values
 
-    def theirs():
-        results["theirs"] = np.asarray(train(jax.random.split(jax.random.key(0), SEEDS))["angle"])
+    def theirs(generator):
+        keys = jax.random.split(jax.random.key(0, impl=generator), SEEDS)
+        results["theirs"] = np.asarray(train(keys)["angle"])
 
-    own, peer = 1e6 * np.array(best_times(ours, theirs, repeats=2)) / (SEEDS * steps)
+    forms = (functools.partial(theirs, generator) for generator in ("threefry2x32", "rbg"))
+    own, *peers = 1e6 * np.array(best_times(ours, *forms, repeats=2)) / (SEEDS * steps)
+    peer = min(peers)
     final = [angles[:, -1].mean() for angles in results.values()]
     np.testing.assert_allclose(*final, rtol=0.15, err_msg="not the same job")
     show(name, peer / own, f"{own:.2f} µs a step; JAX {peer:.1f} µs", at_least=target)

@@ -1,10 +1,11 @@
 """SGD as a researcher would write it well, in JAX and in NumPy. The target is the first axis.
 
 Both compute in float64, and share each batch between all starts. They return the final weights.
-XLA's speed varies severalfold with the layout and wording of the step; these are the fastest found.
+XLA's speed varies tenfold with the layout and wording of the step, so JAX gets several forms.
 """
 
 import functools
+import itertools
 
 import jax
 import jax.numpy as jnp
@@ -15,42 +16,70 @@ jax.config.update("jax_enable_x64", True)
 RATE = 1e-3
 
 
-def _folded_batch(key, law, size):
-    """Draw y·x directly. A linear model needs nothing else, and sin and cos are quicker there."""
+def _draw(key, law, shape, labelled):
+    """Draw y·x, which is all that a linear model needs; sin and cos are quicker there. Then y."""
     if law == "gaussian":
-        x = jax.random.normal(key, (2, size))
-        return x.at[0].set(jnp.abs(x[0]))
-    angle = jax.random.uniform(key, (size,), minval=-jnp.pi / 2, maxval=jnp.pi / 2)
-    return jnp.stack([jnp.cos(angle), jnp.sin(angle)])
+        x = jax.random.normal(key, (2, *shape))
+        return jnp.abs(x[0]), x[1]
+    if not labelled:
+        angle = jax.random.uniform(key, shape, minval=-jnp.pi / 2, maxval=jnp.pi / 2)
+        return jnp.cos(angle), jnp.sin(angle)
+    turn = jax.random.uniform(key, shape, minval=-jnp.pi, maxval=jnp.pi)
+    angle = jnp.abs(turn) - jnp.pi / 2
+    return jnp.cos(angle), jnp.sin(angle), jnp.sign(turn)
 
 
-def _linear_force(weights, key, law, size):
-    x = _folded_batch(key, law, size)
-    return x @ jax.nn.sigmoid(-(weights @ x))
+def _coefficients(products, y=None):
+    """Return each neuron's factor on y·x in the negative gradient."""
+    if y is None:
+        return [jax.nn.sigmoid(-products[0])]
+    first, second = y * products[0], y * products[1]
+    k = jax.nn.sigmoid(-y * (jnp.maximum(first, 0) - jnp.maximum(second, 0)))
+    return [k * (first > 0), -k * (second > 0)]
 
 
-def _relu_force(weights, key, law, size):
-    turn = jax.random.uniform(key, (size,), minval=-jnp.pi, maxval=jnp.pi)
-    angle, y = jnp.abs(turn) - jnp.pi / 2, jnp.sign(turn)
-    folded = jnp.stack([jnp.cos(angle), jnp.sin(angle)])
-    z = y * (weights @ folded)
-    k = jax.nn.sigmoid(-y * (jnp.maximum(z[0], 0) - jnp.maximum(z[1], 0)))
-    return (folded @ (jnp.stack([k, -k]) * (z > 0)).T).T
+def _step_matrix(weights, batch):
+    x = jnp.stack(batch[:2]).reshape(2, -1)
+    return weights + RATE / x.shape[1] * (x @ jnp.stack(_coefficients(weights @ x, *batch[2:])).T).T
 
 
-@functools.partial(jax.jit, static_argnums=(1, 2, 3))
-def _jax_sgd(starts, law, size, steps):
-    force = _relu_force if starts.ndim == 3 else _linear_force
+def _step_numbers(weights, batch):
+    along, across, *y = batch
+    factors = _coefficients([p * along + q * across for p, q in weights], *y)
+    return [
+        [p + RATE * (k * along).mean(), q + RATE * (k * across).mean()]
+        for (p, q), k in zip(weights, factors, strict=True)
+    ]
 
-    def step(weights, key):
-        return weights + RATE / size * jax.vmap(lambda w: force(w, key, law, size))(weights), None
 
-    return jax.lax.scan(step, starts, jax.random.split(jax.random.key(0), steps))[0]
+@functools.partial(jax.jit, static_argnums=(0, 1, 2, 4, 5, 6))
+def _jax_sgd(step, generator, ahead, starts, law, size, steps):
+    shape = (ahead, size) if size > 1 else (ahead,)
+
+    def train(weights):
+        def stretch(weights, key):
+            batches = _draw(key, law, shape, labelled=len(weights) == 2)
+            return jax.lax.scan(lambda w, batch: (step(w, batch), None), weights, batches)[0], None
+
+        keys = jax.random.split(jax.random.key(0, impl=generator), steps // ahead)
+        first = weights if step is _step_matrix else [list(row) for row in weights]
+        return jnp.array(jax.lax.scan(stretch, first, keys)[0])
+
+    rows = starts.reshape(len(starts), -1, 2)
+    return (jax.vmap(train)(rows) if len(rows) > 1 else train(rows[0])).reshape(starts.shape)
 
 
-def jax_sgd(starts, law, size, steps):
-    """Run ``jit`` + ``scan`` + ``vmap``, with the gradient written out."""
-    return np.asarray(_jax_sgd(jnp.asarray(starts), law, size, steps))
+def jax_forms(starts, law, size):
+    """Return functions of the steps: ``jit`` + ``scan`` + ``vmap``, with the gradient written out.
+
+    They differ in the layout, the generator, and how many steps' batches are drawn at once.
+    """
+
+    def run(form, steps):
+        return np.asarray(_jax_sgd(*form, jnp.asarray(starts), law, size, steps))
+
+    forms = itertools.product((_step_matrix, _step_numbers), ("threefry2x32", "rbg"), (1, 20, 400))
+    return [functools.partial(run, form) for form in forms]
 
 
 def numpy_sgd(starts, law, size, steps):

@@ -84,7 +84,10 @@ def against_release(release):
         "teacher=dc.LogisticTeacher(3)",
         *(f"loss_function={name!r}" for name in ("exponential", "hinge", "squared")),
     ):
-        show(f"the same with {task}", seconds(ROOT, f"{one}, {task}") / then, at_most=2)
+        other = seconds(ROOT, f"{one}, {task}")
+        show(
+            f"the same with {task}", other / then, f"{other / now:.2f}x this checkout's", at_most=2
+        )
 
 
 if __name__ == "__main__":
