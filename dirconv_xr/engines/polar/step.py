@@ -134,13 +134,8 @@ def _settle(networks: Networks) -> None:
 @inline
 def step(networks: Networks, rates: Array, column: int, scale: float, leaves_plane: bool) -> None:
     """Move each network by ``scale`` times its force. Within the plane it keeps its side."""
-    if len(rates) == 1:  # Gathering them run by run would take a tenth of a small step.
-        rate = rates[0, column]
-        for run in range(count_runs(networks)):
-            networks.state[_RATE + run] = rate
-    else:
-        for run in range(count_runs(networks)):
-            networks.state[_RATE + run] = rates[np.uint64(networks.schedule[run]), column]
+    for run in range(count_runs(networks)):
+        networks.state[_RATE + run] = rates[np.uint64(networks.schedule[run]), column]
     _move(networks, scale, leaves_plane)
     _settle(networks)
 
