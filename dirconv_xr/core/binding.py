@@ -13,7 +13,7 @@ import numba
 import numpy as np
 from numba import extending, types
 
-from .jit import lean
+from .jit import lean, unfused
 from .numba_internals import call_address, compiled_address, load_constant, size_in_memory
 
 VECTOR, MATRIX = types.float64[::1], types.float64[:, ::1]
@@ -126,7 +126,7 @@ class Pinned:
         write(record, self.address)
 
 
-_compiled = functools.cache(lean)
+_compiled = functools.cache(unfused)
 
 
 @functools.cache
@@ -136,7 +136,7 @@ def _code(method: Any, reference: _Reference, signature: Any) -> tuple[_Method, 
 
 
 class Bound:
-    """A method of a NamedTuple, for kernels to call. It must not allocate."""
+    """A method of a NamedTuple, for kernels to call. It must not allocate, and is `unfused`."""
 
     def __init__(self, method: Any, signature: Any) -> None:
         pinned = Pinned(method.__self__)

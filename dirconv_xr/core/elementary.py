@@ -82,6 +82,21 @@ def exp(x: float) -> float:
 
 
 @inline
+def full_exp(x: float) -> float:
+    """Return e^x for any x: it overflows, underflows and keeps a NaN."""
+    near = 1400.0 if x > 1400.0 else -1400.0 if x < -1400.0 else x
+    shifted = near * _LOG2_E + _SHIFTER
+    twos: Any = np.float64(shifted).view(np.int64) - _SHIFTER_BITS
+    even, odd = _pade(near - (shifted - _SHIFTER) * LN2)
+    return (even + odd) / (even - odd) * _power(twos >> 1) * _power(twos - (twos >> 1))
+
+
+@inline
+def _power(twos: Any) -> float:
+    return np.int64((twos + 1023) << 52).view(np.float64)
+
+
+@inline
 def expm1(x: float) -> float:
     """Return e^x - 1, to full relative accuracy near 0."""
     power, rest = split_exp(x)
@@ -111,3 +126,10 @@ def log(x: float) -> float:
     twos: Any = np.int64(exponent + _SHIFTER_BITS).view(np.float64) - _SHIFTER
     ratio = (mantissa - 1.0) / (mantissa + 1.0)
     return twos * LN2 + ratio * _horner(_ATANH, ratio * ratio)
+
+
+@inline
+def log1p(x: float) -> float:
+    """Return ln(1 + x), for x ≥ 0, to full relative accuracy near 0."""
+    whole = 1.0 + x
+    return log(whole) + (x - (whole - 1.0)) / whole

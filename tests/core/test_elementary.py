@@ -82,3 +82,14 @@ def test_lanes_are_seeded_with_numpys_own_words():
     streams = [np.random.SeedSequence([seed, 2**70 + 5]) for seed in (0, 3, 2**40)]
     expected = [stream.generate_state(4 * sampling.LANES, np.uint64) for stream in streams]
     np.testing.assert_array_equal(sampling.generators(streams), expected)
+
+
+def test_the_full_exponential_and_log1p_match_numpy_to_their_ends():
+    ends = [-np.inf, -1e300, -746, 0, 710, 1e300, np.inf, np.nan]
+    exponents = np.concatenate([np.linspace(-745, 709.7, 5000), ends])
+    with np.errstate(over="ignore"):
+        expected = np.exp(exponents)
+    found = [elementary.full_exp(x) for x in exponents]
+    np.testing.assert_allclose(found, expected, rtol=1e-13, atol=1e-323)
+    small = np.concatenate([10 ** RNG.uniform(-300, 1, 1000), np.linspace(0, 2, 1000)])
+    np.testing.assert_allclose([elementary.log1p(x) for x in small], np.log1p(small), rtol=1e-14)

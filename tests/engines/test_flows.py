@@ -188,6 +188,26 @@ def test_the_best_direction_of_unbalanced_layers_is_found_between_the_records():
     assert sparse.best_log_gap[-1] < sparse.log_gap.min() - 3
 
 
+@pytest.mark.parametrize("loss", ["logistic", "squared"])
+@pytest.mark.parametrize("decay", [0.0, 0.5])
+def test_flows_abreast_are_the_flows_alone(monkeypatch, loss, decay):
+    """There are more runs than lanes, of unequal work, and with decay they turn stiff."""
+    starts = dc.Polar([*np.linspace(-3, 3, 22), math.pi], [1e-30, 0.3, 1.0, 40.0])
+
+    def flows(**chunks):
+        method = dc.Flow(1e4, weight_decay=decay)
+        runs = dc.simulate(
+            dc.Linear([1, 2, 3]), method, initialization=starts, loss_function=loss, chunks=chunks
+        )
+        return runs.compute()
+
+    together = flows(initialization=-1)
+    assert (together.status == "ok").all()
+    monkeypatch.setattr(solver, "_SECONDS_PER_SLICE", 1e-3)
+    for size in (1, 13):
+        assert flows(initialization=size).equals(together)
+
+
 def test_the_flow_of_too_wide_a_network_is_refused():
     with pytest.raises(ValueError, match=r"66,304 weights.*16,384.*or GD"):
         dc.simulate(dc.MLP(3, 256, "identity"), dc.Flow(1))

@@ -9,7 +9,7 @@ from numba import types
 from ...core.binding import MATRIX, Bound
 from ...core.jit import inline, kernel
 from ...core.rules import Array
-from .landscapes import Landscape
+from .landscapes import Landscape, forces_at, loss_at
 from .networks import Network, add_force, point_loss
 
 
@@ -60,7 +60,7 @@ class SphereField(NamedTuple):
     def write_force(self, weights: Array, out: Array) -> None:
         """Write the force along the target, and the drag on the rest."""
         log_norm, gap = _log_norm_and_gap(weights[0])
-        out[0, 0], drag, _, _ = self.landscape.forces(gap, log_norm)
+        out[0, 0], drag, _ = forces_at(self.landscape, gap, log_norm)
         for axis in range(1, out.shape[1]):
             out[0, axis] = -drag * weights[0, axis]
 
@@ -110,7 +110,7 @@ class EllipsoidField(NamedTuple):
     def write_force(self, weights: Array, out: Array) -> None:
         """Write the whitened weights' force, which lies in the span of Σv and Σw."""
         log_spread, gap = _whiten(self.covariance, weights[0], out[0])
-        along, drag, _, _ = self.landscape.forces(gap, log_spread)
+        along, drag, _ = forces_at(self.landscape, gap, log_spread)
         along /= math.sqrt(self.covariance[0, 0])
         for axis in range(out.shape[1]):
             out[0, axis] = along * self.covariance[0, axis] - drag * out[0, axis]
@@ -118,7 +118,7 @@ class EllipsoidField(NamedTuple):
     def evaluate_loss(self, weights: Array) -> float:
         """Return the spherical loss of the whitened weights."""
         log_spread, gap = _whiten(self.covariance, weights[0], self.work)
-        return self.landscape.loss(gap, log_spread)
+        return loss_at(self.landscape, gap, log_spread)
 
 
 @inline

@@ -21,20 +21,27 @@ LOWEST, PANEL_WIDTH, PANELS, TERMS = -38.0, 0.5, 136, 12
 
 
 @inline
-def lookup(table: Array, function: int, log_norm: float) -> float:
-    """Evaluate a function at c0 = 1: constant below the table, a power of r above it."""
+def log_lookup(table: Array, function: int, log_norm: float) -> float:
+    """Return a function's logarithm at c0 = 1: constant below the table, a power of r above it."""
     position = (log_norm - LOWEST) / PANEL_WIDTH
     if math.isnan(position):
         return math.nan
     position = max(position, 0.0)
     panel = int(min(position, PANELS - 1.0))
-    x = 2.0 * (position - panel) - 1.0
+    terms, x = table[np.uint64(function), np.uint64(panel)], 2.0 * (position - panel) - 1.0
     if x > 1.0:
-        return math.exp(table[function, panel, 0] + x * table[function, panel, 1])
-    result = table[function, panel, TERMS - 1]
-    for term in range(TERMS - 2, -1, -1):
-        result = result * x + table[function, panel, term]
-    return math.exp(result)
+        return terms[0] + x * terms[1]
+    # Two terms at a time, since each step of Horner's rule waits for the one before.
+    result = terms[TERMS - 2] + x * terms[TERMS - 1]
+    for term in range(TERMS - 4, -1, -2):
+        result = result * (x * x) + (terms[term] + x * terms[term + 1])
+    return result
+
+
+@inline
+def lookup(table: Array, function: int, log_norm: float) -> float:
+    """Evaluate a function at c0 = 1."""
+    return math.exp(log_lookup(table, function, log_norm))
 
 
 @kernel
@@ -44,13 +51,3 @@ def lookup_all(table: Array, function: int, log_norms: Array) -> Array:
     for i in range(result.size):
         result[i] = lookup(table, function, log_norms[i])
     return result
-
-
-@inline
-def growth_and_drag(table: Array, c0: float, scaled: float, deficit: float) -> tuple[float, float]:
-    """Return g(r) - deficit and k(r) at ln(c0·r), each from the other where nothing cancels."""
-    if scaled < 0.0:
-        drag = lookup(table, DRAG, scaled)
-        return (c0 / math.pi - deficit) - c0 * drag * math.exp(scaled), c0 * c0 * drag
-    growth = lookup(table, GROWTH, scaled)
-    return c0 * growth - deficit, c0 * c0 * (1.0 / math.pi - growth) * math.exp(-scaled)

@@ -5,19 +5,20 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.types import UniTuple, float64, int64
+from numba.types import UniTuple, float64, int64, void
 
-from ...core.binding import Bound
-from ...core.jit import inline, kernel, lean, summing
+from ...core.binding import VECTOR, Bound
+from ...core.elementary import full_exp
+from ...core.jit import aligned, inline, kernel, lean, summing
 from ...core.laws import Law
 from ...core.rules import Array
 from ...problem.distributions import Spherical
 from ...problem.losses import Logistic, LossFunction, Squared
 from ...problem.setting import Setting
 from ...problem.teachers import Teacher, flip_probability
-from . import arcs
+from . import arcs, interpolants
 from .flips import flipped_share
-from .interpolants import LOSS, growth_and_drag, lookup
+from .interpolants import log_lookup
 from .networks import expected
 from .profile import profile
 from .rings import LaidRings, lay_rings, negligible, rings_of, with_room
@@ -28,42 +29,82 @@ from .shapes import Roughness, roughness
 _LEAST_TILT = 1e-5
 OVERFLOW = 1e290
 
-Forces = tuple[float, float, float, float]
 Sums = tuple[float, float, float]
-_FORCES, _LOSS = UniTuple(float64, 4)(float64, float64), float64(float64, float64)
-_SUMS = UniTuple(float64, 3)(int64, float64, float64, float64)
+_SUMS, _AT_POINTS = UniTuple(float64, 3)(int64, float64, float64, float64), void(VECTOR, int64)
+
+# The rows of a landscape's points. They lie at fixed distances, so that loops vectorise.
+POINTS = 64
+GAP, LOG_NORM, ALONG, DRAG, TURNING, RADIAL, LOSS = range(0, 7 * POINTS, POINTS)
 
 
 class Landscape(NamedTuple):
     """The loss and its gradient, as functions of the gap 1 - cos θ and of ln r.
 
-    ``forces`` describes f = -∇L twice over, each part in a form where nothing cancels. First come
-    v·f and the drag k, where f⊥ = -k w⊥. Then the turning force, which is the part of f that
-    lowers θ over sin θ, and the radial force w·f/r.
+    Both take ``points`` and a count, read those two rows and write the others. ``forces``
+    describes f = -∇L twice over, each part in a form where nothing cancels. First come v·f and the
+    drag k, where f⊥ = -k w⊥. Then the turning force, which is the part of f that lowers θ over
+    sin θ, and the radial force w·f/r.
     """
 
     forces: Bound
     loss: Bound
+    points: Array
+
+
+@inline
+def forces_at(landscape: Landscape, gap: float, log_norm: float) -> tuple[float, float, float]:
+    """Return v·f, the drag and the radial force at one point."""
+    points = landscape.points
+    points[GAP], points[LOG_NORM] = gap, log_norm
+    landscape.forces(points, 1)
+    return points[ALONG], points[DRAG], points[RADIAL]
+
+
+@inline
+def loss_at(landscape: Landscape, gap: float, log_norm: float) -> float:
+    """Return the loss at one point."""
+    landscape.points[GAP], landscape.points[LOG_NORM] = gap, log_norm
+    landscape.loss(landscape.points, 1)
+    return landscape.points[LOSS]
 
 
 class LogisticLandscape(NamedTuple):
-    """The logistic loss, where f = m v - (c0/π - g(r)) w/r."""
+    """The logistic loss, where f = m v - (c0/π - g(r)) w/r.
+
+    Look-ups have a loop of their own, since they would keep the rest from vectorising.
+    """
 
     table: Array
     c0: float
     log_c0: float
     deficit: float  # c0/π - m.
 
-    def forces(self, gap: float, log_norm: float) -> Forces:
-        """Look up g(r)."""
-        excess, drag = growth_and_drag(self.table, self.c0, log_norm + self.log_c0, self.deficit)
-        moment = self.c0 / math.pi - self.deficit
-        return moment * gap + excess * (1.0 - gap), drag, moment, excess - moment * gap
+    def forces(self, points: Array, count: int) -> None:
+        """Find g(r) - deficit and k(r), each from the other where nothing cancels."""
+        c0, moment = self.c0, self.c0 / math.pi - self.deficit
+        for i in range(count):
+            scaled = points[LOG_NORM + i] + self.log_c0
+            function = interpolants.DRAG if scaled < 0.0 else interpolants.GROWTH
+            points[DRAG + i] = log_lookup(self.table, function, scaled)
+        for i in range(min(count, POINTS)):
+            gap, scaled = points[GAP + i], points[LOG_NORM + i] + self.log_c0
+            found, small = full_exp(points[DRAG + i]), full_exp(-abs(scaled))
+            excess = moment - c0 * found * small if scaled < 0.0 else c0 * found - self.deficit
+            drag = found if scaled < 0.0 else (1.0 / math.pi - found) * small
+            points[ALONG + i], points[DRAG + i] = (
+                moment * gap + excess * (1.0 - gap),
+                c0 * c0 * drag,
+            )
+            points[TURNING + i], points[RADIAL + i] = moment, excess - moment * gap
 
-    def loss(self, gap: float, log_norm: float) -> float:
-        """Return the loss of a perfect direction on clean labels, and what each fault adds."""
-        aligned = lookup(self.table, LOSS, log_norm + self.log_c0)
-        return aligned + math.exp(log_norm) * (self.c0 / math.pi * gap + self.deficit * (1.0 - gap))
+    def loss(self, points: Array, count: int) -> None:
+        """Add up the loss of a perfect direction on clean labels, and what each fault adds."""
+        for i in range(count):
+            scaled = points[LOG_NORM + i] + self.log_c0
+            points[LOSS + i] = log_lookup(self.table, interpolants.LOSS, scaled)
+        for i in range(min(count, POINTS)):
+            faults = self.c0 / math.pi * points[GAP + i] + self.deficit * (1.0 - points[GAP + i])
+            points[LOSS + i] = full_exp(points[LOSS + i]) + full_exp(points[LOG_NORM + i]) * faults
 
 
 class SquaredLandscape(NamedTuple):
@@ -72,15 +113,18 @@ class SquaredLandscape(NamedTuple):
     pull: float  # 2m.
     c2: float
 
-    def forces(self, gap: float, log_norm: float) -> Forces:
+    def forces(self, points: Array, count: int) -> None:
         """Use the closed form."""
-        cosine, shrink = 1.0 - gap, self.c2 * math.exp(log_norm)
-        return self.pull - shrink * cosine, self.c2, self.pull, self.pull * cosine - shrink
+        for i in range(min(count, POINTS)):
+            cosine, shrink = 1.0 - points[GAP + i], self.c2 * full_exp(points[LOG_NORM + i])
+            points[ALONG + i], points[DRAG + i] = self.pull - shrink * cosine, self.c2
+            points[TURNING + i], points[RADIAL + i] = self.pull, self.pull * cosine - shrink
 
-    def loss(self, gap: float, log_norm: float) -> float:
+    def loss(self, points: Array, count: int) -> None:
         """Use the closed form."""
-        norm = math.exp(log_norm)
-        return 0.5 + norm * (0.5 * self.c2 * norm - self.pull * (1.0 - gap))
+        for i in range(min(count, POINTS)):
+            cosine, norm = 1.0 - points[GAP + i], full_exp(points[LOG_NORM + i])
+            points[LOSS + i] = 0.5 + norm * (0.5 * self.c2 * norm - self.pull * cosine)
 
 
 class IntegratedLandscape(NamedTuple):
@@ -93,20 +137,29 @@ class IntegratedLandscape(NamedTuple):
     edges: Array
     nodes: Array
 
-    def forces(self, gap: float, log_norm: float) -> Forces:
+    def forces(self, points: Array, count: int) -> None:
         """Integrate, at an angle no smaller than rounding allows."""
-        norm, cosine, sine = math.exp(log_norm), 1.0 - gap, math.sqrt(max(gap * (2.0 - gap), 0.0))
-        sharpness = min(max(norm * self.c0 * self.roughness.of_loss, 1.0), 1e15)
-        tilt = max(sine, _LEAST_TILT / sharpness)
-        _, along, across = _integrate(self, norm, cosine, tilt)
-        brake = -across / tilt
-        drag = brake / norm if norm > 1e-300 else 0.0
-        return along, drag, along + brake * cosine, along * cosine - brake * sine * sine
+        for i in range(count):
+            norm, cosine, sine = _norm_cosine_sine(points, i)
+            sharpness = min(max(norm * self.c0 * self.roughness.of_loss, 1.0), 1e15)
+            tilt = max(sine, _LEAST_TILT / sharpness)
+            _, along, across = _integrate(self, norm, cosine, tilt)
+            brake = -across / tilt
+            points[ALONG + i], points[DRAG + i] = along, brake / norm if norm > 1e-300 else 0.0
+            points[TURNING + i] = along + brake * cosine
+            points[RADIAL + i] = along * cosine - brake * sine * sine
 
-    def loss(self, gap: float, log_norm: float) -> float:
+    def loss(self, points: Array, count: int) -> None:
         """Integrate."""
-        sine = math.sqrt(max(gap * (2.0 - gap), 0.0))
-        return _integrate(self, math.exp(log_norm), 1.0 - gap, sine)[0]
+        for i in range(count):
+            norm, cosine, sine = _norm_cosine_sine(points, i)
+            points[LOSS + i] = _integrate(self, norm, cosine, sine)[0]
+
+
+@inline
+def _norm_cosine_sine(points: Array, i: int) -> tuple[float, float, float]:
+    gap = points[GAP + i]
+    return math.exp(points[LOG_NORM + i]), 1.0 - gap, math.sqrt(max(gap * (2.0 - gap), 0.0))
 
 
 @inline
@@ -222,7 +275,8 @@ def landscape(
 ) -> Landscape:
     """Return the landscape of a loss, under a teacher who reads v·x = unit·x1."""
     shape = _shape(distribution, dimension, teacher, loss, unit)
-    return Landscape(Bound(shape.forces, _FORCES), Bound(shape.loss, _LOSS))
+    points = aligned(1, LOSS + POINTS)[0]
+    return Landscape(Bound(shape.forces, _AT_POINTS), Bound(shape.loss, _AT_POINTS), points)
 
 
 def landscape_of(setting: Setting) -> Landscape:
@@ -233,10 +287,15 @@ def landscape_of(setting: Setting) -> Landscape:
 
 
 @kernel
-def losses_at(landscape: Landscape, u: Array, norms: Array) -> Array:
-    """Return the loss along flat arrays of u and of r."""
-    result = np.empty(u.size)
-    for i in range(result.size):
-        gap = 2.0 / (1.0 + math.exp(2.0 * u[i])) if norms[i] != 0.0 else 1.0
-        result[i] = landscape.loss(gap, math.log(norms[i]))
+def losses_at(landscape: Landscape, gaps: Array, log_norms: Array) -> Array:
+    """Return the loss along flat arrays of the gap and of ln r."""
+    result, points = np.empty(gaps.size), landscape.points
+    for first in range(0, result.size, POINTS):
+        count = min(result.size - first, POINTS)
+        for i in range(count):
+            points[GAP + i] = gaps[np.uint64(first + i)]
+            points[LOG_NORM + i] = log_norms[np.uint64(first + i)]
+        landscape.loss(points, count)
+        for i in range(count):
+            result[np.uint64(first + i)] = points[LOSS + i]
     return result

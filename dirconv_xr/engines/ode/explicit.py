@@ -1,5 +1,6 @@
 """Dormand and Prince's Runge-Kutta method of order 8, with dense output and a test of stiffness.
 
+Each stage waits for the one before, so several runs step abreast, each with its own step.
 See Hairer, Nørsett and Wanner, "Solving Ordinary Differential Equations I", for DOP853.
 """
 
@@ -9,12 +10,14 @@ from typing import Any
 import numpy as np
 from scipy.integrate import DOP853
 
-from ...core.jit import lean
+from ...core.jit import inline, lean, unfused
+from ...core.rules import Array
 from . import stepping
 from .stepping import (
     BEGUN,
+    ERROR,
+    EVENT,
     IMPLICIT,
-    RUN,
     SPENT,
     STEP,
     STIFF,
@@ -22,109 +25,146 @@ from .stepping import (
     Problem,
     Progress,
     Solution,
+    at,
 )
 
 # Stage 12 is at the step's end, and the three after it serve the dense output alone.
 _END = DOP853.n_stages
 _TABLEAU = np.vstack([np.pad(np.vstack([DOP853.A, DOP853.B]), ((0, 0), (0, 4))), DOP853.A_EXTRA])
-_FIFTH, _THIRD, _DENSE = (np.array(part) for part in (DOP853.E5, DOP853.E3, DOP853.D))
+_DENSE = np.array(DOP853.D)
+# The errors of orders 5 and 3, and how far apart the last two stages lie.
+_ESTIMATES = np.array([DOP853.E5, DOP853.E3, (_TABLEAU[_END] - _TABLEAU[_END - 1])[: _END + 1]])
 _STABLE = 6.1  # The method is stable while the step times each rate of decay is below this.
-_SUMS = 16  # A spare row of the slopes.
+# Spare rows of the slopes: each entry's step, and three sums.
+_STEPS, _SUMS = len(_TABLEAU), len(_TABLEAU) + 1
 
 
-@lean
-def _move_to_stage(now: Progress, stage: Any, step: float) -> None:
-    slopes, unknowns = now.slopes, now.tolerance.size
-    if unknowns < 8:  # Too few to vectorise, so the sum is better kept in a register.
-        for i in range(unknowns):
+@inline
+def _combine(weights: Array, slopes: Array, out: Array) -> None:
+    """Write a weighted sum of the first stages' slopes."""
+    if out.size < 8:  # Too few to vectorise, so the sum is better kept in a register.
+        for i in range(out.size):
             total = 0.0
-            for earlier in range(stage):
-                total += _TABLEAU[stage, earlier] * slopes[earlier, i]
-            slopes[_SUMS, i] = total
-    else:
-        slopes[_SUMS] = 0.0
-        for earlier in range(stage):
-            for i in range(unknowns):
-                slopes[_SUMS, i] += _TABLEAU[stage, earlier] * slopes[earlier, i]
-    for i in range(unknowns):
-        now.trial[i] = now.y[i] + step * slopes[_SUMS, i]
+            for stage in range(weights.size):
+                if weights[stage]:
+                    total += weights[stage] * slopes[stage, i]
+            out[i] = total
+        return
+    out[:] = 0.0
+    for stage in range(weights.size):
+        weight = weights[stage]
+        for i in range(out.size if weight else 0):
+            out[i] += weight * slopes[stage, i]
 
 
 @lean
-def _take_stages(problem: Problem, now: Progress, first: Any, last: Any, step: float) -> None:
+def _move_to_stage(now: Progress, stage: Any) -> None:
+    steps, sums = now.slopes[_STEPS], now.slopes[_SUMS]
+    _combine(_TABLEAU[stage, :stage], now.slopes, sums)
+    for i in range(sums.size):
+        now.trial[i] = now.y[i] + steps[i] * sums[i]
+
+
+@lean
+def _take_stages(problem: Problem, now: Progress, first: Any, last: Any) -> None:
     for stage in range(first, last + 1):
-        _move_to_stage(now, stage, step)
+        _move_to_stage(now, stage)
         problem.velocity(now.trial, now.slopes[stage])
 
 
 @lean
-def _judge(problem: Problem, now: Progress, step: float) -> float:
+def _judge(problem: Problem, now: Progress, lane: int) -> float:
     """Return the step's error in units of the tolerance, and note whether the step was stiff."""
-    stepping.set_tolerance(problem, now, now.trial)
+    stepping.set_tolerance(problem, now, lane, now.trial)
+    gauges, slopes = now.gauges[lane], now.slopes
     square = change = distance = allowed = 0.0
-    for i in range(now.tolerance.size):
-        high = low = apart = 0.0
-        for stage in range(_END + 1):
-            slope = step * now.slopes[stage, i]
-            high, low = high + _FIFTH[stage] * slope, low + _THIRD[stage] * slope
-            apart += (_TABLEAU[_END, stage] - _TABLEAU[_END - 1, stage]) * slope
+    for unknown in range(now.tolerance.size):
+        i, step, tolerance = at(now, lane, unknown), gauges[STEP], now.tolerance[unknown]
         # Unlike DOP853 this blends the two estimates for each unknown apart, or else a smooth one
         # would excuse a hundredfold error in a stiff one.
-        fifth, third = (high / now.tolerance[i]) ** 2, (low / now.tolerance[i]) ** 2
+        fifth = (step * slopes[_SUMS, i] / tolerance) ** 2
+        third = (step * slopes[_SUMS + 1, i] / tolerance) ** 2
         square += fifth * (fifth / (fifth + 0.01 * third)) if fifth else 0.0
         # The last two stages are at the same time, so their slopes tell the Jacobian's size.
-        change += (step * (now.slopes[_END, i] - now.slopes[_END - 1, i]) / now.tolerance[i]) ** 2
-        distance += (apart / now.tolerance[i]) ** 2
-        allowed += now.tolerance[i] + third
-    if not math.isfinite(square + allowed):
+        change += (step * (slopes[_END, i] - slopes[_END - 1, i]) / tolerance) ** 2
+        distance += (step * slopes[_SUMS + 2, i] / tolerance) ** 2
+        allowed += tolerance + third
+    if not math.isfinite(square + change + allowed):
         return math.inf
     error = math.sqrt(square / now.tolerance.size)
     if change > max(_STABLE**2 * distance, 1.0):
         # Such a step magnifies errors in ways that the estimate can miss, most of all within it.
         error = max(error, (change / distance / _STABLE**2) ** 4)
     if error <= 1.0:
-        score = now.gauges[STIFFNESS] + (1.0 if change > STIFF**2 * distance else -0.25)
-        now.gauges[STIFFNESS] = max(score, 0.0)
-        now.gauges[IMPLICIT] = score > stepping.patience(now)
+        score = gauges[STIFFNESS] + (1.0 if change > STIFF**2 * distance else -0.25)
+        gauges[STIFFNESS], gauges[IMPLICIT] = max(score, 0.0), score > stepping.patience(now)
     return error
 
 
-@lean
-def _write_polynomial(now: Progress, step: float) -> None:
-    _move_to_stage(now, np.int64(_END), step)
-    for i in range(now.tolerance.size):
-        change = step * now.slopes[_SUMS, i]
-        now.dense[0, i], now.dense[1, i] = change, step * now.slopes[0, i] - change
-        now.dense[2, i] = 2.0 * change - step * (now.slopes[_END, i] + now.slopes[0, i])
-        for row in range(len(_DENSE)):
-            total = 0.0
-            for stage in range(_DENSE.shape[1]):
-                total += _DENSE[row, stage] * now.slopes[stage, i]
-            now.dense[3 + row, i] = step * total
+@unfused
+def _write_polynomial(now: Progress) -> None:
+    _move_to_stage(now, np.int64(_END))
+    slopes, steps, dense = now.slopes, now.slopes[_STEPS], now.dense
+    for i in range(steps.size):
+        change = steps[i] * slopes[_SUMS, i]
+        dense[0, i], dense[1, i] = change, steps[i] * slopes[0, i] - change
+        dense[2, i] = 2.0 * change - steps[i] * (slopes[_END, i] + slopes[0, i])
+    for row in range(len(_DENSE)):
+        _combine(_DENSE[row], slopes, dense[3 + row])
+        for i in range(steps.size):
+            dense[3 + row, i] *= steps[i]
 
 
 @lean
-def advance(problem: Problem, solution: Solution, now: Progress, work: float) -> None:
-    """Go through the runs for about so many evaluations, or until one of them turns stiff."""
-    gauges = now.gauges
-    while work > 0.0 and gauges[RUN] < len(problem.firsts) and not gauges[IMPLICIT]:
-        work -= _END
-        if not gauges[BEGUN]:
-            stepping.begin_run(problem, solution, now)
-            continue
-        if stepping.gives_up(problem, solution, now):
-            continue
-        step = gauges[STEP]
-        _take_stages(problem, now, np.int64(1), np.int64(_END), step)
-        error = _judge(problem, now, step)
-        gauges[SPENT] += _END
-        stepping.next_step(now, error)
-        if not error <= 1.0:
-            continue
-        event = problem.event(now.trial)
-        if event >= 0.0 or stepping.needs_polynomial(problem, now, step):
-            _take_stages(problem, now, np.int64(_END + 1), np.int64(_END + 3), step)
-            _write_polynomial(now, step)
+def _step(problem: Problem, solution: Solution, now: Progress) -> None:
+    """Try a step in every lane. What idle lanes compute is never read."""
+    lanes, polynomial = len(now.gauges), False
+    for lane in range(lanes):
         for i in range(now.tolerance.size):
-            now.slopes[0, i] = now.slopes[_END, i]
-        stepping.accept(problem, solution, now, step, event)
+            now.slopes[_STEPS, at(now, lane, i)] = now.gauges[lane, STEP]
+    _take_stages(problem, now, np.int64(1), np.int64(_END))
+    for row in range(len(_ESTIMATES)):
+        _combine(_ESTIMATES[row], now.slopes, now.slopes[_SUMS + row])
+    for lane in range(lanes):
+        now.gauges[lane, ERROR] = _judge(problem, now, lane) if now.gauges[lane, BEGUN] else 2.0
+    for lane in range(lanes):
+        now.gauges[lane, SPENT] += _END
+        stepping.next_step(now.gauges[lane], now.gauges[lane, ERROR])
+    for lane in range(lanes):
+        if now.gauges[lane, ERROR] <= 1.0:
+            now.gauges[lane, EVENT] = stepping.event_at(problem, now, lane, now.trial)
+            step = now.slopes[_STEPS, lane]
+            polynomial |= stepping.needs_polynomial(problem, now.gauges[lane], step)
+    if polynomial:
+        _take_stages(problem, now, np.int64(_END + 1), np.int64(_END + 3))
+        _write_polynomial(now)
+    for lane in range(lanes):
+        if now.gauges[lane, ERROR] <= 1.0:
+            for i in range(now.tolerance.size):
+                now.slopes[0, at(now, lane, i)] = now.slopes[_END, at(now, lane, i)]
+            stepping.accept(problem, solution, now, lane, now.slopes[_STEPS, lane])
+
+
+@lean
+def advance(problem: Problem, solution: Solution, now: Progress, run: int, work: float) -> int:
+    """Go on for about so many evaluations, or until a run turns stiff or all have ended.
+
+    A lane that is idle takes the next run, from ``run`` on. Return the first that none has taken.
+    """
+    gauges = now.gauges
+    while work > 0.0:
+        busy = False
+        for lane in range(len(gauges)):
+            if gauges[lane, IMPLICIT]:
+                return run
+            if not gauges[lane, BEGUN] and run < len(problem.firsts):
+                stepping.begin_run(problem, solution, now, lane, run)
+                run += 1
+            if gauges[lane, BEGUN] and not stepping.gives_up(problem, solution, now, lane):
+                busy = True
+        if busy:
+            _step(problem, solution, now)
+        elif run == len(problem.firsts):
+            break
+        work -= _END * len(gauges)
+    return run

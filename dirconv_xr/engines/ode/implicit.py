@@ -15,6 +15,7 @@ from ...core.rules import Array
 from . import stepping
 from .stepping import (
     DEGREE,
+    EVENT,
     IMPLICIT,
     SPENT,
     STEP,
@@ -44,6 +45,7 @@ _kept = np.argsort(_values.imag)[DEGREE // 2 :]
 _SHIFTS, _INTO = _values[_kept], np.linalg.inv(_vectors)[_kept]
 _BACK = np.ascontiguousarray(_vectors[:, _kept] * np.where(_SHIFTS.imag, 2, 1))
 _TO_DENSE = np.linalg.inv(np.cumprod(np.column_stack([_NODES, 1 - _NODES] * 4), axis=1)[:, :DEGREE])
+_LANE = 0  # A stiff run goes on alone.
 _MOST_ITERATIONS, _SETTLED = 16, 0.03
 _LAST_STEP, _FACTORED_STEP, _JACOBIAN_AGE, _JACOBIAN_SIZE = range(4)
 
@@ -78,7 +80,7 @@ def allocate(unknowns: int) -> Newton:
 def _take_jacobian(problem: Problem, now: Progress, newton: Newton) -> None:
     """Take forward differences, which are short enough to stay on the ramp of a kink."""
     unknowns, moved, size = now.tolerance.size, now.slopes[1], 0.0
-    stepping.set_tolerance(problem, now, now.y)
+    stepping.set_tolerance(problem, now, _LANE, now.y)
     for i in range(unknowns):
         now.trial[i], newton.units[i] = now.y[i], now.tolerance[i]
     shift = 1e-8 / problem.relative
@@ -92,7 +94,7 @@ def _take_jacobian(problem: Problem, now: Progress, newton: Newton) -> None:
         size += abs(newton.jacobian[column, column])
     newton.gauges[_JACOBIAN_AGE] = newton.gauges[_FACTORED_STEP] = 0.0
     newton.gauges[_JACOBIAN_SIZE] = size
-    now.gauges[SPENT] += unknowns
+    now.gauges[_LANE, SPENT] += unknowns
 
 
 @lean
@@ -122,7 +124,7 @@ def _factor(now: Progress, newton: Newton, step: float) -> None:
                 for column in range(below.size):
                     below[column] -= factor * above[column]
     newton.gauges[_FACTORED_STEP] = step
-    now.gauges[SPENT] += size * size / 4
+    now.gauges[_LANE, SPENT] += size * size / 4
 
 
 @lean
@@ -199,9 +201,9 @@ def _collocate(problem: Problem, now: Progress, newton: Newton, step: float) -> 
         for stage in range(DEGREE):
             _move_to_stage(now, newton, stage)
             problem.velocity(now.trial, now.slopes[stage + 1])
-        now.gauges[SPENT] += DEGREE
+        now.gauges[_LANE, SPENT] += DEGREE
         newton.gauges[_JACOBIAN_AGE] += DEGREE
-        stepping.set_tolerance(problem, now, now.y if iteration == 1 else now.trial)
+        stepping.set_tolerance(problem, now, _LANE, now.y if iteration == 1 else now.trial)
         size = _correct(now, newton, step)
         rate, before = size / before, size
         if size < _SETTLED or (iteration > 2 and size * rate < _SETTLED * (1.0 - rate)):
@@ -235,8 +237,8 @@ def _keep(now: Progress, newton: Newton, step: float) -> None:
     _move_to_stage(now, newton, np.int64(DEGREE - 1))
     newton.gauges[_LAST_STEP] = step
     stiff, most = step * newton.gauges[_JACOBIAN_SIZE] > STIFF, stepping.patience(now)
-    now.gauges[STIFFNESS] = most if stiff else now.gauges[STIFFNESS] - 1.0
-    now.gauges[IMPLICIT] = now.gauges[STIFFNESS] > most - 8.0
+    now.gauges[_LANE, STIFFNESS] = most if stiff else now.gauges[_LANE, STIFFNESS] - 1.0
+    now.gauges[_LANE, IMPLICIT] = now.gauges[_LANE, STIFFNESS] > most - 8.0
 
 
 @lean
@@ -244,12 +246,12 @@ def advance(
     problem: Problem, solution: Solution, now: Progress, newton: Newton, work: float
 ) -> None:
     """Go on with a run for about so many evaluations, or until it ends or is no longer stiff."""
-    gauges, unknowns = now.gauges, now.tolerance.size
+    gauges, unknowns = now.gauges[_LANE], now.tolerance.size
     # A large system keeps its Jacobian and its step until new factors would pay.
     stop, lifetime = gauges[SPENT] + work, unknowns * unknowns / 8.0
-    while (
-        gauges[IMPLICIT] and gauges[SPENT] < stop and not stepping.gives_up(problem, solution, now)
-    ):
+    while gauges[IMPLICIT] and gauges[SPENT] < stop:
+        if stepping.gives_up(problem, solution, now, _LANE):
+            return
         step, fresh = gauges[STEP], newton.gauges[_JACOBIAN_AGE] > lifetime
         if fresh:
             _take_jacobian(problem, now, newton)
@@ -259,15 +261,16 @@ def advance(
         if not iterations:
             newton.gauges[_JACOBIAN_AGE] = math.inf
             if fresh:
-                stepping.next_step(now, 1e4)
+                stepping.next_step(gauges, 1e4)
             continue
         error = _judge(now, newton, step)
         # Slow convergence holds the step back as an error would.
-        stepping.next_step(now, max(error, 0.3) if iterations > 10 else error)
+        stepping.next_step(gauges, max(error, 0.3) if iterations > 10 else error)
         if not error <= 1.0:
             continue
         if newton.gauges[_JACOBIAN_AGE] <= lifetime and 0.9 * step < gauges[STEP] < 2.0 * step:
             gauges[STEP] = step
         _keep(now, newton, step)
         problem.velocity(now.trial, now.slopes[0])
-        stepping.accept(problem, solution, now, step, problem.event(now.trial))
+        gauges[EVENT] = problem.event(now.trial)
+        stepping.accept(problem, solution, now, _LANE, step)

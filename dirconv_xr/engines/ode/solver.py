@@ -15,7 +15,7 @@ from ...core.binding import VECTOR, Bound, Pinned
 from ...core.interrupt import interruptible
 from ...core.rules import Array
 from . import explicit, implicit, stepping
-from .stepping import IMPLICIT, RUN, Problem, Solution
+from .stepping import BEGUN, IMPLICIT, Problem, Solution
 
 # Work is counted in evaluations of the velocity, so that every machine gives up at the same step.
 _SECONDS_PER_RUN, _SECONDS_PER_SLICE = 60.0, 0.1
@@ -46,6 +46,8 @@ class Solver(NamedTuple):
     one_scale: bool = False
     constants: int = 0  # How many of a state's last entries are no unknowns.
     seconds: float = 0.0  # An estimate for one velocity, from which the bound on the work follows.
+    # How many runs the velocity can take at once, with entry i of run k of n at y[i·n + k].
+    lanes: int = 1
 
     def solve(self, firsts: Array, times: Array) -> Solution:
         """Follow each row of ``firsts`` through increasing times, unless it overflows."""
@@ -78,16 +80,25 @@ class Solver(NamedTuple):
         states = np.full((runs, times.size, unknowns), np.nan)
         states[:, times <= 0] = last[:, None]
         solution = Solution(states, last, np.zeros(runs), np.zeros(runs, bool), np.ones(runs, bool))
-        now = stepping.allocate(width, unknowns)
-        shared: tuple[Any, Any, Any] = Pinned(problem), Pinned(solution), Pinned(now)
-        newton: Any = None
-        for _ in interruptible(itertools.count()):
-            if now.gauges[IMPLICIT]:
-                newton = newton or Pinned(implicit.allocate(unknowns))
-                implicit.advance(*shared, newton, _SECONDS_PER_SLICE / seconds)
-            else:
-                explicit.advance(*shared, _SECONDS_PER_SLICE / seconds)
-            newton = newton if now.gauges[IMPLICIT] else None
-            if now.gauges[RUN] == runs:
-                break
+        _advance(problem, solution, min(self.lanes, runs), _SECONDS_PER_SLICE / seconds)
         return solution
+
+
+def _advance(problem: Problem, solution: Solution, lanes: int, work: float) -> None:
+    """Take the runs to their ends, in slices of so many evaluations."""
+    (runs, width), unknowns, begun = problem.firsts.shape, problem.absolute.shape[1], 0
+    now = stepping.allocate(width, unknowns, lanes)
+    shared: tuple[Any, Any, Any] = Pinned(problem), Pinned(solution), Pinned(now)
+    for _ in interruptible(itertools.count()):
+        begun = explicit.advance(*shared, begun, work)
+        for lane in np.flatnonzero(now.gauges[:, IMPLICIT]).tolist():
+            alone = stepping.allocate(width, unknowns, 1)
+            stepping.copy_lane(now, lane, alone, 0)
+            own: tuple[Any, Any] = Pinned(alone), Pinned(implicit.allocate(unknowns))
+            for _ in interruptible(itertools.count()):
+                implicit.advance(*shared[:2], *own, work)
+                if not alone.gauges[0, IMPLICIT]:
+                    break
+            stepping.copy_lane(alone, 0, now, lane)
+        if begun == runs and not now.gauges[:, BEGUN].any():
+            return

@@ -41,26 +41,46 @@ class Solution(NamedTuple):
 
 
 class Progress(NamedTuple):
-    """The run that is under way. Nothing else carries over from one slice of work to the next."""
+    """The runs that are under way, each in a lane. Nothing else outlasts a slice of work.
+
+    In the first four, the lanes' entries alternate: see `at`.
+    """
 
     y: Array
     trial: Array
-    slopes: Array  # Row 0 is f(y); the others are for stages.
+    slopes: Array  # Row 0 is f(y); the others are for stages and their sums.
     dense: Array  # The last step's polynomial: see `_interpolate`.
+    gauges: Array  # Along (lane, gauge).
+    # Scratch for one lane at a time.
     tolerance: Array
-    gauges: Array
+    state: Array
 
 
-RUN, BEGUN, TIME, STEP, RECORD, SPENT, REJECTED, STIFFNESS, IMPLICIT = range(9)
-DEGREE = 7
+RUN, BEGUN, TIME, STEP, RECORD, SPENT, REJECTED, STIFFNESS, IMPLICIT, ERROR, EVENT = range(11)
+DEGREE, SLOPES = 7, 20
 # Where the step times the largest rate of decay is above this, stability is what limits it.
 STIFF = 2.5
 
 
-def allocate(width: int, unknowns: int) -> Progress:
-    """Make room for states of this width."""
-    rows = np.zeros((17, unknowns)), np.zeros((DEGREE, unknowns)), np.zeros(unknowns)
-    return Progress(np.zeros(width), np.zeros(width), *rows, np.zeros(IMPLICIT + 1))
+def allocate(width: int, unknowns: int, lanes: int) -> Progress:
+    """Make room for so many states of this width."""
+    states = np.zeros(width * lanes), np.zeros(width * lanes)
+    rows = np.zeros((SLOPES, unknowns * lanes)), np.zeros((DEGREE, unknowns * lanes))
+    gauges = np.zeros((lanes, EVENT + 1))
+    return Progress(*states, *rows, gauges, np.zeros(unknowns), np.zeros(width))
+
+
+def copy_lane(source: Progress, lane: int, target: Progress, place: int) -> None:
+    """Copy all that a run has between two steps."""
+    taken, given = slice(lane, None, len(source.gauges)), slice(place, None, len(target.gauges))
+    target.y[given] = target.trial[given] = source.y[taken]
+    target.slopes[0, given], target.gauges[place] = source.slopes[0, taken], source.gauges[lane]
+
+
+@inline
+def at(now: Progress, lane: int, entry: int) -> np.uint64:
+    """Return where an entry of a lane's state lies."""
+    return np.uint64(entry * len(now.gauges) + lane)
 
 
 @inline
@@ -70,11 +90,11 @@ def patience(now: Progress) -> float:
 
 
 @lean
-def set_tolerance(problem: Problem, now: Progress, other: Array) -> None:
+def set_tolerance(problem: Problem, now: Progress, lane: int, other: Array) -> None:
     """Set the error allowed in each unknown, on a step from y to another state."""
-    run, largest = int(now.gauges[RUN]), 0.0
+    run, largest = int(now.gauges[lane, RUN]), 0.0
     for i in range(now.tolerance.size):
-        now.tolerance[i] = max(abs(now.y[i]), abs(other[i]))
+        now.tolerance[i] = max(abs(now.y[at(now, lane, i)]), abs(other[at(now, lane, i)]))
         largest = max(largest, now.tolerance[i])
     for i in range(now.tolerance.size):
         size = largest if problem.one_scale else now.tolerance[i]
@@ -82,7 +102,15 @@ def set_tolerance(problem: Problem, now: Progress, other: Array) -> None:
 
 
 @inline
-def _interpolate(now: Progress, x: float, i: int) -> float:
+def event_at(problem: Problem, now: Progress, lane: int, states: Array) -> float:
+    """Return the event's value for a lane of ``y`` or ``trial``, and leave that in ``state``."""
+    for i in range(now.state.size):
+        now.state[i] = states[at(now, lane, i)]
+    return problem.event(now.state)
+
+
+@inline
+def _interpolate(now: Progress, x: float, i: np.uint64) -> float:
     """Return an unknown at the share x of the step from y, in the form of Hairer's DOP853."""
     f, rest = now.dense, 1.0 - x
     inner = f[3, i] + x * (f[4, i] + rest * (f[5, i] + x * f[6, i]))
@@ -90,91 +118,93 @@ def _interpolate(now: Progress, x: float, i: int) -> float:
 
 
 @inline
-def _end_run(now: Progress) -> None:
-    now.gauges[RUN] += 1.0
-    now.gauges[BEGUN] = now.gauges[IMPLICIT] = 0.0
+def _end_run(now: Progress, lane: int) -> None:
+    now.gauges[lane, BEGUN] = now.gauges[lane, IMPLICIT] = 0.0
 
 
 @lean
-def begin_run(problem: Problem, solution: Solution, now: Progress) -> None:
-    """Load the next run, and choose a first step that does not depend on the times asked for."""
-    run, gauges = int(now.gauges[RUN]), now.gauges
-    for i in range(now.y.size):
-        now.y[i] = now.trial[i] = problem.firsts[run, i]
-    solution.found[run] = problem.event(now.y) >= 0.0
+def begin_run(problem: Problem, solution: Solution, now: Progress, lane: int, run: int) -> None:
+    """Load a run, and choose a first step that does not depend on the times asked for."""
+    gauges, slope = now.gauges[lane], now.slopes[1, : now.tolerance.size]
+    gauges[:] = 0.0
+    gauges[RUN] = run
+    for i in range(now.state.size):
+        now.y[at(now, lane, i)] = now.trial[at(now, lane, i)] = problem.firsts[run, i]
+    solution.found[run] = event_at(problem, now, lane, now.y) >= 0.0
     if solution.found[run] or not problem.until > 0.0:
-        _end_run(now)
         return
-    set_tolerance(problem, now, now.y)
-    problem.velocity(now.y, now.slopes[0])
-    step = 1e300
-    for i in range(now.tolerance.size):
-        step = min(step, 0.05 * (now.tolerance[i] / problem.relative) / abs(now.slopes[0, i]))
-    gauges[TIME] = gauges[RECORD] = gauges[SPENT] = gauges[REJECTED] = gauges[STIFFNESS] = 0.0
-    gauges[STEP], gauges[BEGUN] = step, 1.0
+    set_tolerance(problem, now, lane, now.y)
+    problem.velocity(now.state, slope)
+    gauges[STEP], gauges[BEGUN] = 1e300, 1.0
+    for i in range(slope.size):
+        now.slopes[0, at(now, lane, i)] = slope[i]
+        step = 0.05 * (now.tolerance[i] / problem.relative) / abs(slope[i])
+        gauges[STEP] = min(gauges[STEP], step)
 
 
 @inline
-def gives_up(problem: Problem, solution: Solution, now: Progress) -> bool:
+def gives_up(problem: Problem, solution: Solution, now: Progress, lane: int) -> bool:
     """End a run whose budget is spent, or for which no step is small enough.
 
     A step too small to change the time is no obstacle, since f does not depend on that.
     """
-    if now.gauges[SPENT] < problem.budget and now.gauges[STEP] > 0.0:
+    if now.gauges[lane, SPENT] < problem.budget and now.gauges[lane, STEP] > 0.0:
         return False
-    solution.solved[int(now.gauges[RUN])] = False
-    _end_run(now)
+    solution.solved[int(now.gauges[lane, RUN])] = False
+    _end_run(now, lane)
     return True
 
 
 @inline
-def next_step(now: Progress, error: float) -> None:
+def next_step(gauges: Array, error: float) -> None:
     """Scale the step by its error, in units of the tolerance. Both methods' estimates go as h^8."""
     factor = 0.9 / math.sqrt(math.sqrt(math.sqrt(error)))
-    factor = min(factor, 1.0 if now.gauges[REJECTED] else 8.0) if factor > 0.1 else 0.1
-    now.gauges[STEP] = min(now.gauges[STEP] * factor, 1e300)
-    now.gauges[REJECTED] = not error <= 1.0
+    factor = min(factor, 1.0 if gauges[REJECTED] else 8.0) if factor > 0.1 else 0.1
+    gauges[STEP] = min(gauges[STEP] * factor, 1e300)
+    gauges[REJECTED] = not error <= 1.0
 
 
 @inline
-def needs_polynomial(problem: Problem, now: Progress, step: float) -> bool:
-    """Tell whether a record lies within the step."""
-    record = int(now.gauges[RECORD])
-    return record < problem.times.size and problem.times[record] <= now.gauges[TIME] + step
+def needs_polynomial(problem: Problem, gauges: Array, step: float) -> bool:
+    """Tell whether the event or a record lies within the step."""
+    record = int(gauges[RECORD])
+    due = record < problem.times.size and problem.times[record] <= gauges[TIME] + step
+    return due or gauges[EVENT] >= 0.0
 
 
 @inline
-def _locate_event(problem: Problem, now: Progress, at_end: float) -> float:
+def _locate_event(problem: Problem, now: Progress, lane: int, at_end: float) -> float:
     """Return the share of the step at which the event comes, by Illinois; ``trial`` is there."""
-    old, new, at_old, at_new = 0.0, 1.0, problem.event(now.y), at_end
+    old, new, at_old, at_new = 0.0, 1.0, event_at(problem, now, lane, now.y), at_end
     for _ in range(100):
         move = at_new * (new - old) / (at_new - at_old)
         if not abs(move) > 1e-15:
             break
         for i in range(now.tolerance.size):
-            now.trial[i] = _interpolate(now, new - move, i)
-        value = problem.event(now.trial)
+            now.trial[at(now, lane, i)] = _interpolate(now, new - move, at(now, lane, i))
+        value = event_at(problem, now, lane, now.trial)
         old, at_old = (new, at_new) if (value >= 0.0) != (at_new >= 0.0) else (old, 0.5 * at_old)
         new, at_new = new - move, value
     return new
 
 
 @lean
-def accept(problem: Problem, solution: Solution, now: Progress, step: float, event: float) -> None:
-    """Take the step to ``trial``, where the event has this value, or else as far as the event.
+def accept(problem: Problem, solution: Solution, now: Progress, lane: int, step: float) -> None:
+    """Take the step to ``trial``, where the event has been gauged, or else as far as the event.
 
     A step is never cut short for a record, nor for the end.
     """
-    run, record, since = int(now.gauges[RUN]), int(now.gauges[RECORD]), now.gauges[TIME]
-    time = since + (step * _locate_event(problem, now, event) if event >= 0.0 else step)
+    gauges = now.gauges[lane]
+    run, record, since, event = int(gauges[RUN]), int(gauges[RECORD]), gauges[TIME], gauges[EVENT]
+    time = since + (step * _locate_event(problem, now, lane, event) if event >= 0.0 else step)
     while record < problem.times.size and problem.times[record] <= min(time, problem.until):
         x = min((problem.times[record] - since) / step, 1.0)
         for i in range(now.tolerance.size):
-            solution.states[run, record, i] = _interpolate(now, x, i)
+            solution.states[run, record, i] = _interpolate(now, x, at(now, lane, i))
         record += 1
     for i in range(now.tolerance.size):
-        now.y[i] = solution.last[run, i] = now.trial[i]
-    now.gauges[RECORD], now.gauges[TIME], solution.last_time[run] = record, time, time
+        now.y[at(now, lane, i)] = solution.last[run, i] = now.trial[at(now, lane, i)]
+    gauges[RECORD], gauges[TIME], solution.last_time[run] = record, time, time
     solution.found[run] = event >= 0.0 and time <= problem.until
     if event >= 0.0 or time >= problem.until:
-        _end_run(now)
+        _end_run(now, lane)

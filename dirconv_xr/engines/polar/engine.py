@@ -110,9 +110,7 @@ def _track(cohort: Cohort, records: Array, diverged: Array) -> Track:
     sign = np.sign(outer) if depth % 2 == 0 else 1.0
     with np.errstate(divide="ignore"):
         log_across = np.log(np.abs(across)) + log_unit
-        u, log_inner = np.reshape(
-            exact.to_polar(along.ravel(), log_across.ravel()), (2, *outer.shape)
-        )
+        u, log_inner = exact.to_polar(along, log_across)
         log_norm = log_inner + (depth - 1) * np.log(np.abs(outer))
     return Track.from_polar(
         np.where(outer == 0, np.nan, u * sign),

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from ...core.elementary import LN2
-from ...core.jit import inline, kernel
+from ...core.elementary import full_exp, log1p
+from ...core.jit import inline, kernel, unfused
 from ...core.rules import Array
-from ..gradients.landscapes import Landscape
+from ..gradients.landscapes import Landscape, forces_at
 from .step import (
     ACROSS,
     ALONG,
@@ -27,31 +27,44 @@ from .step import (
 _SAFE = 1e20
 
 
-@inline
+@unfused
 def gap_at(u: float) -> float:
-    """Return 1 - cos θ from u = artanh cos θ; 1 at the origin."""
-    return 1.0 if math.isnan(u) else 2.0 / (1.0 + math.exp(2.0 * u))
+    """Return 1 - cos θ from u = artanh cos θ."""
+    return 2.0 / (1.0 + full_exp(2.0 * u))
 
 
-@inline
-def polar(along: float, log_across: float) -> tuple[float, float]:
-    """Return u and ln r from v·w and ln‖w⊥‖. At the origin u is NaN."""
-    log_along = math.log(abs(along))
-    excess = log_along - log_across
-    u = excess + LN2 if excess > 20.0 else math.asinh(math.exp(excess))
-    larger = max(log_along, log_across)
+@unfused
+def polar(along: float, log_along: float, log_across: float) -> tuple[float, float, float]:
+    """Return u, the gap and ln r from v·w, ln|v·w| and ln‖w⊥‖, without a branch.
+
+    At the origin u is NaN, and the gap 1.
+    """
+    excess, larger = log_along - log_across, log_across if log_across > log_along else log_along
+    ratio = full_exp(-abs(excess))  # Of the smaller part to the larger.
+    root = math.sqrt(1.0 + ratio * ratio)
+    surplus = ratio * ratio / (1.0 + root)  # Of the root over 1.
+    size = (excess if excess > 0.0 else 0.0) + log1p(root if excess > 0.0 else ratio + surplus)
+    part = math.copysign(1.0 if excess > 0.0 else ratio, along)
+    gap = (surplus if part == 1.0 else root - part) / root
     if larger == -math.inf:
-        return math.nan, larger
-    return math.copysign(u, along), larger + 0.5 * math.log1p(math.exp(-2.0 * abs(excess)))
+        return math.nan, 1.0, larger
+    return math.copysign(size, along), gap, larger + log1p(surplus)
 
 
 @kernel
-def to_polar(along: Array, log_across: Array) -> tuple[Array, Array]:
-    """Return u and ln r along flat arrays of v·w and ln‖w⊥‖."""
+def _to_polar(along: Array, log_along: Array, log_across: Array) -> tuple[Array, Array]:
     u, log_norm = np.empty(along.size), np.empty(along.size)
     for i in range(along.size):
-        u[i], log_norm[i] = polar(along[i], log_across[i])
+        u[i], _, log_norm[i] = polar(along[i], log_along[i], log_across[i])
     return u, log_norm
+
+
+def to_polar(along: Array, log_across: Array) -> tuple[Array, Array]:
+    """Return u and ln r from arrays of v·w and ln‖w⊥‖."""
+    flat = along.ravel()
+    with np.errstate(divide="ignore"):
+        u, log_norm = _to_polar(flat, np.log(np.abs(flat)), log_across.ravel())
+    return u.reshape(along.shape), log_norm.reshape(along.shape)
 
 
 @inline
@@ -62,8 +75,8 @@ def _locate(
     along, size = along if gain > 0.0 else -along, abs(gain)
     inner = math.sqrt(along * along + square_across)
     if not (1 / _SAFE < inner < _SAFE and 1 / _SAFE < size < _SAFE):
-        u, log_inner = polar(along, log_across)
-        return u, gap_at(u), log_inner + math.log(size)
+        u, gap, log_inner = polar(along, math.log(abs(along)), log_across)
+        return u, gap, log_inner + math.log(size)
     far = inner + abs(along)
     gap = square_across / (inner * far) if along > 0.0 else far / inner
     return math.copysign(math.log(far) - log_across, along), gap, math.log(inner * size)
@@ -89,7 +102,7 @@ def descend(networks: Networks, landscape: Landscape, first_step: int, rates: Ar
             )
             if u > state[BEST + run]:
                 state[BEST + run] = u
-            along, drag, _, _ = landscape.forces(gap, log_norm)
+            along, drag, _ = forces_at(landscape, gap, log_norm)
             state[FORCE_ALONG + run], state[FORCE_ACROSS + run] = along, -drag * gain * side
         step(networks, rates, n, 1.0, False)
         record = keep_record(networks, first_step + n + 1, record)

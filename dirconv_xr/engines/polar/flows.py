@@ -6,11 +6,24 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...core.angles import to_u, u_to_angle
+from ...core.elementary import full_exp
 from ...core.frame import length
 from ...core.jit import inline
 from ...core.rules import Array
 from ...problem.setting import Setting
-from ..gradients.landscapes import Landscape, has_closed_form, landscape_of
+from ..gradients.landscapes import (
+    ALONG,
+    DRAG,
+    GAP,
+    LOG_NORM,
+    POINTS,
+    RADIAL,
+    TURNING,
+    Landscape,
+    forces_at,
+    has_closed_form,
+    landscape_of,
+)
 from ..gradients.populations import field_seconds, norm_can_rest, norm_can_turn
 from ..gradients.profile import profile_of
 from ..layers import BLOWN_UP
@@ -32,9 +45,16 @@ class Shallow(NamedTuple):
 
     def velocity(self, y: Array, out: Array) -> None:
         """Write the derivatives by time."""
-        u, log_norm = polar(y[0], y[2] + y[1])
-        along, drag, _, _ = self.landscape.forces(gap_at(u), log_norm)
-        out[0], out[1] = along - self.decay * y[0], -drag - self.decay if y[2] > -math.inf else 0.0
+        points, n = self.landscape.points, _count_runs(out, 2)
+        for i in range(n):  # The C library's logarithm would keep the next loop from vectorising.
+            points[LOG_NORM + i] = math.log(abs(y[i]))
+        for i in range(n):
+            found = polar(y[i], points[LOG_NORM + i], y[2 * n + i] + y[n + i])
+            _, points[GAP + i], points[LOG_NORM + i] = found
+        self.landscape.forces(points, n)
+        for i in range(n):
+            out[i] = points[ALONG + i] - self.decay * y[i]
+            out[n + i] = -points[DRAG + i] - self.decay if y[2 * n + i] > -math.inf else 0.0
 
     def overflow(self, y: Array) -> float:
         """Watch both parts of w."""
@@ -50,9 +70,12 @@ class Deep(NamedTuple):
 
     def velocity(self, y: Array, out: Array) -> None:
         """Write the derivatives by time."""
-        _, _, turning, radial = self.landscape.forces(gap_at(y[2] + y[0]), y[1])
-        speed = math.exp((1.0 - 2.0 / self.depth) * y[1])
-        out[0], out[1] = speed * turning, self.depth * (speed * radial - self.decay)
+        points, n, power = self.landscape.points, _count_runs(out, 2), 1.0 - 2.0 / self.depth
+        _feel(self.landscape, y, y[2 * n :], n)
+        for i in range(n):
+            speed = full_exp(power * points[LOG_NORM + i])
+            out[i] = speed * points[TURNING + i]
+            out[n + i] = self.depth * (speed * points[RADIAL + i] - self.decay)
 
     def overflow(self, y: Array) -> float:
         """Watch the norm."""
@@ -71,17 +94,36 @@ class Orbit(NamedTuple):
 
     def velocity(self, y: Array, out: Array) -> None:
         """Write the derivatives by that clock."""
-        _, _, turning, radial = self.landscape.forces(gap_at(y[3] + y[0]), y[1])
-        out[0], out[1] = turning / self.pull, self.depth * radial / self.pull
-        out[2] = math.exp((2.0 / self.depth - 1.0) * y[1]) / self.pull
+        points, n, power = self.landscape.points, _count_runs(out, 3), 2.0 / self.depth - 1.0
+        _feel(self.landscape, y, y[3 * n :], n)
+        for i in range(n):
+            out[i] = points[TURNING + i] / self.pull
+            out[n + i] = self.depth * points[RADIAL + i] / self.pull
+            out[2 * n + i] = full_exp(power * points[LOG_NORM + i]) / self.pull
 
     def turn(self, y: Array) -> float:
         """Return the radial force, unless it is time to stop."""
-        return max(self.landscape.forces(gap_at(y[3] + y[0]), y[1])[3] / self.pull, _overdue(y))
+        _, _, radial = forces_at(self.landscape, gap_at(y[3] + y[0]), y[1])
+        return max(radial / self.pull, _overdue(y))
 
     def rise(self, y: Array) -> float:
         """Return how far ln r has passed its goal, unless it is time to stop."""
         return max(y[1] - y[6], _overdue(y))
+
+
+@inline
+def _count_runs(out: Array, unknowns: int) -> int:
+    """Count the runs abreast, with bounds from which the compiler sees that rows cannot overlap."""
+    return max(min(out.size // unknowns, POINTS), 0)
+
+
+@inline
+def _feel(landscape: Landscape, y: Array, first_u: Array, n: int) -> None:
+    """Find the forces at states that begin with the change of u and with ln r."""
+    points = landscape.points
+    for i in range(n):
+        points[GAP + i], points[LOG_NORM + i] = gap_at(first_u[i] + y[i]), y[n + i]
+    landscape.forces(points, n)
 
 
 @inline
@@ -91,6 +133,15 @@ def _overdue(y: Array) -> float:
 
 def _tolerance(setting: Setting) -> float:
     return 1e-13 if has_closed_form(setting.loss_function) else 1e-10
+
+
+def _solver(
+    setting: Setting, system: System, relative: float, absolute: Array, constants: int
+) -> Solver:
+    # A quadrature fills the vector lanes itself, and would be wasted on runs that have ended.
+    lanes = POINTS if has_closed_form(setting.loss_function) else 1
+    seconds = field_seconds(setting)[1]
+    return Solver(system, relative, absolute, constants=constants, seconds=seconds, lanes=lanes)
 
 
 def integrate(setting: Setting, starts: Array, time: Array) -> Track:
@@ -109,12 +160,11 @@ def integrate(setting: Setting, starts: Array, time: Array) -> Track:
         system = Deep(landscape, decay, setting.depth)
         firsts = np.column_stack([zeros, np.log(norms), to_u(starts[:, 0])])
     times = setting.flow_time(np.append(time, setting.end))
-    solver = Solver(system, relative, absolute, constants=1, seconds=field_seconds(setting)[1])
+    solver = _solver(setting, system, relative, absolute, constants=1)
     solution = solver.solve(firsts, times)
     first, second = np.moveaxis(solution.states[:, :-1], -1, 0)
     if setting.depth == 1:
-        flat = to_polar(first.ravel(), (second + firsts[:, 2:]).ravel())
-        u, log_norm = (part.reshape(first.shape) for part in flat)
+        u, log_norm = to_polar(first, second + firsts[:, 2:])
     else:
         u, log_norm = first + firsts[:, 2:], second
     # This flow only ever turns toward the target.
@@ -153,7 +203,7 @@ def _search(setting: Setting, u: Array, norm: Array) -> Array:
     absolute = 0.01 * relative * np.column_stack([zeros + 1, zeros + 1, time_scale])
     stops = last_u + 1e3 * np.isposinf(u), lowest
     firsts = np.column_stack([zeros, log_norm, zeros, u.clip(max=1e3), *stops, zeros])
-    solver = Solver(orbit, relative, absolute, constants=4, seconds=field_seconds(setting)[1])
+    solver = _solver(setting, orbit, relative, absolute, constants=4)
     horizon = _LONGEST_CLOCK if norm_can_turn(setting) else 0.0
     solution = solver.search(firsts, horizon, orbit.turn)
     turn, last_log_norm, time = solution.last.T
