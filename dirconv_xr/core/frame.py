@@ -50,6 +50,8 @@ class Frame:
 
     def _rotate(self, vectors: Array, direction: int) -> Array:
         cos, sin, normal = self.rotation(vectors.shape[-1])
+        if (cos, sin) == (1.0, 0.0):
+            return vectors
         first, rest = vectors[..., :1], vectors[..., 1:]
         second = (rest * normal).sum(axis=-1, keepdims=True)
         sin = direction * sin

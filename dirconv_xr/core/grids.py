@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import math
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from .errors import BadValueError
 from .rules import Several, Swept
@@ -33,23 +33,26 @@ def substitute(value: Any, changes: Mapping[FieldPath, Any]) -> Any:
     return dataclasses.replace(value, **fields)
 
 
-class GridPoint(NamedTuple):
-    """One of the values that sequences stand for, and the item that it takes from each."""
-
-    value: Any
-    items: dict[FieldPath, Any]
-
-
 def grid_size(value: Any) -> int:
     """Return the length of `grid`, without laying it out."""
     return math.prod(map(len, within(value, Swept).values()))
 
 
-def grid(value: Any) -> list[GridPoint]:
+def grid(value: Any) -> list[Any]:
     """Return the product of the sequences in a value; the last varies fastest."""
+    if isinstance(value, Swept):
+        return list(value)
+    if not within(value, Swept):
+        return [value]
+    cls, fields = type(value), value.arguments
+    points = itertools.product(*map(grid, fields.values()))
+    return [cls(**dict(zip(fields, point, strict=True))) for point in points]
+
+
+def grid_items(value: Any) -> dict[FieldPath, tuple[Any, ...]]:
+    """Return, for each sequence in a value, the item that each point of `grid` takes from it."""
     swept = within(value, Swept)
-    points = (dict(zip(swept, items, strict=True)) for items in itertools.product(*swept.values()))
-    return [GridPoint(substitute(value, items), items) for items in points]
+    return dict(zip(swept, zip(*itertools.product(*swept.values()), strict=True), strict=True))
 
 
 def require_single(value: Value) -> None:

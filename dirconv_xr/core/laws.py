@@ -98,7 +98,7 @@ def _freeze(law: Law) -> Any:
 
 def is_law(value: object) -> bool:
     """Tell whether a value is meant as a law."""
-    return isinstance(value, Law | Mapping | str) or hasattr(value, "cdf")
+    return isinstance(value, (Law, Mapping, str)) or hasattr(value, "cdf")
 
 
 def _name_by_quantiles(variable: Any) -> Law | None:

@@ -39,7 +39,7 @@ class Number:
         """Check one number."""
         if getattr(value, "ndim", None) == 0:
             value = value.item()
-        if isinstance(value, bool) or not isinstance(value, int | float | Fraction):
+        if isinstance(value, bool) or not isinstance(value, (float, int, Fraction)):
             raise BadTypeError(complaint(name, self.wanted, value))
         finite = -sys.float_info.max <= value <= sys.float_info.max
         of_kind = finite and (self.kind is float or value == math.floor(value))
@@ -112,7 +112,7 @@ def choose(what: str, value: Any, known: Collection[str]) -> str:
 
 def is_sequence(value: object) -> bool:
     """Tell a list, tuple, range or array from a single value."""
-    if isinstance(value, str | bytes):
+    if isinstance(value, (float, int, str, bytes)):
         return False
     return isinstance(value, Sequence) or getattr(value, "ndim", 0) > 0
 

@@ -1,7 +1,6 @@
 """The base of every model, method, schedule, distribution and start."""
 
 import dataclasses
-import functools
 import hashlib
 import inspect
 import json
@@ -10,6 +9,7 @@ import warnings
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self, dataclass_transform, get_type_hints
 
+from .caching import cached_property
 from .definitions import definition, is_built_in
 from .errors import BadTypeError, BadValueError, at
 from .parameters import Parameter
@@ -19,13 +19,14 @@ from .rules import Labelled, Number, Rule, Sweepable, choose, complaint, flag, u
 DEFINITION = "$definition"
 
 _LONGEST_ARGUMENT = 60
+_ENCODER = json.JSONEncoder(sort_keys=True, separators=(",", ":"), allow_nan=False)
 # Every subclass in the order of definition. Earlier runs may mean one that was since replaced.
 _CLASSES: list[type["Value"]] = []
 
 
 def canonical(data: Any) -> str:
     """Write plain data as JSON in the one form that keys and coordinates use."""
-    return json.dumps(data, sort_keys=True, separators=(",", ":"), allow_nan=False)
+    return _ENCODER.encode(data)
 
 
 def digest(text: str | bytes) -> str:
@@ -41,6 +42,11 @@ def to_data(value: Any) -> Any:
         # A list, since canonical JSON would sort the keys of a dict.
         return {"labelled": [[label, to_data(item)] for label, item in value]}
     return [to_data(item) for item in value] if isinstance(value, tuple) else value
+
+
+def to_json(value: Any) -> str:
+    """Write a value, a number or a name as canonical JSON."""
+    return value.to_json() if isinstance(value, Value) else canonical(to_data(value))
 
 
 def to_label(value: Any) -> str:
@@ -102,7 +108,7 @@ class Value:
             with at(name):
                 vars(self)[name] = parameter.rule(name, getattr(self, name))
 
-    @functools.cached_property
+    @cached_property
     def definition(self) -> str:
         """A hash of the class's code when this value was made; empty for the package's classes."""
         return definition(type(self))
@@ -110,11 +116,11 @@ class Value:
     @property
     def outdated(self) -> bool:
         """Whether a variable that its class reads, or a part's, has changed since it was made."""
-        parts = (part for part in self.arguments.values() if isinstance(part, Value))
-        return self.definition != definition(type(self)) or any(part.outdated for part in parts)
+        parts = [part.outdated for part in self.arguments.values() if isinstance(part, Value)]
+        return any(parts) or self.definition != definition(type(self))
 
-    @property
-    def arguments(self) -> dict[str, Any]:
+    @cached_property
+    def arguments(self) -> Mapping[str, Any]:
         """The fields by name."""
         return {name: getattr(self, name) for name in self.declared}
 
@@ -127,7 +133,7 @@ class Value:
             if not (self.declared[name].optional and value == self.declared[name].default)
         }
 
-    @functools.cached_property
+    @cached_property
     def _identity(self) -> tuple[Any, ...]:
         return type(self), self.definition, *self.arguments.values()
 
@@ -170,6 +176,10 @@ class Value:
 
     def to_json(self) -> str:
         """Return the value as canonical JSON."""
+        return self._json
+
+    @cached_property
+    def _json(self) -> str:
         return canonical(self.to_data())
 
     @classmethod

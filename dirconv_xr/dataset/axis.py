@@ -9,10 +9,10 @@ import xarray as xr
 
 from ..core import limits
 from ..core.errors import BadValueError
-from ..core.grids import FieldPath, GridPoint, grid, grid_size, substitute, within
+from ..core.grids import FieldPath, grid, grid_items, grid_size, substitute, within
 from ..core.priors import Prior
 from ..core.rules import Array, Labelled, distinct
-from ..core.value import Value, canonical, to_data, to_label
+from ..core.value import Value, to_json, to_label
 from .schema import Meaning
 
 Coordinates = dict[str, Any]
@@ -51,29 +51,29 @@ class Axis(NamedTuple):
     labels: Sequence[Any]
     values: Sequence[Any]
     # By coordinate, each value's item of a sequence that was inside it; NaN if it had none.
-    fields: Mapping[str, Sequence[float]]
+    fields: Mapping[str, Array]
 
     @classmethod
     def of(cls, name: str, value: Any) -> "Axis":
         """Read a checked argument (one value, a tuple of them, or labelled ones) into its grid."""
-        limits.VALUES.require(axis_length(value), name)
-        pairs = [(given, point) for given, item in _items(value) for point in grid(item)]
-        values = [point.value for _, point in pairs]
-        as_text = any(isinstance(item, Value) for item in values)
-
-        def label(given: str | None, point: GridPoint) -> Any:
+        limits.VALUES.require(size := axis_length(value), name)
+        as_text = any(isinstance(item, Value) for _, item in _items(value))
+        values: list[Any] = []
+        labels: list[Any] = []
+        fields: dict[str, Array] = {}
+        for given, item in _items(value):
+            points, items = grid(item), grid_items(item)
+            for path, column in items.items():
+                field = _field_name(name, item, path)
+                if field not in fields:
+                    fields[field] = np.full(size, math.nan)
+                fields[field][len(values) : len(values) + len(points)] = column
+            values += points
             if given is None:
-                return to_label(point.value) if as_text else point.value
-            return f"{given}: {point.value.label}" if point.items else given
-
-        labels = [label(*pair) for pair in pairs]
+                labels += map(to_label, points) if as_text else points
+            else:
+                labels += [f"{given}: {point.label}" for point in points] if items else [given]
         distinct(f"the label of {name}", labels)
-        rows = [
-            {_field_name(name, point.value, path): float(x) for path, x in point.items.items()}
-            for _, point in pairs
-        ]
-        names = dict.fromkeys(field for row in rows for field in row)
-        fields = {field: [row.get(field, math.nan) for row in rows] for field in names}
         return cls(name, isinstance(value, tuple) or bool(fields), labels, values, fields)
 
     def along(self, items: Any) -> xr.Variable:
@@ -85,7 +85,7 @@ class Axis(NamedTuple):
         """Return the labels, the fields, and if ``spelt`` the JSON of each value."""
         result = {self.name: self.along(self.labels)}
         if spelt:
-            result[f"{self.name}_spec"] = self.along([canonical(to_data(v)) for v in self.values])
+            result[f"{self.name}_spec"] = self.along([to_json(v) for v in self.values])
         return result | {name: _described(name, self.along(x)) for name, x in self.fields.items()}
 
     @property
@@ -112,7 +112,7 @@ class Axis(NamedTuple):
                 cells[row, seed] = substitute(value, {p: x[seed] for p, x in columns.items()})
         # A field may be a sequence in one value, and a prior in another.
         for name in draws.keys() & self.fields.keys():
-            draws[name] = np.fmax(draws[name], np.array(self.fields[name])[:, None])
+            draws[name] = np.fmax(draws[name], self.fields[name][:, None])
         scalar = {self.name: not self.swept, "seed": not np.ndim(seeds)}
 
         def laid_out(array: Any) -> xr.Variable:

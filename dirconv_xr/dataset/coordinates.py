@@ -13,7 +13,7 @@ from ..core.errors import BadValueError, at
 from ..core.frame import length
 from ..core.grids import grid_size
 from ..core.rules import Array, Labelled, complaint, distinct, is_sequence
-from ..core.value import Value, canonical, to_data
+from ..core.value import Value, canonical, to_json
 from ..problem.distributions import Distribution
 from ..problem.methods import Method
 from ..problem.models import Model
@@ -66,7 +66,7 @@ def of_parameter(name: str, value: Any, seeds: Any = None) -> Coordinates:
         ]
         result |= draws | {f"{name}_prior": axis.along(laws)}
         if parameter.family:
-            result[f"{name}_spec"] = each(lambda cell: canonical(to_data(cell)), cells, dtype=str)
+            result[f"{name}_spec"] = each(to_json, cells, dtype=str)
     result[name].attrs = Meaning(parameter.long_name)._asdict()
     return result
 

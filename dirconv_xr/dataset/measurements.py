@@ -1,6 +1,5 @@
 """What the Dataset reports of each run. A measurement is one record here, and nothing else."""
 
-import functools
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -8,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.angles import to_u, toward_goal, u_to_angle, u_to_log_gap
+from ..core.caching import cached_property
 from ..core.frame import Frame, length
 from ..core.rules import Array
 from ..engines import dispatch
@@ -39,12 +39,12 @@ class Outcome:
         assert self.stated is not None
         return self.stated
 
-    @functools.cached_property
+    @cached_property
     def turning_points(self) -> Array:
         """Rows of the flow time, angle and norm at which each start's flow stops shrinking."""
         return dispatch.turning_points(self.setting, self.track.start, self.seeds)
 
-    @functools.cached_property
+    @cached_property
     def max_margin_direction(self) -> Array:
         """The direction that separates each run's training set most widely."""
         samples = {seed: training_set(self.setting, seed or 0) for seed in set(self.seeds)}
@@ -73,11 +73,7 @@ class Measurement(NamedTuple):
 def _best_log_gap(runs: Outcome) -> Array | None:
     if runs.track.best_u is None:
         return None
-    first, recorded = to_u(runs.track.start)[..., None], runs.track.u
-    # Engines begin the maximum at -inf, which says nothing of a run that has had no direction yet.
-    between = np.where(runs.track.best_u == -np.inf, np.nan, runs.track.best_u)
-    best = np.fmax(np.fmax(between, toward_goal(recorded, 1)), toward_goal(first, 1))
-    return u_to_log_gap(np.fmax.accumulate(best, axis=-1))
+    return u_to_log_gap(runs.track.running_best())
 
 
 def _weight(runs: Outcome) -> Array | None:

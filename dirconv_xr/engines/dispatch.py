@@ -76,7 +76,8 @@ def begin(
     ]
     kept = [run for run, weights in enumerate(placed) if weights is not None]
     weights = np.array([placed[run] for run in kept])
-    layers = [setting.layers(starts[run], seeds[run]) for run in kept]
+    layered = setting.model.layered
+    layers = [setting.layers(starts[run], seeds[run]) if layered else () for run in kept]
     return kept, Cohort(setting, [seeds[run] for run in kept], weights, layers)
 
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from ..core.angles import to_u
 from ..core.frame import length
+from ..core.jit import kernel
 from ..core.rules import Array
 
 
@@ -63,6 +64,27 @@ class Track:
 
         fields = {name: [vars(track)[name] for track in tracks] for name in vars(tracks[0])}
         return cls(**{name: _combine(joined, values) for name, values in fields.items()})
+
+    def running_best(self) -> Array:
+        """Return the largest u toward each neuron's goal so far: at the start, or at any step."""
+        assert self.best_u is not None
+        return _running_best(*map(np.ascontiguousarray, (to_u(self.start), self.u, self.best_u)))
+
+
+@kernel
+def _running_best(first: Array, recorded: Array, between: Array) -> Array:
+    best = np.empty_like(recorded)
+    for run, neuron in np.ndindex(first.shape):
+        goal = 1.0 - 2.0 * neuron
+        so_far = goal * first[run, neuron]
+        for n in range(best.shape[2]):
+            # Engines begin their maximum at -inf, which says nothing of a run without a direction.
+            if between[run, neuron, n] > so_far or math.isnan(so_far):
+                so_far = between[run, neuron, n] if between[run, neuron, n] > -math.inf else so_far
+            if goal * recorded[run, neuron, n] > so_far or math.isnan(so_far):
+                so_far = goal * recorded[run, neuron, n]
+            best[run, neuron, n] = so_far
+    return best
 
 
 def _combine(join: Callable[[list[Any]], Array], values: list[Any]) -> Any:

@@ -99,9 +99,10 @@ class Model(Value, ABC):
 
     def start_obstacle(self, weights: Array) -> str | None:
         """Say why a run cannot begin from these weight vectors, if it cannot."""
-        if not abs(weights).max() < 1e100:
+        sizes = abs(weights).max(axis=1).tolist()
+        if not all(size < 1e100 for size in sizes):
             return "its norm is beyond 1e100; use a smaller one"
-        return None if weights.any(axis=1).all() else self.stuck_at_zero()
+        return None if all(sizes) else self.stuck_at_zero()
 
 
 class Linear(Model):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.frame import Frame, flatten
+from ..core.frame import Frame, flatten, pad
 from ..core.parameters import Parameter
 from ..core.rules import Array
 from ..core.streams import stream
@@ -120,7 +120,7 @@ class Setting:
         """The activation as it was given; None for a model without one."""
         return self._arguments.get("activation")
 
-    @property
+    @functools.cached_property
     def neurons(self) -> int:
         """The number of weight vectors."""
         return self.model.neurons
@@ -131,12 +131,12 @@ class Setting:
         assert isinstance(self.task.distribution, Distribution)
         return self.task.distribution
 
-    @property
+    @functools.cached_property
     def dimension(self) -> int:
         """The dimension of the inputs."""
         return int(self._arguments["dimension"])
 
-    @property
+    @functools.cached_property
     def frame(self) -> Frame:
         """The axes whose first is the target."""
         return self.task.frame
@@ -216,15 +216,12 @@ class Setting:
         A planar run has two columns, and gives None if its neurons share no plane with the target.
         """
         start, seed = start.drawn_by(seed)
-        if layers := self.layers(start, seed):
-            return self.frame.enter(functools.reduce(np.matmul, reversed(layers)))
-        parts = start.parts * (self.neurons // len(start.parts))
+        if not (parts := start.parts):
+            return self.frame.enter(functools.reduce(np.matmul, reversed(self.layers(start, seed))))
         rows = []
-        for neuron, part in enumerate(parts, start=1):
+        for neuron, part in enumerate(parts * (self.neurons // len(parts)), start=1):
             rng = np.random.default_rng(stream(seed or 0, "start", neuron)) if part.random else None
-            rows.append(part.place(rng, self.frame, self.dimension, whole=not self.reduced))
-        width = max(row.size for row in rows) if self.planar else self.dimension
-        weights = np.zeros((len(rows), width))
-        for neuron, row in enumerate(rows):
-            weights[neuron, : row.size] = row
+            rows.append(part.place(rng, self.frame, self.dimension, not self.reduced))
+        width = max(map(len, rows)) if self.planar else self.dimension
+        weights = np.array([row if len(row) == width else pad(row, width) for row in rows])
         return flatten(weights) if self.planar else weights

@@ -143,7 +143,12 @@ def _norm_law(name: str, value: Any) -> Law:
 
 
 def _number_law_or_grid(number: Rule, random: Rule) -> Rule:
-    return lambda name, value: (random if is_law(value) else Sweepable(number))(name, value)
+    numbers = Sweepable(number)
+    return lambda name, value: (random if is_law(value) else numbers)(name, value)
+
+
+def _drawn(value: Any, rng: Any) -> float:
+    return float(value.frozen.rvs(random_state=rng)) if isinstance(value, Law) else value
 
 
 class Polar(NeuronStart):
@@ -177,12 +182,9 @@ class Polar(NeuronStart):
 
     def place(self, rng: Any, frame: Frame, dimension: int, whole: bool) -> Array:
         """Draw what is random, and lay the vector in the frame's first plane."""
-        angle, norm = (
-            float(value.frozen.rvs(random_state=rng)) if isinstance(value, Law) else value
-            for value in (self.arguments["angle"], self.arguments["norm"])
-        )
-        on_axis = math.remainder(angle, math.pi) == 0
-        return norm * np.array([math.cos(angle), 0.0 if on_axis else math.sin(angle)])
+        angle, norm = _drawn(self.angle, rng), _drawn(self.norm, rng)
+        across = math.sin(angle) if math.remainder(angle, math.pi) else 0.0
+        return np.array([norm * math.cos(angle), norm * across])
 
 
 class NormalStart(NeuronStart):

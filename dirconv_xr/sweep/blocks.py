@@ -5,7 +5,7 @@ import itertools
 import math
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -26,17 +26,23 @@ from .store import Measured, Store
 Position = tuple[int, ...]
 
 
-class Job(NamedTuple):
-    """One distinct run. The seed is None if nothing in it is random."""
+class Jobs(NamedTuple):
+    """Distinct runs of one setting. A seed is None if nothing in its run is random."""
 
     setting: Setting
-    start: Start
-    seed: int | None
+    starts: Sequence[Start]
+    seeds: Sequence[int | None]
+    places: Sequence[list[int]]  # The numbers of the block's cells that each run fills.
 
-    @property
-    def key(self) -> bytes:
-        """What the store knows the run by."""
-        return digest(f"{self.setting.key} {self.start.to_json()} {self.seed}").encode()
+    def keys(self) -> list[bytes]:
+        """Return what the store knows each run by."""
+        runs = zip(self.starts, self.seeds, strict=True)
+        return [digest(f"{self.setting.key} {s.to_json()} {seed}").encode() for s, seed in runs]
+
+    def take(self, runs: Sequence[int]) -> "Jobs":
+        """Keep the runs of these numbers."""
+        columns: list[Any] = [[column[run] for run in runs] for column in self[1:]]
+        return Jobs(self.setting, *columns)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -64,12 +70,16 @@ class Plan:
     def _edges(self) -> list[Any]:
         return [np.cumsum([0, *lengths]) for lengths in self.chunks]
 
+    @functools.cached_property
+    def _times(self) -> str:
+        return str(self.time.tolist())
+
     def block_ids(self) -> Iterator[Position]:
         """Enumerate the blocks."""
         return itertools.product(*(range(len(lengths)) for lengths in self.chunks))
 
-    def _jobs(self, block_id: Position) -> dict[Job, list[int]]:
-        """Map each distinct run of a block to the numbers of the cells that it fills."""
+    def _jobs(self, block_id: Position) -> list[Jobs]:
+        """List the distinct runs of a block, by setting."""
         full = tuple(int(edges[-1]) for edges in self._edges)
         region: Any = (
             *(slice(e[i], e[i + 1]) for e, i in zip(self._edges, block_id, strict=True)),
@@ -77,61 +87,47 @@ class Plan:
         )
         parameters = self.settings, self.starts, self.seeds
         cells = (np.broadcast_to(array, full)[region].ravel().tolist() for array in parameters)
-        jobs = defaultdict(list)
+        found: dict[Setting, dict[Any, list[int]]] = defaultdict(dict)
         for place, (setting, start, seed) in enumerate(zip(*cells, strict=True)):
             if setting is not None:
-                random = setting.draws_inputs or start.random
-                jobs[Job(setting, start, int(seed) if random else None)].append(place)
-        return jobs
+                run = start, int(seed) if setting.draws_inputs or start.random else None
+                found[setting].setdefault(run, []).append(place)
+        return [
+            Jobs(setting, [run[0] for run in runs], [run[1] for run in runs], [*runs.values()])
+            for setting, runs in found.items()
+        ]
 
-    def _shelves(self, jobs: dict[Job, Any]) -> dict[tuple[str, Store | None], list[Job]]:
-        """Group runs that could share batches, with the store that may keep them."""
+    def _shelves(self, block_id: Position) -> dict[tuple[str, Store | None], list[Jobs]]:
+        """Group a block's runs that could share batches, with the store that may keep them."""
         groups = defaultdict(list)
-        for job in jobs:
-            groups[_company(job.setting), job.setting.distribution.population.reproducible].append(
-                job
-            )
-        time = self.time.tolist()
-        return {
-            (
-                f"{self.numerics}/{digest(f'{company} {time}')}",
-                self.store if kept else None,
-            ): members
-            for (company, kept), members in groups.items()
-        }
+        for jobs in self._jobs(block_id):
+            kept = jobs.setting.distribution.population.reproducible
+            shelf = f"{self.numerics}/{digest(f'{_company(jobs.setting)} {self._times}')}"
+            groups[shelf, self.store if kept else None].append(jobs)
+        return groups
 
-    def _simulate(self, jobs: list[Job]) -> Iterator[tuple[list[Job], Measured]]:
-        """Yield the jobs of each setting, and their measurements along a first axis."""
-        by_setting = defaultdict(list)
-        for job in jobs:
-            by_setting[job.setting].append(job)
+    def _simulate(self, members: list[Jobs]) -> Iterator[tuple[Jobs, Measured]]:
+        """Yield the runs of each setting that can be followed, and their measurements."""
         followed, cohorts = [], []
-        for setting, members in by_setting.items():
-            _, starts, seeds = zip(*members, strict=True)
-            kept, cohort = dispatch.begin(setting, starts, seeds)
+        for jobs in members:
+            kept, cohort = dispatch.begin(jobs.setting, jobs.starts, jobs.seeds)
             if kept:
-                followed.append([members[run] for run in kept])
+                followed.append(jobs.take(kept))
                 cohorts.append(cohort)
         tracks = dispatch.run(cohorts, self.time)
-        for members, cohort, track in zip(followed, cohorts, tracks, strict=True):
+        for jobs, cohort, track in zip(followed, cohorts, tracks, strict=True):
             outcome = Outcome(track, cohort.setting.frame, cohort.setting, cohort.seeds)
             # A stored run may later serve a sweep that has more variables.
-            yield members, measure(outcome, MEASUREMENTS if self.store else self.sizes)
-
-    @staticmethod
-    def _stored(shelf: str, store: Store | None, jobs: list[Job]) -> dict[Job, Measured]:
-        if store is None:
-            return {}
-        keys = {job.key: job for job in jobs}
-        return {keys[key]: run for key, run in store.fetch(shelf, list(keys)).items()}
+            yield jobs, measure(outcome, MEASUREMENTS if self.store else self.sizes)
 
     def count_stored(self) -> int:
         """Count the runs that the store already holds, whole."""
-        total = 0
-        for jobs in map(self._jobs, self.block_ids()):
-            for (shelf, store), members in self._shelves(jobs).items():
-                total += sum(len(jobs[job]) for job in self._stored(shelf, store, members))
-        return total
+        return sum(
+            len(places)
+            for shelves in map(self._shelves, self.block_ids())
+            for (shelf, store), members in shelves.items()
+            for places, _ in _fetch(shelf, store, members)[0]
+        )
 
     def __call__(self, block_id: Position) -> dict[str, Any]:
         """Compute a block: an array for each measurement."""
@@ -142,24 +138,39 @@ class Plan:
             )
         if self.store:
             self.store.require_visible()
-        jobs = self._jobs(block_id)
         shape = tuple(lengths[i] for lengths, i in zip(self.chunks, block_id, strict=True))
         block = {name: np.full((*shape, *own.values()), np.nan) for name, own in self.sizes.items()}
-        for (shelf, store), members in self._shelves(jobs).items():
-            stored = self._stored(shelf, store, members)
+        for (shelf, store), members in self._shelves(block_id).items():
+            stored, missing = _fetch(shelf, store, members)
             with serial_blas():
-                new = list(interruptible(self._simulate([j for j in members if j not in stored])))
+                new = list(interruptible(self._simulate(missing)))
             if new and _as_described(members) and store:
                 store.keep(shelf, dict(itertools.chain(*(_by_key(*part) for part in new))))
-            for own, runs in (*new, *(([job], run) for job, run in stored.items())):
-                _fill(block, shape, [jobs[job] for job in own], runs)
+            for jobs, runs in new:
+                _fill(block, shape, jobs.places, runs)
+            for places, run in stored:
+                _fill(block, shape, [places], run)
         return block | {"status": to_status(block["status"])}
 
 
-def _as_described(jobs: list[Job]) -> bool:
+def _fetch(
+    shelf: str, store: Store | None, members: list[Jobs]
+) -> tuple[list[tuple[list[int], Measured]], list[Jobs]]:
+    """Return each run that a store holds, with its places; and the runs that are left to do."""
+    if store is None:
+        return [], members
+    keys = [jobs.keys() for jobs in members]
+    found, stored, missing = store.fetch(shelf, list(itertools.chain(*keys))), [], []
+    for jobs, own in zip(members, keys, strict=True):
+        stored += [(jobs.places[run], found[key]) for run, key in enumerate(own) if key in found]
+        missing.append(jobs.take([run for run, key in enumerate(own) if key not in found]))
+    return stored, missing
+
+
+def _as_described(members: list[Jobs]) -> bool:
     """Warn if a user's class was edited while its runs lay lazy, which falsifies their keys."""
-    parts = [part for setting in {job.setting for job in jobs} for part in setting.parts]
-    starts = {type(job.start): job.start for job in jobs}.values()
+    parts = [part for jobs in members for part in jobs.setting.parts]
+    starts = {type(start): start for jobs in members for start in jobs.starts}.values()
     if edited := [value.label for value in (*parts, *starts) if value.outdated]:
         warnings.warn(
             f"a variable that {min(edited)} reads has changed since simulate was called, so these "
@@ -169,13 +180,13 @@ def _as_described(jobs: list[Job]) -> bool:
     return not edited
 
 
-def _by_key(jobs: list[Job], runs: Measured) -> Iterator[tuple[bytes, Measured]]:
-    for index, job in enumerate(jobs):
-        yield job.key, {name: values[index] for name, values in runs.items()}
+def _by_key(jobs: Jobs, runs: Measured) -> Iterator[tuple[bytes, Measured]]:
+    for index, key in enumerate(jobs.keys()):
+        yield key, {name: values[index] for name, values in runs.items()}
 
 
 def _fill(
-    block: dict[str, Array], shape: Position, places: list[list[int]], runs: Measured
+    block: dict[str, Array], shape: Position, places: Sequence[list[int]], runs: Measured
 ) -> None:
     """Copy each of some runs to its places, which number the cells of a block."""
     cells = list(itertools.chain(*places))

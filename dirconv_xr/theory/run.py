@@ -1,7 +1,6 @@
 """What a claim's formulas may read of a run."""
 
 import dataclasses
-import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 
 from ..core import rules
 from ..core.angles import angle_to_u, log_gap_to_u, toward_goal
+from ..core.caching import cached_property
 from ..core.errors import BadValueError
 from ..core.rules import Array
 from ..problem.setting import Setting
@@ -79,7 +79,7 @@ class Run:
         """The numbers of runs and of records."""
         return self["log_gap"].shape[-2:]
 
-    @functools.cached_property
+    @cached_property
     def blank(self) -> Any:
         """Whether a run has neither a direction nor a loss (or else a norm) at any record."""
         other = self.variables.get("loss", self.variables.get("norm", np.nan))
@@ -129,7 +129,7 @@ class Run:
         u = angle_to_u(angle)
         return toward_goal(u) if u.ndim == 3 else u
 
-    @functools.cached_property
+    @cached_property
     def u(self) -> Array:
         """The direction over time: from the gap near the goal, and from the angle far from it."""
         log_gap = self["log_gap"]
@@ -138,7 +138,7 @@ class Run:
             np.where(log_gap > 0, self._u_of_angle(self["angle"]), u) if (log_gap > 0).any() else u
         )
 
-    @functools.cached_property
+    @cached_property
     def u0(self) -> Array:
         """The direction at the start."""
         return self._u_of_angle(self["start_angle"])
