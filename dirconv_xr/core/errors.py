@@ -1,5 +1,8 @@
 """Errors that are the user's to mend. Any other exception is a bug, and keeps its traceback."""
 
+import contextlib
+from collections.abc import Iterator
+
 
 class InputError(Exception):
     """A mistake in an argument or a file, with a message that names it."""
@@ -16,16 +19,11 @@ class BadTypeError(InputError, TypeError):
     """A value of the wrong type."""
 
 
-class at:
+@contextlib.contextmanager
+def at(key: str | int) -> Iterator[None]:
     """Note that any mistake found within this block lies under ``key``."""
-
-    # A generator would take longer than most of the checks that this surrounds.
-    def __init__(self, key: str | int) -> None:
-        self.key = key
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if isinstance(error, InputError):
-            error.keys = (self.key, *error.keys)
+    try:
+        yield
+    except InputError as error:
+        error.keys = (key, *error.keys)
+        raise

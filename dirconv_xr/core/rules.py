@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import limits, tensors
-from .errors import BadTypeError, BadValueError, at
+from .errors import BadTypeError, BadValueError, InputError, at
 
 Array = NDArray[np.float64]
 Rule = Callable[[str, Any], Any]
@@ -159,8 +159,11 @@ class Sweepable:
     limit: limits.Limit = limits.VALUES
 
     def _item(self, name: str, key: str | int, value: Any) -> Any:
-        with at(key):
+        try:
             return self.rule(name, value)
+        except InputError:
+            with at(key):  # Only now, since entering it takes longer than most checks.
+                raise
 
     def __call__(self, name: str, value: Any) -> Any:
         """Check one value, or each of a sweep's."""

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self, dataclass_transform, get_type_hints
 
 from .caching import cached_property
 from .definitions import definition, is_built_in
-from .errors import BadTypeError, BadValueError, at
+from .errors import BadTypeError, BadValueError, InputError, at
 from .parameters import Parameter
 from .rules import Labelled, Number, Rule, Sweepable, choose, complaint, flag, unknown
 
@@ -105,8 +105,11 @@ class Value:
         if self.definition and self.sealed:
             raise BadTypeError(f"the subclass {type(self).__name__} cannot be run: {self.sealed}")
         for name, parameter in self.declared.items():
-            with at(name):
+            try:
                 vars(self)[name] = parameter.rule(name, getattr(self, name))
+            except InputError:
+                with at(name):  # Only now, since entering it takes longer than most checks.
+                    raise
 
     @cached_property
     def definition(self) -> str:

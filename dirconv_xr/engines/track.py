@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.angles import to_u
+from ..core.elementary import expm1, full_exp
 from ..core.frame import length
-from ..core.jit import kernel
+from ..core.jit import kernel, lean, unfused
 from ..core.rules import Array
 
 
@@ -37,10 +38,9 @@ class Track:
     @classmethod
     def from_polar(cls, u: Array, log_norm: Array, side: Array, **rest: Any) -> "Track":
         """Describe linear runs by u, ln r and their sign across the target, along (run, time)."""
-        norm, weights = np.exp(log_norm), np.empty((*u.shape, 2))
-        with np.errstate(over="ignore"):
-            weights[..., 0], weights[..., 1] = norm * np.tanh(u), norm * (side / np.cosh(u))
-        weights[log_norm == -np.inf] = 0.0
+        flat = (np.broadcast_to(part, u.shape).ravel() for part in (u, log_norm, side))
+        norm, weights = np.empty(u.shape), np.empty((*u.shape, 2))
+        _to_weights(*flat, norm.ravel(), weights.ravel())
         return cls(u[:, None], norm[:, None], weights[:, None], **rest)
 
     @classmethod
@@ -69,6 +69,21 @@ class Track:
         """Return the largest u toward each neuron's goal so far: at the start, or at any step."""
         assert self.best_u is not None
         return _running_best(*map(np.ascontiguousarray, (to_u(self.start), self.u, self.best_u)))
+
+
+@unfused
+def _cosine_and_sine(u: float) -> tuple[float, float]:
+    tangent, less = full_exp(-abs(u)), expm1(-2.0 * abs(u))  # Of half the angle to the nearer pole.
+    scale = 1.0 / (1.0 + tangent * tangent)
+    return math.copysign(less * scale, u), 2.0 * tangent * scale
+
+
+@lean
+def _to_weights(u: Array, log_norm: Array, side: Array, norm: Array, weights: Array) -> None:
+    for i in range(u.size):
+        cosine, sine = (0.0, 0.0) if log_norm[i] == -math.inf else _cosine_and_sine(u[i])
+        norm[i] = size = full_exp(log_norm[i])
+        weights[2 * i], weights[2 * i + 1] = size * cosine, size * sine * side[i]
 
 
 @kernel

@@ -99,10 +99,10 @@ class Model(Value, ABC):
 
     def start_obstacle(self, weights: Array) -> str | None:
         """Say why a run cannot begin from these weight vectors, if it cannot."""
-        sizes = abs(weights).max(axis=1).tolist()
-        if not all(size < 1e100 for size in sizes):
+        rows = weights.tolist()
+        if not all(abs(entry) < 1e100 for row in rows for entry in row):
             return "its norm is beyond 1e100; use a smaller one"
-        return None if all(sizes) else self.stuck_at_zero()
+        return None if all(map(any, rows)) else self.stuck_at_zero()
 
 
 class Linear(Model):

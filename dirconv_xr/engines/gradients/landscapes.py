@@ -9,7 +9,7 @@ from numba.types import UniTuple, float64, int64, void
 
 from ...core.binding import VECTOR, Bound
 from ...core.elementary import full_exp
-from ...core.jit import aligned, inline, kernel, lean, summing
+from ...core.jit import aligned, inline, kernel, lean, summing, unfused
 from ...core.laws import Law
 from ...core.rules import Array
 from ...problem.distributions import Spherical
@@ -49,6 +49,12 @@ class Landscape(NamedTuple):
     forces: Bound
     loss: Bound
     points: Array
+
+
+@unfused
+def gap_at(u: float) -> float:
+    """Return 1 - cos θ from u = artanh cos θ."""
+    return 2.0 / (1.0 + full_exp(2.0 * u))
 
 
 @inline
@@ -287,14 +293,14 @@ def landscape_of(setting: Setting) -> Landscape:
 
 
 @kernel
-def losses_at(landscape: Landscape, gaps: Array, log_norms: Array) -> Array:
-    """Return the loss along flat arrays of the gap and of ln r."""
-    result, points = np.empty(gaps.size), landscape.points
+def losses_at(landscape: Landscape, u: Array, log_norms: Array) -> Array:
+    """Return the loss along flat arrays of u and of ln r."""
+    result, points = np.empty(u.size), landscape.points
     for first in range(0, result.size, POINTS):
         count = min(result.size - first, POINTS)
         for i in range(count):
-            points[GAP + i] = gaps[np.uint64(first + i)]
-            points[LOG_NORM + i] = log_norms[np.uint64(first + i)]
+            points[LOG_NORM + i] = log_norm = log_norms[np.uint64(first + i)]
+            points[GAP + i] = 1.0 if log_norm == -math.inf else gap_at(u[np.uint64(first + i)])
         landscape.loss(points, count)
         for i in range(count):
             result[np.uint64(first + i)] = points[LOSS + i]

@@ -124,10 +124,9 @@ def population_loss(setting: Setting, track: Track) -> Array | None:
         return None
     population, shape = setting.distribution.population, track.u[:, 0].shape
     if population.spherical and setting.model.linear:
-        u, norm = track.u.ravel(), track.norm.ravel()
-        with np.errstate(divide="ignore", over="ignore"):
-            gaps, log_norms = np.where(norm == 0, 1.0, 2 / (1 + np.exp(2 * u))), np.log(norm)
-        return losses_at(landscape_of(setting), gaps, log_norms).reshape(shape)
+        with np.errstate(divide="ignore"):
+            log_norms = np.log(track.norm.ravel())
+        return losses_at(landscape_of(setting), track.u.ravel(), log_norms).reshape(shape)
     path = np.concatenate(track.weights.swapaxes(1, 2))
     if population.spherical and path.shape[-1] > 2:
         # Only lengths and angles matter, so three coordinates hold both neurons.

@@ -28,12 +28,6 @@ _SAFE = 1e20
 
 
 @unfused
-def gap_at(u: float) -> float:
-    """Return 1 - cos θ from u = artanh cos θ."""
-    return 2.0 / (1.0 + full_exp(2.0 * u))
-
-
-@unfused
 def polar(along: float, log_along: float, log_across: float) -> tuple[float, float, float]:
     """Return u, the gap and ln r from v·w, ln|v·w| and ln‖w⊥‖, without a branch.
 

@@ -21,6 +21,7 @@ from ..gradients.landscapes import (
     TURNING,
     Landscape,
     forces_at,
+    gap_at,
     has_closed_form,
     landscape_of,
 )
@@ -29,7 +30,7 @@ from ..gradients.profile import profile_of
 from ..layers import BLOWN_UP
 from ..ode.solver import Solver, System
 from ..track import Track
-from .exact import gap_at, polar, to_polar
+from .exact import polar, to_polar
 
 # A turn is not sought beyond this time, nor this far beneath ln r's own scale.
 _LATEST, _DEEPEST = 1e290, 40.0
@@ -184,11 +185,13 @@ def turning_points(setting: Setting, starts: Array) -> Array:
 
     T is inf if the norm falls for ever, toward the origin or to where it rests.
     """
-    distinct, copies = np.unique(starts[:, 0], axis=0, return_inverse=True)
+    # As complex numbers the rows are sorted ten times sooner.
+    numbers, copies = np.unique(starts[:, 0].copy().view(complex), return_inverse=True)
+    distinct = numbers[:, None].view(float)
     points = np.tile([[0.0], [math.nan], [0.0]], len(distinct))
     away = distinct.any(axis=1)
     points[:, away] = _search(setting, to_u(distinct[away]), length(distinct[away]))
-    return points[:, copies]
+    return points[:, copies.ravel()]
 
 
 def _search(setting: Setting, u: Array, norm: Array) -> Array:
