@@ -72,7 +72,7 @@ PADDING = 72
 def aligned(rows: int, columns: int, dtype: type = np.float64) -> Any:
     """Allocate rows that begin on a cache line; vector stores that straddle two take twice as long.
 
-    ``columns`` must be a multiple of 8.
+    Only the first does, unless ``columns`` is a multiple of 8.
     """
     memory: Any = np.empty(rows * columns + 8, dtype)
     first = -memory.ctypes.data % 64 // 8

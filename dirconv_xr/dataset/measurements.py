@@ -1,6 +1,7 @@
 """What the Dataset reports of each run. A measurement is one record here, and nothing else."""
 
-from collections.abc import Callable, Container, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -68,6 +69,8 @@ class Measurement(NamedTuple):
     needs_setting: bool = True
     # A caveat that the variable carries if any run calls for it.
     comment: Callable[[Setting], str] = lambda setting: ""
+    # The property of an `Outcome` that it reads, if others read that too.
+    shares: str = ""
 
 
 def _best_log_gap(runs: Outcome) -> Array | None:
@@ -206,12 +209,20 @@ MEASUREMENTS = {
         "flow time T at which the flow's norm stops falling",
         lambda runs: runs.turning_points[0],
         applies=_linear,
+        shares="turning_points",
     ),
     "turning_angle": Measurement(
-        "the flow's angle at T", lambda runs: runs.turning_points[1], units="rad", applies=_linear
+        "the flow's angle at T",
+        lambda runs: runs.turning_points[1],
+        units="rad",
+        applies=_linear,
+        shares="turning_points",
     ),
     "turning_norm": Measurement(
-        "the flow's norm at T", lambda runs: runs.turning_points[2], applies=_linear
+        "the flow's norm at T",
+        lambda runs: runs.turning_points[2],
+        applies=_linear,
+        shares="turning_points",
     ),
     "crossing_time": Measurement(
         "flow time at which a neuron first crosses the line of the target",
@@ -230,12 +241,14 @@ MEASUREMENTS = {
         ("time",),
         "rad",
         applies=_separable_sample,
+        shares="max_margin_direction",
     ),
     "max_margin_offset": Measurement(
         "angle from the max-margin direction to the target",
         lambda runs: u_to_angle(to_u(runs.max_margin_direction)),
         units="rad",
         applies=_separable_sample,
+        shares="max_margin_direction",
     ),
     "c0": Measurement(
         "mean length of the inputs' first two coordinates",
@@ -262,6 +275,14 @@ def names_for(settings: list[Setting]) -> list[str]:
         for name, measurement in MEASUREMENTS.items()
         if (all if measurement.all_or_none else any)(map(measurement.applies, settings))
     ]
+
+
+def sharing_work(names: Iterable[str]) -> list[list[str]]:
+    """Group those of some variables that are best measured together."""
+    groups = defaultdict(list)
+    for name in names:
+        groups[MEASUREMENTS[name].shares].append(name)
+    return [group for shares, group in groups.items() if shares]
 
 
 def measure(runs: Outcome, names: Container[str] = MEASUREMENTS) -> dict[str, Any]:

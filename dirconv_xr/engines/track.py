@@ -38,9 +38,9 @@ class Track:
     @classmethod
     def from_polar(cls, u: Array, log_norm: Array, side: Array, **rest: Any) -> "Track":
         """Describe linear runs by u, ln r and their sign across the target, along (run, time)."""
-        flat = (np.broadcast_to(part, u.shape).ravel() for part in (u, log_norm, side))
         norm, weights = np.empty(u.shape), np.empty((*u.shape, 2))
-        _to_weights(*flat, norm.ravel(), weights.ravel())
+        sides = np.broadcast_to(side, u.shape)
+        _to_weights(u.ravel(), log_norm.ravel(), sides.ravel(), norm.ravel(), weights.ravel())
         return cls(u[:, None], norm[:, None], weights[:, None], **rest)
 
     @classmethod

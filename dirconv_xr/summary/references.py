@@ -42,7 +42,7 @@ def _log_gap(
         on_paths = first_seeds(paths.at_records(dynamics))["log_gap"].variable
         found = keep(f"{dynamics.kind}/shared_log_gap", on_paths)
     if rest := wanted - shared:
-        exact = population_where_known(runs, dynamics, rest.__contains__, loss=False)
+        exact = population_where_known(runs, dynamics, rest.__contains__)
         found = keep(f"{dynamics.kind}/log_gap", exact["log_gap"].variable).fillna(found)
     return found, shared | wanted
 

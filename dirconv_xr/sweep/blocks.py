@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import math
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -17,10 +16,11 @@ from ..core.interrupt import interruptible
 from ..core.rules import Array
 from ..core.threads import serial_blas
 from ..core.value import canonical, digest
-from ..dataset.measurements import MEASUREMENTS, Outcome, measure, to_status
+from ..dataset.measurements import Outcome, measure
 from ..engines import dispatch
 from ..problem.setting import Setting
 from ..problem.starts import Start
+from .measured import Block, Part
 from .store import Measured, Store
 
 Position = tuple[int, ...]
@@ -106,8 +106,8 @@ class Plan:
             groups[shelf, self.store if kept else None].append(jobs)
         return groups
 
-    def _simulate(self, members: list[Jobs]) -> Iterator[tuple[Jobs, Measured]]:
-        """Yield the runs of each setting that can be followed, and their measurements."""
+    def _simulate(self, members: list[Jobs]) -> list[tuple[Jobs, Outcome]]:
+        """Return the runs of each setting that can be followed, and what became of them."""
         followed, cohorts = [], []
         for jobs in members:
             kept, cohort = dispatch.begin(jobs.setting, jobs.starts, jobs.seeds)
@@ -115,10 +115,10 @@ class Plan:
                 followed.append(jobs.take(kept))
                 cohorts.append(cohort)
         tracks = dispatch.run(cohorts, self.time)
-        for jobs, cohort, track in zip(followed, cohorts, tracks, strict=True):
-            outcome = Outcome(track, cohort.setting.frame, cohort.setting, cohort.seeds)
-            # A stored run may later serve a sweep that has more variables.
-            yield jobs, measure(outcome, MEASUREMENTS if self.store else self.sizes)
+        return [
+            (jobs, Outcome(track, jobs.setting.frame, jobs.setting, cohort.seeds))
+            for jobs, cohort, track in zip(followed, cohorts, tracks, strict=True)
+        ]
 
     def count_stored(self) -> int:
         """Count the runs that the store already holds, whole."""
@@ -129,8 +129,8 @@ class Plan:
             for places, _ in _fetch(shelf, store, members)[0]
         )
 
-    def __call__(self, block_id: Position) -> dict[str, Any]:
-        """Compute a block: an array for each measurement."""
+    def __call__(self, block_id: Position) -> Block:
+        """Simulate a block's runs, or fetch them from the store."""
         if numerics() != self.numerics:
             raise BadValueError(
                 f"a worker has the numerics {numerics()}, and the client {self.numerics}; install "
@@ -139,18 +139,18 @@ class Plan:
         if self.store:
             self.store.require_visible()
         shape = tuple(lengths[i] for lengths, i in zip(self.chunks, block_id, strict=True))
-        block = {name: np.full((*shape, *own.values()), np.nan) for name, own in self.sizes.items()}
+        parts = []
         for (shelf, store), members in self._shelves(block_id).items():
             stored, missing = _fetch(shelf, store, members)
             with serial_blas():
-                new = list(interruptible(self._simulate(missing)))
-            if new and _as_described(members) and store:
-                store.keep(shelf, dict(itertools.chain(*(_by_key(*part) for part in new))))
-            for jobs, runs in new:
-                _fill(block, shape, jobs.places, runs)
-            for places, run in stored:
-                _fill(block, shape, [places], run)
-        return block | {"status": to_status(block["status"])}
+                new: list[tuple[Jobs, Any]] = self._simulate(missing)
+                if new and _as_described(members) and store:
+                    # A stored run may later serve a sweep that has more variables.
+                    new = [(jobs, measure(outcome)) for jobs, outcome in interruptible(new)]
+                    store.keep(shelf, dict(itertools.chain(*(_by_key(*part) for part in new))))
+            parts += [Part.of(runs, jobs.places) for jobs, runs in new]
+            parts += [Part.of(run, [places]) for places, run in stored]
+        return Block(shape, self.sizes, parts)
 
 
 def _fetch(
@@ -183,15 +183,3 @@ def _as_described(members: list[Jobs]) -> bool:
 def _by_key(jobs: Jobs, runs: Measured) -> Iterator[tuple[bytes, Measured]]:
     for index, key in enumerate(jobs.keys()):
         yield key, {name: values[index] for name, values in runs.items()}
-
-
-def _fill(
-    block: dict[str, Array], shape: Position, places: Sequence[list[int]], runs: Measured
-) -> None:
-    """Copy each of some runs to its places, which number the cells of a block."""
-    cells = list(itertools.chain(*places))
-    copies = np.repeat(np.arange(len(places)), [len(own) for own in places])
-    for name in runs.keys() & block.keys():
-        values = np.reshape(runs[name], (len(places), -1))
-        flat = block[name].reshape(math.prod(shape), -1)
-        flat[cells] = values if len(cells) == len(places) else values[copies]

@@ -1,9 +1,10 @@
 """Attach lazy measurements to the coordinates that describe them."""
 
+import functools
 import math
 import operator
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -53,12 +54,21 @@ class Blocks(Protocol):
     def sizes(self) -> dict[str, dict[str, int]]:
         """The dimensions of each variable, within one run."""
 
-    def __call__(self, block_id: tuple[int, ...]) -> dict[str, Any]:
-        """Return an array for each variable."""
+    def __call__(self, block_id: tuple[int, ...]) -> Any:
+        """Return what gives an array for the name of each variable, as a dict does."""
 
 
-def with_lazy_variables(coordinates: xr.Dataset, dims: list[str], task: Blocks) -> xr.Dataset:
-    """Add what a task computes along ``dims``. Runs repeat along any other sweep dimension."""
+def _pick(names: Sequence[str], block: Any) -> dict[str, Any]:
+    return {name: block[name] for name in names}
+
+
+def with_lazy_variables(
+    coordinates: xr.Dataset, dims: list[str], task: Blocks, together: Iterable[Sequence[str]] = ()
+) -> xr.Dataset:
+    """Add what a task computes along ``dims``. Runs repeat along any other sweep dimension.
+
+    Variables that share their work are taken from a block ``together``, in one task.
+    """
     if da.array_expr_enabled():
         raise RuntimeError(
             "xarray cannot yet work on dask's expression arrays; set dask's option "
@@ -68,10 +78,14 @@ def with_lazy_variables(coordinates: xr.Dataset, dims: list[str], task: Blocks) 
     token, meta = uuid.uuid4().hex, np.empty((0,) * len(dims), object)
     blocks = da.map_blocks(Portable(task), name=f"simulate-{token}", chunks=task.chunks, meta=meta)
     everything = {dim: coordinates.sizes[dim] for dim in schema.sweep_dims(coordinates)}
-    variables = {}
+    variables, sources = {}, dict.fromkeys(task.sizes, blocks)
+    for names in together:
+        pick = functools.partial(_pick, names)
+        shared = blocks.map_blocks(pick, name=f"with-{names[0]}-{token}", meta=meta)
+        sources |= dict.fromkeys(names, shared)
     for name, sizes in task.sizes.items():
         dtype = measurements.STATUSES.dtype if name == "status" else float
-        array = blocks.map_blocks(
+        array = sources[name].map_blocks(
             operator.itemgetter(name),
             name=f"{name}-{token}",
             chunks=(*blocks.chunks, *((size,) for size in sizes.values())),
@@ -154,7 +168,9 @@ class Sweep:
         """Return the lazy Dataset."""
         plan = plan or self.plan()
         result = self.coordinates.drop_vars(["neuron", "coordinate"], errors="ignore")
-        result = with_lazy_variables(result, list(self._dims()), plan)
+        result = with_lazy_variables(
+            result, list(self._dims()), plan, measurements.sharing_work(plan.sizes)
+        )
         result = schema.finish(result, self.distinct_settings)
         if "neuron" in self.coordinates.coords:  # Both run, though only one may be selected.
             result = result.sel(neuron=self.coordinates["neuron"].values)

@@ -197,14 +197,10 @@ def population_where_known(
     runs: xr.Dataset,
     dynamics: type[Method],
     keep: Callable[[Setting], bool] = lambda setting: True,
-    *,
-    loss: bool = True,
 ) -> xr.Dataset:
     """Return `population`, with NaN in the cells that have none or that ``keep`` rejects."""
     sweep = _noise_free(runs, dynamics)
-    plan = sweep.plan(keep=lambda s: keep(s) and not dispatch.obstacle(s))
-    sizes = {name: own for name, own in plan.sizes.items() if loss or name != "loss"}
-    return sweep.runs(dataclasses.replace(plan, sizes=sizes))
+    return sweep.runs(sweep.plan(keep=lambda s: keep(s) and not dispatch.obstacle(s)))
 
 
 def population(runs: xr.Dataset, method: str = "flow") -> xr.Dataset:

@@ -200,9 +200,10 @@ class Paths:
         # Imported runs are compared with their paths whether or not a claim applies.
         imported = bool(self.imported.any())
         needed = self.needed(dynamics)
+        paths = population_where_known(grid, dynamics, lambda s: imported or s in needed)
         # The loss can cost more than the path, and a user's formula may read anything.
-        loss = any(c.quantity == "loss" or not catalogue.is_papers(c) for c in self.claims)
-        paths = population_where_known(grid, dynamics, lambda s: imported or s in needed, loss=loss)
+        if all(c.quantity != "loss" and catalogue.is_papers(c) for c in self.claims):
+            paths = paths.drop_vars("loss")
         used = {*decoding.settings(paths).dims, *decoding.starts(paths).dims, "neuron", "time"}
         # Paths are the same for every batch size, and for every seed if nothing else is random.
         spare = self.settings.dims if paths["random"].any() else paths["log_gap"].dims

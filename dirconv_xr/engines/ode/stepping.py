@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...core.binding import Bound
-from ...core.jit import inline, lean
+from ...core.jit import aligned, inline, lean
 from ...core.rules import Array
 
 
@@ -64,10 +64,11 @@ STIFF = 2.5
 
 def allocate(width: int, unknowns: int, lanes: int) -> Progress:
     """Make room for so many states of this width."""
-    states = np.zeros(width * lanes), np.zeros(width * lanes)
-    rows = np.zeros((SLOPES, unknowns * lanes)), np.zeros((DEGREE, unknowns * lanes))
+    states, rows = aligned(2, width * lanes), aligned(SLOPES + DEGREE, unknowns * lanes)
+    states[:] = rows[:] = 0.0
+    scratch = np.zeros(unknowns), np.zeros(width)
     gauges = np.zeros((lanes, EVENT + 1))
-    return Progress(*states, *rows, gauges, np.zeros(unknowns), np.zeros(width))
+    return Progress(states[0], states[1], rows[:SLOPES], rows[SLOPES:], gauges, *scratch)
 
 
 def copy_lane(source: Progress, lane: int, target: Progress, place: int) -> None:
@@ -110,11 +111,17 @@ def event_at(problem: Problem, now: Progress, lane: int, states: Array) -> float
 
 
 @inline
-def _interpolate(now: Progress, x: float, i: np.uint64) -> float:
+def _polynomial(now: Progress, i: np.uint64) -> tuple[float, ...]:
+    f = now.dense
+    return f[0, i], f[1, i], f[2, i], f[3, i], f[4, i], f[5, i], f[6, i], now.y[i]
+
+
+@inline
+def _interpolate(f: tuple[float, ...], x: float) -> float:
     """Return an unknown at the share x of the step from y, in the form of Hairer's DOP853."""
-    f, rest = now.dense, 1.0 - x
-    inner = f[3, i] + x * (f[4, i] + rest * (f[5, i] + x * f[6, i]))
-    return now.y[i] + x * (f[0, i] + rest * (f[1, i] + x * (f[2, i] + rest * inner)))
+    rest = 1.0 - x
+    inner = f[3] + x * (f[4] + rest * (f[5] + x * f[6]))
+    return f[7] + x * (f[0] + rest * (f[1] + x * (f[2] + rest * inner)))
 
 
 @inline
@@ -181,7 +188,9 @@ def _locate_event(problem: Problem, now: Progress, lane: int, at_end: float) -> 
         if not abs(move) > 1e-15:
             break
         for i in range(now.tolerance.size):
-            now.trial[at(now, lane, i)] = _interpolate(now, new - move, at(now, lane, i))
+            now.trial[at(now, lane, i)] = _interpolate(
+                _polynomial(now, at(now, lane, i)), new - move
+            )
         value = event_at(problem, now, lane, now.trial)
         old, at_old = (new, at_new) if (value >= 0.0) != (at_new >= 0.0) else (old, 0.5 * at_old)
         new, at_new = new - move, value
@@ -197,12 +206,13 @@ def accept(problem: Problem, solution: Solution, now: Progress, lane: int, step:
     gauges = now.gauges[lane]
     run, record, since, event = int(gauges[RUN]), int(gauges[RECORD]), gauges[TIME], gauges[EVENT]
     time = since + (step * _locate_event(problem, now, lane, event) if event >= 0.0 else step)
+    first = record
     while record < problem.times.size and problem.times[record] <= min(time, problem.until):
-        x = min((problem.times[record] - since) / step, 1.0)
-        for i in range(now.tolerance.size):
-            solution.states[run, record, i] = _interpolate(now, x, at(now, lane, i))
         record += 1
     for i in range(now.tolerance.size):
+        polynomial, states = _polynomial(now, at(now, lane, i)), solution.states[run, :, i]
+        for due in range(np.uint64(first), np.uint64(record)):
+            states[due] = _interpolate(polynomial, min((problem.times[due] - since) / step, 1.0))
         now.y[at(now, lane, i)] = solution.last[run, i] = now.trial[at(now, lane, i)]
     gauges[RECORD], gauges[TIME], solution.last_time[run] = record, time, time
     solution.found[run] = event >= 0.0 and time <= problem.until
