@@ -170,9 +170,10 @@ def define(group: netCDF4.Dataset, name: str, variable: xr.Variable) -> None:
         put(stored, (), values)
 
 
-def put(stored: netCDF4.Variable, region: Region, values: Any) -> None:
-    """Write a block; the empty region is the whole."""
+def put(stored: netCDF4.Variable, region: Region, values: Any) -> Any:
+    """Write a block, and return it as it is stored. The empty region is the whole."""
     values = np.asarray(values, object if stored.dtype is str else stored.dtype)
     if stored.dtype is str:
         _utf8(stored.name, "".join(values.flat))
     stored[(*region, ...)] = values
+    return values

@@ -72,17 +72,49 @@ def chunks_within(
         yield number, tuple(extent)
 
 
-def entry(stored: netCDF4.Variable, dtype: np.dtype[Any], is_coordinate: bool) -> Entry:
-    """Describe a variable that has been written, reading it back one chunk at a time."""
+class Chunk(NamedTuple):
+    """The digest of a chunk, and the length of its longest text."""
+
+    digest: str
+    width: int
+
+    @classmethod
+    def of(cls, values: Any) -> "Chunk":
+        """Describe the values of one chunk."""
+        values = np.asarray(values)
+        return cls(digest(values), max(map(len, values.flat)) if values.dtype.kind == "O" else 0)
+
+
+def _chunk_shape(stored: netCDF4.Variable) -> Any:
     chunk = stored.chunking() if stored.ndim else []
     assert chunk != "contiguous"  # Every array is written in chunks.
-    extents = chunks_within([slice(0, size) for size in stored.shape], chunk, stored.shape)
-    digests = []
-    for _, extent in extents:
-        digests.append(digest(values := read_raw(stored, extent)))
-        if stored.dtype is str:  # A lazy array may understate the width of its text.
-            dtype = np.promote_types(dtype, values.astype(str).dtype)
-    return Entry(dtype.str, is_coordinate, header_digest(stored), chunk, digests)
+    return chunk
+
+
+def whole_chunks(stored: netCDF4.Variable, region: Sequence[slice], block: Any) -> dict[int, Chunk]:
+    """Describe, by their numbers, the chunks that lie wholly within a block as it was written."""
+    found = {}
+    for number, extent in chunks_within(region, _chunk_shape(stored), stored.shape):
+        pairs = list(zip(extent, region, strict=True))
+        if all(outer.start <= own.start and own.stop <= outer.stop for own, outer in pairs):
+            within = (
+                slice(own.start - outer.start, own.stop - outer.start) for own, outer in pairs
+            )
+            found[number] = Chunk.of(block[tuple(within)])
+    return found
+
+
+def entry(
+    stored: netCDF4.Variable, dtype: np.dtype[Any], is_coordinate: bool, known: Mapping[int, Chunk]
+) -> Entry:
+    """Describe a variable that has been written, reading back the chunks that are not ``known``."""
+    shape = _chunk_shape(stored)
+    extents = chunks_within([slice(0, size) for size in stored.shape], shape, stored.shape)
+    chunks = [known.get(number) or Chunk.of(read_raw(stored, extent)) for number, extent in extents]
+    if stored.dtype is str:  # A lazy array may understate the width of its text.
+        dtype = np.promote_types(dtype, f"U{max([1, *(chunk.width for chunk in chunks)])}")
+    digests = [chunk.digest for chunk in chunks]
+    return Entry(dtype.str, is_coordinate, header_digest(stored), shape, digests)
 
 
 def read(root: netCDF4.Dataset) -> dict[str, Section]:

@@ -73,6 +73,7 @@ class _GroupWriter:
         self.data = _with_cf_attributes(data)
         self.variables = {str(n): encodable(n, v) for n, v in self.data.variables.items()}
         self.lazy = {name: v for name, v in self.variables.items() if v.chunks is not None}
+        self.chunks: dict[str, dict[int, manifest.Chunk]] = {name: {} for name in self.variables}
         # How objects and scalar text are stored depends on their values, so they are gathered.
         self.gathered: dict[str, Any] = {
             name: np.empty(v.shape, object)
@@ -97,7 +98,8 @@ class _GroupWriter:
         if name in self.gathered:
             self.gathered[name][(*region, ...)] = values
         else:
-            put(group.variables[name], region, values)
+            stored = group.variables[name]
+            self.chunks[name] |= manifest.whole_chunks(stored, region, put(stored, region, values))
 
     def settle(self) -> dict[str, xr.Variable]:
         """Return the gathered variables, once all their blocks have arrived."""
@@ -109,7 +111,9 @@ class _GroupWriter:
 
     def section(self, group: netCDF4.Dataset) -> manifest.Section:
         entries = {
-            name: manifest.entry(group.variables[name], v.dtype, name in self.data.coords)
+            name: manifest.entry(
+                group.variables[name], v.dtype, name in self.data.coords, self.chunks[name]
+            )
             for name, v in self.variables.items()
         }
         return manifest.Section(manifest.header_digest(group), self.added, entries)
