@@ -185,13 +185,11 @@ def turning_points(setting: Setting, starts: Array) -> Array:
 
     T is inf if the norm falls for ever, toward the origin or to where it rests.
     """
-    # As complex numbers the rows are sorted ten times sooner.
-    numbers, copies = np.unique(starts[:, 0].copy().view(complex), return_inverse=True)
-    distinct = numbers[:, None].view(float)
+    distinct, copies = np.unique(starts[:, 0], axis=0, return_inverse=True)
     points = np.tile([[0.0], [math.nan], [0.0]], len(distinct))
     away = distinct.any(axis=1)
     points[:, away] = _search(setting, to_u(distinct[away]), length(distinct[away]))
-    return points[:, copies.ravel()]
+    return points[:, copies]
 
 
 def _search(setting: Setting, u: Array, norm: Array) -> Array:
