@@ -66,36 +66,35 @@ def count_runs(networks: Networks) -> int:
 
 
 @unfused
-def _move(networks: Networks, scale: float, leaves_plane: bool) -> None:
+def _move_outer(networks: Networks, scale: float) -> None:
     state = networks.state
     for run in range(count_runs(networks)):
-        along, across, unit_squared = (
-            state[ALONG + run],
-            state[ACROSS + run],
-            state[UNIT_SQUARED + run],
+        alignment = scale * (
+            state[ALONG + run] * state[FORCE_ALONG + run]
+            + state[ACROSS + run] * state[FORCE_ACROSS + run] * state[UNIT_SQUARED + run]
         )
-        force_along, force_across = state[FORCE_ALONG + run], state[FORCE_ACROSS + run]
-        rate, decay = state[_RATE + run], state[_DECAY + run]
-        keep, push = 1.0 - rate * decay, rate * state[GAIN + run] * scale
-        new_along, new_across = (
-            keep * along + push * force_along,
-            keep * across + push * force_across,
-        )
+        outer, rate, decay = state[OUTER + run], state[_RATE + run], state[_DECAY + run]
+        stepped = step_outer(outer, state[_LOWER_POWER + run], rate, decay, alignment)
+        state[OUTER + run] = stepped if state[_DEPTH + run] > 1.0 else outer
+
+
+@unfused
+def _move_inner(networks: Networks, scale: float, leaves_plane: bool) -> None:
+    state = networks.state
+    for run in range(count_runs(networks)):
+        along, across = state[ALONG + run], state[ACROSS + run]
+        rate, unit_squared = state[_RATE + run], state[UNIT_SQUARED + run]
+        keep, push = 1.0 - rate * state[_DECAY + run], rate * state[GAIN + run] * scale
+        new_along = keep * along + push * state[FORCE_ALONG + run]
+        new_across = keep * across + push * state[FORCE_ACROSS + run]
         overlap = along * new_along + across * new_across * unit_squared
         if leaves_plane:
             new_across = math.sqrt(new_across**2 + (push * state[FORCE_OUTSIDE + run]) ** 2)
         new_norm = math.sqrt(new_along**2 + new_across**2 * unit_squared)
         slack = step_slack(networks.c0 * rate, along, state[_NORM + run], overlap, new_norm)
         state[SLACK + run] = slack if slack < state[SLACK + run] else state[SLACK + run]
-        alignment = scale * (along * force_along + across * force_across * unit_squared)
-        outer = state[OUTER + run]
-        stepped = step_outer(outer, state[_LOWER_POWER + run], rate, decay, alignment)
-        state[OUTER + run] = stepped if state[_DEPTH + run] > 1.0 else outer
-        state[ALONG + run], state[ACROSS + run], state[_NORM + run] = (
-            new_along,
-            new_across,
-            new_norm,
-        )
+        state[ALONG + run], state[ACROSS + run] = new_along, new_across
+        state[_NORM + run] = new_norm
 
 
 @inline
@@ -117,12 +116,11 @@ def _raise_outer(networks: Networks) -> None:
 def _settle(networks: Networks) -> None:
     """Find each run's gain. Make it NaN if it has blown up, and 0 if its layers have vanished."""
     _raise_outer(networks)
-    state, lost = networks.state, 0
+    state, sound = networks.state, True
     for run in range(count_runs(networks)):
         gain = state[GAIN + run] = state[_LOWER_POWER + run] * state[OUTER + run]
-        lost += (state[_NORM + run] * abs(gain) >= BLOWN_UP) | (not state[_NORM + run] >= VANISHED)
-        lost += math.isnan(gain)
-    for run in range(count_runs(networks) if lost else 0):
+        sound &= (state[_NORM + run] * abs(gain) < BLOWN_UP) & (state[_NORM + run] >= VANISHED)
+    for run in range(0 if sound else count_runs(networks)):
         norm = state[_NORM + run]
         if not norm * abs(state[GAIN + run]) < BLOWN_UP:
             state[OUTER + run] = state[ALONG + run] = state[ACROSS + run] = math.nan
@@ -132,11 +130,22 @@ def _settle(networks: Networks) -> None:
 
 
 @inline
+def _look_up_rates(networks: Networks, rates: Array, column: int) -> None:
+    """Give each run its rate. That does not vectorise, so it waits until some rate changes."""
+    for schedule in range(len(rates)):
+        if column == 0 or rates[schedule, column] != rates[schedule, column - 1]:
+            for run in range(count_runs(networks)):
+                networks.state[_RATE + run] = rates[np.uint64(networks.schedule[run]), column]
+            return
+
+
+@inline
 def step(networks: Networks, rates: Array, column: int, scale: float, leaves_plane: bool) -> None:
     """Move each network by ``scale`` times its force. Within the plane it keeps its side."""
-    for run in range(count_runs(networks)):
-        networks.state[_RATE + run] = rates[np.uint64(networks.schedule[run]), column]
-    _move(networks, scale, leaves_plane)
+    _look_up_rates(networks, rates, column)
+    if networks.deepest > 1:
+        _move_outer(networks, scale)
+    _move_inner(networks, scale, leaves_plane)
     _settle(networks)
 
 
