@@ -39,6 +39,18 @@ def generators(streams: Sequence[np.random.SeedSequence]) -> Generator:
     return state
 
 
+def interleave(states: Generator) -> Generator:
+    """Make one generator of several rows of lanes, whose numbers come from each row in turn.
+
+    What it fills is along (sample, row), so its length must be a multiple of all the lanes.
+    """
+    count = len(states)
+    words = states.reshape(count, 4, LANES).transpose(1, 2, 0).reshape(4, count, LANES)
+    state = aligned(4 * count, LANES, np.uint64)
+    state[:] = words.swapaxes(0, 1).reshape(state.shape)
+    return state.ravel()
+
+
 def whole_lanes(size: int) -> int:
     """Round a number of samples up to what the lanes produce."""
     return -(-size // LANES) * LANES
@@ -66,11 +78,14 @@ def next_word(state: Generator, lane: int) -> Any:
 @lean
 def fill_uniform(state: Generator, out: Array) -> None:
     """Fill an array with numbers uniform on the open interval (0, 1)."""
-    for block in range(out.size // LANES):
-        first = np.uint64(block * LANES)
-        for lane in range(LANES):
-            bits = np.uint64((next_word(state, lane) >> np.uint64(12)) | _ONE_BITS)
-            out[first + np.uint64(lane)] = bits.view(np.float64) - _ALMOST_ONE
+    rows = state.size // (4 * LANES)
+    for row in range(rows):
+        lanes = state[4 * LANES * row :]
+        for block in range(row, out.size // LANES, rows):
+            first = np.uint64(block * LANES)
+            for lane in range(LANES):
+                bits = np.uint64((next_word(lanes, lane) >> np.uint64(12)) | _ONE_BITS)
+                out[first + np.uint64(lane)] = bits.view(np.float64) - _ALMOST_ONE
 
 
 @lean

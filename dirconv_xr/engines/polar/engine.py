@@ -68,13 +68,14 @@ def _descend(networks: Networks, setting: Setting, schedules: Sequence[Schedule]
 def _descend_on_batches(
     networks: Networks, setting: Setting, schedules: Sequence[Schedule], seeds: Sequence[Any]
 ) -> None:
-    distinct, places = np.unique(seeds, return_inverse=True)
+    places = {seed: place for place, seed in enumerate(dict.fromkeys(seeds))}
     descend: Any = sgd.descend
     if _has_small_batches(setting):
+        own = np.array([places[seed] for seed in seeds], np.uint64)
         pieces = np.empty((small_batches.LARGEST, len(seeds)))
-        descend = functools.partial(small_batches.descend, places.astype(np.uint64), pieces)
+        descend = functools.partial(small_batches.descend, own, pieces)
     loss = network_of(setting).loss
-    for steps, source in interruptible(sources.slices(setting, distinct.tolist())):
+    for steps, source in interruptible(sources.slices(setting, list(places))):
         descend(source, loss, networks, steps[0], _rates(schedules, steps))
 
 

@@ -95,11 +95,11 @@ def _space_sums(loss: Loss, tile: Array, first: Any, size: Any) -> tuple[float, 
 @lean
 def descend(source: Source, loss: Loss, networks: Networks, first_step: int, rates: Array) -> None:
     """Take an SGD step for each column of ``rates``, on the batches of the source's one seed."""
-    state, size, tile = networks.state, source.batch_size, source.tiles[0]
+    state, size, tile = networks.state, source.batch_size, source.tile
     record, first = first_record(networks, first_step), tile.shape[1]
     for n in range(rates.shape[1]):
         if first + size > tile.shape[1] - PADDING:
-            draw(source, 0, n * size)
+            draw(source, n * size)
             first = 0
         # Unsigned indices spare the inner loops their checks for negative ones.
         offset, count = np.uint64(first), np.uint64(size)

@@ -36,13 +36,23 @@ _X1, _X2, _FIRST_STAGE, _SECOND_STAGE = SPARE
 Seeds = NDArray[np.uint64]  # For each run, the place of its seed in the source.
 
 
+@inline
+def _read(source: Source, row: int, sample: Any, seeds: Seeds, out: Array) -> None:
+    """Give each run its seed's number from a row of the tile."""
+    if source.seeds == out.size:  # No seed is shared, so whole vectors can be copied.
+        for run in range(out.size):
+            out[run] = source.tile[row, sample + np.uint64(run)]
+    else:
+        for run in range(out.size):
+            out[run] = source.tile[row, sample + seeds[run]]
+
+
 @unfused
 def _add_sample(source: Source, loss: Loss, networks: Networks, seeds: Seeds, sample: Any) -> None:
     """Add one sample of each run to its force, and leave its coefficient in `_FIRST_STAGE`."""
     state, runs = networks.state, count_runs(networks)
-    for run in range(runs):
-        state[_X1 + run] = source.tiles[seeds[run], sources.ALONG, sample]
-        state[_X2 + run] = source.tiles[seeds[run], sources.ACROSS, sample]
+    _read(source, sources.ALONG, sample, seeds, state[_X1 : _X1 + runs])
+    _read(source, sources.ACROSS, sample, seeds, state[_X2 : _X2 + runs])
     for run in range(runs):
         product = state[ALONG + run] * state[_X1 + run] + state[ACROSS + run] * state[_X2 + run]
         margin = source.scale * state[GAIN + run] * product
@@ -67,10 +77,10 @@ def _add_outside(
         for pair in range(half):
             # Normal parts are joined as if at right angles, and the chi-square draw does the rest.
             for run in range(runs):
-                drawn = source.tiles[seeds[run], sources.COSINES, np.uint64(first)]
+                drawn = source.tile[sources.COSINES, np.uint64(first) + seeds[run]]
                 cosines[run] = 0.0 if source.gaussian else drawn
             join(pieces[pair], pieces[count + pair], cosines)
-            first += 1
+            first += source.seeds
     for run in range(runs):
         factor = math.sqrt(source.chi_square[seeds[run], n]) if source.gaussian else 1.0
         state[FORCE_OUTSIDE + run] = factor * pieces[0, run]
@@ -88,23 +98,22 @@ def descend(
 ) -> None:
     """Take an SGD step for each column of ``rates``. ``pieces`` is scratch, along (sample, run)."""
     state, size, runs = networks.state, source.batch_size, count_runs(networks)
-    record, first = first_record(networks, first_step), source.tiles.shape[2]
+    record, first = first_record(networks, first_step), source.tile.shape[1]
     for n in range(rates.shape[1]):
-        if first + size > source.tiles.shape[2] - PADDING:
-            for seed in range(len(source.tiles)):
-                draw(source, seed, n * size)
+        if first + size * source.seeds > source.tile.shape[1] - PADDING:
+            draw(source, n * size)
             first = 0
         for run in range(runs):
             note_direction(state, run)
             state[FORCE_ALONG + run] = state[FORCE_ACROSS + run] = 0.0
         for i in range(size):
-            sample = np.uint64(first + i)
+            sample = np.uint64(first + i * source.seeds)
             _add_sample(source, loss, networks, seeds, sample)
             for run in range(runs if source.dimension > 2 else 0):
-                rest = source.tiles[seeds[run], sources.REST, sample]
+                rest = source.tile[sources.REST, sample + seeds[run]]
                 pieces[i, run] = abs(state[_FIRST_STAGE + run]) * rest
         if source.dimension > 2:
             _add_outside(source, networks, seeds, pieces, first, n)
         step(networks, rates, n, source.scale / size, source.dimension > 2)
-        first += size
+        first += size * source.seeds
         record = keep_record(networks, first_step + n + 1, record)

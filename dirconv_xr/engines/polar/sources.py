@@ -12,7 +12,15 @@ from ...core.rules import Array
 from ...problem.setting import Setting
 from ...problem.teachers import flip_probability
 from ..batches import batch_lanes, batch_rng, flip_stream
-from ..sampling import Generator, fill_cosines, fill_plane, fill_uniform, generators, whole_lanes
+from ..sampling import (
+    Generator,
+    fill_cosines,
+    fill_plane,
+    fill_uniform,
+    generators,
+    interleave,
+    whole_lanes,
+)
 
 # The rows of a tile: each sample's coordinates times its label, the length of what lies outside
 # the plane, and cosines between such parts. The other rows are free.
@@ -28,44 +36,50 @@ _MOST_STRETCHES = 2**21
 
 
 class Source(NamedTuple):
-    """The inputs of one slice of steps. Arrays have a first axis of seeds."""
+    """The inputs of one slice of steps.
 
-    generators: Generator
+    Rows of samples hold the first of every seed, then the second, so that a step reads neighbours.
+    """
+
+    seeds: int
+    generator: Generator
     gaussian: bool
     dimension: int
     batch_size: int
     teacher: Any
     flips: Generator  # Empty if the labels are clean.
-    tiles: Array  # Each row holds one or more whole batches, and stays in the processor's cache.
+    tile: Array  # Each row holds one or more whole batches, and stays in the processor's cache.
     scale: float  # A factor on every input.
     stretch: Array  # A further factor for each sample, or empty.
-    chi_square: Array  # For each step, the squared length of d - 2 normal numbers, or empty.
+    chi_square: (
+        Array  # For each seed and step, the squared length of d - 2 normal numbers, or empty.
+    )
 
 
 @lean
-def _flip(source: Source, seed: int, along: Array, across: Array, uniform: Array) -> None:
-    fill_uniform(source.flips[seed], uniform)
+def _flip(source: Source, along: Array, across: Array, uniform: Array) -> None:
+    fill_uniform(source.flips, uniform)
     for i in range(along.size):
         wrong = uniform[i] < flip_probability(source.teacher, source.scale * along[i])
         along[i], across[i] = (-along[i], -across[i]) if wrong else (along[i], across[i])
 
 
 @lean
-def draw(source: Source, seed: int, first_sample: int) -> None:
-    """Fill a seed's tile."""
-    tile, generator = source.tiles[seed], source.generators[seed]
+def draw(source: Source, first_sample: int) -> None:
+    """Fill the tile."""
+    tile, generator = source.tile, source.generator
     along, across = tile[ALONG, :-PADDING], tile[ACROSS, :-PADDING]
     rest, cosines = tile[REST, :-PADDING], tile[COSINES, :-PADDING]
     if source.dimension > 2 and not source.gaussian:
         fill_cosines(generator, source.dimension - 2, cosines, along, rest)
     fill_plane(generator, source.gaussian, source.dimension, along, across, rest)
-    stretch = source.stretch[seed, first_sample : first_sample + along.size]
+    stretch = source.stretch[first_sample * source.seeds :][: along.size]
     for i in range(stretch.size):
         along[i] *= stretch[i]
         across[i] *= stretch[i]
         rest[i] *= stretch[i]
     if source.flips.size:
-        _flip(source, seed, along, across, tile[-1, :-PADDING])
+        _flip(source, along, across, tile[-1, :-PADDING])
 
 
 def _steps_per_slice(size: int) -> int:
@@ -90,10 +104,15 @@ def slices(setting: Setting, seeds: Sequence[int]) -> Iterator[tuple[Any, Source
     stretch, normal_rest = sphere.stretch(dimension), sphere.gaussian_core and dimension > 2
     law, scale = (stretch, 1.0) if isinstance(stretch, Law) else (None, float(stretch))
     rngs = [batch_rng(setting, seed) for seed in seeds if law or normal_rest]
-    flips = generators([flip_stream(setting, seed) for seed in seeds if setting.noisy])
-    rows, columns = FREE[-1] + 1, whole_lanes(max(_TILE // size, 1) * size) + PADDING
-    tiles = aligned(len(seeds) * rows, columns).reshape(len(seeds), rows, columns)
-    inputs = batch_lanes(setting, seeds), sphere.gaussian_core, dimension, size
+    flips = interleave(generators([flip_stream(setting, seed) for seed in seeds if setting.noisy]))
+    tile = aligned(FREE[-1] + 1, whole_lanes(max(_TILE // size, 1) * size) * len(seeds) + PADDING)
+    inputs = (
+        len(seeds),
+        interleave(batch_lanes(setting, seeds)),
+        sphere.gaussian_core,
+        dimension,
+        size,
+    )
     end, per_slice = int(setting.end), _steps_per_slice(size)
     for first in range(0, end, per_slice):
         steps = np.arange(first, min(first + per_slice, end))
@@ -105,4 +124,4 @@ def slices(setting: Setting, seeds: Sequence[int]) -> Iterator[tuple[Any, Source
             if normal_rest:
                 chi_square[index] = rng.chisquare(dimension - 2, steps.size)
         labels = setting.teacher.record, flips
-        yield steps, Source(*inputs, *labels, tiles, scale, stretches, chi_square)
+        yield steps, Source(*inputs, *labels, tile, scale, stretches.T.ravel(), chi_square)
