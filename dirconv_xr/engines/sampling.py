@@ -75,24 +75,32 @@ def next_word(state: Generator, lane: int) -> Any:
     return result
 
 
+@inline
+def _next_uniform(state: Generator, lane: int) -> float:
+    bits = np.uint64((next_word(state, lane) >> np.uint64(12)) | _ONE_BITS)
+    return bits.view(np.float64) - _ALMOST_ONE
+
+
 @lean
 def fill_uniform(state: Generator, out: Array) -> None:
     """Fill an array with numbers uniform on the open interval (0, 1)."""
     rows = state.size // (4 * LANES)
     for row in range(rows):
-        lanes = state[4 * LANES * row :]
-        for block in range(row, out.size // LANES, rows):
-            first = np.uint64(block * LANES)
+        for first in range(row * LANES, out.size, rows * LANES):
+            lanes, block = state[4 * LANES * row :], out[first:]
             for lane in range(LANES):
-                bits = np.uint64((next_word(lanes, lane) >> np.uint64(12)) | _ONE_BITS)
-                out[first + np.uint64(lane)] = bits.view(np.float64) - _ALMOST_ONE
+                block[lane] = _next_uniform(lanes, lane)
 
 
 @lean
 def _fill_half_circle(state: Generator, cosine: Array, sine: Array) -> None:
-    fill_uniform(state, sine)
-    for i in range(sine.size):
-        cosine[i], sine[i] = quarter_turn(2.0 * sine[i] - 1.0)
+    """Draw as `fill_uniform` does. In one loop, the integer work overlaps the polynomials."""
+    rows = state.size // (4 * LANES)
+    for row in range(rows):
+        for first in range(row * LANES, sine.size, rows * LANES):
+            lanes, x, y = state[4 * LANES * row :], cosine[first:], sine[first:]
+            for lane in range(LANES):
+                x[lane], y[lane] = quarter_turn(2.0 * _next_uniform(lanes, lane) - 1.0)
 
 
 @lean
