@@ -135,6 +135,24 @@ def test_a_run_is_the_same_whichever_others_step_beside_it(batch_size):
     xr.testing.assert_identical(apart.isel(seed=[0, 12]).compute(), abreast.isel(seed=[0, 12]))
 
 
+@pytest.mark.parametrize("batch_size", [1, 3])
+def test_seeds_in_any_order_keep_their_samples_and_labels_when_abreast(batch_size):
+    def sweep(together):
+        return dc.simulate(
+            dc.Linear(),
+            dc.SGD(0.1, batch_size, 1500),
+            distribution=[dc.Gaussian(), dc.Ball()],
+            dimension=[2, 4],
+            teacher=dc.SignTeacher(0.2),
+            initialization=dc.Polar(2.0),
+            seed=[7, 3, 11, 0, 5, 9, 2, 8, 1, 6, 4],
+            time=[1, 1500],
+            chunks={"seed": together},
+        ).compute()
+
+    xr.testing.assert_identical(sweep(1), sweep(-1))
+
+
 @pytest.mark.parametrize(("law", "dimension"), [(dc.Sphere(2), 3), (dc.StudentT(3), 5)])
 @pytest.mark.parametrize("batch_size", [67, 1100])
 def test_batches_that_fill_no_whole_number_of_vectors(law, dimension, batch_size):

@@ -33,26 +33,19 @@ from .step import (
 
 LARGEST = 8
 _X1, _X2, _FIRST_STAGE, _SECOND_STAGE = SPARE
-Seeds = NDArray[np.uint64]  # For each run, the place of its seed in the source.
-
-
-@inline
-def _read(source: Source, row: int, sample: Any, seeds: Seeds, out: Array) -> None:
-    """Give each run its seed's number from a row of the tile."""
-    if source.seeds == out.size:  # No seed is shared, so whole vectors can be copied.
-        for run in range(out.size):
-            out[run] = source.tile[row, sample + np.uint64(run)]
-    else:
-        for run in range(out.size):
-            out[run] = source.tile[row, sample + seeds[run]]
+# For each run, the place of its seed in the source, which has them in order of first appearance.
+Seeds = NDArray[np.uint64]
 
 
 @unfused
 def _add_sample(source: Source, loss: Loss, networks: Networks, seeds: Seeds, sample: Any) -> None:
     """Add one sample of each run to its force, and leave its coefficient in `_FIRST_STAGE`."""
     state, runs = networks.state, count_runs(networks)
-    _read(source, sources.ALONG, sample, seeds, state[_X1 : _X1 + runs])
-    _read(source, sources.ACROSS, sample, seeds, state[_X2 : _X2 + runs])
+    for run in range(runs):
+        # If no seed is shared, the runs' places are 0, 1, 2…, and whole vectors can be copied.
+        place = sample + (np.uint64(run) if source.seeds == runs else seeds[run])
+        state[_X1 + run] = source.tile[sources.ALONG, place]
+        state[_X2 + run] = source.tile[sources.ACROSS, place]
     for run in range(runs):
         product = state[ALONG + run] * state[_X1 + run] + state[ACROSS + run] * state[_X2 + run]
         margin = source.scale * state[GAIN + run] * product
