@@ -31,7 +31,7 @@ _TILE = 1024
 _SAMPLES_PER_SLICE = 2**19
 _MOST_STEPS_PER_SLICE = 2**16
 
-_MOST_SEEDS = 64  # Their tiles fit the second-level cache.
+_MOST_SEEDS = 128  # As many as can step abreast. The tile is read in order, so it may be large.
 _MOST_STRETCHES = 2**21
 
 
@@ -48,7 +48,7 @@ class Source(NamedTuple):
     batch_size: int
     teacher: Any
     flips: Generator  # Empty if the labels are clean.
-    tile: Array  # Each row holds one or more whole batches, and stays in the processor's cache.
+    tile: Array  # Each row holds one or more whole batches of every seed.
     scale: float  # A factor on every input.
     stretch: Array  # A further factor for each sample, or empty.
     chi_square: (
