@@ -142,7 +142,7 @@ class PolarEngine(Engine):
         elif distribution.gaussian_core or setting.dimension > 2:
             sample += 2e-9 if distribution.gaussian_core else 6e-9
         return recording + setting.end * (
-            (5e-9 if _has_small_batches(setting) else 4e-8) + size * sample
+            (1e-9 if _has_small_batches(setting) else 4e-8) + size * sample
         )
 
     def abreast(self, setting: Setting) -> int:
