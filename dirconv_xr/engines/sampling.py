@@ -39,16 +39,15 @@ def generators(streams: Sequence[np.random.SeedSequence]) -> Generator:
     return state
 
 
-def interleave(states: Generator) -> Generator:
-    """Make one generator of several rows of lanes, whose numbers come from each row in turn.
+def interleave(states: Generator, count: int) -> Generator:
+    """Make one generator of every ``count`` rows of lanes, whose numbers come from each in turn.
 
     What it fills is along (sample, row), so its length must be a multiple of all the lanes.
     """
-    count = len(states)
-    words = states.reshape(count, 4, LANES).transpose(1, 2, 0).reshape(4, count, LANES)
-    state = aligned(4 * count, LANES, np.uint64)
-    state[:] = words.swapaxes(0, 1).reshape(state.shape)
-    return state.ravel()
+    words = states.reshape(-1, count, 4, LANES).transpose(0, 2, 3, 1).reshape(-1, 4, count, LANES)
+    state = aligned(len(words), 4 * count * LANES, np.uint64)
+    state[:] = words.swapaxes(1, 2).reshape(state.shape)
+    return state
 
 
 def whole_lanes(size: int) -> int:

@@ -33,8 +33,8 @@ Sums = tuple[float, float, float]
 _SUMS, _AT_POINTS = UniTuple(float64, 3)(int64, float64, float64, float64), void(VECTOR, int64)
 
 # The rows of a landscape's points. They lie at fixed distances, so that loops vectorise.
-POINTS = 64
-GAP, LOG_NORM, ALONG, DRAG, TURNING, RADIAL, LOSS = range(0, 7 * POINTS, POINTS)
+POINTS = 128
+GAP, LOG_NORM, TOWARD, DRAG, TURNING, RADIAL, LOSS = range(0, 7 * POINTS, POINTS)
 
 
 class Landscape(NamedTuple):
@@ -63,7 +63,7 @@ def forces_at(landscape: Landscape, gap: float, log_norm: float) -> tuple[float,
     points = landscape.points
     points[GAP], points[LOG_NORM] = gap, log_norm
     landscape.forces(points, 1)
-    return points[ALONG], points[DRAG], points[RADIAL]
+    return points[TOWARD], points[DRAG], points[RADIAL]
 
 
 @inline
@@ -97,7 +97,7 @@ class LogisticLandscape(NamedTuple):
             found, small = full_exp(points[DRAG + i]), full_exp(-abs(scaled))
             excess = moment - c0 * found * small if scaled < 0.0 else c0 * found - self.deficit
             drag = found if scaled < 0.0 else (1.0 / math.pi - found) * small
-            points[ALONG + i], points[DRAG + i] = (
+            points[TOWARD + i], points[DRAG + i] = (
                 moment * gap + excess * (1.0 - gap),
                 c0 * c0 * drag,
             )
@@ -123,7 +123,7 @@ class SquaredLandscape(NamedTuple):
         """Use the closed form."""
         for i in range(min(count, POINTS)):
             cosine, shrink = 1.0 - points[GAP + i], self.c2 * full_exp(points[LOG_NORM + i])
-            points[ALONG + i], points[DRAG + i] = self.pull - shrink * cosine, self.c2
+            points[TOWARD + i], points[DRAG + i] = self.pull - shrink * cosine, self.c2
             points[TURNING + i], points[RADIAL + i] = self.pull, self.pull * cosine - shrink
 
     def loss(self, points: Array, count: int) -> None:
@@ -151,7 +151,7 @@ class IntegratedLandscape(NamedTuple):
             tilt = max(sine, _LEAST_TILT / sharpness)
             _, along, across = _integrate(self, norm, cosine, tilt)
             brake = -across / tilt
-            points[ALONG + i], points[DRAG + i] = along, brake / norm if norm > 1e-300 else 0.0
+            points[TOWARD + i], points[DRAG + i] = along, brake / norm if norm > 1e-300 else 0.0
             points[TURNING + i] = along + brake * cosine
             points[RADIAL + i] = along * cosine - brake * sine * sine
 

@@ -31,7 +31,7 @@ _SECONDS_PER_SLICE = 0.01
 
 
 def _has_small_batches(setting: Setting) -> bool:
-    return (setting.batch_size or math.inf) <= small_batches.LARGEST
+    return (setting.batch_size or math.inf) <= sources.SMALL_BATCH
 
 
 def _layers(cohort: Cohort) -> Array:
@@ -47,7 +47,7 @@ def _groups(setting: Setting, seeds: Sequence[int | None]) -> Iterator[list[int]
     for run, seed in enumerate(seeds):
         by_seed[seed if setting.stochastic else None].append(run)
     shares = list(by_seed.values())
-    together = sources.most_seeds(setting) if _has_small_batches(setting) else 1
+    together = sources.most_seeds(setting) if setting.stochastic else 1
     for first in range(0, len(shares), together):
         runs = list(itertools.chain(*shares[first : first + together]))
         yield from (runs[i : i + WIDTH] for i in range(0, len(runs), WIDTH))
@@ -69,14 +69,14 @@ def _descend_on_batches(
     networks: Networks, setting: Setting, schedules: Sequence[Schedule], seeds: Sequence[Any]
 ) -> None:
     places = {seed: place for place, seed in enumerate(dict.fromkeys(seeds))}
+    own = np.array([places[seed] for seed in seeds], np.uint64)
     descend: Any = sgd.descend
     if _has_small_batches(setting):
-        own = np.array([places[seed] for seed in seeds], np.uint64)
-        pieces = np.empty((small_batches.LARGEST, len(seeds)))
-        descend = functools.partial(small_batches.descend, own, pieces)
+        pieces = np.empty((sources.SMALL_BATCH, len(seeds)))
+        descend = functools.partial(small_batches.descend, pieces)
     loss = network_of(setting).loss
     for steps, source in interruptible(sources.slices(setting, list(places))):
-        descend(source, loss, networks, steps[0], _rates(schedules, steps))
+        descend(own, source, loss, networks, steps[0], _rates(schedules, steps))
 
 
 def _descend_all(cohorts: Sequence[Cohort], time: Array) -> tuple[Array, Array]:

@@ -7,7 +7,7 @@ import numpy as np
 from ...core.elementary import full_exp, log1p
 from ...core.jit import inline, kernel, unfused
 from ...core.rules import Array
-from ..gradients.landscapes import Landscape, forces_at
+from ..gradients.landscapes import DRAG, GAP, LOG_NORM, TOWARD, Landscape
 from .step import (
     ACROSS,
     ALONG,
@@ -82,21 +82,23 @@ def descend(networks: Networks, landscape: Landscape, first_step: int, rates: Ar
 
     The force across the target is proportional to b⊥, so that can serve as its own unit.
     """
-    state, record = networks.state, first_record(networks, first_step)
+    state, record, runs = networks.state, first_record(networks, first_step), count_runs(networks)
+    points = landscape.points
     for n in range(rates.shape[1]):
-        for run in range(count_runs(networks)):
-            gain = state[GAIN + run]
-            if math.isnan(gain):
-                continue
+        for run in range(runs):
             log_unit = state[LOG_UNIT + run] + math.log(abs(state[ACROSS + run]))
             state[LOG_UNIT + run], state[UNIT_SQUARED + run] = log_unit, math.exp(2.0 * log_unit)
-            side = state[ACROSS + run] = math.copysign(1.0, state[ACROSS + run])
-            u, gap, log_norm = _locate(
-                state[ALONG + run], state[UNIT_SQUARED + run], log_unit, gain
+            state[ACROSS + run] = math.copysign(1.0, state[ACROSS + run])
+            u, points[GAP + run], points[LOG_NORM + run] = _locate(
+                state[ALONG + run], state[UNIT_SQUARED + run], log_unit, state[GAIN + run]
             )
             if u > state[BEST + run]:
                 state[BEST + run] = u
-            along, drag, _ = forces_at(landscape, gap, log_norm)
-            state[FORCE_ALONG + run], state[FORCE_ACROSS + run] = along, -drag * gain * side
+        landscape.forces(points, runs)
+        for run in range(runs):
+            state[FORCE_ALONG + run] = points[TOWARD + run]
+            state[FORCE_ACROSS + run] = (
+                -points[DRAG + run] * state[GAIN + run] * state[ACROSS + run]
+            )
         step(networks, rates, n, 1.0, False)
         record = keep_record(networks, first_step + n + 1, record)

@@ -12,12 +12,12 @@ from ...core.jit import inline
 from ...core.rules import Array
 from ...problem.setting import Setting
 from ..gradients.landscapes import (
-    ALONG,
     DRAG,
     GAP,
     LOG_NORM,
     POINTS,
     RADIAL,
+    TOWARD,
     TURNING,
     Landscape,
     forces_at,
@@ -35,6 +35,7 @@ from .exact import polar, to_polar
 # A turn is not sought beyond this time, nor this far beneath ln r's own scale.
 _LATEST, _DEEPEST = 1e290, 40.0
 _LONGEST_CLOCK = 1e12
+_LANES = 64  # With more, the solver's stages would not fit the first-level cache.
 _LOG_BLOWN_UP = math.log(BLOWN_UP)
 
 
@@ -54,7 +55,7 @@ class Shallow(NamedTuple):
             _, points[GAP + i], points[LOG_NORM + i] = found
         self.landscape.forces(points, n)
         for i in range(n):
-            out[i] = points[ALONG + i] - self.decay * y[i]
+            out[i] = points[TOWARD + i] - self.decay * y[i]
             out[n + i] = -points[DRAG + i] - self.decay if y[2 * n + i] > -math.inf else 0.0
 
     def overflow(self, y: Array) -> float:
@@ -140,7 +141,7 @@ def _solver(
     setting: Setting, system: System, relative: float, absolute: Array, constants: int
 ) -> Solver:
     # A quadrature fills the vector lanes itself, and would be wasted on runs that have ended.
-    lanes = POINTS if has_closed_form(setting.loss_function) else 1
+    lanes = _LANES if has_closed_form(setting.loss_function) else 1
     seconds = field_seconds(setting)[1]
     return Solver(system, relative, absolute, constants=constants, seconds=seconds, lanes=lanes)
 

@@ -14,7 +14,7 @@ from ...core.jit import PADDING, inline, lean, summing, unfused
 from ...core.rules import Array
 from ..gradients.networks import Loss, prepare, pull
 from . import sources
-from .sources import COSINES, REST, Source, draw
+from .sources import COSINES, REST, Seeds, Source, draw
 from .step import (
     ACROSS,
     ALONG,
@@ -93,18 +93,21 @@ def _space_sums(loss: Loss, tile: Array, first: Any, size: Any) -> tuple[float, 
 
 
 @lean
-def descend(source: Source, loss: Loss, networks: Networks, first_step: int, rates: Array) -> None:
-    """Take an SGD step for each column of ``rates``, on the batches of the source's one seed."""
-    state, size, tile = networks.state, source.batch_size, source.tile
-    record, first = first_record(networks, first_step), tile.shape[1]
+def descend(
+    seeds: Seeds, source: Source, loss: Loss, networks: Networks, first_step: int, rates: Array
+) -> None:
+    """Take an SGD step for each column of ``rates``."""
+    state, size, tiles = networks.state, source.batch_size, source.tiles
+    record, first = first_record(networks, first_step), tiles.shape[2]
     for n in range(rates.shape[1]):
-        if first + size > tile.shape[1] - PADDING:
-            draw(source, n * size)
+        if first + size > tiles.shape[2] - PADDING:
+            for index in range(len(tiles)):
+                draw(source, index, n * size)
             first = 0
         # Unsigned indices spare the inner loops their checks for negative ones.
         offset, count = np.uint64(first), np.uint64(size)
         for run in range(count_runs(networks)):
-            gain = source.scale * state[GAIN + run]
+            gain, tile = source.scale * state[GAIN + run], tiles[seeds[run]]
             if math.isnan(gain):
                 continue
             note_direction(state, run)
@@ -116,7 +119,7 @@ def descend(source: Source, loss: Loss, networks: Networks, first_step: int, rat
             else:
                 sum1, sum2, squares = _space_sums(loss, tile, offset, count)
                 if source.gaussian:
-                    outside = math.sqrt(squares * source.chi_square[0, n])
+                    outside = math.sqrt(squares * source.chi_square[seeds[run], n])
                 else:
                     outside = _length_of_sum(tile[_PIECES], tile[COSINES, first:], size)
                 state[FORCE_OUTSIDE + run] = outside

@@ -8,14 +8,13 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ...core.jit import PADDING, inline, lean, unfused
 from ...core.rules import Array
 from ..gradients.networks import Loss, prepare, pull
 from . import sources
 from .sgd import join, note_direction
-from .sources import Source, draw
+from .sources import Seeds, Source, draw
 from .step import (
     ACROSS,
     ALONG,
@@ -31,10 +30,7 @@ from .step import (
     step,
 )
 
-LARGEST = 8
 _X1, _X2, _FIRST_STAGE, _SECOND_STAGE = SPARE
-# For each run, the place of its seed in the source, which has them in order of first appearance.
-Seeds = NDArray[np.uint64]
 
 
 @unfused
@@ -44,8 +40,8 @@ def _add_sample(source: Source, loss: Loss, networks: Networks, seeds: Seeds, sa
     for run in range(runs):
         # If no seed is shared, the runs' places are 0, 1, 2…, and whole vectors can be copied.
         place = sample + (np.uint64(run) if source.seeds == runs else seeds[run])
-        state[_X1 + run] = source.tile[sources.ALONG, place]
-        state[_X2 + run] = source.tile[sources.ACROSS, place]
+        state[_X1 + run] = source.tiles[0, sources.ALONG, place]
+        state[_X2 + run] = source.tiles[0, sources.ACROSS, place]
     for run in range(runs):
         product = state[ALONG + run] * state[_X1 + run] + state[ACROSS + run] * state[_X2 + run]
         margin = source.scale * state[GAIN + run] * product
@@ -70,7 +66,7 @@ def _add_outside(
         for pair in range(half):
             # Normal parts are joined as if at right angles, and the chi-square draw does the rest.
             for run in range(runs):
-                drawn = source.tile[sources.COSINES, np.uint64(first) + seeds[run]]
+                drawn = source.tiles[0, sources.COSINES, np.uint64(first) + seeds[run]]
                 cosines[run] = 0.0 if source.gaussian else drawn
             join(pieces[pair], pieces[count + pair], cosines)
             first += source.seeds
@@ -81,8 +77,8 @@ def _add_outside(
 
 @lean
 def descend(
-    seeds: Seeds,
     pieces: Array,
+    seeds: Seeds,
     source: Source,
     loss: Loss,
     networks: Networks,
@@ -91,10 +87,10 @@ def descend(
 ) -> None:
     """Take an SGD step for each column of ``rates``. ``pieces`` is scratch, along (sample, run)."""
     state, size, runs = networks.state, source.batch_size, count_runs(networks)
-    record, first = first_record(networks, first_step), source.tile.shape[1]
+    record, first = first_record(networks, first_step), source.tiles.shape[2]
     for n in range(rates.shape[1]):
-        if first + size * source.seeds > source.tile.shape[1] - PADDING:
-            draw(source, n * size)
+        if first + size * source.seeds > source.tiles.shape[2] - PADDING:
+            draw(source, 0, n * size)
             first = 0
         for run in range(runs):
             note_direction(state, run)
@@ -103,7 +99,7 @@ def descend(
             sample = np.uint64(first + i * source.seeds)
             _add_sample(source, loss, networks, seeds, sample)
             for run in range(runs if source.dimension > 2 else 0):
-                rest = source.tile[sources.REST, sample + seeds[run]]
+                rest = source.tiles[0, sources.REST, sample + seeds[run]]
                 pieces[i, run] = abs(state[_FIRST_STAGE + run]) * rest
         if source.dimension > 2:
             _add_outside(source, networks, seeds, pieces, first, n)

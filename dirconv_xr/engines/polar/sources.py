@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ...core.jit import PADDING, aligned, lean
 from ...core.laws import Law
@@ -21,6 +22,10 @@ from ..sampling import (
     interleave,
     whole_lanes,
 )
+from .step import WIDTH
+
+# For each run, the place of its seed in the source, which has them in order of first appearance.
+Seeds = NDArray[np.uint64]
 
 # The rows of a tile: each sample's coordinates times its label, the length of what lies outside
 # the plane, and cosines between such parts. The other rows are free.
@@ -31,55 +36,54 @@ _TILE = 1024
 _SAMPLES_PER_SLICE = 2**19
 _MOST_STEPS_PER_SLICE = 2**16
 
-_MOST_SEEDS = 128  # As many as can step abreast. The tile is read in order, so it may be large.
+SMALL_BATCH = 8  # Seeds share a tile at this size or less. It is read in order, so it may be large.
+_MOST_TILES = 16  # They fit the second-level cache.
 _MOST_STRETCHES = 2**21
 
 
 class Source(NamedTuple):
-    """The inputs of one slice of steps.
+    """The inputs of one slice of steps. Arrays have a first axis of tiles.
 
-    Rows of samples hold the first of every seed, then the second, so that a step reads neighbours.
+    A tile serves one seed or several. Its rows hold the first sample of each, then the second.
     """
 
-    seeds: int
-    generator: Generator
+    seeds: int  # In each tile.
+    generators: Generator
     gaussian: bool
     dimension: int
     batch_size: int
     teacher: Any
     flips: Generator  # Empty if the labels are clean.
-    tile: Array  # Each row holds one or more whole batches of every seed.
+    tiles: Array  # Each row holds one or more whole batches of every seed.
     scale: float  # A factor on every input.
     stretch: Array  # A further factor for each sample, or empty.
-    chi_square: (
-        Array  # For each seed and step, the squared length of d - 2 normal numbers, or empty.
-    )
+    chi_square: Array  # Along (seed, step): the squared length of d - 2 normal numbers, or empty.
 
 
 @lean
-def _flip(source: Source, along: Array, across: Array, uniform: Array) -> None:
-    fill_uniform(source.flips, uniform)
+def _flip(source: Source, index: int, along: Array, across: Array, uniform: Array) -> None:
+    fill_uniform(source.flips[index], uniform)
     for i in range(along.size):
         wrong = uniform[i] < flip_probability(source.teacher, source.scale * along[i])
         along[i], across[i] = (-along[i], -across[i]) if wrong else (along[i], across[i])
 
 
 @lean
-def draw(source: Source, first_sample: int) -> None:
-    """Fill the tile."""
-    tile, generator = source.tile, source.generator
+def draw(source: Source, index: int, first_sample: int) -> None:
+    """Fill a tile."""
+    tile, generator = source.tiles[index], source.generators[index]
     along, across = tile[ALONG, :-PADDING], tile[ACROSS, :-PADDING]
     rest, cosines = tile[REST, :-PADDING], tile[COSINES, :-PADDING]
     if source.dimension > 2 and not source.gaussian:
         fill_cosines(generator, source.dimension - 2, cosines, along, rest)
     fill_plane(generator, source.gaussian, source.dimension, along, across, rest)
-    stretch = source.stretch[first_sample * source.seeds :][: along.size]
+    stretch = source.stretch[index, first_sample * source.seeds :][: along.size]
     for i in range(stretch.size):
         along[i] *= stretch[i]
         across[i] *= stretch[i]
         rest[i] *= stretch[i]
     if source.flips.size:
-        _flip(source, along, across, tile[-1, :-PADDING])
+        _flip(source, index, along, across, tile[-1, :-PADDING])
 
 
 def _steps_per_slice(size: int) -> int:
@@ -87,13 +91,15 @@ def _steps_per_slice(size: int) -> int:
 
 
 def most_seeds(setting: Setting) -> int:
-    """Count the seeds whose small batches may be held at once."""
+    """Count the seeds whose batches may be held at once."""
     sphere, size = setting.distribution.spherical, setting.batch_size
     assert sphere is not None
     assert size is not None
-    if not isinstance(sphere.stretch(setting.dimension), Law):
-        return _MOST_SEEDS
-    return min(_MOST_STRETCHES // (_steps_per_slice(size) * size), _MOST_SEEDS)
+    # A tile that lasts only one step is best drawn and used in the first-level cache.
+    most = WIDTH if size <= SMALL_BATCH else min(_TILE // size, _MOST_TILES)
+    if isinstance(sphere.stretch(setting.dimension), Law):
+        most = min(most, _MOST_STRETCHES // (_steps_per_slice(size) * size))
+    return max(most, 1)
 
 
 def slices(setting: Setting, seeds: Sequence[int]) -> Iterator[tuple[Any, Source]]:
@@ -104,15 +110,13 @@ def slices(setting: Setting, seeds: Sequence[int]) -> Iterator[tuple[Any, Source
     stretch, normal_rest = sphere.stretch(dimension), sphere.gaussian_core and dimension > 2
     law, scale = (stretch, 1.0) if isinstance(stretch, Law) else (None, float(stretch))
     rngs = [batch_rng(setting, seed) for seed in seeds if law or normal_rest]
-    flips = interleave(generators([flip_stream(setting, seed) for seed in seeds if setting.noisy]))
-    tile = aligned(FREE[-1] + 1, whole_lanes(max(_TILE // size, 1) * size) * len(seeds) + PADDING)
-    inputs = (
-        len(seeds),
-        interleave(batch_lanes(setting, seeds)),
-        sphere.gaussian_core,
-        dimension,
-        size,
-    )
+    shared, count = (len(seeds), 1) if size <= SMALL_BATCH else (1, len(seeds))
+    flips = generators([flip_stream(setting, seed) for seed in seeds if setting.noisy])
+    rows, columns = FREE[-1] + 1, whole_lanes(max(_TILE // size, 1) * size) * shared + PADDING
+    tiles = aligned(count * rows, columns).reshape(count, rows, columns)
+    lanes = interleave(batch_lanes(setting, seeds), shared)
+    inputs = shared, lanes, sphere.gaussian_core, dimension, size
+    labels = setting.teacher.record, interleave(flips, shared)
     end, per_slice = int(setting.end), _steps_per_slice(size)
     for first in range(0, end, per_slice):
         steps = np.arange(first, min(first + per_slice, end))
@@ -123,5 +127,5 @@ def slices(setting: Setting, seeds: Sequence[int]) -> Iterator[tuple[Any, Source
                 stretches[index] = law.draw(rng, steps.size * size)
             if normal_rest:
                 chi_square[index] = rng.chisquare(dimension - 2, steps.size)
-        labels = setting.teacher.record, flips
-        yield steps, Source(*inputs, *labels, tile, scale, stretches.T.ravel(), chi_square)
+        by_tile = stretches.reshape(count, shared, stretches.shape[1]).mT.reshape(count, -1).copy()
+        yield steps, Source(*inputs, *labels, tiles, scale, by_tile, chi_square)

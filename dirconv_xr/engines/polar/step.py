@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 
 from ...core.jit import aligned, inline, unfused
 from ...core.rules import Array
+from ..gradients.landscapes import POINTS
 from ..layers import BLOWN_UP, VANISHED, step_outer, step_slack
 
-WIDTH = 128
+WIDTH = POINTS  # GD finds all the runs' forces at once.
 _ROW = WIDTH + 8  # Rows that lie a multiple of 4 KiB apart would slow each other.
 
 # What is recorded: a, and b's coordinates along and across the target, the latter in units of
