@@ -202,7 +202,10 @@ class NormalStart(NeuronStart):
     def place(self, rng: Any, frame: Frame, dimension: int, whole: bool) -> Array:
         """Draw the parts along and across the target, and the direction only if it matters."""
         along, across = rng.standard_normal(), math.sqrt(rng.chisquare(dimension - 1))
-        direction = rng.standard_normal(dimension - 1 if whole else 1)
+        if not whole:  # Drawing an array, even of one number, would hand the GIL to another thread.
+            side = rng.standard_normal()
+            return np.array([self.scale * along, self.scale * (across * side / abs(side))])
+        direction = rng.standard_normal(dimension - 1)
         return self.scale * np.concatenate([[along], across * direction / length(direction)])
 
 
