@@ -33,19 +33,20 @@ def to_angle(u):
     return 2 * np.arctan(np.exp(-np.asarray(u)))
 
 
-def linear():
-    return dc.simulate(dc.Linear(DEPTH), dc.Flow(UNTIL), initialization=dc.Polar(ANGLES))
+def linear(**task):
+    return dc.simulate(dc.Linear(DEPTH), dc.Flow(UNTIL), initialization=dc.Polar(ANGLES), **task)
 
 
 def pairs(distribution):
-    start = dc.Pair(dc.Polar(ANGLES[::10]), dc.Polar(2.8))
+    start = dc.Pair(dc.Polar(ANGLES), dc.Polar(2.8))
     return dc.simulate(
         dc.TwoNeuron(), dc.Flow(UNTIL), initialization=start, distribution=distribution
     )
 
 
-def ours():
-    return linear().compute(scheduler="synchronous")
+def ours(variables=None):
+    runs = linear()
+    return (runs[variables] if variables else runs).compute(scheduler="synchronous")
 
 
 def with_scipy(records):
@@ -105,6 +106,7 @@ def compare_threads():
     sweeps = {
         "linear": linear,
         "the same, already built": lambda: built,
+        "linear, hinge loss": functools.partial(linear, loss_function="hinge"),
         "two neurons, circle": functools.partial(pairs, dc.Sphere()),
         "two neurons, Gaussian": functools.partial(pairs, dc.Gaussian()),
     }
@@ -115,21 +117,32 @@ def compare_threads():
 
     for name, sweep in sweeps.items():
         jobs = (functools.partial(job, sweep, threads) for threads in (1, 2))
-        one, two = best_times(*jobs, repeats=5, clock=time.perf_counter)
+        one, two = best_times(*jobs, clock=time.perf_counter)
         show(f"two threads: {name}", one / two, f"{one:.2f} s and {two:.2f} s", at_least=1.7)
 
 
+def milliseconds(*jobs):
+    return 1e3 * np.array(best_times(*jobs, repeats=7)) / ANGLES.size
+
+
 def compare_peers():
+    """Time each peer beside a call of ours that builds the sweep and computes the same variables."""
     runs = ours()
-    scipy, peers = functools.partial(with_scipy, runs.time.values), jax_peers(runs.time.values)
-    own, slow, *others = 1e3 * np.array(best_times(ours, scipy, *peers.values())) / ANGLES.size
+    scipy = functools.partial(with_scipy, runs.time.values)
     np.testing.assert_allclose(scipy(), runs.angle[SOME], rtol=1e-8)
+    own, slow = milliseconds(functools.partial(ours, ["angle"]), scipy)
     slow *= SOME.step
     show("flows against solve_ivp, angle", slow / own, f"{own:.3f} ms and {slow:.3f} ms a run")
-    for (name, peer), cost in zip(peers.items(), others, strict=True):
-        for variable, values in peer().items():
+    for name, peer in jax_peers(runs.time.values).items():
+        for variable, values in (found := peer()).items():
             np.testing.assert_allclose(values, runs[variable], rtol=1e-8, atol=1e-8)
-        detail = f"{own:.3f} ms and {cost:.3f} ms a run"
+        own, cost, whole, building = milliseconds(
+            functools.partial(ours, list(found)), peer, ours, linear
+        )
+        detail = (
+            f"{own:.3f} ms and {cost:.3f} ms a run; {building:.3f} ms to build, "
+            f"{whole:.3f} ms with every variable"
+        )
         show(f"flows against {name}", cost / own, detail, at_least=4)
 
 

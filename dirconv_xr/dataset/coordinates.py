@@ -44,7 +44,8 @@ def live_values(*found: Axis) -> dict[str, Value]:
                     "made, which stores and compiled code do not notice; call its class again",
                     stacklevel=4,
                 )
-            if live.setdefault(value.to_json(), value) != value:
+            first = live.setdefault(value.to_json(), value)
+            if first is not value and first != value:
                 raise BadValueError(
                     f"two different {axis.name}s are both {value.label}; rename one"
                 )

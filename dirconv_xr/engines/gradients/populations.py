@@ -73,7 +73,7 @@ def field_seconds(setting: Setting) -> tuple[float, float]:
         loss = 1e-7 if has_closed_form(function) else 5e-7 if one_ring else 5e-5
         loss += 0.0 if sphere else 1e-9 * setting.dimension**2
     elif function == Logistic():
-        loss = 2e-6 if one_ring else 5e-6 if rings_are_alike(setting) else 3e-5
+        loss = 7e-7 if one_ring else 5e-6 if rings_are_alike(setting) else 3e-5
     else:
         loss = 5e-6 if one_ring else 1e-3 if function.kinks else 3e-4
     on_sample = 2e-9 * setting.dimension * setting.distribution.sample_size + 2e-7
