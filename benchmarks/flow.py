@@ -126,7 +126,7 @@ def milliseconds(*jobs):
 
 
 def compare_peers():
-    """Time each peer beside a call of ours that builds the sweep and computes the same variables."""
+    """Time each peer beside a call that builds the sweep and computes the same variables."""
     runs = ours()
     scipy = functools.partial(with_scipy, runs.time.values)
     np.testing.assert_allclose(scipy(), runs.angle[SOME], rtol=1e-8)
