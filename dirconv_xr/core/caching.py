@@ -8,7 +8,7 @@ if TYPE_CHECKING:
 else:
 
     class cached_property(functools.cached_property):
-        """As in Python 3.12. In 3.11 all instances share a lock, so threads wait for each other."""
+        """Without the lock that all instances share in Python 3.11, on which threads would wait."""
 
         def __get__(self, instance: Any, owner: Any = None) -> Any:
             if instance is None:

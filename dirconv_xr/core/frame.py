@@ -1,6 +1,5 @@
 """The target's frame: axes rotated so that the target v is the first."""
 
-import functools
 import math
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .caching import cached_property
 from .rules import Array
 
 _ROUNDING = 8 * np.finfo(float).eps
@@ -38,7 +38,7 @@ class Frame:
 
     target: tuple[float, ...]
 
-    @functools.cached_property
+    @cached_property
     def _unit(self) -> Array:
         return np.array(self.target) / length(self.target)
 

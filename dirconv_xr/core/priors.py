@@ -1,12 +1,12 @@
 """Priors: laws in place of numbers, drawn once per seed."""
 
-import functools
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from .caching import cached_property
 from .errors import BadValueError, InputError
 from .laws import Law, law
 from .rules import REAL, Rule, Several, Sweepable, complaint
@@ -18,12 +18,12 @@ class Prior(Law, Several):
 
     listed = False
 
-    @functools.cached_property
+    @cached_property
     def discrete(self) -> bool:
         """Whether it gives whole numbers."""
         return hasattr(self.frozen.dist, "pmf") and dict(self.parameters).get("loc", 0) % 1 == 0
 
-    @functools.cached_property
+    @cached_property
     def extremes(self) -> tuple[float, float]:
         """The least and the greatest draw. A density never gives the ends of its support."""
         ends = np.array(self.frozen.support(), dtype=float)

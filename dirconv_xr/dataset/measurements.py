@@ -168,7 +168,10 @@ MEASUREMENTS = {
         all_or_none=True,
     ),
     "norm": Measurement(
-        "norm of the weights", lambda runs: runs.track.norm, _OVER_TIME, needs_setting=False
+        "norm of the weights",
+        lambda runs: runs.track.norm.copy(),  # The loss may yet read it.
+        _OVER_TIME,
+        needs_setting=False,
     ),
     "loss": Measurement("population loss", _loss, ("time",), comment=_held_out_comment),
     "error": Measurement(

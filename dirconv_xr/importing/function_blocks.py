@@ -1,7 +1,6 @@
 """The task that calls a user's training function for one block of runs."""
 
 import contextlib
-import functools
 import itertools
 import time
 from collections.abc import Callable, Generator, Iterator, Mapping
@@ -10,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ..core.caching import cached_property
 from ..core.interrupt import interruptible
 from ..core.threads import serial_blas
 from ..core.value import digest
@@ -47,7 +47,7 @@ class Calls:
         """The dimensions of each variable, within one run."""
         return self.returns.sizes
 
-    @functools.cached_property
+    @cached_property
     def _edges(self) -> list[list[int]]:
         return [[0, *itertools.accumulate(lengths)] for lengths in self.chunks]
 

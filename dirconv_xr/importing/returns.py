@@ -1,6 +1,5 @@
 """Check what a user's training function returns, and measure the run from it."""
 
-import functools
 import math
 import reprlib
 from collections.abc import Mapping
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..core import rules, tensors
+from ..core.caching import cached_property
 from ..core.errors import BadTypeError, BadValueError
 from ..core.frame import Frame
 from ..core.rules import Array
@@ -124,7 +124,7 @@ class Returns:
         directed = self._directed(arrays, types)
         return {**directed, **found, "status": float(ended or bool(directed.get("status")))}
 
-    @functools.cached_property
+    @cached_property
     def sizes(self) -> dict[str, dict[str, int]]:
         """The dimensions of each variable, within one run."""
         blank = {name: np.full(self._shape(name), np.nan) for name in self.keys}

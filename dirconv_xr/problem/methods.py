@@ -1,6 +1,5 @@
 """The gradient methods."""
 
-import functools
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY
@@ -9,6 +8,7 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..core.caching import cached_property
 from ..core.laws import RandomVariable
 from ..core.parameters import Parameter, any_value
 from ..core.priors import Uncertain
@@ -108,7 +108,7 @@ class _Stepped(Method):
         """The number of steps."""
         return int(self.arguments["steps"])
 
-    @functools.cached_property
+    @cached_property
     def schedule(self) -> Schedule:
         """The learning rates."""
         return Schedule.resolve(self.arguments["learning_rate"])

@@ -1,13 +1,13 @@
 """The networks."""
 
 import dataclasses
-import functools
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Annotated, ClassVar
 
 import numpy as np
 
+from ..core.caching import cached_property
 from ..core.errors import BadValueError
 from ..core.frame import length
 from ..core.parameters import Parameter, any_value
@@ -168,7 +168,7 @@ class TwoNeuron(Model):
     activation: Annotated[Activations, _ACTIVATION] = "relu"
     neurons, fixed_layers = 2, (np.array([[1.0, -1.0]]),)
 
-    @functools.cached_property
+    @cached_property
     def nonlinearity(self) -> Activation:
         """The activation, as an object."""
         return Activation.resolve(self.activation)
@@ -218,7 +218,7 @@ class MLP(Model):
         """The depth."""
         return int(self.arguments["depth"])
 
-    @functools.cached_property
+    @cached_property
     def nonlinearity(self) -> Activation:
         """The activation, as an object. One layer has no hidden units to apply it to."""
         return Activation.resolve(self.activation) if self.depth != 1 else Identity()

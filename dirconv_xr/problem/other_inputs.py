@@ -1,6 +1,5 @@
 """Distributions of the inputs beyond the paper's assumption of spherical symmetry."""
 
-import functools
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Self
 
@@ -8,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core import rules
+from ..core.caching import cached_property
 from ..core.errors import BadTypeError, BadValueError, at
 from ..core.parameters import Parameter
 from ..core.rules import Array, complaint, number, text
@@ -49,7 +49,7 @@ class Anisotropic(Distribution):
 
     covariance: Annotated[ArrayLike, _covariance]
 
-    @functools.cached_property
+    @cached_property
     def _factor(self) -> Array:
         with serial_blas():  # It may be first needed, and then kept, outside a simulation.
             return np.linalg.cholesky(np.asarray(self.covariance, dtype=float)).astype(float)

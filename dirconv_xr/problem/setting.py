@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..core.caching import cached_property
 from ..core.frame import Frame, flatten, pad
 from ..core.parameters import Parameter
 from ..core.rules import Array
@@ -53,11 +54,11 @@ class Setting:
         """The model, the method and the task."""
         return self.model, self.algorithm, self.task
 
-    @functools.cached_property
+    @cached_property
     def _arguments(self) -> dict[str, Any]:
         return {name: value for part in self.parts for name, value in part.arguments.items()}
 
-    @functools.cached_property
+    @cached_property
     def key(self) -> str:
         """A hash that tells this setting from every other, in every process."""
         return digest(canonical([part.to_data() for part in self.parts]))
@@ -65,7 +66,7 @@ class Setting:
     def __hash__(self) -> int:
         return hash(self.key)
 
-    @functools.cached_property
+    @cached_property
     def departures(self) -> dict[str, str]:
         """The words for each parameter that lies outside the paper's setting, by its name."""
         return {name: words for part in self.parts for name, words in part.departures.items()}
@@ -95,7 +96,7 @@ class Setting:
         """λ."""
         return float(self._arguments["weight_decay"])
 
-    @functools.cached_property
+    @cached_property
     def optimizer(self) -> Optimizer:
         """The rule for the steps; `Plain` for the flow."""
         return self.algorithm.step_rule
@@ -120,7 +121,7 @@ class Setting:
         """The activation as it was given; None for a model without one."""
         return self._arguments.get("activation")
 
-    @functools.cached_property
+    @cached_property
     def neurons(self) -> int:
         """The number of weight vectors."""
         return self.model.neurons
@@ -131,12 +132,12 @@ class Setting:
         assert isinstance(self.task.distribution, Distribution)
         return self.task.distribution
 
-    @functools.cached_property
+    @cached_property
     def dimension(self) -> int:
         """The dimension of the inputs."""
         return int(self._arguments["dimension"])
 
-    @functools.cached_property
+    @cached_property
     def frame(self) -> Frame:
         """The axes whose first is the target."""
         return self.task.frame
@@ -151,33 +152,33 @@ class Setting:
         """Whether a label may differ from sgn(v·x)."""
         return "teacher" in self.departures
 
-    @functools.cached_property
+    @cached_property
     def loss_function(self) -> LossFunction:
         """The loss of the margin."""
         return LossFunction.resolve(self.task.loss_function)
 
-    @functools.cached_property
+    @cached_property
     def spherical(self) -> bool:
         """Whether the inputs meet the paper's Assumption 1."""
         return self.distribution.spherical is not None
 
-    @functools.cached_property
+    @cached_property
     def reduced(self) -> bool:
         """Whether the norm and the angle are the whole state, in any dimension."""
         return self.spherical and isinstance(self.model, Linear) and self.optimizer == Plain()
 
-    @functools.cached_property
+    @cached_property
     def planar(self) -> bool:
         """Whether the run is followed in one plane through the target."""
         symmetric = self.spherical and self.optimizer.rotation_invariant and not self.stochastic
         return self.dimension == 2 or self.reduced or (symmetric and not self.model.layered)
 
-    @functools.cached_property
+    @cached_property
     def draws_inputs(self) -> bool:
         """Whether the seed decides batches or a training set."""
         return self.stochastic or self.finite
 
-    @functools.cached_property
+    @cached_property
     def finite(self) -> bool:
         """Whether the run trains on a finite sample."""
         return math.isfinite(self.distribution.sample_size)

@@ -1,10 +1,10 @@
 """What a network has to learn."""
 
-import functools
 import json
 from collections.abc import Mapping, Sequence
 from typing import Annotated
 
+from ..core.caching import cached_property
 from ..core.frame import Frame
 from ..core.parameters import Parameter, any_value
 from ..core.rules import Sweepable, number, text
@@ -48,7 +48,7 @@ class Task(Value):
     teacher: Annotated[Teachers, _TEACHER] = SignTeacher()
     loss_function: Annotated[LossFunctions, _LOSS_FUNCTION] = Logistic.kind
 
-    @functools.cached_property
+    @cached_property
     def frame(self) -> Frame:
         """The axes whose first is the target."""
         return Frame(tuple(json.loads(self.target)))

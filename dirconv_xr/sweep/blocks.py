@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..core.caching import cached_property
 from ..core.errors import BadValueError
 from ..core.fingerprint import numerics
 from ..core.interrupt import interruptible
@@ -66,11 +67,11 @@ class Plan:
     store: Store | None
     numerics: str
 
-    @functools.cached_property
+    @cached_property
     def _edges(self) -> list[Any]:
         return [np.cumsum([0, *lengths]) for lengths in self.chunks]
 
-    @functools.cached_property
+    @cached_property
     def _times(self) -> str:
         return str(self.time.tolist())
 
@@ -120,6 +121,12 @@ class Plan:
             for jobs, cohort, track in zip(followed, cohorts, tracks, strict=True)
         ]
 
+    def _settle(self, outcome: Outcome) -> Any:
+        """Measure runs at once if they are to be stored, or are too large to pass between tasks."""
+        if self.store:  # They may later serve a sweep that has more variables.
+            return measure(outcome)
+        return outcome if outcome.setting.planar else measure(outcome, self.sizes)
+
     def count_stored(self) -> int:
         """Count the runs that the store already holds, whole."""
         return sum(
@@ -143,11 +150,10 @@ class Plan:
         for (shelf, store), members in self._shelves(block_id).items():
             stored, missing = _fetch(shelf, store, members)
             with serial_blas():
-                new: list[tuple[Jobs, Any]] = self._simulate(missing)
-                if new and _as_described(members) and store:
-                    # A stored run may later serve a sweep that has more variables.
-                    new = [(jobs, measure(outcome)) for jobs, outcome in interruptible(new)]
-                    store.keep(shelf, dict(itertools.chain(*(_by_key(*part) for part in new))))
+                outcomes = interruptible(self._simulate(missing))
+                new = [(jobs, self._settle(outcome)) for jobs, outcome in outcomes]
+            if new and _as_described(members) and store:
+                store.keep(shelf, dict(itertools.chain(*(_by_key(*part) for part in new))))
             parts += [Part.of(runs, jobs.places) for jobs, runs in new]
             parts += [Part.of(run, [places]) for places, run in stored]
         return Block(shape, self.sizes, parts)

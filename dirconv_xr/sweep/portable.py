@@ -7,6 +7,8 @@ from typing import Any
 
 import cloudpickle
 
+from ..core.caching import cached_property
+
 
 class Portable:
     """A task that travels as bytes and is unpacked as it runs.
@@ -22,7 +24,7 @@ class Portable:
         """Run the task."""
         return self.task(block_id)
 
-    @functools.cached_property
+    @cached_property
     def _payload(self) -> bytes:
         return cloudpickle.dumps(self.task)
 

@@ -208,6 +208,14 @@ def test_flows_abreast_are_the_flows_alone(monkeypatch, loss, decay):
         assert flows(initialization=size).equals(together)
 
 
+@pytest.mark.parametrize("depth", [1, 2, 4])
+def test_a_huge_norm_turns_where_the_forces_balance(depth):
+    """On the circle g(r) tends to π/(6r²), which meets (1 - cos θ)/π at θ·r = π/√3."""
+    starts = dc.Polar(1.5, [1e6, 1e15, 1e30, 1e90])
+    runs = dc.simulate(dc.Linear(depth), dc.Flow(1), initialization=starts)
+    assert_allclose(runs.turning_angle * runs.turning_norm, math.pi / math.sqrt(3), rtol=1e-7)
+
+
 def test_the_flow_of_too_wide_a_network_is_refused():
     with pytest.raises(ValueError, match=r"66,304 weights.*16,384.*or GD"):
         dc.simulate(dc.MLP(3, 256, "identity"), dc.Flow(1))

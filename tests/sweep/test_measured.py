@@ -32,15 +32,23 @@ def test_only_what_is_asked_for_is_measured(monkeypatch, wanted, losses, searche
     assert (calls.count("population_loss"), calls.count("turning_points")) == (losses, searches)
 
 
-def test_a_block_that_is_moved_before_it_is_measured_gives_the_same_numbers():
+def first_block(dimension):
     inputs = dc.Sampler(lambda rng, size, dimension: rng.normal(size=(size, dimension)), "own")
-    sweep = describe_sweep(
-        dc.Linear([1, 2]), dc.SGD(0.1, 4, 20), distribution=inputs, dimension=30, seed=[0, 1]
-    )
-    plan = sweep.plan({"seed": -1, "depth": -1})
-    block = plan(next(plan.block_ids()))
+    method = dc.SGD(0.1, 4, 400)
+    sweep = describe_sweep(dc.Linear([1, 2]), method, distribution=inputs, dimension=dimension)
+    plan = sweep.plan({"depth": -1})
+    return plan(next(plan.block_ids()))
+
+
+def test_a_block_that_is_moved_before_it_is_measured_gives_the_same_numbers():
+    block = first_block(2)
     moved = pickle.loads(cloudpickle.dumps(block))
     for name in ("angle", "loss", "status"):
         assert_array_equal(moved[name], block[name])
     assert np.isfinite(moved["loss"]).all()
-    assert sizeof(block) > 30 * block["angle"].nbytes  # It holds the weights.
+    assert sizeof(block) > block["weight"].nbytes
+
+
+def test_a_block_does_not_carry_weights_of_many_dimensions():
+    block = first_block(60)
+    assert len(cloudpickle.dumps(block)) < 10 * block["angle"].nbytes

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from ...core.caching import cached_property
 from ...core.rules import Array
 from ...dataset import decoding
 from ...dataset.times import default_times
@@ -161,12 +162,12 @@ class Paths:
             time = np.union1d(time, _WITHIN_STEPS[shortest.end > _WITHIN_STEPS])
         return time
 
-    @functools.cached_property
+    @cached_property
     def imported(self) -> xr.Variable:
         """Which runs were made elsewhere."""
         return self.runs.variables["source"].to_base_variable() != "simulated"
 
-    @functools.cached_property
+    @cached_property
     def _cases(self) -> dict[type[Method] | None, list[tuple[Claim, Setting]]]:
         """The claims that may apply in each setting, by the method that decides them."""
         found = collections.defaultdict(list)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit
 
+from ...core.caching import cached_property
 from ...core.rules import Array
 from ...problem.distributions import Spherical
 from ...problem.setting import Setting
@@ -74,12 +75,12 @@ class Profile:
 
     rule: Quadrature
 
-    @functools.cached_property
+    @cached_property
     def c0(self) -> float:
         """E ρ."""
         return self.rule.mean()
 
-    @functools.cached_property
+    @cached_property
     def density_at_zero(self) -> float:
         """The density of x1 at 0, E[1/ρ]/π; inf where that integral does not converge."""
         terms = self.rule.masses / self.rule.nodes
@@ -87,7 +88,7 @@ class Profile:
         diverges = terms[far_tail].sum() > 1e-3 * terms.sum() or terms.sum() * self.c0 > 1e15
         return math.inf if diverges else float(terms.sum()) / math.pi
 
-    @functools.cached_property
+    @cached_property
     def table(self) -> Array:
         """The table that the kernels read."""
         circle, radii = _circle_table(), self.rule.nodes / self.c0

@@ -15,7 +15,7 @@ from ...core.binding import VECTOR, Bound, Pinned
 from ...core.interrupt import interruptible
 from ...core.rules import Array
 from . import explicit, implicit, stepping
-from .stepping import BEGUN, IMPLICIT, Problem, Solution
+from .stepping import BEGUN, IMPLICIT, Problem, Progress, Solution
 
 # Work is counted in evaluations of the velocity, so that every machine gives up at the same step.
 _SECONDS_PER_RUN, _SECONDS_PER_SLICE = 60.0, 0.1
@@ -84,21 +84,32 @@ class Solver(NamedTuple):
         return solution
 
 
+def _narrowed(now: Progress, lanes: list[int]) -> Progress:
+    """Move the runs in some lanes to a place of their own."""
+    own = stepping.allocate(now.state.size, now.tolerance.size, len(lanes))
+    for place, lane in enumerate(lanes):
+        stepping.copy_lane(now, lane, own, place)
+    return own
+
+
 def _advance(problem: Problem, solution: Solution, lanes: int, work: float) -> None:
     """Take the runs to their ends, in slices of so many evaluations."""
     (runs, width), unknowns, begun = problem.firsts.shape, problem.absolute.shape[1], 0
     now = stepping.allocate(width, unknowns, lanes)
-    shared: tuple[Any, Any, Any] = Pinned(problem), Pinned(solution), Pinned(now)
+    shared: tuple[Any, Any] = Pinned(problem), Pinned(solution)
+    pinned: Any = Pinned(now)
     for _ in interruptible(itertools.count()):
-        begun = explicit.advance(*shared, begun, work)
+        begun = explicit.advance(*shared, pinned, begun, work)
         for lane in np.flatnonzero(now.gauges[:, IMPLICIT]).tolist():
-            alone = stepping.allocate(width, unknowns, 1)
-            stepping.copy_lane(now, lane, alone, 0)
+            alone = _narrowed(now, [lane])
             own: tuple[Any, Any] = Pinned(alone), Pinned(implicit.allocate(unknowns))
             for _ in interruptible(itertools.count()):
-                implicit.advance(*shared[:2], *own, work)
+                implicit.advance(*shared, *own, work)
                 if not alone.gauges[0, IMPLICIT]:
                     break
             stepping.copy_lane(alone, 0, now, lane)
-        if begun == runs and not now.gauges[:, BEGUN].any():
+        busy = np.flatnonzero(now.gauges[:, BEGUN]).tolist()
+        if begun == runs and not busy:
             return
+        if begun == runs and len(busy) <= len(now.gauges) // 2:  # Idle lanes cost as much as busy.
+            pinned = Pinned(now := _narrowed(now, busy))

@@ -60,6 +60,7 @@ RUN, BEGUN, TIME, STEP, RECORD, SPENT, REJECTED, STIFFNESS, IMPLICIT, ERROR, EVE
 DEGREE, SLOPES = 7, 20
 # Where the step times the largest rate of decay is above this, stability is what limits it.
 STIFF = 2.5
+_HALVINGS = 52
 
 
 def allocate(width: int, unknowns: int, lanes: int) -> Progress:
@@ -180,21 +181,25 @@ def needs_polynomial(problem: Problem, gauges: Array, step: float) -> bool:
 
 
 @inline
-def _locate_event(problem: Problem, now: Progress, lane: int, at_end: float) -> float:
-    """Return the share of the step at which the event comes, by Illinois; ``trial`` is there."""
-    old, new, at_old, at_new = 0.0, 1.0, event_at(problem, now, lane, now.y), at_end
-    for _ in range(100):
-        move = at_new * (new - old) / (at_new - at_old)
-        if not abs(move) > 1e-15:
-            break
-        for i in range(now.tolerance.size):
-            now.trial[at(now, lane, i)] = _interpolate(
-                _polynomial(now, at(now, lane, i)), new - move
-            )
-        value = event_at(problem, now, lane, now.trial)
-        old, at_old = (new, at_new) if (value >= 0.0) != (at_new >= 0.0) else (old, 0.5 * at_old)
-        new, at_new = new - move, value
-    return new
+def _move_within(now: Progress, lane: int, share: float) -> None:
+    for i in range(now.tolerance.size):
+        now.trial[at(now, lane, i)] = _interpolate(_polynomial(now, at(now, lane, i)), share)
+
+
+@inline
+def _locate_event(problem: Problem, now: Progress, lane: int) -> float:
+    """Return the share of the step at which the event comes; ``trial`` is there.
+
+    It bisects, since within one step an event's value may cross a hundred orders of magnitude.
+    """
+    before, after = 0.0, 1.0
+    for _ in range(_HALVINGS):
+        middle = 0.5 * (before + after)
+        _move_within(now, lane, middle)
+        reached = event_at(problem, now, lane, now.trial) >= 0.0
+        before, after = (before, middle) if reached else (middle, after)
+    _move_within(now, lane, after)
+    return after
 
 
 @lean
@@ -205,7 +210,7 @@ def accept(problem: Problem, solution: Solution, now: Progress, lane: int, step:
     """
     gauges = now.gauges[lane]
     run, record, since, event = int(gauges[RUN]), int(gauges[RECORD]), gauges[TIME], gauges[EVENT]
-    time = since + (step * _locate_event(problem, now, lane, event) if event >= 0.0 else step)
+    time = since + (step * _locate_event(problem, now, lane) if event >= 0.0 else step)
     first = record
     while record < problem.times.size and problem.times[record] <= min(time, problem.until):
         record += 1

@@ -86,6 +86,9 @@ def descend(networks: Networks, landscape: Landscape, first_step: int, rates: Ar
     points = landscape.points
     for n in range(rates.shape[1]):
         for run in range(runs):
+            if math.isnan(state[GAIN + run]):
+                points[LOG_NORM + run] = math.nan
+                continue
             log_unit = state[LOG_UNIT + run] + math.log(abs(state[ACROSS + run]))
             state[LOG_UNIT + run], state[UNIT_SQUARED + run] = log_unit, math.exp(2.0 * log_unit)
             state[ACROSS + run] = math.copysign(1.0, state[ACROSS + run])

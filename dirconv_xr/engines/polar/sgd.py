@@ -2,7 +2,8 @@
 
 A sample's coefficient depends only on its two coordinates in the plane of v and w. The rest of
 the batch's sum points in a uniform direction, so only its length is needed. Here the samples of
-one seed's batch fill the vector lanes; `small_batches` fills them with runs.
+a batch fill the vector lanes, and several seeds then step together; `small_batches` fills the
+lanes with runs throughout.
 """
 
 import math

@@ -127,5 +127,5 @@ def slices(setting: Setting, seeds: Sequence[int]) -> Iterator[tuple[Any, Source
                 stretches[index] = law.draw(rng, steps.size * size)
             if normal_rest:
                 chi_square[index] = rng.chisquare(dimension - 2, steps.size)
-        by_tile = stretches.reshape(count, shared, stretches.shape[1]).mT.reshape(count, -1).copy()
-        yield steps, Source(*inputs, *labels, tiles, scale, by_tile, chi_square)
+        by_tile = np.ascontiguousarray(stretches.reshape(count, shared, stretches.shape[1]).mT)
+        yield steps, Source(*inputs, *labels, tiles, scale, by_tile.reshape(count, -1), chi_square)
