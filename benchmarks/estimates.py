@@ -22,6 +22,12 @@ RANDOM_STARTS = {
         model = { kind = "linear" }
         method = { kind = "sgd", learning_rate = 0.01, batch_size = 32, steps = 1e5 }
     """,
+    "large_batch": """
+        dimension = 10
+        seed = { count = 100 }
+        model = { kind = "linear" }
+        method = { kind = "sgd", learning_rate = 0.001, batch_size = 1000, steps = 3e4 }
+    """,
 }
 
 

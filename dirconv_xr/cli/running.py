@@ -47,7 +47,8 @@ def _print_findings(output: Path) -> None:
 
 
 def _clock(seconds: float) -> datetime.timedelta:
-    return datetime.timedelta(seconds=round(seconds))
+    """Turn an estimate into the time that it means on this processor."""
+    return datetime.timedelta(seconds=round(seconds * cost.slowness()))
 
 
 def _announce(sweep: Sweep, runs: xr.Dataset, options: Options) -> None:

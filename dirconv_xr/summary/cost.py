@@ -1,6 +1,7 @@
 """What a whole study will take: its runs, their noise-free references and their summary."""
 
 import math
+import timeit
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -27,6 +28,12 @@ _FIXED = 8.0
 _PER_BYTE_WRITTEN, _PER_CELL = 8e-9, 3e-4
 _PER_RECORD_FITTED, _PER_RECORD_JUDGED = 2e-7, 5e-8
 _PER_SETTLING_TIME = 5e-3
+_PROBE, _PER_PROBE = "sorted(map(str, range(1000)))", 1.5e-4
+
+
+def slowness() -> float:
+    """Measure how much longer this processor takes than the recent one that estimates assume."""
+    return max(min(timeit.repeat(_PROBE, number=1, repeat=100)) / _PER_PROBE, 1.0)
 
 
 class Cost(NamedTuple):

@@ -4,9 +4,11 @@ import errno
 import functools
 import re
 import sys
+import timeit
 import types
 
 import locket
+import pandas as pd
 import processes
 import pytest
 import xarray as xr
@@ -71,6 +73,17 @@ def test_a_dry_run_gives_every_script_a_time_and_runs_none(dirconv, tmp_path, si
         assert re.search(r"estimated time of \d:\d\d:\d\d", dirconv("run", name, "--dry-run"))
     assert not simulated
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("study", ["figure2", "coverage"])
+def test_a_dry_run_allows_for_a_slow_processor(dirconv, monkeypatch, study):
+    def said(probe_seconds):
+        monkeypatch.setattr(timeit, "repeat", lambda *_, **__: [1.0, probe_seconds])
+        clock = re.search(r"\d:\d\d:\d\d", dirconv("run", study, "--dry-run")).group()
+        return pd.Timedelta(clock).total_seconds()
+
+    assert said(4e-3) == pytest.approx(4 * said(1e-3), rel=0.02)
+    assert said(1e-9) == said(1e-6) > 0
 
 
 def test_the_shipped_studies_are_listed_and_a_script_runs(dirconv, tmp_path):
