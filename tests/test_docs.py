@@ -11,6 +11,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import pytest
 import typer.main
+from typer.testing import CliRunner
 
 import dirconv_xr as dc
 from dirconv_xr import cli
@@ -42,10 +43,12 @@ def test_python_examples_run(page, tmp_path, monkeypatch):
 
 
 @pages_with("toml")
-def test_study_files_are_valid(page, tmp_path):
+def test_study_files_pass_a_dry_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     for block in blocks(page, "toml"):
-        (tmp_path / "study.toml").write_text(block, encoding="utf-8")
-        assert dc.read_study(tmp_path / "study.toml").log_gap.size
+        Path("study.toml").write_text(block, encoding="utf-8")
+        result = CliRunner().invoke(cli.app, ["run", "study.toml", "--dry-run"])
+        assert "estimated" in result.output, (block, result.exception)
 
 
 @pages_with("sh")

@@ -67,10 +67,10 @@ def _references(
     setting: Setting, claims: list[Claim], records: int, counts: _Counts
 ) -> Iterator[tuple[Setting, float]]:
     """Yield the noise-free settings that one is compared with, and what each costs."""
-    drawn = [Flow] if has_path(setting, Flow) else []
-    for dynamics in filter(None, [*drawn, compared_with(setting)]):
-        path = setting.following(dynamics)
-        yield path, _simulating(path, records, counts.distinct(path.finite, SEEDS_COMPARED))
+    for dynamics in (Flow, compared_with(setting)):
+        if dynamics and has_path(setting, dynamics):
+            path = setting.following(dynamics)
+            yield path, _simulating(path, records, counts.distinct(path.finite, SEEDS_COMPARED))
     for dynamics in filter(None, {reference_of(claim, setting) for claim in claims}):
         path, dense = setting.following(dynamics), default_times(setting.algorithm).size
         count = counts.distinct(path.finite)

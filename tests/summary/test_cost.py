@@ -1,9 +1,13 @@
 """The estimate counts the runs that a summary really makes."""
 
+import itertools
+import math
+
 import pytest
 import xarray as xr
 
 import dirconv_xr as dc
+from dirconv_xr.core.errors import BadValueError
 from dirconv_xr.summary import cost, gallery
 from dirconv_xr.summary.groups import Options
 from dirconv_xr.sweep.simulate import describe_sweep
@@ -22,3 +26,22 @@ def test_the_estimate_counts_each_run_and_reference_once(monkeypatch, simulated,
     # The flows behind settling times are counted apart.
     made = sum(setting.schedule is not None for setting, _ in simulated)
     assert round(cost.estimate(sweep, Options(claims), runs).shared / 1e6) == made
+
+
+@pytest.mark.parametrize(
+    "model", [dc.Linear([1, 3]), dc.TwoNeuron(), dc.MLP(), dc.MLP(activation="identity")], ids=repr
+)
+def test_whatever_can_be_run_has_an_estimate(model):
+    methods = [dc.Flow(1)]
+    for rule in (dc.Plain(), dc.Adam()):
+        methods += [dc.GD(0.1, 10, optimizer=rule), dc.SGD(0.1, 4, 10, optimizer=rule)]
+    inputs = dc.Sphere(), dc.StudentT(5), dc.FiniteSample(dc.Gaussian(), 20)
+    seconds = []
+    for method, distribution, dimension in itertools.product(methods, inputs, (2, 5)):
+        try:
+            sweep = describe_sweep(model, method, distribution=distribution, dimension=dimension)
+        except BadValueError:
+            continue
+        seconds.append(cost.estimate(sweep, Options(), sweep.runs()).shared)
+    assert len(seconds) >= 12  # SGD is never refused.
+    assert all(0 < value < math.inf for value in seconds)
