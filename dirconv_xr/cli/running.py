@@ -57,8 +57,9 @@ def _announce(sweep: Sweep, runs: xr.Dataset, options: Options) -> None:
     days = estimate.shared / 86_400
     if days > MOST_PROCESSOR_DAYS:
         raise BadValueError(
-            f"the study would take about {days:,.0f} days of processor time, and the limit is "
-            f"{MOST_PROCESSOR_DAYS}; use fewer runs or steps, or split it into shards"
+            f"the study would take about {days:,.0f} days of processor time on a recent machine, "
+            f"and the limit is {MOST_PROCESSOR_DAYS}; use fewer runs or steps, or split it into "
+            "shards"
         )
     workers = min(cores(), sweep.run_count)
     terminal.say(
