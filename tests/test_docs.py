@@ -47,6 +47,7 @@ def test_study_files_pass_a_dry_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for block in blocks(page, "toml"):
         Path("study.toml").write_text(block, encoding="utf-8")
+        assert dc.read_study("study.toml").log_gap.size
         result = CliRunner().invoke(cli.app, ["run", "study.toml", "--dry-run"])
         assert "estimated" in result.output, (block, result.exception)
 

@@ -28,6 +28,7 @@ _FIXED = 8.0
 _PER_BYTE_WRITTEN, _PER_CELL = 8e-9, 3e-4
 _PER_RECORD_FITTED, _PER_RECORD_JUDGED = 2e-7, 5e-8
 _PER_SETTLING_TIME = 5e-3
+# Fitted so that the shipped studies come out right on Zen 1, where the probe takes twice this.
 _PROBE, _PER_PROBE = "sorted(map(str, range(1000)))", 1.5e-4
 
 
