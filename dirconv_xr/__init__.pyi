@@ -10,7 +10,6 @@ from .analysis.ensemble.intervals import interval as interval
 from .analysis.ensemble.power_laws import scaling as scaling
 from .analysis.ensemble.selection import best as best
 from .analysis.ensemble.sensitivity import variance_shares as variance_shares
-from .analysis.ensemble.typesetting import table as table
 from .analysis.gaps import gap_of as gap_of
 from .analysis.joining import side_by_side as side_by_side
 from .analysis.rates.arrival import hitting_time as hitting_time
@@ -31,11 +30,19 @@ from .problem.distributions import Gaussian as Gaussian
 from .problem.distributions import Radial as Radial
 from .problem.distributions import Sphere as Sphere
 from .problem.distributions import StudentT as StudentT
+from .problem.layer_starts import Layers as Layers
+from .problem.layer_starts import LayerStart as LayerStart
 from .problem.methods import GD as GD
 from .problem.methods import SGD as SGD
 from .problem.methods import Flow as Flow
+from .problem.models import MLP as MLP
 from .problem.models import Linear as Linear
 from .problem.models import TwoNeuron as TwoNeuron
+from .problem.optimizers import Adam as Adam
+from .problem.optimizers import Momentum as Momentum
+from .problem.optimizers import Normalized as Normalized
+from .problem.optimizers import Plain as Plain
+from .problem.optimizers import Sign as Sign
 from .problem.other_inputs import Anisotropic as Anisotropic
 from .problem.other_inputs import FiniteSample as FiniteSample
 from .problem.other_inputs import Sampler as Sampler
@@ -45,21 +52,14 @@ from .problem.schedules import PowerSchedule as PowerSchedule
 from .problem.starts import NormalStart as NormalStart
 from .problem.starts import Pair as Pair
 from .problem.starts import Polar as Polar
+from .problem.teachers import LogisticTeacher as LogisticTeacher
+from .problem.teachers import SignTeacher as SignTeacher
 from .reporting.page import report as report
 from .summary.summarize import summarize as summarize
 from .sweep.simulate import population as population
 from .sweep.simulate import simulate as simulate
 from .theory.claim import Claim as Claim
 from .theory.run import Run as Run
+from .typesetting.tables import table as table
 
 __version__: str
-from .problem.layer_starts import Layers as Layers
-from .problem.layer_starts import LayerStart as LayerStart
-from .problem.models import MLP as MLP
-from .problem.optimizers import Adam as Adam
-from .problem.optimizers import Momentum as Momentum
-from .problem.optimizers import Normalized as Normalized
-from .problem.optimizers import Plain as Plain
-from .problem.optimizers import Sign as Sign
-from .problem.teachers import LogisticTeacher as LogisticTeacher
-from .problem.teachers import SignTeacher as SignTeacher

@@ -4,8 +4,6 @@ A subclass's annotated attributes are its arguments. Annotate one as ``float``, 
 or ``str``, or with a rule such as ``Annotated[float, POSITIVE]``.
 """
 
-from .core.laws import Law
-from .core.rules import COUNT, FRACTION, NON_NEGATIVE, POSITIVE, REAL, number
 from .problem.activations import Activation
 from .problem.distributions import Distribution, Spherical
 from .problem.losses import LossFunction
@@ -13,6 +11,8 @@ from .problem.optimizers import Optimizer
 from .problem.schedules import Schedule
 from .problem.starts import VectorStart
 from .problem.teachers import Teacher
+from .values.laws import Law
+from .values.rules import COUNT, FRACTION, NON_NEGATIVE, POSITIVE, REAL, number
 
 __all__ = [
     "COUNT",

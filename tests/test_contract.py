@@ -11,14 +11,14 @@ import xarray as xr
 from scipy import stats
 
 import dirconv_xr as dc
-from dirconv_xr.core.definitions import is_built_in
-from dirconv_xr.core.value import _CLASSES, Value, to_data
 from dirconv_xr.dataset import decoding
 from dirconv_xr.problem.activations import Activation
 from dirconv_xr.problem.losses import LossFunction
 from dirconv_xr.problem.schedules import ConstantSchedule
 from dirconv_xr.problem.starts import Vector
 from dirconv_xr.problem.task import Task
+from dirconv_xr.values.definitions import is_built_in
+from dirconv_xr.values.value import _CLASSES, Value, to_data
 
 CUBE = dc.Sampler(lambda rng, size, dimension: rng.uniform(-1, 1, (size, dimension)), "cube", 1)
 PAIR = dc.Pair(Vector((0.6, -0.8)), dc.Polar(1, 2))

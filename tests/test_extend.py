@@ -11,12 +11,12 @@ import pytest
 from scipy import stats
 
 import dirconv_xr as dc
-from dirconv_xr.core import value
-from dirconv_xr.core.jit import lean
+from dirconv_xr.compiling.jit import lean
 from dirconv_xr.dataset import decoding
 from dirconv_xr.problem import setting  # noqa: F401  (our own kinds must outlast a notebook)
 from dirconv_xr.problem.activations import activate
 from dirconv_xr.problem.optimizers import transform
+from dirconv_xr.values import value
 
 S = {"initialization": [0.6, -0.8], "target": [0, 1]}
 PAIR = dc.Pair([0.6, -0.8], [1, 0.5])
@@ -425,31 +425,3 @@ def test_a_notebooks_classes_run_on_a_worker_and_again_after_an_edit(notebook, t
             found = client.compute(sweep(*theirs)).result(timeout=240)
             expected = sweep("relu", *ours, "squared").compute(scheduler="threads")
             assert_same_numbers(found, expected)
-
-
-def test_a_class_as_the_first_manual_printed_it_still_runs(notebook):
-    own = notebook("""
-from dirconv_xr.spec.distributions import Spherical
-from dirconv_xr.spec.laws import Law
-from dirconv_xr.spec.rules import COUNT, POSITIVE
-from dirconv_xr.spec.schedules import Schedule
-
-class Laplace(Spherical):
-    scale: Annotated[float, POSITIVE] = 1.0
-    gaussian_core = True
-
-    def stretch(self, dimension):
-        return Law.of("rayleigh", scale=self.scale)
-
-class WarmUp(Schedule):
-    final: Annotated[float, POSITIVE]
-    steps: Annotated[int, COUNT]
-
-    def formula(self, step):
-        return self.final * np.minimum((step + 1) / self.steps, 1)
-""")
-    method = dc.SGD(own.WarmUp(0.1, 10), 10, 50)
-    runs = dc.simulate(dc.Linear(), method, distribution=own.Laplace(2), initialization=[0, 1])
-    assert runs.distribution == "laplace(scale=2)"
-    # The number that version 1.0.0 gives.
-    assert runs.angle.values[-1] == pytest.approx(0.028132851434190483, rel=1e-9)

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..core import rules
-from ..core.errors import BadValueError
-from ..core.rules import Array
-from ..core.value import to_label
 from ..dataset import schema
 from ..dataset.measurements import MEASUREMENTS
 from ..dataset.precision import Rounding
+from ..values import rules
+from ..values.errors import BadValueError
+from ..values.rules import Array
+from ..values.value import to_label
 from .per_run import with_coordinates
 
 # The other measurements are about the weight vectors, and would pass for the new gap's.

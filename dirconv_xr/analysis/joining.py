@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 import xarray as xr
 
-from ..core import rules
-from ..core.errors import BadTypeError, BadValueError
 from ..dataset import coordinates, schema
+from ..values import rules
+from ..values.errors import BadTypeError, BadValueError
 
 _CLOCKS = ("time", "flow_time")
 

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from ..core.errors import BadValueError
-from ..core.rules import Array
 from ..dataset import decoding, schema
 from ..problem.setting import PARAMETERS, Setting
+from ..values.errors import BadValueError
+from ..values.rules import Array
 
 
 class Output(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..core.rules import Array
+from ..values.rules import Array
 from .per_run import Group, Output, map_runs
 
 

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..core import rules
-from ..core.errors import BadTypeError
-from ..core.streams import stream
 from ..dataset import schema
 from ..theory.claim import FORMS
+from ..values import rules
+from ..values.errors import BadTypeError
+from ..values.streams import stream
 from . import appendix, deep, neurons, shallow
 from .statement import Family, Finding, Statement, judge
 

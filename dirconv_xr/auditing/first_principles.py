@@ -12,8 +12,8 @@ from functools import cached_property
 import numpy as np
 from scipy.special import expit, roots_legendre
 
-from ..core.rules import Array
 from ..problem.activations import PAPER_ACTIVATIONS
+from ..values.rules import Array
 
 TARGET = np.array([1.0, 0.0])
 # On each arc between kinks. Gauss nodes crowd at the ends, where the integrands are steep.

@@ -7,13 +7,13 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from ..core.rules import Array
 from ..problem.methods import GD
 from ..problem.models import Linear
 from ..problem.schedules import GeometricSchedule, PowerSchedule, Schedule
 from ..problem.starts import Polar
 from ..sweep.simulate import describe_sweep
 from ..theory.run import Run
+from ..values.rules import Array
 from .point_cases import spread
 from .statement import Comparison, Trial, at_most
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.rules import Array
+from ..values.rules import Array
 
 # Far above the errors of the quadrature, and far below any counterexample.
 TOLERANCE = 1e-9

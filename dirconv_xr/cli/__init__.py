@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from ..core.errors import BadValueError, InputError
+from ..values.errors import BadValueError, InputError
 
 _BUG, _MISTAKE, _INTERRUPTED = 1, 2, 130
 # The system's other errors are about files, disks and connections, which the user can mend.

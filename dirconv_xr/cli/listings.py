@@ -4,8 +4,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from ..core.rules import choose
 from ..io.shipped import purpose, shipped
+from ..values.rules import choose
 from . import terminal
 
 _MOST_LABELS = 8

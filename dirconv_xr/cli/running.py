@@ -12,7 +12,6 @@ import dask
 import xarray as xr
 from dask.utils import format_bytes
 
-from ..core.errors import BadValueError
 from ..io import merging, paths, shipped, studies
 from ..reporting.findings import findings
 from ..summary import cost
@@ -22,6 +21,7 @@ from ..sweep import cluster
 from ..sweep.chunks import cores
 from ..sweep.graph import Sweep
 from ..sweep.store import Store
+from ..values.errors import BadValueError
 from . import temporary_store, terminal
 
 MOST_PROCESSOR_DAYS = 365

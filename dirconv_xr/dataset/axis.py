@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from ..core import limits
-from ..core.errors import BadValueError
-from ..core.grids import FieldPath, grid, grid_items, grid_size, substitute, within
-from ..core.priors import Prior
-from ..core.rules import Array, Labelled, distinct
-from ..core.value import Value, to_json, to_label
+from ..values import limits
+from ..values.errors import BadValueError
+from ..values.grids import FieldPath, grid, grid_items, grid_size, substitute, within
+from ..values.priors import Prior
+from ..values.rules import Array, Labelled, distinct
+from ..values.value import Value, to_json, to_label
 from .schema import Meaning
 
 Coordinates = dict[str, Any]

@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..core import limits, rules
-from ..core.errors import BadValueError, at
-from ..core.frame import length
-from ..core.grids import grid_size
-from ..core.rules import Array, Labelled, complaint, distinct, is_sequence
-from ..core.value import Value, canonical, to_json
 from ..problem.distributions import Distribution
+from ..problem.frame import length
 from ..problem.methods import Method
 from ..problem.models import Model
 from ..problem.schedules import Schedule
 from ..problem.setting import PARAMETERS
 from ..problem.starts import Start, start
 from ..problem.task import Task
+from ..values import limits, rules
+from ..values.errors import BadValueError, at
+from ..values.grids import grid_size
+from ..values.rules import Array, Labelled, complaint, distinct, is_sequence
+from ..values.value import Value, canonical, to_json
 from .axis import Axis, Coordinates, axis_length, holds_prior
 from .decoding import each
 from .schema import OPTIONAL_COORDINATE, Meaning

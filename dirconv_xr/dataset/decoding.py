@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..core.errors import BadValueError
-from ..core.parameters import Parameter
-from ..core.value import Value
 from ..problem.methods import Method
 from ..problem.models import Model
 from ..problem.setting import Setting
 from ..problem.starts import Seeded, Start
 from ..problem.task import Task
+from ..values.errors import BadValueError
+from ..values.parameters import Parameter
+from ..values.value import Value
 from .schema import OPTIONAL_COORDINATE, gap_name, with_priors
 
 # Values by their JSON, for those that JSON alone cannot rebuild.

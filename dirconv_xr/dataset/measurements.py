@@ -7,10 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.angles import to_u, toward_goal, u_to_angle, u_to_log_gap
-from ..core.caching import cached_property
-from ..core.frame import Frame, length
-from ..core.rules import Array
 from ..engines import dispatch
 from ..engines.batches import HELD_OUT_SIZE, training_set
 from ..engines.general.inspection import FEWEST_HELD_OUT
@@ -18,8 +14,12 @@ from ..engines.gradients import populations
 from ..engines.mistakes import disagreement
 from ..engines.sides import RESOLUTION, clear_sides
 from ..engines.track import Track
+from ..problem.angles import to_u, toward_goal, u_to_angle, u_to_log_gap
+from ..problem.frame import Frame, length
 from ..problem.models import Linear
 from ..problem.setting import Setting
+from ..values.caching import cached_property
+from ..values.rules import Array
 
 # A status is computed and stored as its index here.
 STATUSES = np.array(["ok", "diverged", "unsolved"])

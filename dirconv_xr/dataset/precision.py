@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.rules import Array
+from ..values.rules import Array
 
 SINGLE, DOUBLE = 2.0**-23, 2.0**-52
 

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from ..core.errors import BadTypeError, BadValueError
-from ..core.fingerprint import numerics
+from ..compiling.fingerprint import numerics
 from ..problem.setting import PARAMETERS, Setting
+from ..values.errors import BadTypeError, BadValueError
 from .measurements import MEASUREMENTS
 
 FORMAT_VERSION = 2

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from ..core import limits
-from ..core.errors import BadTypeError, BadValueError
-from ..core.rules import Array, complaint, count, is_sequence
 from ..problem.methods import Method
+from ..values import limits
+from ..values.errors import BadTypeError, BadValueError
+from ..values.rules import Array, complaint, count, is_sequence
 
 
 def default_times(method: Method) -> Array:

@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.frame import Frame
-from ..core.jit import PADDING, aligned, kernel
-from ..core.laws import Law
-from ..core.rules import Array
-from ..core.streams import stream
+from ..compiling.jit import PADDING, aligned, kernel
 from ..problem.distributions import Distribution, Spherical
+from ..problem.frame import Frame
 from ..problem.setting import Setting
 from ..problem.teachers import SignTeacher, Teacher, flip_probability
+from ..values.laws import Law
+from ..values.rules import Array
+from ..values.streams import stream
 from . import sampling
 
 HELD_OUT_SIZE = 2**14

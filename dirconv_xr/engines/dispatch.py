@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from ..core.interrupt import interruptible
-from ..core.rules import Array
 from ..problem.methods import Flow
 from ..problem.optimizers import Plain
 from ..problem.setting import Setting
 from ..problem.starts import Start
+from ..values.rules import Array
 from .engine import Cohort, Engine
 from .general.engine import GENERAL
 from .gradients.populations import has_exact_gradient
 from .gradients.tails import infinite_loss
+from .interrupt import interruptible
 from .polar import flows as polar_flows
 from .polar.engine import POLAR
 from .track import Track

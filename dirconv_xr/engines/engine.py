@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..core.interrupt import interruptible
-from ..core.rules import Array
 from ..problem.scope import Scope
 from ..problem.setting import Setting
+from ..values.rules import Array
+from .interrupt import interruptible
 from .track import Track
 
 

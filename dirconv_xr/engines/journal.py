@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.jit import inline
-from ..core.rules import Array
+from ..compiling.jit import inline
 from ..problem.setting import Setting
+from ..values.rules import Array
 from .sides import RESOLUTION, clear_sides, has_sides
 from .track import Track
 

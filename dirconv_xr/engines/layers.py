@@ -6,7 +6,7 @@ b += η(a^(N-1) f - λb) and a += η(a^(N-2) b·f - λa).
 
 import math
 
-from ..core.jit import inline, unfused
+from ..compiling.jit import inline, unfused
 
 # Squares overflow above the first norm, and underflow below the second.
 BLOWN_UP, VANISHED = 1e150, 1e-150

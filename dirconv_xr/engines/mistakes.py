@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..core.angles import to_u, u_to_angle
-from ..core.rules import Array
+from ..problem.angles import to_u, u_to_angle
 from ..problem.setting import Setting
+from ..values.rules import Array
 from .batches import held_out
 from .track import Track
 

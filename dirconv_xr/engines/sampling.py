@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.elementary import expm1, log, quarter_turn
-from ..core.jit import PADDING, aligned, inline, lean
-from ..core.rules import Array
+from ..compiling.elementary import expm1, log, quarter_turn
+from ..compiling.jit import PADDING, aligned, inline, lean
+from ..values.rules import Array
 
 LANES = 128
 Generator = NDArray[np.uint64]

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..core.frame import length
-from ..core.rules import Array
+from ..problem.frame import length
 from ..problem.setting import Setting
+from ..values.rules import Array
 
 RESOLUTION = 1e-8
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.angles import to_u
-from ..core.elementary import expm1, full_exp
-from ..core.frame import length
-from ..core.jit import kernel, lean, unfused
-from ..core.rules import Array
+from ..compiling.elementary import expm1, full_exp
+from ..compiling.jit import kernel, lean, unfused
+from ..problem.angles import to_u
+from ..problem.frame import length
+from ..values.rules import Array
 
 
 @dataclass(frozen=True)

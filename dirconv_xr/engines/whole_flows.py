@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.jit import kernel
-from ..core.rules import Array
+from ..compiling.jit import kernel
 from ..problem.setting import Setting
+from ..values.rules import Array
 from .gradients.fields import norm_of
 from .gradients.sliding import slides
 from .sides import RESOLUTION

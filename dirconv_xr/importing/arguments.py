@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from ..core import limits, priors, rules
-from ..core.definitions import content_hash, enclosed
-from ..core.errors import BadTypeError, BadValueError
-from ..core.value import digest, to_label
 from ..dataset import schema
+from ..values import limits, priors, rules
+from ..values.definitions import content_hash, enclosed
+from ..values.errors import BadTypeError, BadValueError
+from ..values.value import digest, to_label
 from . import names
 
 # The length of a run is a parameter that most functions have, and only a method gives it a meaning.

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..core import rules
-from ..core.errors import BadTypeError, BadValueError
-from ..core.rules import Array
+from ..values import rules
+from ..values.errors import BadTypeError, BadValueError
+from ..values.rules import Array
 
 _PADDING = " \t\r\n\u00a0\u200b\ufeff"
 _BLANKS = ("nan", "na", "n/a", "none", "null")

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from ..core.errors import BadValueError
+from ..values.errors import BadValueError
 from . import cells
 
 _STEPS = ("step", "global_step", "trainer/global_step", "iteration", "iter")

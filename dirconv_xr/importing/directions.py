@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.angles import angle_to_u, log_gap_to_u
-from ..core.rules import Array
 from ..dataset.precision import SINGLE, Rounding, cosine_error, fits_single
+from ..problem.angles import angle_to_u, log_gap_to_u
+from ..values.rules import Array
 
 # Computing a direction leaves this many units of rounding in it.
 UNITS_OF_ERROR = 4

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.rules import Array
+from ..values.rules import Array
 
 # A series broke off if it ends in over this many times the blanks that ever lay between its values.
 _BLANKS_OVER_USUAL = 2

@@ -6,19 +6,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from ..core import rules
-from ..core.errors import BadTypeError, BadValueError
-from ..core.frame import UNTURNED
-from ..core.rules import Array
-from ..core.value import Value
 from ..dataset import coordinates, decoding, schema
 from ..dataset.measurements import MEASUREMENTS
 from ..dataset.times import recorded_times
 from ..problem.distributions import Sphere
+from ..problem.frame import UNTURNED
 from ..problem.methods import Method
 from ..problem.models import Model
 from ..problem.setting import PARAMETERS
 from ..problem.task import Task
+from ..values import rules
+from ..values.errors import BadTypeError, BadValueError
+from ..values.rules import Array
+from ..values.value import Value
 
 _RESOLUTION = rules.number("an angle from 0 to π", lambda angle: 0 <= angle <= math.pi)
 

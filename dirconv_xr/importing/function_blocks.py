@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from ..core.caching import cached_property
-from ..core.interrupt import interruptible
-from ..core.threads import serial_blas
-from ..core.value import digest
+from ..compiling.threads import serial_blas
 from ..dataset.measurements import to_status
+from ..engines.interrupt import interruptible
 from ..sweep.store import Measured, Store
+from ..values.caching import cached_property
+from ..values.value import digest
 from . import global_seeds
 from .arguments import Argument
 from .returns import Returns

@@ -10,14 +10,14 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from ..core import limits, rules
-from ..core.errors import BadTypeError, BadValueError
-from ..core.rules import Array
-from ..core.value import digest, to_label
 from ..dataset import coordinates, schema
 from ..sweep.chunks import choose_chunks, shortest_lengths
 from ..sweep.graph import with_lazy_variables
 from ..sweep.store import Store
+from ..values import limits, rules
+from ..values.errors import BadTypeError, BadValueError
+from ..values.rules import Array
+from ..values.value import digest, to_label
 from . import arguments, foreign, names
 from .arguments import Argument
 from .function_blocks import Calls

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from ..core.errors import BadValueError
 from ..dataset import schema
+from ..values.errors import BadValueError
 from . import cells, clocks, names
 
 IDENTIFIERS = (*schema.SWEEP_DIMS, "neuron", "run")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from ..core.errors import BadValueError
+from ..values.errors import BadValueError
 from . import cells
 
 # Weights & Biases heads a chart's columns "run - quantity", and adds the ends of its band.

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..core import rules, tensors
-from ..core.errors import BadValueError
+from ..values import rules, tensors
+from ..values.errors import BadValueError
 from . import cells, clocks, identity, layouts, names, records
 from .directions import DIRECTIONS, RANGES, Direction, beyond, resolution_of_table
 

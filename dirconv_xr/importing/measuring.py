@@ -8,18 +8,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from ..core.angles import toward_goal, u_to_angle
-from ..core.frame import UNTURNED, Frame, length
-from ..core.rules import Array
 from ..dataset import schema
 from ..dataset.measurements import MEASUREMENTS, Outcome, measure, to_status
 from ..engines import sides
 from ..engines.gradients.populations import mean_radius
 from ..engines.layers import step_slack
 from ..engines.track import Track
+from ..problem.angles import toward_goal, u_to_angle
+from ..problem.frame import UNTURNED, Frame, length
 from ..problem.methods import Flow
 from ..problem.setting import Setting
 from ..problem.starts import Pair, Polar, Start, Vector
+from ..values.rules import Array
 from .directions import Direction
 
 

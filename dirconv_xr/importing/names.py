@@ -3,10 +3,10 @@
 from collections.abc import Collection, Hashable, Iterable
 from typing import Any
 
-from ..core import rules
-from ..core.errors import BadTypeError, BadValueError
 from ..dataset import schema
 from ..dataset.measurements import MEASUREMENTS
+from ..values import rules
+from ..values.errors import BadTypeError, BadValueError
 
 # Measurements that came after the first release, whose users may have columns of these names.
 _LATE = ("error", "imbalance")

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..core.errors import BadValueError
+from ..values.errors import BadValueError
 from . import identity
 from .endings import Ending
 

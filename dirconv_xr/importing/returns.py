@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ..core import rules, tensors
-from ..core.caching import cached_property
-from ..core.errors import BadTypeError, BadValueError
-from ..core.frame import Frame
-from ..core.rules import Array
 from ..dataset.measurements import MEASUREMENTS
+from ..problem.frame import Frame
+from ..values import rules, tensors
+from ..values.caching import cached_property
+from ..values.errors import BadTypeError, BadValueError
+from ..values.rules import Array
 from . import names
 from .directions import DIRECTIONS, RANGES, beyond, resolution_of_table, rounding_of_all
 from .endings import Ending

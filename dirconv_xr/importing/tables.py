@@ -8,17 +8,17 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..core import rules
-from ..core.errors import BadValueError, InputError
-from ..core.frame import UNTURNED
-from ..core.rules import Array
 from ..dataset import schema
 from ..dataset.measurements import to_status
 from ..problem.distributions import Distribution
+from ..problem.frame import UNTURNED
 from ..problem.methods import Method
 from ..problem.models import Model
 from ..problem.setting import Setting
 from ..problem.task import LossFunctions, Task, Teachers
+from ..values import rules
+from ..values.errors import BadValueError, InputError
+from ..values.rules import Array
 from . import foreign, logs
 from .directions import resolution_of_run
 from .measuring import Imported, measure_direction, measure_each

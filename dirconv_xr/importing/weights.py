@@ -7,17 +7,17 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from ..core import rules, tensors
-from ..core.errors import BadTypeError, BadValueError
-from ..core.frame import Frame, length
-from ..core.rules import Array
 from ..dataset import coordinates, decoding, schema
 from ..dataset.precision import SINGLE, Rounding, epsilon_of, fits_single
 from ..problem.distributions import Distribution
+from ..problem.frame import Frame, length
 from ..problem.methods import Method
 from ..problem.models import Model
 from ..problem.setting import Setting
 from ..problem.task import LossFunctions, Teachers
+from ..values import rules, tensors
+from ..values.errors import BadTypeError, BadValueError
+from ..values.rules import Array
 from . import foreign, names
 from .directions import UNITS_OF_ERROR, rounding_of_all
 from .measuring import Imported, measure_each, measure_weights

@@ -15,10 +15,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..core.errors import BadTypeError, BadValueError
 from ..dataset import schema
 from ..sweep.chunks import RECORDS_PER_BLOCK, fill
 from ..sweep.streaming import Region
+from ..values.errors import BadTypeError, BadValueError
 
 # The default would keep 64 MB of each variable, which is written only once.
 CACHE_BYTES = 2**20

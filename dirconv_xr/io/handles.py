@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import netCDF4
 
-from ..core.errors import BadValueError
+from ..values.errors import BadValueError
 from .xarray_internals import SharedFile
 
 

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..core.errors import BadTypeError, BadValueError
-from ..core.value import canonical, to_label
 from ..dataset import coordinates, decoding, schema
 from ..dataset.measurements import MEASUREMENTS
 from ..problem.setting import PARAMETERS
+from ..values.errors import BadTypeError, BadValueError
+from ..values.value import canonical, to_label
 from .paths import PathLike
 from .reading import load
 

@@ -12,8 +12,8 @@ from typing import IO, Any
 
 from dask.utils import format_bytes
 
-from ..core.errors import BadTypeError, BadValueError
-from ..core.rules import complaint
+from ..values.errors import BadTypeError, BadValueError
+from ..values.rules import complaint
 from . import handles
 
 PathLike = str | os.PathLike[str]

@@ -13,10 +13,10 @@ import netCDF4
 import numpy as np
 import xarray as xr
 
-from ..core import rules
-from ..core.errors import BadValueError
 from ..dataset import schema
 from ..sweep.chunks import RECORDS_PER_BLOCK, fill
+from ..values import rules
+from ..values.errors import BadValueError
 from . import handles, manifest
 from .hdf5_hazards import Hazard, hazards
 from .paths import PathLike, as_path, is_being_written

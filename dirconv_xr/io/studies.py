@@ -7,8 +7,6 @@ from typing import Any, NamedTuple
 
 import xarray as xr
 
-from ..core import rules
-from ..core.errors import BadTypeError, BadValueError, InputError, at
 from ..dataset import schema
 from ..problem.methods import Method
 from ..problem.models import Model
@@ -16,6 +14,8 @@ from ..problem.starts import Start
 from ..problem.task import Task
 from ..sweep.graph import Sweep
 from ..sweep.simulate import describe_sweep
+from ..values import rules
+from ..values.errors import BadTypeError, BadValueError, InputError, at
 from . import toml_files
 from .paths import PathLike, as_path
 from .reading import is_netcdf, load

@@ -12,8 +12,8 @@ from typing import Any
 import tomlkit
 from tomlkit.items import AoT, InlineTable, Table
 
-from ..core import limits
-from ..core.errors import BadValueError, InputError
+from ..values import limits
+from ..values.errors import BadValueError, InputError
 
 Keys = Sequence[str | int]
 

@@ -13,10 +13,10 @@ import netCDF4
 import numpy as np
 import xarray as xr
 
-from ..core.errors import BadTypeError
-from ..core.progress import ProgressChoice, reporting
 from ..dataset import schema
+from ..sweep.progress import ProgressChoice, reporting
 from ..sweep.streaming import Progress, Receiver, Region, stream
+from ..values.errors import BadTypeError
 from . import manifest
 from .encoding import (
     CACHE_BYTES,

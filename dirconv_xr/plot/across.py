@@ -8,11 +8,11 @@ import numpy as np
 import xarray as xr
 
 from ..analysis.ensemble import power_laws, replicates, sensitivity
-from ..analysis.ensemble.typesetting import with_limits
 from ..analysis.rates.arrival import hitting_time
-from ..core.errors import BadValueError
 from ..dataset import schema
 from ..sweep.local import computed
+from ..typesetting.tables import with_limits
+from ..values.errors import BadValueError
 from . import labels, style
 from .canvas import Panel, Picture
 from .estimates import DEFAULT_GAP

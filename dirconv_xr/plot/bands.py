@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from ..core.rules import Array
+from ..values.rules import Array
 from . import style
 from .canvas import Panel, Series
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec
 
 import numpy as np
 
-from ..core.errors import BadValueError
+from ..values.errors import BadValueError
 from .canvas import Picture
 from .layout import DOCUMENTATION, Keywords, Layout
 from .painting import noting_glyphs, paint, warn_of_glyphs

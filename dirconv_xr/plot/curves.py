@@ -11,8 +11,6 @@ import xarray as xr
 from ..analysis.claims.verdicts import Restart, claims_for, verdicts
 from ..analysis.rates import slopes
 from ..analysis.rates.predictions import asymptote, noise_floor
-from ..core import rules
-from ..core.errors import BadValueError
 from ..dataset import decoding, schema
 from ..engines import dispatch
 from ..problem.methods import GD, Flow
@@ -20,6 +18,8 @@ from ..problem.optimizers import Plain
 from ..problem.setting import Setting
 from ..sweep.simulate import population_where_known
 from ..theory import catalogue
+from ..values import rules
+from ..values.errors import BadValueError
 from . import labels
 from .bands import Bounds, Guide, VerticalAxis
 from .canvas import Picture

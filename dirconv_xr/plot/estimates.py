@@ -8,10 +8,10 @@ import xarray as xr
 from ..analysis.ensemble import reductions
 from ..analysis.rates import arrival
 from ..analysis.rates.fits import fit_rate
-from ..core import rules
-from ..core.errors import BadValueError
 from ..dataset import schema
 from ..sweep.local import computed
+from ..values import rules
+from ..values.errors import BadValueError
 from . import labels
 from .canvas import Picture
 from .facets import Facets, arrange, compute

@@ -6,9 +6,9 @@ from typing import Any
 
 import xarray as xr
 
-from ..core import rules
-from ..core.errors import BadTypeError, BadValueError
 from ..sweep.local import computed
+from ..values import rules
+from ..values.errors import BadTypeError, BadValueError
 from . import labels
 
 _NOT_SWEPT = ("time", "coordinate", "claim", "form")

@@ -5,8 +5,8 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from ..core import rules
-from ..core.errors import BadTypeError, BadValueError
+from ..values import rules
+from ..values.errors import BadTypeError, BadValueError
 from . import style
 from .canvas import Picture
 

@@ -8,9 +8,9 @@ import numpy as np
 import xarray as xr
 
 from ..analysis.ensemble.reductions import has_status
-from ..core import rules
-from ..core.errors import BadValueError
 from ..dataset import schema
+from ..values import rules
+from ..values.errors import BadValueError
 from . import style
 from .canvas import Panel, Picture
 from .facets import arrange, compute

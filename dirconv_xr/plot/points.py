@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from ..core.errors import BadValueError
+from ..values.errors import BadValueError
 from . import labels, style
 from .canvas import Panel, Picture
 from .facets import Facets

@@ -8,9 +8,9 @@ import xarray as xr
 from ..analysis import sparse
 from ..analysis.ensemble import reductions
 from ..analysis.ensemble.interpolation import CLOCKS, clock_of
-from ..core import rules
-from ..core.errors import BadValueError
-from ..core.rules import Array
+from ..values import rules
+from ..values.errors import BadValueError
+from ..values.rules import Array
 from . import labels
 from .bands import Bounds, Curves, Guide, HorizontalAxis, VerticalAxis
 from .canvas import Picture

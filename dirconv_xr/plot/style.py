@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core import latex
+from ..typesetting import latex
 from . import labels
 
 GRAY, FAINT = "gray", "#bbbbbb"

@@ -11,9 +11,9 @@ from ..analysis.claims.check import check
 from ..analysis.claims.verdicts import Restart
 from ..analysis.claims.violations import violations as count_violations
 from ..analysis.claims.violations import with_conclusion
-from ..core.errors import BadValueError
 from ..sweep.local import computed
 from ..theory import catalogue
+from ..values.errors import BadValueError
 from . import labels, style
 from .canvas import Panel, Picture
 from .facets import arrange

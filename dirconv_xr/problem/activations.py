@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from math import exp, expm1, log
 
-from ..core.compiled import Compiled, dispatched
+from ..compiling.compiled import Compiled, dispatched
 
 
 class Activation(Compiled, ABC):

@@ -6,11 +6,11 @@ from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
-from ..core.errors import BadValueError
-from ..core.grids import require_single
-from ..core.laws import Law, RandomVariable, length_law
-from ..core.rules import Array, complaint, number
-from ..core.value import Value
+from ..values.errors import BadValueError
+from ..values.grids import require_single
+from ..values.laws import Law, RandomVariable, length_law
+from ..values.rules import Array, complaint, number
+from ..values.value import Value
 
 _DEGREES_OF_FREEDOM = number(
     "a finite number above 2, so that the covariance exists", lambda df: df > 2

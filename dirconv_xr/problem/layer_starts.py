@@ -9,10 +9,10 @@ from typing import Annotated, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.errors import BadTypeError, BadValueError, at
-from ..core.frame import pad
-from ..core.rules import POSITIVE, Array, complaint, is_sequence, real_array
-from ..core.streams import stream
+from ..values.errors import BadTypeError, BadValueError, at
+from ..values.rules import POSITIVE, Array, complaint, is_sequence, real_array
+from ..values.streams import stream
+from .frame import pad
 from .starts import NeuronStart, Start
 
 Matrix = tuple[tuple[float, ...], ...]

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from math import exp, isclose, log
 from typing import ClassVar
 
-from ..core.compiled import Compiled, dispatched
+from ..compiling.compiled import Compiled, dispatched
 
 # Beyond this margin e^-z is subnormal. It is taken for 0, where the vectorised exp would saturate.
 _UNDERFLOW = 700.0

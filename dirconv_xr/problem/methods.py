@@ -8,12 +8,12 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.caching import cached_property
-from ..core.laws import RandomVariable
-from ..core.parameters import Parameter, any_value
-from ..core.priors import Uncertain
-from ..core.rules import NON_NEGATIVE, POSITIVE, Array, Sweepable, number
-from ..core.value import Value
+from ..values.caching import cached_property
+from ..values.laws import RandomVariable
+from ..values.parameters import Parameter, any_value
+from ..values.priors import Uncertain
+from ..values.rules import NON_NEGATIVE, POSITIVE, Array, Sweepable, number
+from ..values.value import Value
 from .optimizers import Optimizer, Plain
 from .schedules import ConstantSchedule, Schedule
 

@@ -7,13 +7,13 @@ from typing import Annotated, ClassVar
 
 import numpy as np
 
-from ..core.caching import cached_property
-from ..core.errors import BadValueError
-from ..core.frame import length
-from ..core.parameters import Parameter, any_value
-from ..core.rules import COUNT, Array, Sweepable, complaint
-from ..core.value import Value
+from ..values.caching import cached_property
+from ..values.errors import BadValueError
+from ..values.parameters import Parameter, any_value
+from ..values.rules import COUNT, Array, Sweepable, complaint
+from ..values.value import Value
 from .activations import PAPER_ACTIVATIONS, Activation, Identity
+from .frame import length
 from .layer_starts import LayeredStart, LayerStart
 from .methods import Method
 from .starts import NeuronStart, NormalStart, Pair, Start

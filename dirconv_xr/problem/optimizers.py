@@ -7,9 +7,9 @@ from typing import Annotated, ClassVar
 
 import numpy as np
 
-from ..core.compiled import Compiled, dispatched
-from ..core.priors import Uncertain
-from ..core.rules import INDEX, POSITIVE, Array, number
+from ..compiling.compiled import Compiled, dispatched
+from ..values.priors import Uncertain
+from ..values.rules import INDEX, POSITIVE, Array, number
 
 _LIKE_A_LEARNING_RATE = 0.01
 _MEMORY = number("a number from 0 up to, but not including, 1", lambda beta: 0 <= beta < 1)

@@ -6,12 +6,12 @@ from typing import Annotated, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core import rules
-from ..core.caching import cached_property
-from ..core.errors import BadTypeError, BadValueError, at
-from ..core.parameters import Parameter
-from ..core.rules import Array, complaint, number, text
-from ..core.threads import serial_blas
+from ..compiling.threads import serial_blas
+from ..values import rules
+from ..values.caching import cached_property
+from ..values.errors import BadTypeError, BadValueError, at
+from ..values.parameters import Parameter
+from ..values.rules import Array, complaint, number, text
 from .distributions import SCALE, Distribution
 
 _SAMPLE_SIZE = number("a whole number from 1 to 100,000,000", lambda n: 1 <= n <= 10**8, int)

@@ -7,11 +7,11 @@ from typing import Annotated, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..core.errors import BadTypeError, BadValueError
-from ..core.grids import require_single
-from ..core.priors import Uncertain, is_prior
-from ..core.rules import INDEX, POSITIVE, REAL, Array, complaint, distinct
-from ..core.value import Value, to_label
+from ..values.errors import BadTypeError, BadValueError
+from ..values.grids import require_single
+from ..values.priors import Uncertain, is_prior
+from ..values.rules import INDEX, POSITIVE, REAL, Array, complaint, distinct
+from ..values.value import Value, to_label
 
 _STEPS_AT_ONCE = 2**16
 

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.caching import cached_property
-from ..core.frame import Frame, flatten, pad
-from ..core.parameters import Parameter
-from ..core.rules import Array
-from ..core.streams import stream
-from ..core.value import Value, canonical, digest
+from ..values.caching import cached_property
+from ..values.parameters import Parameter
+from ..values.rules import Array
+from ..values.streams import stream
+from ..values.value import Value, canonical, digest
 from .activations import Activation
 from .distributions import Distribution
+from .frame import Frame, flatten, pad
 from .layer_starts import LayeredStart
 from .losses import LossFunction
 from .methods import Method

@@ -8,11 +8,10 @@ from typing import Annotated, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.errors import BadTypeError, BadValueError
-from ..core.frame import Frame, length
-from ..core.laws import Law, RandomVariable, is_law, law, length_law
-from ..core.parameters import Parameter
-from ..core.rules import (
+from ..values.errors import BadTypeError, BadValueError
+from ..values.laws import Law, RandomVariable, is_law, law, length_law
+from ..values.parameters import Parameter
+from ..values.rules import (
     INDEX,
     NON_NEGATIVE,
     POSITIVE,
@@ -24,7 +23,8 @@ from ..core.rules import (
     is_sequence,
     vector,
 )
-from ..core.value import Value, to_label
+from ..values.value import Value, to_label
+from .frame import Frame, length
 
 
 class Start(Value, ABC):

@@ -4,13 +4,13 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Annotated
 
-from ..core.caching import cached_property
-from ..core.frame import Frame
-from ..core.parameters import Parameter, any_value
-from ..core.rules import Sweepable, number, text
-from ..core.value import Value
+from ..values.caching import cached_property
+from ..values.parameters import Parameter, any_value
+from ..values.rules import Sweepable, number, text
+from ..values.value import Value
 from . import other_inputs  # noqa: F401  (so that their kinds are known)
 from .distributions import Distribution
+from .frame import Frame
 from .losses import Logistic, LossFunction
 from .teachers import SignTeacher, Teacher
 

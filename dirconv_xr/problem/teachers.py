@@ -5,10 +5,10 @@ from typing import Annotated
 
 import numpy as np
 
-from ..core.compiled import Compiled, dispatched
-from ..core.elementary import logistic, split_exp
-from ..core.priors import Uncertain
-from ..core.rules import POSITIVE, number
+from ..compiling.compiled import Compiled, dispatched
+from ..compiling.elementary import logistic, split_exp
+from ..values.priors import Uncertain
+from ..values.rules import POSITIVE, number
 
 _FLIP = number("a probability from 0 to 0.5", lambda p: 0 <= p <= 0.5)
 

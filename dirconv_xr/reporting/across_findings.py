@@ -6,11 +6,11 @@ from typing import Any
 import pandas as pd
 
 from ..analysis.ensemble.sensitivity import TOO_FEW_SEEDS
-from ..analysis.ensemble.typesetting import with_limits
 from ..io import reading
 from ..io.paths import PathLike
 from ..plot import labels
 from ..summary.across_groups import SCALING, SHARES
+from ..typesetting.tables import with_limits
 from .headlines import which_cases
 from .tabulation import Cells, Table, brief_table
 

@@ -5,13 +5,13 @@ import textwrap
 from pathlib import Path
 from typing import Any
 
-from ..core import rules
 from ..io import reading
 from ..plot import labels
 from ..plot.painting import noting_glyphs, to_files, warn_of_glyphs
 from ..summary import gallery
 from ..summary.across_groups import SCALING, SHARES
 from ..summary.groups import Options
+from ..values import rules
 from .findings import stored_options, stored_rates
 from .tabulation import Table
 

@@ -16,7 +16,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..core.errors import BadValueError, InputError
 from ..dataset import schema
 from ..io import reading
 from ..io.paths import PathLike, as_path
@@ -25,6 +24,7 @@ from ..plot.painting import DOTS_PER_INCH
 from ..summary.groups import Options
 from ..summary.summarize import summarize
 from ..sweep.local import computed, locally
+from ..values.errors import BadValueError, InputError
 from . import for_papers
 from .findings import findings, stored_options
 

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import pandas as pd
 import xarray as xr
 
-from ..analysis.ensemble.latex_tables import TextFrame
 from ..plot import labels
 from ..sweep.local import computed
+from ..typesetting.latex_tables import TextFrame
 
 WIDTH, MOST_ROWS = 100, 24
 _PADDING = 3  # A rule and a space on either side of it.

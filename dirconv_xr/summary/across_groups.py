@@ -9,11 +9,11 @@ import xarray as xr
 
 from ..analysis.ensemble import power_laws, replicates, sensitivity
 from ..analysis.ensemble.intervals import counted
-from ..core.errors import BadValueError
 from ..dataset import schema
 from ..plot import labels
 from ..problem.setting import PARAMETERS
 from ..sweep.local import computed
+from ..values.errors import BadValueError
 
 SHARES, SCALING = "rates/variance_shares", "rates/scaling"
 ARRIVAL, FINAL_GAP = "arrival time", "final gap"

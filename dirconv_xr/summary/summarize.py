@@ -13,8 +13,7 @@ import xarray as xr
 
 from ..analysis.claims.verdicts import Restart
 from ..analysis.rates.fits import LAW_CHOICES
-from ..core import fingerprint, rules
-from ..core.progress import ProgressChoice, StageProgress, reporting, require_choice
+from ..compiling import fingerprint
 from ..dataset import decoding, schema
 from ..io import paths, reading
 from ..io.studies import OPTIONS_ATTRIBUTE
@@ -23,8 +22,10 @@ from ..plot.estimates import DEFAULT_GAP
 from ..sweep.chunks import RECORDS_PER_BLOCK, fill
 from ..sweep.graph import store_folder
 from ..sweep.local import computed, locally
+from ..sweep.progress import ProgressChoice, StageProgress, reporting, require_choice
 from ..sweep.streaming import Region, stream
 from ..theory import catalogue
+from ..values import rules
 from . import gallery, ledger
 from .across_groups import across_groups
 from .groups import Options, Reduced, reduce_runs, summary_groups

@@ -10,17 +10,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.caching import cached_property
-from ..core.errors import BadValueError
-from ..core.fingerprint import numerics
-from ..core.interrupt import interruptible
-from ..core.rules import Array
-from ..core.threads import serial_blas
-from ..core.value import canonical, digest
+from ..compiling.fingerprint import numerics
+from ..compiling.threads import serial_blas
 from ..dataset.measurements import Outcome, measure
 from ..engines import dispatch
+from ..engines.interrupt import interruptible
 from ..problem.setting import Setting
 from ..problem.starts import Start
+from ..values.caching import cached_property
+from ..values.errors import BadValueError
+from ..values.rules import Array
+from ..values.value import canonical, digest
 from .measured import Block, Part
 from .store import Measured, Store
 

@@ -8,11 +8,11 @@ import dask
 import dask.system
 from dask.array.core import normalize_chunks
 
-from ..core.errors import BadTypeError, BadValueError
-from ..core.rules import COUNT, complaint, unknown
 from ..dataset.schema import RUN_DIMS, STREAM_DIMS
 from ..engines.dispatch import engine_for, obstacle
 from ..problem.setting import Setting
+from ..values.errors import BadTypeError, BadValueError
+from ..values.rules import COUNT, complaint, unknown
 from .cluster import active_client
 
 # Checking claims multiplies a block's memory by about twenty, so blocks are kept small.

@@ -9,8 +9,8 @@ from concurrent.futures import CancelledError
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..core.errors import BadValueError
-from ..core.fingerprint import numerics
+from ..compiling.fingerprint import numerics
+from ..values.errors import BadValueError
 from .dask_internals import active_client
 from .store import Store
 
@@ -97,7 +97,7 @@ def require_same_numerics(client: "Client") -> None:
     # A local function is pickled by value, so it runs even where the package is missing.
     def probe() -> str:
         try:
-            from dirconv_xr.core.fingerprint import numerics as installed
+            from dirconv_xr.compiling.fingerprint import numerics as installed
 
             return f"has the numerics {installed()}"
         except ImportError as error:

@@ -13,12 +13,12 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from ..core import limits
-from ..core.errors import BadValueError
-from ..core.fingerprint import numerics
+from ..compiling.fingerprint import numerics
 from ..dataset import decoding, measurements, schema
 from ..problem.setting import Setting
 from ..problem.starts import Start
+from ..values import limits
+from ..values.errors import BadValueError
 from .blocks import Plan
 from .chunks import choose_chunks, default_lengths
 from .obstacles import require_runnable

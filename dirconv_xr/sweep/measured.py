@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from dask.sizeof import sizeof
 
-from ..core.interrupt import interruptible
-from ..core.threads import serial_blas
+from ..compiling.threads import serial_blas
 from ..dataset.measurements import Outcome, measure, to_status
+from ..engines.interrupt import interruptible
 from .store import Measured
 
 

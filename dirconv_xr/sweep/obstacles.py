@@ -4,15 +4,15 @@ from collections.abc import Mapping, Sequence
 
 import xarray as xr
 
-from ..core import limits
-from ..core.errors import BadValueError, at
-from ..core.rules import Array
 from ..engines import dispatch
 from ..engines.batches import HELD_OUT_SIZE
 from ..engines.general.engine import GENERAL
 from ..problem.activations import Activation
 from ..problem.setting import Setting
 from ..problem.starts import Start
+from ..values import limits
+from ..values.errors import BadValueError, at
+from ..values.rules import Array
 
 
 def _require_room(setting: Setting, records: int) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import cloudpickle
 
-from ..core.caching import cached_property
+from ..values.caching import cached_property
 
 
 class Portable:
@@ -35,7 +35,7 @@ class Portable:
                 task = pickle.loads(payload)
             except (ImportError, AttributeError) as error:
                 try:
-                    from dirconv_xr.core.errors import BadValueError as Refusal
+                    from dirconv_xr.values.errors import BadValueError as Refusal
                 except ImportError:
                     Refusal = ValueError  # type: ignore[assignment, misc]
                 raise Refusal(

@@ -9,8 +9,6 @@ from typing import Any
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from ..core import rules
-from ..core.errors import BadValueError, at
 from ..dataset import coordinates, decoding, schema
 from ..dataset.times import recorded_times
 from ..engines import dispatch
@@ -20,6 +18,8 @@ from ..problem.models import Model
 from ..problem.setting import Setting
 from ..problem.starts import Start
 from ..problem.task import Distributions, LossFunctions, Task, Teachers
+from ..values import rules
+from ..values.errors import BadValueError, at
 from .graph import Sweep
 from .store import Store
 

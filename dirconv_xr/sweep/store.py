@@ -21,9 +21,9 @@ from typing import Any
 
 import numpy as np
 
-from ..core.errors import BadTypeError, BadValueError
-from ..core.rules import complaint
-from ..core.value import digest
+from ..values.errors import BadTypeError, BadValueError
+from ..values.rules import complaint
+from ..values.value import digest
 
 Measured = Mapping[str, Any]
 

@@ -14,7 +14,7 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.optimization import cull
 from dask.task_spec import List, Task, TaskRef
 
-from ..core.interrupt import interrupt
+from ..engines.interrupt import interrupt
 from . import cluster, local
 from .chunks import cores
 from .dask_internals import active_client, after_each_task, as_tasks

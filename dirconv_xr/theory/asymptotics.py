@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.jit import kernel
-from ..core.rules import Array
+from ..compiling.jit import kernel
 from ..engines.gradients.flips import label_moment
 from ..engines.gradients.profile import profile_of
 from ..problem.models import Linear
 from ..problem.schedules import ConstantSchedule
 from ..problem.scope import Scope
 from ..problem.setting import Setting
+from ..values.rules import Array
 from .stretches import stretches
 
 LATE_LAW_KNOWN = Scope([Linear], allows=["weight_decay", "teacher"])

@@ -3,9 +3,9 @@
 import copyreg
 from collections.abc import Sequence
 
-from ..core import rules
-from ..core.errors import BadTypeError, BadValueError
 from ..problem.models import Model
+from ..values import rules
+from ..values.errors import BadTypeError, BadValueError
 from . import linear, two_neuron
 from .claim import Claim
 

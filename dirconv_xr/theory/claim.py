@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core import rules
-from ..core.errors import BadTypeError, BadValueError
-from ..core.rules import Array
 from ..problem.methods import Flow, Method
 from ..problem.models import Linear, Model
 from ..problem.scope import Scope
 from ..problem.setting import PARAMETERS, Setting
+from ..values import rules
+from ..values.errors import BadTypeError, BadValueError
+from ..values.rules import Array
 from .quantities import QUANTITIES
 from .run import Run, UnreadableError
 

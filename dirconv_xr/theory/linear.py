@@ -8,9 +8,9 @@ from math import pi
 
 import numpy as np
 
-from ..core.angles import angle_to_u, u_to_log_gap
-from ..core.rules import Array
+from ..problem.angles import angle_to_u, u_to_log_gap
 from ..problem.methods import GD, Flow
+from ..values.rules import Array
 from .claim import Claim
 from .run import Run
 

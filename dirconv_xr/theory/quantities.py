@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.angles import u_to_log_gap
-from ..core.rules import Array
+from ..problem.angles import u_to_log_gap
 from ..problem.models import Model, TwoNeuron
+from ..values.rules import Array
 from .run import Run
 
 TOLERANCE = 1e-7

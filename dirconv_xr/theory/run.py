@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ..core import rules
-from ..core.angles import angle_to_u, log_gap_to_u, toward_goal
-from ..core.caching import cached_property
-from ..core.errors import BadValueError
-from ..core.rules import Array
+from ..problem.angles import angle_to_u, log_gap_to_u, toward_goal
 from ..problem.setting import Setting
+from ..values import rules
+from ..values.caching import cached_property
+from ..values.errors import BadValueError
+from ..values.rules import Array
 from .step_sums import step_sums
 
 _UNSTATED = (

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ..core.jit import kernel
-from ..core.rules import Array
+from ..compiling.jit import kernel
 from ..problem.schedules import Schedule
+from ..values.rules import Array
 
 
 @kernel

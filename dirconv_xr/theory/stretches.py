@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.rules import Array
 from ..problem.schedules import ConstantSchedule, Schedule
+from ..values.rules import Array
 
 # Within a stretch the logarithm of the rate changes by less than this.
 _WIDTH = 0.05

@@ -5,11 +5,11 @@ from math import pi
 
 import numpy as np
 
-from ..core.angles import u_to_log_gap
-from ..core.rules import Array
 from ..problem.activations import Relu
+from ..problem.angles import u_to_log_gap
 from ..problem.methods import GD, Flow
 from ..problem.models import TwoNeuron
+from ..values.rules import Array
 from .claim import Claim
 from .linear import PAPER, STEPS, contract, one_plus_cosine
 from .run import Run

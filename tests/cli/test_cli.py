@@ -18,8 +18,8 @@ from typer.testing import CliRunner
 import dirconv_xr as dc
 from dirconv_xr import cli
 from dirconv_xr.cli import running, temporary_store
-from dirconv_xr.core.errors import BadTypeError
 from dirconv_xr.io.shipped import shipped
+from dirconv_xr.values.errors import BadTypeError
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ import tomllib
 
 import pytest
 
-from dirconv_xr.core.errors import BadValueError
 from dirconv_xr.io import toml_files
+from dirconv_xr.values.errors import BadValueError
 
 # Each number is that of its own line.
 DOCUMENT = '''\

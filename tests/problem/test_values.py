@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import dirconv_xr as dc
-from dirconv_xr.core.frame import Frame
+from dirconv_xr.problem.frame import Frame
 
 
 @pytest.mark.parametrize(

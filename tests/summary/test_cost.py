@@ -7,10 +7,10 @@ import pytest
 import xarray as xr
 
 import dirconv_xr as dc
-from dirconv_xr.core.errors import BadValueError
 from dirconv_xr.summary import cost, gallery
 from dirconv_xr.summary.groups import Options
 from dirconv_xr.sweep.simulate import describe_sweep
+from dirconv_xr.values.errors import BadValueError
 
 
 @pytest.mark.parametrize(

@@ -22,10 +22,10 @@ from threadpoolctl import threadpool_limits
 
 import dirconv_xr as dc
 from dirconv_xr.cli import running
-from dirconv_xr.core.errors import BadValueError
 from dirconv_xr.sweep import cluster as clusters
 from dirconv_xr.sweep import streaming
 from dirconv_xr.sweep.dask_internals import active_client, after_each_task
+from dirconv_xr.values.errors import BadValueError
 
 
 @pytest.fixture(scope="module")

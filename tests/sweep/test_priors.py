@@ -6,9 +6,9 @@ import xarray as xr
 from scipy import stats
 
 import dirconv_xr as dc
-from dirconv_xr.core.priors import prior
 from dirconv_xr.dataset import decoding
 from dirconv_xr.extend import FRACTION
+from dirconv_xr.values.priors import prior
 
 RATE, SHARE = stats.loguniform(0.01, 1), stats.uniform(0, 0.5)
 START = dc.Polar(2)

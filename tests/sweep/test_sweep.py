@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import dirconv_xr as dc
-from dirconv_xr.core.interrupt import interrupt
+from dirconv_xr.engines.interrupt import interrupt
 
 GRID = {
     "distribution": [dc.Sphere(), dc.StudentT(5), dc.FiniteSample(dc.Gaussian(), 20)],

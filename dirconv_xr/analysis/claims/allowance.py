@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ...core.angles import log_gap_to_u, u_to_angle
-from ...core.rules import Array
 from ...engines.gradients.profile import profile_of
+from ...problem.angles import log_gap_to_u, u_to_angle
 from ...problem.methods import GD, Flow
 from ...problem.models import Linear, TwoNeuron
 from ...problem.scope import Scope
 from ...problem.setting import Setting
 from ...theory.asymptotics import FLOOR_CLEARANCE, log_floor
+from ...values.rules import Array
 from ..per_run import Group, Output, map_runs
 from .reference import Paths
 from .verdicts import Restart, verdicts

@@ -7,16 +7,16 @@ from dataclasses import dataclass, field
 import numpy as np
 import xarray as xr
 
-from ...core import rules
-from ...core.progress import ProgressChoice, reporting
-from ...core.rules import Array
 from ...dataset import schema
 from ...problem.methods import Method
 from ...problem.models import Model
 from ...problem.setting import Setting
 from ...problem.task import Distributions, LossFunctions, Teachers
+from ...sweep.progress import ProgressChoice, reporting
 from ...theory.claim import FORMS, Claim
 from ...theory.run import Run
+from ...values import rules
+from ...values.rules import Array
 from .search import Cell, Search, Witness, closest, one_claim
 
 _FIELDS = {

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 from scipy import special
 
-from ...core.rules import Array
+from ...values.rules import Array
 from ..per_run import Group, Output, map_runs
 from .reference import span
 

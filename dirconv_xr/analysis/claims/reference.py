@@ -12,8 +12,6 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ...core.caching import cached_property
-from ...core.rules import Array
 from ...dataset import decoding
 from ...dataset.times import default_times
 from ...engines.dispatch import obstacle
@@ -24,6 +22,8 @@ from ...sweep.simulate import population_where_known
 from ...theory import catalogue
 from ...theory.claim import FORMS, Claim
 from ...theory.run import Run
+from ...values.caching import cached_property
+from ...values.rules import Array
 from ..ensemble.reductions import is_exact
 from ..per_run import Group, Output, map_runs, text
 from .verdicts import VERDICTS, Restart, failures, readable, restart_indices, run_of

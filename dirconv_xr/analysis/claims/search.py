@@ -11,20 +11,20 @@ import xarray as xr
 from scipy import stats
 from scipy.optimize import differential_evolution
 
-from ...core import rules
-from ...core.errors import BadTypeError, BadValueError
-from ...core.progress import StageProgress
-from ...core.rules import Array
 from ...dataset import decoding, schema
 from ...dataset.times import default_times
 from ...problem.methods import Method
 from ...problem.models import Model
 from ...problem.setting import Setting
 from ...problem.starts import Pair, Polar, Start
+from ...sweep.progress import StageProgress
 from ...sweep.simulate import describe_sweep, simulate
 from ...theory import catalogue
 from ...theory.claim import FORMS, Claim
 from ...theory.run import Run
+from ...values import rules
+from ...values.errors import BadTypeError, BadValueError
+from ...values.rules import Array
 from ..per_run import Group, Output, map_runs
 from .verdicts import failures, readable, run_of
 

@@ -8,16 +8,16 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
-from ...core import rules
-from ...core.errors import BadTypeError, BadValueError
-from ...core.progress import ProgressChoice, reporting
-from ...core.rules import Array
 from ...dataset import schema
 from ...problem.methods import Method
 from ...problem.models import Model
 from ...problem.task import Distributions, LossFunctions, Teachers
+from ...sweep.progress import ProgressChoice, reporting
 from ...theory.claim import FORMS, Claim
 from ...theory.run import Run
+from ...values import rules
+from ...values.errors import BadTypeError, BadValueError
+from ...values.rules import Array
 from .search import Cell, Search, Witness, closest, number_range, one_claim
 
 _FIELDS = {

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ...core.angles import log_gap_to_u
 from ...dataset import decoding
+from ...problem.angles import log_gap_to_u
 from ...problem.methods import GD, Flow
 from ...sweep.local import computed
 from ..per_run import Group, Output, map_runs

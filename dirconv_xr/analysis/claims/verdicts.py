@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ...core import rules
-from ...core.errors import BadValueError
-from ...core.rules import Array
 from ...dataset import decoding, schema
 from ...dataset.measurements import MEASUREMENTS
 from ...problem.setting import Setting
 from ...theory import catalogue
 from ...theory.claim import FORMS, Claim
 from ...theory.run import Run, UnreadableError
+from ...values import rules
+from ...values.errors import BadValueError
+from ...values.rules import Array
 from ..per_run import Group, Output, map_runs, text
 
 Restart = float | Mapping[str, float] | None

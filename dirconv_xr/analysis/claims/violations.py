@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ...core import rules
-from ...core.errors import BadTypeError, BadValueError
+from ...values import rules
+from ...values.errors import BadTypeError, BadValueError
 from ..ensemble.intervals import clopper_pearson, counted
 from ..per_run import Output, labelled, text
 from .mean_test import mean_test

@@ -6,10 +6,10 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from ...core import rules
-from ...core.errors import BadTypeError, BadValueError
-from ...core.rules import Array
 from ...dataset import schema
+from ...values import rules
+from ...values.errors import BadTypeError, BadValueError
+from ...values.rules import Array
 
 CLOCKS = {
     "time": schema.COORDINATES["time"],

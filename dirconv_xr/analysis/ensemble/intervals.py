@@ -9,10 +9,10 @@ import numpy as np
 import xarray as xr
 from scipy import special
 
-from ...core import rules
-from ...core.errors import BadValueError
-from ...core.rules import Array
 from ...dataset import schema
+from ...values import rules
+from ...values.errors import BadValueError
+from ...values.rules import Array
 from . import replicates
 
 # A note has the first of these reasons that applies, and then each of the warnings that does.

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from ...core import rules
-from ...core.errors import BadTypeError, BadValueError
-from ...core.rules import Array
+from ...values import rules
+from ...values.errors import BadTypeError, BadValueError
+from ...values.rules import Array
 from ..per_run import Output
 from . import replicates, tobit
 

@@ -7,9 +7,9 @@ import numpy as np
 import xarray as xr
 from scipy import special
 
-from ...core.errors import BadTypeError, BadValueError
-from ...core.rules import Array
 from ...dataset import schema
+from ...values.errors import BadTypeError, BadValueError
+from ...values.rules import Array
 from ..per_run import Output
 
 COUNTS = {

@@ -7,9 +7,9 @@ import numpy as np
 import xarray as xr
 from scipy import special
 
-from ...core import rules
-from ...core.errors import BadValueError
-from ...core.rules import Array
+from ...values import rules
+from ...values.errors import BadValueError
+from ...values.rules import Array
 from ..per_run import Output
 from . import replicates
 from .intervals import interval

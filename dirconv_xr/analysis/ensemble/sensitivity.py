@@ -8,8 +8,8 @@ import numpy as np
 import xarray as xr
 from scipy import special
 
-from ...core import rules
-from ...core.rules import Array
+from ...values import rules
+from ...values.rules import Array
 from ..per_run import Output
 from . import replicates
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from ...core.rules import Array
+from ...values.rules import Array
 
 _MOST_STEPS, _MOST_HALVINGS, _TOLERANCE = 100, 30, 1e-14
 # A penalty that keeps the noise above a millionth of the first residuals, should the fit be exact.

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ...core import rules
-from ...core.angles import log_gap_to_u
-from ...core.errors import BadValueError
-from ...core.jit import kernel
-from ...core.rules import Array
+from ...compiling.jit import kernel
 from ...dataset import schema
+from ...problem.angles import log_gap_to_u
 from ...theory.stretches import stretches
+from ...values import rules
+from ...values.errors import BadValueError
+from ...values.rules import Array
 from ..per_run import Group, Output, as_floats, map_runs
 from .windows import log_resolution
 

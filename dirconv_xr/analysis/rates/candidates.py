@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core.rules import Array
 from ...theory.asymptotics import RATE_LAWS
+from ...values.rules import Array
 from ..per_run import Group, as_floats
 from .least_squares import COUNT, EXPONENT, INDEPENDENT, MISFIT, fit_windows
 from .windows import Window

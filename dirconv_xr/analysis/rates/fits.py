@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ...core import rules
-from ...core.errors import BadTypeError, BadValueError
 from ...dataset import schema
+from ...values import rules
+from ...values.errors import BadTypeError, BadValueError
 from ..per_run import Group, Output, map_runs, with_coordinates
 from . import settling, windows
 from .candidates import LAW_NAMES, Candidates

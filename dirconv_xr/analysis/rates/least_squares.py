@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ...core.elementary import expm1
-from ...core.jit import kernel, summing
-from ...core.rules import Array
+from ...compiling.elementary import expm1
+from ...compiling.jit import kernel, summing
+from ...values.rules import Array
 
 LOWEST_EXPONENT, HIGHEST_EXPONENT = 0.02, 5.0
 FEWEST_POINTS = 5

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ...core.angles import u_to_log_gap
 from ...dataset import decoding
 from ...engines import dispatch
+from ...problem.angles import u_to_log_gap
 from ...problem.methods import GD, Flow, Method
 from ...problem.setting import Setting
 from ...problem.starts import Polar, Vector

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ...core.rules import Array
 from ...problem.models import Linear, TwoNeuron
 from ...problem.scope import Scope
 from ...theory.asymptotics import LateLaw, late_law, transient_laws
+from ...values.rules import Array
 from ..per_run import Group
 from .candidates import LAW_NAMES, STRETCHED, Candidates, Fit
 from .least_squares import (

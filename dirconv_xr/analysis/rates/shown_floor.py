@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ...core.jit import kernel
-from ...core.rules import Array
+from ...compiling.jit import kernel
 from ...theory.asymptotics import FLOOR_CLEARANCE
+from ...values.rules import Array
 from .least_squares import FEWEST_POINTS
 
 # Noise is sought among records that differ by 3% in time or by 0.3 in log_gap, so that it matters

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ...core.angles import log_gap_to_u
-from ...core.rules import Array
+from ...problem.angles import log_gap_to_u
+from ...values.rules import Array
 from ..per_run import Group, Output, map_runs
 from ..sparse import on_own_records
 from .windows import log_resolution

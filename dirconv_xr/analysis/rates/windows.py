@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from ...core.rules import Array
 from ...dataset import decoding, schema
 from ...problem.methods import GD, Flow
 from ...problem.models import Linear, TwoNeuron
 from ...problem.scope import Scope
 from ...problem.task import Task
 from ...theory.asymptotics import FLOOR_CLEARANCE, FLOOR_KNOWN, log_floor
+from ...values.rules import Array
 from ..per_run import Group, as_floats
 from .shown_floor import clear_of_shown_floor
 

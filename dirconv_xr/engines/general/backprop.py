@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.jit import inline, kernel, lean, pasted, summing
-from ...core.rules import Array
+from ...compiling.jit import inline, kernel, lean, pasted, summing
 from ...problem.activations import Activation, activate
+from ...values.rules import Array
 from .stack import Stack, matrix
 
 # Samples pass through the layers this many at a time, so that memory is free of the batch size.

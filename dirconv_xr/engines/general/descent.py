@@ -5,12 +5,12 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from ...core.compiled import dispatched
-from ...core.jit import kernel, lean
-from ...core.rules import Array
+from ...compiling.compiled import dispatched
+from ...compiling.jit import kernel, lean
 from ...problem.activations import Activation
 from ...problem.losses import LossFunction, evaluate
 from ...problem.optimizers import Optimizer, transform
+from ...values.rules import Array
 from ..gradients.fields import Force
 from ..journal import Journal, note
 from ..layers import BLOWN_UP

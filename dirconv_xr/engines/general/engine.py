@@ -5,14 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from ...core.interrupt import interruptible
-from ...core.rules import Array
 from ...problem.models import Linear
 from ...problem.setting import Setting
+from ...values.rules import Array
 from .. import journal
 from ..batches import sampling_seconds
 from ..engine import Begun, SeedwiseEngine
 from ..gradients.populations import field_seconds, training_force
+from ..interrupt import interruptible
 from ..sides import RESOLUTION
 from ..track import Track
 from . import descent, flows

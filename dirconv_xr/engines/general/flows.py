@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.jit import kernel
-from ...core.rules import Array
+from ...compiling.jit import kernel
 from ...problem.setting import Setting
+from ...values.rules import Array
 from ..gradients.fields import Force
 from ..gradients.populations import field_seconds, training_force
 from ..layers import BLOWN_UP

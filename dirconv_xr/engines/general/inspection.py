@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ...core.jit import kernel
-from ...core.rules import Array
-from ...core.streams import stream
+from ...compiling.jit import kernel
 from ...problem.activations import Activation
 from ...problem.losses import LossFunction, evaluate
 from ...problem.setting import Setting
+from ...values.rules import Array
+from ...values.streams import stream
 from .. import batches
 from .backprop import TILE, Scratch, forward, scratch_for
 from .samples import Axes

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.frame import UNTURNED, Frame, pad
-from ...core.jit import aligned, summing
-from ...core.rules import Array
+from ...compiling.jit import aligned, summing
 from ...problem.distributions import Spherical
+from ...problem.frame import UNTURNED, Frame, pad
 from ...problem.setting import Setting
+from ...values.rules import Array
 from .. import batches, sampling
 
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...core.frame import Frame, Rotation
-from ...core.jit import lean, pasted, summing
-from ...core.rules import Array
+from ...compiling.jit import lean, pasted, summing
+from ...problem.frame import Frame, Rotation
+from ...values.rules import Array
 from ..gradients.fields import Force
 
 

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from ...core.elementary import quarter_turn
-from ...core.jit import lean
-from ...core.rules import Array
+from ...compiling.elementary import quarter_turn
+from ...compiling.jit import lean
+from ...values.rules import Array
 
 NODES, WEIGHTS = np.polynomial.legendre.leggauss(12)
 QUARTER_TURNS = 2.0 / math.pi  # In a radian.

@@ -3,10 +3,10 @@
 import math
 from typing import Any, NamedTuple
 
-from ...core.binding import Bound
-from ...core.elementary import quarter_turn
-from ...core.jit import inline, lean
-from ...core.rules import Array
+from ...compiling.binding import Bound
+from ...compiling.elementary import quarter_turn
+from ...compiling.jit import inline, lean
+from ...values.rules import Array
 from .arcs import insert
 from .rings import LaidRings, radius_at
 

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numba import types
 
-from ...core.binding import MATRIX, Bound
-from ...core.jit import inline, kernel
-from ...core.rules import Array
+from ...compiling.binding import MATRIX, Bound
+from ...compiling.jit import inline, kernel
+from ...values.rules import Array
 from .landscapes import Landscape, forces_at, loss_at
 from .networks import Network, add_force, point_loss
 

@@ -13,8 +13,8 @@ import math
 
 import numpy as np
 
-from ...core.jit import inline, kernel
-from ...core.rules import Array
+from ...compiling.jit import inline, kernel
+from ...values.rules import Array
 
 GROWTH, DRAG, LOSS, NOISE = range(4)
 LOWEST, PANEL_WIDTH, PANELS, TERMS = -38.0, 0.5, 136, 12

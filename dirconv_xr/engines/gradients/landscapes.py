@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.types import UniTuple, float64, int64, void
 
-from ...core.binding import VECTOR, Bound
-from ...core.elementary import full_exp
-from ...core.jit import aligned, inline, kernel, lean, summing, unfused
-from ...core.laws import Law
-from ...core.rules import Array
+from ...compiling.binding import VECTOR, Bound
+from ...compiling.elementary import full_exp
+from ...compiling.jit import aligned, inline, kernel, lean, summing, unfused
 from ...problem.distributions import Spherical
 from ...problem.losses import Logistic, LossFunction, Squared
 from ...problem.setting import Setting
 from ...problem.teachers import Teacher, flip_probability
+from ...values.laws import Law
+from ...values.rules import Array
 from . import arcs, interpolants
 from .flips import flipped_share
 from .interpolants import log_lookup

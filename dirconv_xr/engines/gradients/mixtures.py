@@ -11,12 +11,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, log_expit
 
-from ...core.rules import Array
 from ...problem.activations import Identity, LeakyRelu, Relu
 from ...problem.distributions import Spherical
 from ...problem.losses import Logistic
 from ...problem.setting import Setting
 from ...problem.teachers import SignTeacher
+from ...values.rules import Array
 from .interpolants import lookup
 from .profile import profile, tabulate
 

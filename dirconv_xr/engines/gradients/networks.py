@@ -10,13 +10,13 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from ...core.compiled import dispatched
-from ...core.elementary import logistic, split_exp
-from ...core.jit import PADDING, aligned, inline, lean, summing
-from ...core.rules import Array
+from ...compiling.compiled import dispatched
+from ...compiling.elementary import logistic, split_exp
+from ...compiling.jit import PADDING, aligned, inline, lean, summing
 from ...problem.activations import activate
 from ...problem.losses import Logistic, evaluate
 from ...problem.setting import Setting
+from ...values.rules import Array
 
 TILE = 512
 

@@ -6,12 +6,12 @@ import numpy as np
 from scipy.optimize import nnls
 from scipy.special import ellipe
 
-from ...core.frame import length, pad
-from ...core.laws import Law
-from ...core.rules import Array
 from ...problem.distributions import Gaussian
+from ...problem.frame import length, pad
 from ...problem.losses import Logistic
 from ...problem.setting import Setting
+from ...values.laws import Law
+from ...values.rules import Array
 from ..batches import HELD_OUT_SIZE, flip_probabilities, held_out, training_flips, training_set
 from ..track import Track
 from . import fields

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit
 
-from ...core.caching import cached_property
-from ...core.rules import Array
 from ...problem.distributions import Spherical
 from ...problem.setting import Setting
+from ...values.caching import cached_property
+from ...values.rules import Array
 from . import interpolants
 from .radial import Quadrature, radial_rule
 

@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from ...core.errors import BadValueError
-from ...core.laws import Law
-from ...core.rules import Array
 from ...problem.distributions import Spherical
+from ...values.errors import BadValueError
+from ...values.laws import Law
+from ...values.rules import Array
 
 _GAUSS = np.polynomial.legendre.leggauss(10)
 _LOGIT_RANGE = 70

@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, log_expit
 
-from ...core.jit import inline, kernel, lean
-from ...core.laws import Law
-from ...core.rules import Array
+from ...compiling.jit import inline, kernel, lean
 from ...problem.distributions import Spherical
+from ...values.laws import Law
+from ...values.rules import Array
 from .arcs import NODES, WEIGHTS, insert
 from .radial import Quadrature, Quantile, core_quantile, law_quantile
 

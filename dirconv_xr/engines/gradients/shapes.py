@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core.jit import kernel
-from ...core.rules import Array
+from ...compiling.jit import kernel
 from ...problem.activations import Activation
 from ...problem.losses import LossFunction, evaluate
 from ...problem.teachers import Teacher
+from ...values.rules import Array
 from ..batches import flip_probabilities
 
 _DISTANCES = np.geomspace(1e-30, 1e30, 601)

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core.elementary import exp
-from ...core.frame import length
-from ...core.jit import inline
-from ...core.rules import Array
+from ...compiling.elementary import exp
+from ...compiling.jit import inline
 from ...problem.activations import activate
+from ...problem.frame import length
 from ...problem.losses import evaluate
 from ...problem.setting import Setting
+from ...values.rules import Array
 from .fields import Force, GradientField, SampleField, force_of, norm_of
 from .networks import Network
 from .shapes import slope_jumps

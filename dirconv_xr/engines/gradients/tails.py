@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from ...core.laws import Law
 from ...problem.setting import Setting
+from ...values.laws import Law
 from .shapes import growth_degree, is_bounded
 
 # An exponential tail has the order 1, and nearer to it than this the mean is out of reach.

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.types import UniTuple, float64, int64, void
 
-from ...core.binding import MATRIX, Bound
-from ...core.jit import inline, lean
-from ...core.rules import Array
+from ...compiling.binding import MATRIX, Bound
+from ...compiling.jit import inline, lean
 from ...problem.activations import activate
 from ...problem.distributions import Spherical
 from ...problem.losses import Logistic
 from ...problem.setting import Setting
 from ...problem.teachers import flip_probability
+from ...values.rules import Array
 from . import arcs, contours
 from .fields import GradientField
 from .landscapes import OVERFLOW

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from scipy.integrate import DOP853
 
-from ...core.jit import inline, lean, unfused
-from ...core.rules import Array
+from ...compiling.jit import inline, lean, unfused
+from ...values.rules import Array
 from . import stepping
 from .stepping import (
     BEGUN,

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.polynomial import Legendre
 
-from ...core.jit import lean
-from ...core.rules import Array
+from ...compiling.jit import lean
+from ...values.rules import Array
 from . import stepping
 from .stepping import (
     DEGREE,

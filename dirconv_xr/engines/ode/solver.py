@@ -11,9 +11,9 @@ import numpy as np
 from numba import types
 from numpy.typing import ArrayLike
 
-from ...core.binding import VECTOR, Bound, Pinned
-from ...core.interrupt import interruptible
-from ...core.rules import Array
+from ...compiling.binding import VECTOR, Bound, Pinned
+from ...values.rules import Array
+from ..interrupt import interruptible
 from . import explicit, implicit, stepping
 from .stepping import BEGUN, IMPLICIT, Problem, Progress, Solution
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...core.binding import Bound
-from ...core.jit import aligned, inline, lean
-from ...core.rules import Array
+from ...compiling.binding import Bound
+from ...compiling.jit import aligned, inline, lean
+from ...values.rules import Array
 
 
 class Problem(NamedTuple):

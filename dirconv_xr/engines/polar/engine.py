@@ -10,19 +10,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...core.frame import length
-from ...core.interrupt import interruptible
-from ...core.laws import Law
-from ...core.rules import Array
+from ...problem.frame import length
 from ...problem.models import Linear
 from ...problem.schedules import Schedule
 from ...problem.scope import Scope
 from ...problem.setting import Setting
+from ...values.laws import Law
+from ...values.rules import Array
 from ..engine import Cohort, Engine
 from ..gradients.landscapes import landscape_of
 from ..gradients.networks import network_of
 from ..gradients.populations import field_seconds
 from ..gradients.profile import profile_of
+from ..interrupt import interruptible
 from ..track import Track
 from . import exact, flows, sgd, small_batches, sources
 from .step import OUTER, RECORDED, WIDTH, Networks, line_up

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from ...core.elementary import full_exp, log1p
-from ...core.jit import inline, kernel, unfused
-from ...core.rules import Array
+from ...compiling.elementary import full_exp, log1p
+from ...compiling.jit import inline, kernel, unfused
+from ...values.rules import Array
 from ..gradients.landscapes import DRAG, GAP, LOG_NORM, TOWARD, Landscape
 from .step import (
     ACROSS,

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core.angles import to_u, u_to_angle
-from ...core.elementary import full_exp
-from ...core.frame import length
-from ...core.jit import inline
-from ...core.rules import Array
+from ...compiling.elementary import full_exp
+from ...compiling.jit import inline
+from ...problem.angles import to_u, u_to_angle
+from ...problem.frame import length
 from ...problem.setting import Setting
+from ...values.rules import Array
 from ..gradients.landscapes import (
     DRAG,
     GAP,

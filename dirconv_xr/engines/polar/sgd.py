@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from ...core.jit import PADDING, inline, lean, summing, unfused
-from ...core.rules import Array
+from ...compiling.jit import PADDING, inline, lean, summing, unfused
+from ...values.rules import Array
 from ..gradients.networks import Loss, prepare, pull
 from . import sources
 from .sources import COSINES, REST, Seeds, Source, draw

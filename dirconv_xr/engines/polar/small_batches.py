@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ...core.jit import PADDING, inline, lean, unfused
-from ...core.rules import Array
+from ...compiling.jit import PADDING, inline, lean, unfused
+from ...values.rules import Array
 from ..gradients.networks import Loss, prepare, pull
 from . import sources
 from .sgd import join, note_direction

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...core.jit import PADDING, aligned, lean
-from ...core.laws import Law
-from ...core.rules import Array
+from ...compiling.jit import PADDING, aligned, lean
 from ...problem.setting import Setting
 from ...problem.teachers import flip_probability
+from ...values.laws import Law
+from ...values.rules import Array
 from ..batches import batch_lanes, batch_rng, flip_stream
 from ..sampling import (
     Generator,

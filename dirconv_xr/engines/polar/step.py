@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...core.jit import aligned, inline, unfused
-from ...core.rules import Array
+from ...compiling.jit import aligned, inline, unfused
+from ...values.rules import Array
 from ..gradients.landscapes import POINTS
 from ..layers import BLOWN_UP, VANISHED, step_outer, step_slack
 

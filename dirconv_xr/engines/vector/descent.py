@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.jit import kernel, lean
-from ...core.rules import Array
+from ...compiling.jit import kernel, lean
+from ...values.rules import Array
 from ..gradients.fields import Force
 from ..gradients.networks import Network, add_force
 from ..journal import SLACK, Journal, note

@@ -5,17 +5,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...core.interrupt import interruptible
-from ...core.rules import Array
 from ...problem.models import Linear, TwoNeuron
 from ...problem.scope import Scope
 from ...problem.setting import Setting
+from ...values.rules import Array
 from .. import journal
 from ..batches import sample_slices, sampling_seconds
 from ..engine import Begun, Cohort, SeedwiseEngine
 from ..gradients.networks import network_of, workspace
 from ..gradients.populations import field_seconds, mean_radius, training_force
 from ..gradients.sliding import slides
+from ..interrupt import interruptible
 from ..track import Track
 from . import descent, flows
 

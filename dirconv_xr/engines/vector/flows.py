@@ -5,12 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core.angles import to_u, u_to_angle
-from ...core.frame import length
-from ...core.interrupt import interruptible
-from ...core.jit import inline
-from ...core.rules import Array
+from ...compiling.jit import inline
+from ...problem.angles import to_u, u_to_angle
+from ...problem.frame import length
 from ...problem.setting import Setting
+from ...values.rules import Array
 from ..engine import Cohort
 from ..gradients.fields import Force, norm_of
 from ..gradients.populations import (
@@ -21,6 +20,7 @@ from ..gradients.populations import (
     norm_can_turn,
     training_force,
 )
+from ..interrupt import interruptible
 from ..layers import BLOWN_UP
 from ..ode.solver import Solver
 from ..ode.stepping import Solution

@@ -10,14 +10,14 @@ import numpy as np
 import processes
 import pytest
 
-from dirconv_xr.core import elementary, fingerprint, jit, kernel_cache, numba_internals
+from dirconv_xr.compiling import elementary, fingerprint, jit, kernel_cache, numba_internals
 
 # As the activations are: closures of one name and signature, reached through NamedTuples.
 KERNELS = """
 from collections import namedtuple
 import numba
-from .core.compiled import dispatched
-from .core.jit import kernel
+from .compiling.compiled import dispatched
+from .compiling.jit import kernel
 from .factors import DOUBLE
 
 def define(name, factor):
@@ -56,7 +56,8 @@ CACHE = {"NUMBA_CACHE_DIR": "cache", "PYTHONDONTWRITEBYTECODE": "1"}
 
 @pytest.fixture
 def folder(tmp_path):
-    shutil.copytree(fingerprint.PACKAGE / "core", tmp_path / "dirconv_xr" / "core")
+    for package in ("compiling", "values"):
+        shutil.copytree(fingerprint.PACKAGE / package, tmp_path / "dirconv_xr" / package)
     for name, text in {"__init__": "", "kernels": KERNELS, "factors": "DOUBLE = 2.0"}.items():
         (tmp_path / "dirconv_xr" / f"{name}.py").write_text(text)
     return tmp_path
@@ -173,6 +174,6 @@ def test_numba_still_numbers_symbols_and_names_processors_as_we_expect():
 def test_the_sources_of_a_kernel_follow_its_imports():
     files = set(fingerprint.with_imports([Path(elementary.__file__)]))
     assert Path(jit.__file__) in files
-    assert {file.parent.name for file in files} == {"core"}
+    assert {file.parent.name for file in files} == {"compiling", "values"}
     with pytest.raises(RuntimeError, match="matches moved"):
         fingerprint.matching("moved/*.py")

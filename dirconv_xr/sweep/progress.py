@@ -6,8 +6,8 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any, Literal
 
-from .errors import BadTypeError
-from .rules import complaint
+from ..values.errors import BadTypeError
+from ..values.rules import complaint
 
 StageProgress = Callable[[str, int, int], None]
 ProgressChoice = StageProgress | Literal[False] | None

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ...core.errors import BadTypeError, BadValueError
-from ...sweep.local import computed
+from ..sweep.local import computed
+from ..values.errors import BadTypeError, BadValueError
 from .latex_tables import TextFrame
 
 # The estimates whose limits are called just low and high.

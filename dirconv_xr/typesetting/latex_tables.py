@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...core import latex, rules
-from ...core.errors import BadValueError
+from ..values import rules
+from ..values.errors import BadValueError
+from . import latex
 
 _NUMBER = r"-?(?:∞|\d+(?:\.\d+)?(?:e[+-]?\d+)?)"
 # A number that stands alone, and not within a word, a label such as 1-2, or a formula.

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from importlib import metadata
 from pathlib import Path
 
+from ..values.value import digest
 from . import IMPORTED_AT
-from .value import digest
 
 PACKAGE = Path(__file__).parents[1]
 # Parsing only these is twenty times quicker than parsing the files.
@@ -72,7 +72,9 @@ def libraries() -> str:
 def numerics() -> str:
     """Name the numerics: the same text means the same algorithms and the same random streams."""
     paths = [
-        path for part in ("core", "problem", "engines") for path in matching(f"{part}/**/*.py")
+        path
+        for part in ("values", "compiling", "problem", "engines")
+        for path in matching(f"{part}/**/*.py")
     ]
     paths += matching("dataset/measurements.py")
     return f"{source_hash(with_imports(paths))}-{libraries()}"

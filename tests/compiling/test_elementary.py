@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from dirconv_xr.core import elementary
+from dirconv_xr.compiling import elementary
 from dirconv_xr.engines import sampling
 from dirconv_xr.engines.sampling import LANES
 

@@ -8,8 +8,8 @@ import pytest
 import xarray as xr
 
 import dirconv_xr as dc
-from dirconv_xr.core import progress
 from dirconv_xr.summary import gallery
+from dirconv_xr.sweep import progress
 
 
 def runs():

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dirconv_xr as dc
-from dirconv_xr.analysis.ensemble.typesetting import with_limits
+from dirconv_xr.typesetting.tables import with_limits
 
 LABELS = ["a_b & 5% #1", r"\undefined{$x^2", "[0.6, -0.8]", "*θ<~>--"]
 

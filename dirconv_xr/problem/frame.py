@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .caching import cached_property
-from .rules import Array
+from ..values.caching import cached_property
+from ..values.rules import Array
 
 _ROUNDING = 8 * np.finfo(float).eps
 

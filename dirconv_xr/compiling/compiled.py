@@ -26,13 +26,13 @@ import numpy as np
 from numba.core.errors import UnsupportedBytecodeError
 from numba.extending import overload
 
+from ..values.definitions import global_names, is_built_in
+from ..values.errors import BadTypeError, BadValueError
+from ..values.grids import within
+from ..values.rules import Several
+from ..values.value import Value
 from . import elementary
-from .definitions import global_names, is_built_in
-from .errors import BadTypeError, BadValueError
-from .grids import within
 from .jit import OPTIONS, inline
-from .rules import Several
-from .value import Value
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")

@@ -16,8 +16,8 @@ from typing import Any
 import numba
 import platformdirs
 
+from ..values.value import digest
 from . import fingerprint
-from .value import digest
 
 FOLDER = Path(numba.config.CACHE_DIR or platformdirs.user_cache_dir("dirconv_xr"), "kernels")
 
@@ -77,7 +77,9 @@ class KernelCache:
         ):
             return None
         files = {Path(inspect.getfile(definition)) for definition in definitions}
-        if any(map(fingerprint.edited, fingerprint.with_imports(files))):
+        # No kernel reads anything from values/, so an edit there need not compile them all again.
+        files = {path for path in fingerprint.with_imports(files) if path.parent.name != "values"}
+        if any(map(fingerprint.edited, files)):
             return None
         key = (
             [(definition.__module__, definition.__qualname__) for definition in definitions],
@@ -87,7 +89,7 @@ class KernelCache:
             target,
             sys.implementation.cache_tag,
             fingerprint.libraries(),
-            fingerprint.source_hash(fingerprint.with_imports(files)),
+            fingerprint.source_hash(files),
         )
         return FOLDER / f"{function.__name__}-{digest(repr(key))}"
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import processes
 import pytest
 
-from dirconv_xr.core import limits
+from dirconv_xr.values import limits
 
 TOO_LARGE = {
     "flow(initialization=grid(20_000))": "400,000,000 values, and the limit is 1,000,000",
@@ -35,7 +35,7 @@ SCRIPT = """
 import json, resource, sys
 from functools import partial
 import dirconv_xr as dc
-from dirconv_xr.core.errors import BadValueError
+from dirconv_xr.values.errors import BadValueError
 
 def run(method, model=dc.Linear(), **options): return dc.simulate(model, method, **options)
 def grid(size): return dc.Polar(range(size), range(size))

@@ -7,8 +7,8 @@ import math
 
 import numpy as np
 
+from ..values.rules import Array
 from .frame import length
-from .rules import Array
 
 
 def to_u(weights: Array) -> Array:

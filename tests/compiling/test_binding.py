@@ -7,7 +7,7 @@ import numba
 import numpy as np
 import pytest
 
-from dirconv_xr.core.binding import VECTOR, Bound
+from dirconv_xr.compiling.binding import VECTOR, Bound
 
 SIGNATURE = numba.float64(VECTOR)
 

@@ -1,0 +1,1 @@
+"""Frozen, validated values and their sweeps, priors, JSON and random streams."""
