@@ -14,8 +14,8 @@ from .analysis.gaps import gap_of as gap_of
 from .analysis.joining import side_by_side as side_by_side
 from .analysis.rates.arrival import hitting_time as hitting_time
 from .analysis.rates.fits import fit_rate as fit_rate
+from .analysis.rates.noise_floor import noise_floor as noise_floor
 from .analysis.rates.predictions import asymptote as asymptote
-from .analysis.rates.predictions import noise_floor as noise_floor
 from .analysis.rates.slopes import local_exponent as local_exponent
 from .auditing.audit import audit as audit
 from .importing.functions import from_function as from_function

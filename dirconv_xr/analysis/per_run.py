@@ -58,6 +58,17 @@ def labelled(
     return schema.describe(result, {n: schema.Meaning(o.long_name) for n, o in outputs.items()})
 
 
+def all_nan(runs: xr.Dataset, outputs: Mapping[str, Output], reason: str) -> xr.Dataset:
+    """Return NaN for every run, with the reason."""
+    variables = {
+        name: xr.Variable((), reason if name == "reason" else np.nan).set_dims(
+            {dim: n for dim, n in runs["log_gap"].sizes.items() if dim != "time" or output.dims}
+        )
+        for name, output in outputs.items()
+    }
+    return labelled(runs, variables, outputs)
+
+
 def with_coordinates(runs: xr.Dataset) -> xr.Dataset:
     """Undo ``reset_coords``, so that runs do not pass for ones whose setting is unknown."""
     if "source" not in runs.data_vars:

@@ -10,7 +10,8 @@ import xarray as xr
 
 from ..analysis.claims.verdicts import Restart, claims_for, verdicts
 from ..analysis.rates import slopes
-from ..analysis.rates.predictions import asymptote, noise_floor
+from ..analysis.rates.noise_floor import noise_floor
+from ..analysis.rates.predictions import asymptote
 from ..dataset import decoding, schema
 from ..engines import dispatch
 from ..problem.methods import GD, Flow

@@ -12,7 +12,7 @@ from ...problem.methods import GD, Flow
 from ...problem.models import Linear, TwoNeuron
 from ...problem.scope import Scope
 from ...problem.setting import Setting
-from ...theory.asymptotics import FLOOR_CLEARANCE, log_floor
+from ...theory.noise_floor import FLOOR_CLEARANCE, log_floor
 from ...values.rules import Array
 from ..per_run import Group, Output, map_runs
 from .reference import Paths

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...compiling.jit import kernel
-from ...theory.asymptotics import FLOOR_CLEARANCE
+from ...theory.noise_floor import FLOOR_CLEARANCE
 from ...values.rules import Array
 from .least_squares import FEWEST_POINTS
 

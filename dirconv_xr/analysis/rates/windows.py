@@ -7,23 +7,17 @@ import numpy as np
 import xarray as xr
 
 from ...dataset import decoding, schema
-from ...problem.methods import GD, Flow
-from ...problem.models import Linear, TwoNeuron
+from ...problem.models import Linear
 from ...problem.scope import Scope
 from ...problem.task import Task
-from ...theory.asymptotics import FLOOR_CLEARANCE, FLOOR_KNOWN, log_floor
+from ...theory.noise_floor import FLOOR_CLEARANCE, FLOOR_KNOWN, log_floor
 from ...values.rules import Array
 from ..per_run import Group, as_floats
+from .noise_floor import SMOOTH
 from .shown_floor import clear_of_shown_floor
 
 INPUTS = ("log_gap", "norm", "turning_time", "resolution")
 
-# Where a run has no floor. Elsewhere, unless one is predicted, the run must show its own.
-SMOOTH = Scope(
-    [Linear, TwoNeuron],
-    [Flow, GD],
-    allows=["weight_decay", "distribution", "activation", "teacher"],
-)
 # Where the turning time tells when convergence sets in.
 _TURNING = Scope([Linear], allows=["weight_decay", "distribution"])
 
