@@ -1,5 +1,6 @@
 """From a user's arguments to coordinates, which alone describe a study completely."""
 
+import contextlib
 import math
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
@@ -25,7 +26,7 @@ from .axis import Axis, Coordinates, axis_length, holds_prior
 from .decoding import each
 from .schema import OPTIONAL_COORDINATE, Meaning
 
-_SEEDS = rules.Sweepable(rules.INDEX, limit=limits.RUNS)
+_SEEDS = rules.Sweepable(rules.INDEX, limit=limits.SEEDS)
 
 
 def axes(*parts: Value) -> dict[str, Axis]:
@@ -162,7 +163,7 @@ def _fitting_dimensions(
     given = max(lengths, default=2)
     value = max([given, *fixed]) if value is None else value
     checked = Task.declared["dimension"].rule("dimension", value)
-    for dimension in Axis.of("dimension", checked).values:
+    for dimension in np.ravel(checked).tolist():
         if dimension < given:
             wanted = f"at least {given}, the length of {lengths[given]}"
             raise BadValueError(complaint("dimension", wanted, dimension))
@@ -205,17 +206,36 @@ def squeeze(flags: xr.Variable) -> xr.Variable:
     return flags.all() if flags.all() or not flags.any() else flags
 
 
-def _seed_labels(name: str, seed: Any) -> Any:
+def seed_labels(name: str, seed: Any) -> Any:
+    """Check one seed or several, and return them as int64. None stays None."""
+    if seed is None:
+        return None
+    if is_sequence(seed):
+        limits.SEEDS.require(rules.count(seed), name)
     if isinstance(seed, range) and seed:
         first, last = rules.INDEX(name, seed[0]), rules.INDEX(name, seed[-1])
         return first + (seed.step if last != first else 0) * np.arange(len(seed))
-    return np.array(_SEEDS(name, seed), dtype=np.int64)
+    if isinstance(seed, list | tuple) and set(map(type, seed)) == {int}:
+        with contextlib.suppress(OverflowError):
+            seed = np.array(seed, np.int64)
+    if not (
+        isinstance(seed, np.ndarray) and seed.ndim == 1 and seed.dtype.kind in "iu" and seed.size
+    ):
+        return np.array(_SEEDS(name, seed), dtype=np.int64)
+    # Checking millions of whole numbers one by one would take many seconds.
+    for index in (int(seed.argmin()), int(seed.argmax())):
+        with at(index):
+            rules.INDEX(name, seed[index])
+    ordered = np.sort(seed)
+    if (repeated := ordered[1:][ordered[1:] == ordered[:-1]]).size:
+        raise rules.repetition(name, repeated[0].item())
+    return seed.astype(np.int64)
 
 
 def seed_coordinate(seed: Any, random: bool, starts_seeded: bool = False) -> Coordinates:
     """Read the ``seed`` argument."""
     if random:
-        return {"seed": _seed_labels("seed", 0 if seed is None else seed)}
+        return {"seed": seed_labels("seed", 0 if seed is None else seed)}
     if seed is None:
         return {}
     if starts_seeded:
@@ -240,5 +260,5 @@ def start_seed_coordinates(start_seed: Any, starts: Axis, found: Coordinates) ->
             "a start such as NormalStart()"
         )
     optional = sorted([*found.get(OPTIONAL_COORDINATE, "").split(), "start_seed"])
-    labels = _seed_labels("start_seed", start_seed)
+    labels = seed_labels("start_seed", start_seed)
     return {"start_seed": labels, OPTIONAL_COORDINATE: " ".join(optional)}

@@ -74,10 +74,9 @@ _READERS: dict[str, Callable[[Any], Any]] = {
 
 
 def _is_top_level(key: str, value: Any) -> bool:
-    """Tell whether an entry is meant for the top of the file."""
-    if not (key in Task.declared and Task.declared[key].late):
-        return key in _READERS
-    # The first release allowed this word as a label, so only its value can tell.
+    """Tell whether an entry would be valid at the top of the file. If not, its key is a label."""
+    if key not in _READERS:
+        return False
     try:
         _READERS[key](value)
     except InputError:
@@ -178,7 +177,7 @@ def read_study(source: PathLike) -> xr.Dataset:
     Raises
     ------
     ValueError, TypeError
-        For a mistake in the file, naming its line, key and cause.
+        For a mistake in the file, naming the keys that lead to it, and the cause.
 
     Examples
     --------

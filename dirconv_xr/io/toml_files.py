@@ -1,92 +1,33 @@
-"""Read TOML, and say where in it a mistake lies."""
+"""Read TOML, and name the key at which a mistake lies."""
 
 import contextlib
 import json
 import re
-import tomllib
-import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import tomlkit
-from tomlkit.items import AoT, InlineTable, Table
+# The standard library's copy of this parser takes quadratic time and memory on a long dotted key.
+import tomli
 
 from ..values import limits
 from ..values.errors import BadValueError, InputError
 
-Keys = Sequence[str | int]
+_BARE_KEY = re.compile(r"[A-Za-z0-9_-]+")
 
 
-def _children(item: Any) -> dict[Any, Any]:
-    if isinstance(item, list):
-        return dict(enumerate(item))
-    return dict(item) if isinstance(item, Mapping) else {}
-
-
-def _depth(data: Any) -> int:
-    depth, level = 0, [data]
-    while level := [child for item in level for child in _children(item).values()]:
+def _depth(data: dict[str, Any]) -> int:
+    """Count the levels of tables and lists."""
+    depth = 0
+    level: list[Any] = [data]
+    while level:
+        contents = (item.values() if isinstance(item, dict) else item for item in level)
+        level = [item for items in contents for item in items if isinstance(item, dict | list)]
         depth += 1
     return depth
 
 
-def _parse(path: Path, text: str) -> dict[str, Any]:
-    try:
-        data = tomllib.loads(text)
-    except RecursionError:
-        raise limits.NESTING.refusal("too many", str(path)) from None
-    except ValueError as error:
-        # Quoting the line shows what an editor hides, such as a no-break space.
-        lines = [text.split("\n")[int(n) - 1] for n in re.findall(r"at line (\d+)", str(error))]
-        quoted = f" in {lines[-1][:200]!r}" if lines else ""
-        raise BadValueError(f"{path} is not valid TOML: {error}{quoted}") from None
-    limits.NESTING.require(_depth(data), str(path))
-    return data
-
-
-def _written(data: Any, keys: Keys) -> Keys:
-    """Return as much of a key path as the file spells out."""
-    for length, key in enumerate(keys):
-        if key not in _children(data):
-            return keys[:length]
-        data = data[key]
-    return keys
-
-
-def _has_no_line(item: Any) -> bool:
-    """Tell whether a table exists only through those below it, as ``a`` does in ``[a.b]``."""
-    if isinstance(item, Table):
-        return item.is_super_table()
-    return isinstance(item, AoT | Mapping) and not isinstance(item, InlineTable)
-
-
-def _line(text: str, keys: Keys) -> int | None:
-    """Mark the item in a document that keeps its layout, and count the lines before the mark."""
-    document, mark = tomlkit.parse(text), uuid.uuid4().hex
-    if document.as_string() != text:  # tomlkit gathers [[tables]] that the file keeps apart.
-        return None
-    parent: Any = document
-    for key in keys[:-1]:
-        parent = parent[key]
-    key = keys[-1]
-    while _has_no_line(parent[key]):
-        parent, key = parent[key], next(iter(_children(parent[key])))
-    if isinstance(parent[key], Table):
-        parent[key].comment(mark)
-    else:
-        parent[key] = mark
-    return document.as_string().partition(mark)[0].count("\n") + 1
-
-
-def _spell(keys: Keys) -> str:
-    parts = (f"[{k}]" if isinstance(k, int) else f".{tomlkit.key(k).as_string()}" for k in keys)
-    return "".join(parts).removeprefix(".")
-
-
-@contextlib.contextmanager
-def reading(path: Path) -> Iterator[dict[str, Any]]:
-    """Yield a file's data. A mistake found within the block gets its file, line and key path."""
+def _parse(path: Path) -> dict[str, Any]:
     try:
         text = path.read_text(encoding=json.detect_encoding(path.read_bytes()))
     except UnicodeDecodeError as error:
@@ -94,14 +35,41 @@ def reading(path: Path) -> Iterator[dict[str, Any]]:
         raise BadValueError(
             f"{path}, line {line}: this is not UTF-8 text; save it as UTF-8"
         ) from None
-    data = _parse(path, text)
+    try:
+        data = tomli.loads(text)
+    except RecursionError:
+        raise limits.NESTING.refusal("too many", str(path)) from None
+    except tomli.TOMLDecodeError as error:
+        # Quoting the line shows what an editor hides, such as a no-break space.
+        quoted = text.split("\n")[error.lineno - 1][:200]
+        raise BadValueError(f"{path} is not valid TOML: {error} in {quoted!r}") from None
+    except ValueError as error:  # An integer of thousands of digits.
+        raise BadValueError(f"{path} is not valid TOML: {error}") from None
+    limits.NESTING.require(_depth(data), str(path))
+    return data
+
+
+def _key_path(data: Any, keys: Sequence[str | int]) -> str:
+    """Write as many of the keys as the file has, as in ``distribution[1].df``."""
+    path = ""
+    for key in keys:
+        if isinstance(data, list) and isinstance(key, int) and key < len(data):
+            path += f"[{key}]"
+        elif isinstance(data, dict) and isinstance(key, str) and key in data:
+            path += f".{key if _BARE_KEY.fullmatch(key) else json.dumps(key, ensure_ascii=False)}"
+        else:
+            break
+        data = data[key]  # type: ignore[call-overload]
+    return path.removeprefix(".")
+
+
+@contextlib.contextmanager
+def reading(path: Path) -> Iterator[dict[str, Any]]:
+    """Yield a file's data. A mistake found within the block gets the file's name and its keys."""
+    data = _parse(path)
     try:
         yield data
     except InputError as error:
-        place = str(path)
-        if keys := _written(data, error.keys):
-            if number := _line(text, keys):
-                place += f", line {number}"
-            place += f", at {_spell(keys)}"
-        error.args = (f"{place}: {error}",)
+        keys = _key_path(data, error.keys)
+        error.args = (f"{path}, at {keys}: {error}" if keys else f"{path}: {error}",)
         raise

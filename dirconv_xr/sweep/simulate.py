@@ -48,23 +48,29 @@ def describe_sweep(
         named = coordinates.named_starts(initialization, model)
     with at("target"):
         unit = None if target is None else coordinates.unit_target(target)
-    inputs = coordinates.distributions(distribution)
-    dimension = coordinates.dimensions(dimension, unit, named.values(), inputs)
+    with at("title"):
+        attributes = {} if title is None else {"title": rules.text("title", title)}
+    with at("seed"):
+        seed = coordinates.seed_labels("seed", seed)
+    with at("start_seed"):
+        start_seed = coordinates.seed_labels("start_seed", start_seed)
     optional = {"teacher": teacher, "loss_function": loss_function}
     task = Task(
         distribution,
-        dimension,
+        2 if dimension is None else dimension,
         coordinates.target_coordinate(unit or (1.0, 0.0)),
         **{name: value for name, value in optional.items() if value is not None},
     )
     coordinates.require_few_runs([model, method, task], named.values(), seed, start_seed)
+    # Grids are expanded only from here on, so that a mistake above is reported at once.
+    inputs = coordinates.distributions(distribution)
+    dimension = coordinates.dimensions(dimension, unit, named.values(), inputs)
+    task = dataclasses.replace(task, dimension=dimension)
     axes, starts = coordinates.axes(model, method, task), coordinates.start_axis(named)
     starts_seeded = start_seed is not None
     random = coordinates.random_cells(method.stochastic, axes, None if starts_seeded else starts)
     with at("seed"):
         seeds = coordinates.seed_coordinate(seed, bool(random.any()), starts_seeded)
-    with at("title"):
-        attributes = {} if title is None else {"title": rules.text("title", title)}
     found = {
         "model": model.kind,
         "method": method.kind,

@@ -27,6 +27,7 @@ class Limit(NamedTuple):
 _SHARDS = "split it into shards"
 
 RUNS = Limit(10**8, "runs", _SHARDS)
+SEEDS = Limit(10**7, "seeds", _SHARDS)
 SETTINGS = Limit(10**6, "settings, apart from starts and seeds", _SHARDS)
 DRAWN_SETTINGS = Limit(10**6, "settings, with one for each seed of a prior", _SHARDS)
 VALUES = Limit(10**6, "values", "use fewer")

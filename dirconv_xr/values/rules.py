@@ -21,6 +21,9 @@ from .errors import BadTypeError, BadValueError, InputError, at
 Array = NDArray[np.float64]
 Rule = Callable[[str, Any], Any]
 
+_SHORT = reprlib.Repr()
+_SHORT.maxstring = 200
+
 
 def complaint(name: str, wanted: str, value: object) -> str:
     """Word the error for a bad argument."""
@@ -90,10 +93,10 @@ def version(name: str, value: Any) -> str | int | None:
 def unknown(what: str, value: object, known: Iterable[str]) -> BadValueError:
     """Make the error for a name that is not known, suggesting the nearest."""
     options = list(known)
-    nearest = difflib.get_close_matches(str(value).lower(), options, n=1)
+    nearest = difflib.get_close_matches(str(value)[: _SHORT.maxstring].lower(), options, n=1)
     hint = f"did you mean {nearest[0]!r}? " if nearest else ""
     listed = ", ".join(options[:30]) + (", ..." if len(options) > 30 else "")
-    return BadValueError(f"unknown {what} {value!r}; {hint}choose from: {listed}")
+    return BadValueError(f"unknown {what} {_SHORT.repr(value)}; {hint}choose from: {listed}")
 
 
 def choose(what: str, value: Any, known: Collection[str]) -> str:
@@ -104,6 +107,8 @@ def choose(what: str, value: Any, known: Collection[str]) -> str:
 
     if not isinstance(value, str):
         raise BadTypeError(complaint(what, f"one of {', '.join(known)}", value))
+    if value in known:
+        return str(value)
     for option in known:
         if plain(option) == plain(value):
             return option
@@ -117,6 +122,11 @@ def is_sequence(value: object) -> bool:
     return isinstance(value, Sequence) or getattr(value, "ndim", 0) > 0
 
 
+def repetition(name: str, item: object) -> BadValueError:
+    """Make the error for a sweep that holds an item twice."""
+    return BadValueError(f"{name} repeats {item!r}; give each value once")
+
+
 def distinct(name: str, items: Sequence[Any]) -> None:
     """Refuse an empty sweep, or one that repeats an item."""
     if not len(items):
@@ -124,7 +134,7 @@ def distinct(name: str, items: Sequence[Any]) -> None:
     seen = set()
     for item in items:
         if item in seen:
-            raise BadValueError(f"{name} repeats {item!r}; give each value once")
+            raise repetition(name, item)
         seen.add(item)
 
 

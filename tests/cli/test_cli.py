@@ -215,7 +215,7 @@ def test_a_folder_that_the_run_did_not_make_is_kept(tmp_path):
 def test_summary_options_are_checked_before_the_run(dirconv, tmp_path):
     study = processes.study(tmp_path)
     study.write_text(study.read_text() + '[summary]\nlaw = "strechted"')
-    with pytest.raises(ValueError, match=r"line 12, at summary: .*did you mean 'stretched'"):
+    with pytest.raises(ValueError, match=r"at summary: .*did you mean 'stretched'"):
         dirconv("run", study, "--dry-run")
 
 

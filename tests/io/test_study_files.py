@@ -221,26 +221,39 @@ def test_toml_python_and_the_result_file_give_the_same_runs(read, keys, tmp_path
         ('"linear"', "“linear”", "not valid TOML"),
     ],
 )
-def test_a_mistake_is_named_with_its_line(read, old, new, cause):
-    lines = zip(STUDY.split("\n"), STUDY.replace(old, new).split("\n"), strict=False)
-    line = next(number for number, (before, after) in enumerate(lines, 1) if before != after)
+def test_a_mistake_is_named_with_its_place(read, old, new, cause):
     with pytest.raises((ValueError, TypeError), match=re.escape(cause)) as caught:
         read(STUDY.replace(old, new))
-    assert re.search(rf"study\.toml.* line {line}\b", str(caught.value))
+    assert re.search(r"study\.toml(, at \S+: | is not valid TOML.* line \d+)", str(caught.value))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "keys"),
+    [
+        ("df = 7", "df = 1", "distribution[2].df"),
+        ("[1, 4]", "[1, 0]", "model.depth[1]"),
+        ("{ count = 2 }", "[0, 1, -1]", "seed[2]"),
+        ("angle = 3.1", "angle = inf", "initialization.farther.angle"),
+        ("[0.6, -0.8]", "[0, 0]", 'initialization."论文"'),
+    ],
+)
+def test_the_place_is_the_path_of_keys(read, old, new, keys):
+    with pytest.raises(ValueError, match=re.escape(f"study.toml, at {keys}: ")):
+        read(STUDY.replace(old, new))
 
 
 def test_what_is_missing_is_named(read):
-    with pytest.raises(ValueError, match="line 15, at method: sgd needs a value for steps"):
+    with pytest.raises(ValueError, match="at method: sgd needs a value for steps"):
         read(STUDY.replace("steps = 30000", ""))
     with pytest.raises(ValueError, match=r"study\.toml: there is no \[model\]"):
         read("")
 
 
-def test_a_label_of_the_first_release_may_be_a_key_of_this_one(read):
+def test_a_label_may_be_the_name_of_a_top_level_key(read):
     assert read(STUDY.replace("near =", "teacher =")).initialization[1] == "teacher"
 
 
-@pytest.mark.parametrize("levels", [40, 5000])
+@pytest.mark.parametrize("levels", [40, 30_000])
 @pytest.mark.parametrize(
     "nest", [lambda n: f"a = {'[' * n}1{']' * n}", lambda n: f"{'a.' * n}a = 1"]
 )

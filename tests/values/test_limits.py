@@ -19,8 +19,13 @@ TOO_LARGE = {
     "flow(dimension=range(2, 10**10))": "dimension has .* limit is 1,000,000",
     "flow(target=range(10**10))": "target has .* limit is 1,000,000",
     "flow(dc.Linear(range(1, 2000)), dimension=range(2, 2000))": "settings.* limit is 1,000,000",
-    "flow(seed=range(10**15))": "limit is 100,000,000",
-    "flow(dc.Linear(range(1, 999)), seed=range(10**8))": "runs, and the limit is 100,000,000",
+    "flow(seed=range(10**15))": "limit is 10,000,000",
+    "flow(seed=range(9 * 10**7))": "90,000,000 seeds, and the limit is 10,000,000",
+    "dc.from_function(print, {}, time=[0], seed=range(9 * 10**7))": "limit is 10,000,000",
+    "flow(seed=np.append(np.arange(3 * 10**6), -1))": "seed must be .* got -1",
+    "flow(seed=np.append(np.arange(3 * 10**6), 7))": "seed repeats 7;",
+    "flow(distribution=dc.StudentT(range(3, 10**5)), dimension=range(2, 999))": "settings",
+    "flow(dc.Linear(range(1, 999)), seed=range(10**6))": "runs, and the limit is 100,000,000",
     "dc.simulate(dc.Linear(), dc.GD(0.1, 10**9), time=range(10**9))": "limit is 134,217,728",
     "sgd(dc.TwoNeuron(), dimension=10**9)": "dimension .* limit is 134,217,728",
     "sgd(distribution=dc.FiniteSample(dc.Gaussian(), 1e9))": "from 1 to 100,000,000",
@@ -34,6 +39,7 @@ TOO_LARGE = {
 SCRIPT = """
 import json, resource, sys
 from functools import partial
+import numpy as np
 import dirconv_xr as dc
 from dirconv_xr.values.errors import BadValueError
 
@@ -53,6 +59,7 @@ for call in sys.argv[1:]:
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a cap on the address space")
 def test_each_is_refused_by_name_within_128_mib(tmp_path):
     status, output = processes.finished([sys.executable, "-c", SCRIPT, *TOO_LARGE], tmp_path)
