@@ -17,7 +17,7 @@ from dirconv_xr.problem.losses import LossFunction
 from dirconv_xr.problem.schedules import ConstantSchedule
 from dirconv_xr.problem.starts import Vector
 from dirconv_xr.problem.task import Task
-from dirconv_xr.values.definitions import is_built_in
+from dirconv_xr.values.namespaces import is_built_in
 from dirconv_xr.values.value import _CLASSES, Value, to_data
 
 CUBE = dc.Sampler(lambda rng, size, dimension: rng.uniform(-1, 1, (size, dimension)), "cube", 1)

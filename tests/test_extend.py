@@ -163,6 +163,21 @@ def assert_same_numbers(found, expected):
             + STEADY.replace("RATE", "int(rates[0]) / 20"),
             "rates *= 10",
         ],
+        [
+            "from types import SimpleNamespace as N; config = N(train=N(lr=0.05))"
+            + STEADY.replace("RATE", "config.train.lr"),
+            "config.train.lr = 0.5",
+        ],
+        [
+            "class Helper:\n def rate(self): return 0.05\nhelper = Helper()"
+            + STEADY.replace("RATE", "helper.rate()"),
+            "Helper.rate = lambda self: 0.5",
+        ],
+        [
+            "import optax; rates = optax.constant_schedule(0.05)"
+            + STEADY.replace("RATE", "rates(0)"),
+            "rates = optax.constant_schedule(0.5)",
+        ],
         ["pick = np.minimum" + STEADY.replace("RATE", "pick(0.05, 0.5)"), "pick = np.maximum"],
         [
             "from statistics import median_low as pick"
@@ -179,19 +194,45 @@ def test_an_edited_schedule_runs_as_it_is_now_even_with_a_store(notebook, edits,
         assert_same_numbers(dc.population(runs, "gd"), runs)
 
 
-def test_a_value_that_is_older_than_an_edit_gets_a_warning(notebook):
-    schedule = notebook(f"RATE = 0.05{STEADY}").Steady()
-    notebook("RATE = 0.5")
-    with pytest.warns(UserWarning, match="learning_rate steady reads has changed"):
-        descent(schedule)
+def test_a_value_that_is_older_than_an_edit_runs_as_it_is_now(notebook, tmp_path):
+    method = dc.GD({"mine": notebook(f"RATE = 0.05{STEADY}").Steady()}, 100)
+    for rate in (0.05, 0.5):
+        notebook(f"RATE = {rate}")
+        runs = dc.simulate(dc.Linear(), method, store=tmp_path, **S)
+        assert_same_numbers(runs.isel(learning_rate=0), descent(rate))
 
 
-def test_an_edit_while_runs_lie_lazy_gets_a_warning_and_stays_out_of_the_store(notebook, tmp_path):
+def test_lazy_runs_refuse_to_follow_an_edit(notebook, tmp_path):
     lazy = descent(notebook(f"RATE = 0.05{STEADY}").Steady(), store=tmp_path)
     notebook("RATE = 0.5")
-    with pytest.warns(UserWarning, match="changed since simulate"):
+    with pytest.raises(ValueError, match="RATE has changed since these lazy runs"):
         lazy.compute()
-    assert_same_numbers(descent(notebook("RATE = 0.05").Steady(), store=tmp_path), descent(0.05))
+    notebook("RATE = 0.05")
+    assert_same_numbers(lazy, descent(0.05))
+
+
+def test_what_a_class_changes_as_it_runs_is_no_edit(notebook):
+    logging = ONE_OF_EACH.replace("return rng", "return drawn.append(1) or rng")
+    own = notebook("drawn = []" + logging)
+    keywords = {"distribution": own.Cube(), "seed": range(6), "chunks": {"seed": 1}}
+    runs = dc.simulate(dc.Linear(), dc.SGD(0.1, 4, 9), **keywords)
+    first = runs.angle.values
+    own.drawn.clear()
+    assert (runs.angle.values == first).all()
+
+
+def test_a_class_that_cannot_be_fingerprinted_runs_but_is_refused_a_store(notebook, tmp_path):
+    cell = "import threading; lock = threading.Lock()" + STEADY.replace("RATE", "lock and 0.05")
+    assert_same_numbers(descent(notebook(cell).Steady()), descent(0.05))
+    with pytest.raises(ValueError, match=r"whether Steady has changed.*lock"):
+        descent(notebook(cell).Steady(), store=tmp_path)
+
+
+def test_runs_with_the_shorter_hash_of_format_2_can_be_analysed(notebook):
+    runs = descent(notebook(STEADY.replace("RATE", "0.05")).Steady()).compute()
+    runs["learning_rate_spec"] = '{"$definition":"0123456789ab","kind":"steady"}'
+    with pytest.warns(UserWarning, match="Steady may not be the one"):
+        assert_same_numbers(dc.population(runs, "gd"), runs)
 
 
 def test_a_variable_that_is_named_like_an_attribute_is_no_edit(notebook):
@@ -279,6 +320,7 @@ def test_a_kernel_is_compiled_again_for_an_edited_activation(notebook):
             r"Bare.activate must return",
         ),
         (optimizer("return gradient / 2"), "must return nothing, and work in place"),
+        (optimizer("gradient[0] = 0.0; gradient = gradient / 2"), r"write `gradient\[:\] = "),
         (optimizer("state[0, 0] = 1.0"), "set slots in the class"),
         (optimizer("gradient[0] = 0.0", "dc.Momentum"), "set rotation_invariant = False"),
         (
@@ -305,9 +347,19 @@ def test_what_cannot_run_as_written_is_refused(notebook, cell, message):
         notebook(cell)
 
 
-def test_an_optimizer_that_only_rebinds_the_gradient_gets_a_warning(notebook):
-    with pytest.warns(UserWarning, match=r"steps as Plain does.*gradient\[:\]"):
-        notebook(optimizer("gradient = gradient / 2"))
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_an_optimizer_may_work_in_place_on_some_steps_only(notebook):
+    own, gradient = notebook(optimizer("gradient *= 1 + (step > 99)")).own, np.ones(1)
+    lean_step(own.record, gradient, np.zeros((0, 1)), 100)
+    assert gradient == 2
+
+
+def test_a_kernel_is_compiled_again_for_an_edit_in_another_module(notebook, monkeypatch):
+    monkeypatch.setitem(sys.modules, "mine", mine := types.ModuleType("mine"))
+    for mine.GAIN in (1.0, 5.0):
+        own = notebook("import mine\n" + optimizer("gradient[0] *= mine.GAIN")).own
+        lean_step(own.record, gradient := np.ones(1), np.zeros((0, 1)), 1)
+        assert gradient == mine.GAIN
 
 
 def test_a_wrong_index_late_in_a_run_is_an_error(notebook):

@@ -5,6 +5,7 @@ numba compiles once for each class, whatever the numbers, and the package's own 
 """
 
 import collections
+import dis
 import functools
 import itertools
 import types
@@ -26,9 +27,9 @@ import numpy as np
 from numba.core.errors import UnsupportedBytecodeError
 from numba.extending import overload
 
-from ..values.definitions import global_names, is_built_in
 from ..values.errors import BadTypeError, BadValueError
 from ..values.grids import within
+from ..values.namespaces import global_reads, is_built_in
 from ..values.rules import Several
 from ..values.value import Value
 from . import elementary
@@ -67,7 +68,7 @@ def dispatched(
 def _for_kernels(function: Any, compiler: Callable[[Any], Any], replaced: dict[str, Any]) -> Any:
     """Copy a function so that numba can compile it, with the helpers that it calls."""
     scope = function.__globals__ | replaced
-    for name in set(global_names(function.__code__)) - {function.__name__}:
+    for name in {read[0] for read in global_reads(function.__code__)} - {function.__name__}:
         helper = scope.get(name)
         if isinstance(helper, types.FunctionType) and helper.__module__ == function.__module__:
             scope[name] = compiler(_for_kernels(helper, compiler, replaced))
@@ -91,6 +92,18 @@ def _record_class(cls: Any, definition: str) -> Any:
     record.from_user = bool(definition)
     setattr(record, cls.compiled_method, _record_method(getattr(cls, cls.compiled_method)))
     return globals().setdefault(name, record)
+
+
+def rebinds(function: Any, position: int) -> bool:
+    """Tell whether a function has ``x = ...`` for an argument. ``x *= ...`` does not count."""
+    name = function.__code__.co_varnames[position]
+    for before, step in itertools.pairwise(dis.get_instructions(function)):
+        # Since Python 3.13 one instruction may store a variable, and then store or load another.
+        names = step.argval if isinstance(step.argval, tuple) else (step.argval,)
+        stored = names[: step.opname.count("STORE_")] if "STORE_FAST" in step.opname else ()
+        if name in stored and not (before.opname == "BINARY_OP" and before.argrepr.endswith("=")):
+            return True
+    return False
 
 
 class Compiled(Value):

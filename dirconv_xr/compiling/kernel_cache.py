@@ -2,10 +2,12 @@
 
 There is no index. A file is named by all that decides its code, begins with a digest of that name
 and the code, and appears whole or not at all. A file that cannot be used means compiling again.
+Beyond `MOST_BYTES`, the files that were used longest ago are deleted.
 """
 
 import contextlib
 import inspect
+import os
 import sys
 import uuid
 from collections.abc import Callable
@@ -20,6 +22,7 @@ from ..values.value import digest
 from . import fingerprint
 
 FOLDER = Path(numba.config.CACHE_DIR or platformdirs.user_cache_dir("dirconv_xr"), "kernels")
+MOST_BYTES = 2**27
 
 
 def _is_record(part: Any) -> bool:
@@ -97,8 +100,10 @@ class KernelCache:
         """Return the code, if it is there and whole."""
         with contextlib.suppress(OSError):
             if path := self._path(signature, target):
-                seal, _, code = path.read_bytes().partition(b"\n")
-                if seal == _seal(path, code):
+                checksum, _, code = path.read_bytes().partition(b"\n")
+                if checksum == _checksum(path, code):
+                    with contextlib.suppress(OSError):  # The folder may be read-only.
+                        os.utime(path)
                     return code
         return None
 
@@ -109,11 +114,24 @@ class KernelCache:
                 code, partial = make_code(), FOLDER / f"{uuid.uuid4().hex}.partial"
                 FOLDER.mkdir(parents=True, exist_ok=True)
                 try:
-                    partial.write_bytes(_seal(path, code) + b"\n" + code)
+                    partial.write_bytes(_checksum(path, code) + b"\n" + code)
                     partial.replace(path)
                 finally:
                     partial.unlink(missing_ok=True)
+                _evict()
 
 
-def _seal(path: Path, code: bytes) -> bytes:
+def _checksum(path: Path, code: bytes) -> bytes:
     return digest(path.name.encode() + code).encode()
+
+
+def _evict() -> None:
+    """Delete the least recently used files, until the rest fit into `MOST_BYTES`."""
+    files = []
+    for entry in os.scandir(FOLDER):
+        with contextlib.suppress(FileNotFoundError):  # Another process may be evicting too.
+            files.append((entry.stat().st_mtime, entry.stat().st_size, entry.path))
+    total = 0
+    for _, size, path in sorted(files, reverse=True):
+        if (total := total + size) > MOST_BYTES:
+            Path(path).unlink(missing_ok=True)

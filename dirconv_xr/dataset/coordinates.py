@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -39,12 +38,6 @@ def live_values(*found: Axis) -> dict[str, Value]:
     live: dict[str, Value] = {}
     for axis in found:
         for value in (value for value in axis.values if isinstance(value, Value)):
-            if value.outdated:
-                warnings.warn(
-                    f"a variable that the {axis.name} {value.label} reads has changed since it was "
-                    "made, which stores and compiled code do not notice; call its class again",
-                    stacklevel=4,
-                )
             first = live.setdefault(value.to_json(), value)
             if first is not value and first != value:
                 raise BadValueError(

@@ -97,23 +97,16 @@ def training_flips(setting: Setting, seed: int, along: Array) -> Array | None:
     return _to_flips(training_labels(setting, seed, along), along) if setting.noisy else None
 
 
-def _held_out(distribution: Distribution, dimension: int, frame: Frame) -> Array:
-    rng = np.random.default_rng(stream(0, "held out", distribution, dimension))
-    if sphere := distribution.spherical:
-        return np.ascontiguousarray(sphere.sample(rng, HELD_OUT_SIZE, dimension, keep=3).T)
-    return draw_columns(distribution, dimension, frame, rng, HELD_OUT_SIZE)
-
-
-_remembered = functools.lru_cache(maxsize=4)(_held_out)
-
-
+@functools.lru_cache(maxsize=4)
 def held_out(distribution: Distribution, dimension: int, frame: Frame) -> Array:
     """Return the fixed sample that stands in for a population, as columns in the target's frame.
 
     A spherical distribution needs only three coordinates: the target's and one for each neuron.
     """
-    # A function without a version may read a notebook's variables, which change.
-    return (_remembered if distribution.reproducible else _held_out)(distribution, dimension, frame)
+    rng = np.random.default_rng(stream(0, "held out", distribution, dimension))
+    if sphere := distribution.spherical:
+        return np.ascontiguousarray(sphere.sample(rng, HELD_OUT_SIZE, dimension, keep=3).T)
+    return draw_columns(distribution, dimension, frame, rng, HELD_OUT_SIZE)
 
 
 def drawer(setting: Setting, seed: int, frame: Frame) -> Callable[[int], Array]:

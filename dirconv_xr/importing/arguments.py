@@ -10,8 +10,9 @@ import xarray as xr
 
 from ..dataset import schema
 from ..values import limits, priors, rules
-from ..values.definitions import content_hash, enclosed
 from ..values.errors import BadTypeError, BadValueError
+from ..values.namespaces import closure
+from ..values.user_code import fingerprint
 from ..values.value import digest, to_label
 from . import names
 
@@ -64,7 +65,9 @@ def spelt(value: Any) -> str:
     if isinstance(value, types.FunctionType):
         return _function(value)
     name = getattr(value, "__name__", None)
-    return name if isinstance(name, str) else f"{type(value).__name__}_{content_hash(value)}"
+    if isinstance(name, str):
+        return name
+    return f"{type(value).__name__}_{fingerprint(value, strict=False)}"
 
 
 def _bound(positional: Iterable[Any], named: Mapping[str, Any]) -> str:
@@ -77,11 +80,11 @@ def _function(function: types.FunctionType) -> str:
     """Tell apart lambdas, and the functions that one factory makes from different numbers."""
     name = function.__name__
     if name == "<lambda>":
-        name = f"lambda_{content_hash([function.__code__, spelt(function.__defaults__)])}"
+        name = f"lambda_{fingerprint([function.__code__, spelt(function.__defaults__)])}"
     # Other things that it encloses, such as a list of results, may change as it runs.
     settings = {
         variable: value
-        for variable, value in enclosed(function).items()
+        for variable, value in closure(function).items()
         if isinstance(value, int | float | str | tuple) and _is_data(value)
     }
     return name + _bound((), settings) if settings else name

@@ -45,11 +45,6 @@ class Distribution(Value, ABC):
         return None
 
     @property
-    def reproducible(self) -> bool:
-        """Whether the JSON pins down its samples, so that its runs may be stored."""
-        return True
-
-    @property
     def runnable(self) -> bool:
         """Whether it can draw samples here."""
         return True

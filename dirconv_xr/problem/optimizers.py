@@ -7,7 +7,7 @@ from typing import Annotated, ClassVar
 
 import numpy as np
 
-from ..compiling.compiled import Compiled, dispatched
+from ..compiling.compiled import Compiled, dispatched, rebinds
 from ..values.priors import Uncertain
 from ..values.rules import INDEX, POSITIVE, Array, number
 
@@ -63,11 +63,10 @@ class Optimizer(Compiled, ABC):
         rng = np.random.default_rng(0)
         gradients = np.geomspace(1e-6, 1e6, 25)[:, None] * rng.standard_normal((25, 3))
         directions = self._directions(gradients)
-        if (directions == gradients).all():
-            warnings.warn(
-                f"{self!r} left every trial gradient as it was, so it steps as Plain does. To "
-                "change the gradient write `gradient[:] = ...`, not `gradient = ...`",
-                stacklevel=5,
+        if rebinds(type(self).transform, 1):
+            raise self._refusal(
+                "assigns to the name of its gradient, which leaves the step as it was; write "
+                "`gradient[:] = ...`, not `gradient = ...`"
             )
         if self.rotation_invariant:
             rotation = np.linalg.qr(rng.standard_normal((3, 3))).Q

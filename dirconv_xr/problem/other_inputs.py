@@ -126,17 +126,18 @@ class Sampler(Distribution):
     ----------
     function : callable
         ``function(rng, size, dimension)`` returns independent inputs as an array of shape
-        (size, dimension). It must take all its randomness from ``rng``, a NumPy Generator. Runs
-        are lazy, so a global variable that it reads is read when they are computed.
+        (size, dimension). It must take all its randomness from ``rng``, a NumPy Generator.
     name : str
-        The label. Results keep the name and version, never the function.
+        The label. Results keep it and a fingerprint of the function, never the function.
     version : str or int, optional
-        Runs go into a ``store`` only with a version. Change it whenever the function changes.
+        Change it when something outside your code changes, such as a file that the function
+        reads. It also seeds the draws.
     """
 
     function: Annotated[Callable[[np.random.Generator, int, int], ArrayLike], _function]
     name: Annotated[str, text]
     version: Annotated[str | int | None, rules.version] = None
+    function_fields = ("function",)
 
     def sample(self, rng: np.random.Generator, size: int, dimension: int) -> Array:
         """Call the function."""
@@ -148,18 +149,9 @@ class Sampler(Distribution):
         return self.name
 
     @property
-    def reproducible(self) -> bool:
-        """Whether the sampler has a version."""
-        return self.version is not None
-
-    @property
     def runnable(self) -> bool:
         """Whether the function is at hand, as it is not in a sampler read from a file."""
         return self.function is not _absent
-
-    def to_data(self) -> Any:
-        """Return all but the function."""
-        return {key: data for key, data in super().to_data().items() if key != "function"}
 
     @classmethod
     def from_arguments(cls, table: Mapping[str, Any]) -> Self:

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -18,6 +17,7 @@ from ..engines.interrupt import interruptible
 from ..problem.setting import Setting
 from ..problem.starts import Start
 from ..values.caching import cached_property
+from ..values.edits import Snapshot
 from ..values.errors import BadValueError
 from ..values.rules import Array
 from ..values.value import canonical, digest
@@ -66,6 +66,11 @@ class Plan:
     sizes: dict[str, dict[str, int]]  # Of each measurement, in one run.
     store: Store | None
     numerics: str
+    user_code: Snapshot
+
+    def __post_init__(self) -> None:
+        if self.store:
+            self.user_code.require_storable()
 
     @cached_property
     def _edges(self) -> list[Any]:
@@ -98,13 +103,12 @@ class Plan:
             for setting, runs in found.items()
         ]
 
-    def _shelves(self, block_id: Position) -> dict[tuple[str, Store | None], list[Jobs]]:
-        """Group a block's runs that could share batches, with the store that may keep them."""
+    def _sections(self, block_id: Position) -> dict[str, list[Jobs]]:
+        """Group a block's runs that could share batches, by their section of the store."""
         groups = defaultdict(list)
         for jobs in self._jobs(block_id):
-            kept = jobs.setting.distribution.population.reproducible
-            shelf = f"{self.numerics}/{digest(f'{_company(jobs.setting)} {self._times}')}"
-            groups[shelf, self.store if kept else None].append(jobs)
+            name = digest(f"{_company(jobs.setting)} {self._times}")
+            groups[f"{self.numerics}/{name}"].append(jobs)
         return groups
 
     def _simulate(self, members: list[Jobs]) -> list[tuple[Jobs, Outcome]]:
@@ -131,9 +135,9 @@ class Plan:
         """Count the runs that the store already holds, whole."""
         return sum(
             len(places)
-            for shelves in map(self._shelves, self.block_ids())
-            for (shelf, store), members in shelves.items()
-            for places, _ in _fetch(shelf, store, members)[0]
+            for sections in map(self._sections, self.block_ids())
+            for section, members in sections.items()
+            for places, _ in _fetch(section, self.store, members)[0]
         )
 
     def __call__(self, block_id: Position) -> Block:
@@ -147,43 +151,30 @@ class Plan:
             self.store.require_visible()
         shape = tuple(lengths[i] for lengths, i in zip(self.chunks, block_id, strict=True))
         parts = []
-        for (shelf, store), members in self._shelves(block_id).items():
-            stored, missing = _fetch(shelf, store, members)
-            with serial_blas():
+        for section, members in self._sections(block_id).items():
+            stored, missing = _fetch(section, self.store, members)
+            with serial_blas(), self.user_code.unchanged():
                 outcomes = interruptible(self._simulate(missing))
                 new = [(jobs, self._settle(outcome)) for jobs, outcome in outcomes]
-            if new and _as_described(members) and store:
-                store.keep(shelf, dict(itertools.chain(*(_by_key(*part) for part in new))))
+            if new and self.store:
+                self.store.keep(section, dict(itertools.chain(*(_by_key(*part) for part in new))))
             parts += [Part.of(runs, jobs.places) for jobs, runs in new]
             parts += [Part.of(run, [places]) for places, run in stored]
         return Block(shape, self.sizes, parts)
 
 
 def _fetch(
-    shelf: str, store: Store | None, members: list[Jobs]
+    section: str, store: Store | None, members: list[Jobs]
 ) -> tuple[list[tuple[list[int], Measured]], list[Jobs]]:
     """Return each run that a store holds, with its places; and the runs that are left to do."""
     if store is None:
         return [], members
     keys = [jobs.keys() for jobs in members]
-    found, stored, missing = store.fetch(shelf, list(itertools.chain(*keys))), [], []
+    found, stored, missing = store.fetch(section, list(itertools.chain(*keys))), [], []
     for jobs, own in zip(members, keys, strict=True):
         stored += [(jobs.places[run], found[key]) for run, key in enumerate(own) if key in found]
         missing.append(jobs.take([run for run, key in enumerate(own) if key not in found]))
     return stored, missing
-
-
-def _as_described(members: list[Jobs]) -> bool:
-    """Warn if a user's class was edited while its runs lay lazy, which falsifies their keys."""
-    parts = [part for jobs in members for part in jobs.setting.parts]
-    starts = {type(start): start for jobs in members for start in jobs.starts}.values()
-    if edited := [value.label for value in (*parts, *starts) if value.outdated]:
-        warnings.warn(
-            f"a variable that {min(edited)} reads has changed since simulate was called, so these "
-            "runs may follow its new value, and are not stored; make it a field of the class",
-            stacklevel=1,
-        )
-    return not edited
 
 
 def _by_key(jobs: Jobs, runs: Measured) -> Iterator[tuple[bytes, Measured]]:

@@ -18,6 +18,7 @@ from ..dataset import decoding, measurements, schema
 from ..problem.setting import Setting
 from ..problem.starts import Start
 from ..values import limits
+from ..values.edits import Snapshot
 from ..values.errors import BadValueError
 from .blocks import Plan
 from .chunks import choose_chunks, default_lengths
@@ -162,7 +163,9 @@ class Sweep:
             for name in measurements.names_for(distinct)
         }
         layout = choose_chunks(chunks, sizes, default_lengths(sizes, distinct, time.size))
-        return Plan(settings, starts, seeds, time, layout, measured, store, numerics())
+        values = [*(part for setting in distinct for part in setting.parts), *starts.flat]
+        code = Snapshot(code for value in values for code in value.user_code)
+        return Plan(settings, starts, seeds, time, layout, measured, store, numerics(), code)
 
     def runs(self, plan: Plan | None = None) -> xr.Dataset:
         """Return the lazy Dataset."""
@@ -174,7 +177,6 @@ class Sweep:
         result = schema.finish(result, self.distinct_settings)
         if "neuron" in self.coordinates.coords:  # Both run, though only one may be selected.
             result = result.sel(neuron=self.coordinates["neuron"].values)
-        populations = (setting.distribution.population for setting in self.distinct_settings)
-        if plan.store and all(population.reproducible for population in populations):
+        if plan.store:
             result.encoding[_STORED] = str(plan.store.folder / plan.numerics), _array_names(result)
         return result

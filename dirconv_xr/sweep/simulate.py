@@ -20,6 +20,7 @@ from ..problem.starts import Start
 from ..problem.task import Distributions, LossFunctions, Task, Teachers
 from ..values import rules
 from ..values.errors import BadValueError, at
+from ..values.value import renewed
 from .graph import Sweep
 from .store import Store
 
@@ -40,6 +41,9 @@ def describe_sweep(
     title: str | None = None,
 ) -> Sweep:
     """Check the arguments of `simulate`, and turn them into coordinates."""
+    model, method, distribution, teacher, loss_function, initialization = map(
+        renewed, (model, method, distribution, teacher, loss_function, initialization)
+    )
     model, method = Model.accept("model", model), Method.accept("method", method)
     distribution = Sphere() if distribution is None else distribution
     with at("time"):

@@ -1,5 +1,6 @@
 """Take arrays from PyTorch or JAX, without importing either."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,17 @@ def plain(value: Any) -> Any:
     if hasattr(value, "detach"):
         return value.detach().cpu().double().numpy()
     return value.astype("float32") if type_name(value).startswith(("bfloat", "float8")) else value
+
+
+def exact(array: Any) -> Any:
+    """Convert one array to NumPy without rounding, whatever its type."""
+    if hasattr(array, "detach"):
+        array = array.detach().cpu()
+        narrow = type_name(array).startswith(("bfloat", "float8"))
+        return (array.float() if narrow else array).numpy()
+    if type_name(array).startswith("key<"):
+        return np.asarray(sys.modules["jax"].random.key_data(array))
+    return np.asarray(array)
 
 
 def type_name(value: Any) -> str:

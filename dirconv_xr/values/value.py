@@ -4,18 +4,20 @@ import dataclasses
 import hashlib
 import inspect
 import json
+import operator
 import re
 import warnings
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self, dataclass_transform, get_type_hints
 
 from .caching import cached_property
-from .definitions import definition, is_built_in
 from .errors import BadTypeError, BadValueError, InputError, at
+from .namespaces import is_built_in
 from .parameters import Parameter
 from .rules import Labelled, Number, Rule, Sweepable, choose, complaint, flag, unknown
+from .user_code import fingerprint
 
-# In the JSON of a user's class, the key of the hash of its code.
+# In the JSON of a value that holds a user's code, the key of that code's fingerprint.
 DEFINITION = "$definition"
 
 _LONGEST_ARGUMENT = 60
@@ -59,6 +61,24 @@ def to_label(value: Any) -> str:
     return written if len(written) <= _LONGEST_ARGUMENT else f"#{digest(written)[:8]}"
 
 
+def renewed(value: Any) -> Any:
+    """Make again each value whose user's code has changed since, also in sequences and dicts."""
+    if isinstance(value, Value):
+        changes = {n: new for n, old in value.arguments.items() if (new := renewed(old)) is not old}
+        code = value._own_code
+        if changes or (code and value.definition != fingerprint(code, strict=False)):
+            return dataclasses.replace(value, **changes)
+    elif isinstance(value, Mapping | Labelled):
+        labels, items = list(dict(value)), list(dict(value).values())
+        if (made := renewed(items)) is not items:
+            return dict(zip(labels, made, strict=True))
+    elif isinstance(value, list | tuple) and any(isinstance(item, Value) for item in value):
+        made = [renewed(item) for item in value]
+        if any(map(operator.is_not, made, value)):
+            return made
+    return value
+
+
 @dataclass_transform(frozen_default=True)
 class Value:
     """A frozen dataclass whose fields are `Parameter`s.
@@ -70,13 +90,16 @@ class Value:
     kind: ClassVar[str]
     declared: ClassVar[dict[str, Parameter]]
     __dataclass_fields__: ClassVar[dict[str, Any]]
-    # A family sets these: what to ask for in its place, and why users' subclasses cannot run.
+    # Each family (models, schedules, ...) says how error messages describe one of its values, and
+    # if users may not subclass it, why.
     wanted: ClassVar[str]
     sealed: ClassVar[str] = ""
-    # False in the very class that is not a kind of its own.
+    # False in a helper class that files cannot name. It is not inherited.
     listed: ClassVar[bool] = True
     # Extends the rule of each number or flag: to sequences, and in some families to priors.
     widen_rule: ClassVar[type[Sweepable] | None] = Sweepable
+    # The fields that hold a user's function. JSON holds only their fingerprint.
+    function_fields: ClassVar[tuple[str, ...]] = ()
 
     def __init_subclass__(cls) -> None:
         snake_case = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", cls.__name__).lower()
@@ -102,7 +125,7 @@ class Value:
             _CLASSES.append(cls)
 
     def __post_init__(self) -> None:
-        if self.definition and self.sealed:
+        if self.sealed and not is_built_in(type(self)):
             raise BadTypeError(f"the subclass {type(self).__name__} cannot be run: {self.sealed}")
         for name, parameter in self.declared.items():
             try:
@@ -111,16 +134,22 @@ class Value:
                 with at(name):  # Only now, since entering it takes longer than most checks.
                     raise
 
+    @property
+    def _own_code(self) -> list[Any]:
+        """The class, if it is the user's, and the user's functions among the fields."""
+        code = [type(self), *(getattr(self, name) for name in self.function_fields)]
+        return [item for item in code if not is_built_in(item)]
+
     @cached_property
     def definition(self) -> str:
-        """A hash of the class's code when this value was made; empty for the package's classes."""
-        return definition(type(self))
+        """The fingerprint of the user's code in this value, when first used; empty if none."""
+        return fingerprint(code, strict=False) if (code := self._own_code) else ""
 
-    @property
-    def outdated(self) -> bool:
-        """Whether a variable that its class reads, or a part's, has changed since it was made."""
-        parts = [part.outdated for part in self.arguments.values() if isinstance(part, Value)]
-        return any(parts) or self.definition != definition(type(self))
+    @cached_property
+    def user_code(self) -> tuple[Any, ...]:
+        """The user's classes and functions in this value and in the values that it holds."""
+        parts = (part for part in self.arguments.values() if isinstance(part, Value))
+        return *self._own_code, *(code for part in parts for code in part.user_code)
 
     @cached_property
     def arguments(self) -> Mapping[str, Any]:
@@ -174,7 +203,11 @@ class Value:
 
     def to_data(self) -> Any:
         """Return the value as a study file writes it."""
-        data = {"kind": self.kind} | {name: to_data(value) for name, value in self.stated.items()}
+        data = {"kind": self.kind} | {
+            name: to_data(value)
+            for name, value in self.stated.items()
+            if name not in self.function_fields
+        }
         return data | {DEFINITION: self.definition} if self.definition else data
 
     def to_json(self) -> str:
@@ -237,11 +270,12 @@ class Value:
                 "import its class first"
             )
         for version in reversed(versions):
-            if definition(version) == wanted:
+            if fingerprint([version], strict=False) == wanted:
                 return version
         warnings.warn(
-            f"the class {versions[-1].__name__}, a variable that it reads, or Python's version has "
-            "changed since these runs were made; they are analysed with the class as it is now",
+            f"the class {versions[-1].__name__} may not be the one that made these runs: its code, "
+            "a variable that it reads, or the version of Python or of a library has changed. They "
+            "are analysed with the class as it is now",
             stacklevel=2,
         )
         return versions[-1]
@@ -259,15 +293,18 @@ class Value:
             wanted = f"a kind, or a table with a kind ({', '.join(cls.kinds())})"
             raise BadValueError(complaint(cls.kind, wanted, data))
         with at("kind"):
-            if DEFINITION in table:
+            if DEFINITION in table and not cls.kinds().get(table["kind"], cls).function_fields:
                 chosen = cls._class_defined_as(table["kind"], table[DEFINITION])
             else:
                 chosen = cls.class_of(table["kind"])
-        return chosen.from_arguments({k: table[k] for k in table if k not in ("kind", DEFINITION)})
+        value = chosen.from_arguments({k: table[k] for k in table if k not in ("kind", DEFINITION)})
+        if chosen.function_fields:  # The function is not at hand, so its fingerprint is kept.
+            vars(value)["definition"] = table.get(DEFINITION, "")
+        return value
 
     @classmethod
     def from_arguments(cls, table: Mapping[str, Any]) -> Self:
-        """Build a value of this very class from plain data."""
+        """Build a value of exactly this class from plain data."""
         arguments = {}
         for name, data in table.items():
             with at(name):
@@ -283,13 +320,13 @@ class Value:
     def sweep_from_data(cls, data: Any) -> Any:
         """Build one value, a list of them or a dict of labelled ones."""
 
-        def item(key: str | int, spelt: Any) -> Value:
+        def item(key: str | int, written: Any) -> Value:
             with at(key):
-                return cls.from_data(spelt)
+                return cls.from_data(written)
 
         if isinstance(data, list):
             return [item(*pair) for pair in enumerate(data)]
         if isinstance(data, Mapping) and "kind" not in data:
             pairs = data["labelled"] if list(data) == ["labelled"] else data
-            return {label: item(label, spelt) for label, spelt in dict(pairs).items()}
+            return {label: item(label, written) for label, written in dict(pairs).items()}
         return cls.from_data(data)

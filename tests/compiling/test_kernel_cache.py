@@ -1,6 +1,7 @@
-"""The kernel cache, with real processes and small kernels in a copy of ``core``."""
+"""The kernel cache, with real processes and small kernels in a copy of the package."""
 
 import json
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -110,7 +111,7 @@ print(runs.norm.values.tolist())
 
 def test_only_an_edit_to_a_kernels_sources_compiles_it_again(folder):
     assert python("show(double)", folder) == "2.0 hits 0"
-    (folder / "dirconv_xr" / "core" / "interrupt.py").write_text("")
+    (folder / "dirconv_xr" / "compiling" / "threads.py").write_text("")
     # The second kernel is compiled from code that is no longer on disk, and must not be kept.
     edit = "open('dirconv_xr/factors.py', 'w').write('DOUBLE = 20.0')"
     output = python(f"show(double); {edit}; show(triple); apply((double,), 1)", folder)
@@ -146,6 +147,16 @@ def test_each_processor_gets_its_own_code_and_no_damage_passes(cache, tmp_path):
         for damaged in (whole[:at], whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :]):
             file.write_bytes(damaged)
             assert cache.read(signature, "one") is None
+
+
+def test_the_least_recently_used_files_go_when_the_cache_is_full(cache, tmp_path, monkeypatch):
+    monkeypatch.setattr(kernel_cache, "MOST_BYTES", 3500)
+    for age, target in enumerate("abc"):
+        cache.write((), target, lambda: bytes(1000))
+        os.utime(max(tmp_path.iterdir(), key=os.path.getmtime), (age, age))
+    assert cache.read((), "a")
+    cache.write((), "d", lambda: bytes(1000))
+    assert [target for target in "abcd" if cache.read((), target)] == ["a", "c", "d"]
 
 
 def test_a_users_code_is_neither_saved_nor_loaded(cache, tmp_path, monkeypatch):

@@ -133,11 +133,17 @@ def test_a_new_job_clears_unfinished_files_and_a_living_writer_writes_again(tmp_
     assert [path.name for path in tmp_path.rglob("*.partial")] == ["mine.partial"]
 
 
-@pytest.mark.parametrize(("version", "computed"), [(None, 24), ("1", 12)])
-def test_a_sampler_is_stored_only_with_a_version(tmp_path, simulated, version, computed):
-    sampler = dc.Sampler(lambda rng, size, d: rng.laplace(size=(size, d)), "laplace", version)
-    xr.testing.assert_identical(*(sweep(tmp_path, distribution=sampler) for _ in range(2)))
-    assert len(simulated) == computed
+def test_a_sampler_is_stored_under_its_code_and_keeps_its_draws(tmp_path, simulated):
+    sampler = dc.Sampler(lambda rng, size, d: rng.laplace(0, scale, (size, d)), "laplace")
+    found = []
+    for scale in (1, 2, 1):  # noqa: B007
+        found.append(sweep(tmp_path, distribution=sampler))
+    assert len(simulated) == 24
+    xr.testing.assert_identical(found[0], found[2])
+    doubled = dc.Sampler(lambda rng, size, d: 2 * rng.laplace(size=(size, d)), "laplace")
+    np.testing.assert_allclose(found[1].angle, sweep(None, distribution=doubled).angle)
+    spec = found[0].distribution_spec.item()
+    assert dc.Sampler.from_json(spec).to_json() == spec != found[1].distribution_spec.item()
 
 
 def test_a_store_that_a_task_cannot_see_is_an_error(tmp_path):

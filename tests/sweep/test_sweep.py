@@ -226,12 +226,13 @@ def test_labels_that_lost_their_own_meaning_are_refused():
         dc.check(joined)
 
 
-def test_a_sampler_without_a_version_is_never_remembered():
+def test_an_edited_sampler_gets_a_new_held_out_sample():
     scale = 1
     law = dc.Sampler(lambda rng, size, d: scale * rng.normal(size=(size, d)), "scaled")
     runs = dc.simulate(dc.Linear(), dc.SGD(0.1, 2, 2), distribution=law)
     before = runs.c0.values
     scale = 10
+    runs = dc.simulate(dc.Linear(), dc.SGD(0.1, 2, 2), distribution=law)
     assert runs.c0.values == pytest.approx(10 * before)
 
 
