@@ -121,11 +121,11 @@ def _scaling(outcomes: Outcomes, level: float) -> xr.Dataset | None:
 def across_groups(runs: xr.Dataset, rates: xr.Dataset, level: float) -> dict[str, xr.Dataset]:
     """Compute those of the two groups that the sweep allows."""
     outcomes = Outcomes.of(runs, rates)
-    if outcomes is None or {"outcome", "factor", "parameter"} & set(runs.variables):
+    if outcomes is None:
         return {}
     groups = {}
     for name, analyse in ((SHARES, _shares), (SCALING, _scaling)):
-        # Draws may be too few to tell parameters apart, or a user's dimension may take a name.
+        # Draws may be too few to tell parameters apart.
         with contextlib.suppress(BadValueError):
             if (found := analyse(outcomes, level)) is not None:
                 groups[name] = found.assign_attrs(rates.attrs)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import xarray as xr
 
-from ..analysis.claims.check import check_knowing, checkable
+from ..analysis.claims.check import check_with_paths, checkable
 from ..analysis.claims.reference import Judged, Paths
 from ..analysis.claims.verdicts import Restart, claims_for, verdicts
 from ..analysis.claims.violations import violations
@@ -57,5 +57,5 @@ def claim_groups(
     level: float,
 ) -> dict[str, xr.Dataset]:
     """Build the groups. The runs are read only where margins must be tested, for want of a path."""
-    checks = check_knowing(runs, chosen, restart, judged.on_paths).assign(judged.own)
+    checks = check_with_paths(runs, chosen, restart, judged.on_paths).assign(judged.own)
     return {"claims": checks[_PER_RUN], "violations": violations(checks, level)}

@@ -11,7 +11,7 @@ import xarray as xr
 from ..analysis.claims.verdicts import claims_for
 from ..analysis.ensemble.reductions import is_exact
 from ..analysis.rates.fits import AUTO
-from ..dataset import decoding, schema
+from ..dataset import decoding, schema, user_names
 from ..plot import across, curves, estimates, labels, plane, verdict_map
 from ..plot.canvas import Picture
 from ..plot.facets import unstack_grid
@@ -244,7 +244,11 @@ def pictures(
     runs: xr.Dataset, groups: Mapping[str, xr.Dataset], options: Options
 ) -> Iterator[tuple[str, Picture]]:
     """Compute anew, with their names, the figures of a summary that was read from its file."""
-    return ((figure.name, figure.picture()) for figure in _chosen(runs, groups, options))
+    renames, kept = user_names.suffixed(runs), user_names.clashes(runs, *groups.values())
+    rest = {old: new for old, new in renames.items() if old not in kept}
+    groups = {name: user_names.rename(group, rest) for name, group in groups.items()}
+    chosen = _chosen(user_names.rename(runs, renames), groups, options)
+    return ((figure.name, figure.picture()) for figure in chosen)
 
 
 def figures(

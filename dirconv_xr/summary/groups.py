@@ -13,7 +13,7 @@ import numpy as np
 import xarray as xr
 
 from ..analysis.claims.verdicts import Restart
-from ..dataset import schema
+from ..dataset import schema, user_names
 from ..io.studies import OPTIONS_ATTRIBUTE
 from ..plot.estimates import DEFAULT_GAP
 from ..theory import catalogue
@@ -38,6 +38,7 @@ class Options:
     def require_suited(self, runs: xr.Dataset) -> None:
         """Check every option, by reducing one lazy run. Nothing is computed."""
         one = runs.isel({dim: slice(1) for dim in schema.sweep_dims(runs)})
+        one = user_names.rename(one, user_names.suffixed(one))
         reduce_runs(one.assign({name: one[name].variable.chunk() for name in one}), self, as_it_is)
 
     @property
@@ -88,6 +89,7 @@ def summary_groups(runs: xr.Dataset, reduced: Reduced, options: Options) -> dict
     return groups
 
 
+@user_names.kept_apart
 def rates_of(runs: xr.Dataset, options: Options) -> xr.Dataset:
     """Build the group ``rates`` alone, with the options that it follows."""
     reduced = Reduced(_rate_runs(runs, options, as_it_is), None, references(runs, None, as_it_is))

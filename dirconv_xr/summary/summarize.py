@@ -14,7 +14,7 @@ import xarray as xr
 from ..analysis.claims.verdicts import Restart
 from ..analysis.rates.fits import LAW_CHOICES
 from ..compiling import fingerprint
-from ..dataset import decoding, schema
+from ..dataset import decoding, schema, user_names
 from ..io import paths, reading
 from ..io.studies import OPTIONS_ATTRIBUTE
 from ..io.writing import adding_groups, write_groups
@@ -33,6 +33,8 @@ from .ledger import Ledger
 
 # For what follows the runs. Where margins are tested, a thread holds about 200 MB of them.
 _THREADS = 1
+# A variable of the runs cannot share its name with a group beside it.
+_GROUPS = ("rates", "claims", "violations", "figures")
 
 
 def _ledger(
@@ -65,7 +67,8 @@ def _write_and_reduce(
     partial: Path, runs: xr.Dataset, options: Options, per_run: Ledger, report: StageProgress
 ) -> Reduced:
     """Reduce each block where it is computed, on its way to the file."""
-    reduced = reduce_runs(_in_blocks(runs), options, per_run.keep)
+    renamed = user_names.rename(runs, user_names.suffixed(runs))
+    reduced = reduce_runs(_in_blocks(renamed), options, per_run.keep)
     awaited = per_run.take_awaited()
     with adding_groups(partial, {"/": runs}, last=False) as (lazy, write):
 
@@ -101,17 +104,23 @@ def _write(runs: xr.Dataset, target: Path, options: Options, report: StageProgre
         reduced = _write_and_reduce(partial, runs, options, per_run, report)
         # A cluster's workers may not see this folder, and what is left is little.
         with locally(_THREADS):
-            with reading.open_group(partial) as stored:
+            with reading.open_group(partial) as root:
+                renames = user_names.suffixed(root)
+                stored = user_names.rename(root, renames)
                 groups = _over_seeds(summary_groups(stored, reduced, options), per_cell, report)
                 groups |= across_groups(stored, groups["rates"], options.level)
                 drawing = functools.partial(report, "figures")
                 drawn = gallery.figures(stored, groups, options, drawing, reduced.references.flow)
+            back = user_names.restored(renames, drawn, *groups.values(), groups=groups)
+            groups = {name: user_names.rename(group, back) for name, group in groups.items()}
             write_groups(partial, groups | {"figures": drawn})
 
 
 def _open(path: Path) -> xr.DataTree:
     groups = {name: reading.open_group(path, name) for name in ["/", *reading.groups(path)]}
-    tree = xr.DataTree.from_dict(groups)
+    # The groups of a tree inherit the root's coordinates, so it must name them as they do.
+    root = user_names.rename(groups["/"], user_names.clashes(*groups.values()))
+    tree = xr.DataTree.from_dict(groups | {"/": root})
     for name, group in groups.items():
         tree[name].set_close(group.close)
     return tree
@@ -160,7 +169,8 @@ def summarize(
     xarray.DataTree
         The runs at the root, and the groups ``rates``, ``claims``, ``violations`` and ``figures``;
         where the sweep allows, also ``rates/variance_shares`` and ``rates/scaling``.
-        Imported runs whose setting is not stated have no ``claims`` or ``violations``.
+        Imported runs whose setting is not stated have no ``claims`` or ``violations``. A parameter
+        of yours that is named like a result, such as ``rate``, becomes ``rate_``.
 
     Raises
     ------
@@ -178,6 +188,7 @@ def summarize(
     require_choice(progress)
     law, level = rules.choose("law", law, LAW_CHOICES), rules.FRACTION("level", level)
     options = Options(claims, restart, law, exponent, window, gap, level)
+    runs = user_names.rename(runs, user_names.suffixed(runs, _GROUPS))
     options.require_suited(runs)
     runs = runs.assign_attrs({OPTIONS_ATTRIBUTE: options.to_json()})
     with reporting(progress) as report:

@@ -1,4 +1,4 @@
-"""Hold runs against claims."""
+"""`check`: compare runs with the bounds of claims."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ...dataset import decoding, schema
+from ...dataset import decoding, schema, user_names
 from ...problem.methods import GD, Flow
 from ...problem.setting import Setting
 from ...theory import catalogue
@@ -41,7 +41,7 @@ Variables = dict[str, xr.Variable]
 def _table(
     function: Callable[[Claim, Setting], Any], claims: Sequence[Claim], settings: xr.Variable
 ) -> xr.Variable:
-    """Lay out a function of each claim and each setting."""
+    """Evaluate a function on each claim and each setting."""
     values = [function(claim, setting) for claim in claims for setting in settings.values.flat]
     return xr.Variable(("claim", *settings.dims), np.reshape(values, (-1, *settings.shape)))
 
@@ -57,7 +57,7 @@ def _reference_covered(claim: Claim, setting: Setting) -> bool:
 
 
 def _about_the_runs(claim: Claim, setting: Setting) -> bool:
-    """Tell whether neither noise nor finite steps can excuse a run."""
+    """Tell whether a claim is about the runs as they are, with no allowance for noise or steps."""
     dynamics = setting.algorithm.dynamics
     return dynamics in claim.methods or not (setting.stochastic or Flow in claim.methods)
 
@@ -97,15 +97,13 @@ def _stated(
     astray = strays(paths) if paths and imported.any() else xr.Variable((), False)
     noisy = decoding.each(lambda setting: setting.stochastic, settings, dtype=bool)
 
-    # The stated path vouches for an imported run only if the run can be seen to follow it.
-    doubted = (kinds == "") | (imported & noisy)
-    tested = doubted | astray
-    excused = xr.Variable((), np.nan)
+    # The stated path decides for an imported run only if the run is noise-free and follows it.
+    no_trusted_path = (kinds == "") | (imported & noisy)
+    tested = no_trusted_path | astray
+    shift = xr.Variable((), np.nan)
     if paths and (imported & noisy).any():
-        excused = _where(astray | ~imported, np.nan, _allowance(paths, kinds, restart))
-    allowance = _where(
-        tested, _where(_table(_about_the_runs, claims, settings), 0, excused), np.nan
-    )
+        shift = _where(astray | ~imported, np.nan, _allowance(paths, kinds, restart))
+    allowance = _where(tested, _where(_table(_about_the_runs, claims, settings), 0, shift), np.nan)
 
     def excluded(*more: str) -> xr.Variable:
         return _table(
@@ -121,7 +119,9 @@ def _stated(
         "reference_covered": _table(_reference_covered, claims, settings) & ~astray,
         "noisy": noisy,
         "allowance": allowance.astype(float),
-        "misclassified": _where(doubted & noisy, mean_test.misclassified(runs, samples), np.nan),
+        "misclassified": _where(
+            no_trusted_path & noisy, mean_test.misclassified(runs, samples), np.nan
+        ),
         **{n: _where(astray, reference.NO_PATH[n], found) for n, found in on_paths.items()},
     }
 
@@ -166,10 +166,11 @@ def checkable(runs: xr.Dataset, claims: catalogue.Claims | None) -> tuple[xr.Dat
     return runs, False
 
 
+@user_names.kept_apart
 def check(
     runs: xr.Dataset, claims: catalogue.Claims | None = None, restart: Restart = None
 ) -> xr.Dataset:
-    """Hold each run against the paper's claims, as printed and as corrected, or against yours.
+    """Check each run against the paper's claims, as printed and as corrected, or against yours.
 
     Parameters
     ----------
@@ -216,13 +217,13 @@ def check(
     >>> dc.check(runs, "theorem5_lower").verdict.values.tolist()
     [['violated', 'holds']]
     """
-    return check_knowing(runs, claims, restart, {})
+    return check_with_paths(runs, claims, restart, {})
 
 
-def check_knowing(
+def check_with_paths(
     runs: xr.Dataset, claims: catalogue.Claims | None, restart: Restart, known: Judged
 ) -> xr.Dataset:
-    """Return `check`, given the verdicts on any noise-free paths that were judged before."""
+    """Return `check`, reusing the verdicts on noise-free paths that are ``known`` already."""
     runs, loss_alone = checkable(runs, claims)
     chosen = claims_for(runs, claims)
     result = verdicts(runs, chosen, restart)

@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from ...dataset import user_names
 from ...values import rules
 from ...values.errors import BadTypeError, BadValueError
 from ..ensemble.intervals import clopper_pearson, counted
 from ..per_run import Output, labelled, text
 from .mean_test import mean_test
-from .reference import NO_PATH, where_it_varies
+from .reference import where_it_varies
 from .verdicts import VERDICTS
 
 CONCLUSIONS = ("violated", "noise", "holds", "not_tested")
@@ -46,17 +47,6 @@ _OUTPUTS = {
     "reference_verdict": Output("verdict on that method's paths; empty where not covered"),
     "reference_first_violation": Output("first time at which those break the bound"),
 }
-# What stands for the variables that `check` did not write in the first release.
-_WITHOUT_REFERENCE = {
-    "basis": "test",
-    "reference": "",
-    "reference_covered": False,
-    "uncovered_reason": "",
-    "finished": True,
-    "misclassified": np.nan,
-    "start_mark": 0.0,
-    **NO_PATH,
-}
 
 Variables = dict[str, xr.Variable]
 
@@ -68,8 +58,8 @@ def _over_seeds(values: xr.Variable | xr.DataArray, reduction: str) -> xr.Variab
     return found
 
 
-def _words(values: xr.DataArray) -> xr.Variable:
-    """Reduce text over seeds to the longest, which says most."""
+def _longest_text(values: xr.DataArray) -> xr.Variable:
+    """Reduce text over seeds to the longest, as the most informative."""
     if "seed" not in values.dims:
         return values.variable
 
@@ -122,7 +112,7 @@ def _shares(checks: xr.Dataset, counts: xr.Variable, level: float) -> Variables:
 
 
 def _by_reference(checks: xr.Dataset) -> Variables:
-    """Return what the noise-free paths say. One seed's path that breaks the bound is enough."""
+    """Return the evidence from the noise-free paths. One that breaks the bound is enough."""
     path = checks["noise_free_verdict"].variable
     return {
         "tested_from": _over_seeds(checks["noise_free_from"], "min"),
@@ -136,7 +126,7 @@ def _by_reference(checks: xr.Dataset) -> Variables:
 
 
 def _by_test(checks: xr.Dataset, counts: xr.Variable, level: float, shares: Variables) -> Variables:
-    """Return what the runs say alone. That none breaks the bound is seen, and needs no test."""
+    """Return the evidence from the runs alone. If none breaks the bound, no test is needed."""
     found, dips = mean_test(checks, counts, level), shares["n_violations"] > 0
     path, start = checks["noise_free_verdict"], checks["start_mark"]
     starts_differ = _over_seeds(start, "max") > _over_seeds(start, "min") * (1 + 1e-9)
@@ -147,7 +137,7 @@ def _by_test(checks: xr.Dataset, counts: xr.Variable, level: float, shares: Vari
         "violated_until": found["violated_until"],
         "silent": shares["n_runs"] == 0,
         "untestable": dips & (found["tested_from"] == np.inf),
-        "undecided": dips & ~found["acquitted"],
+        "undecided": dips & ~found["only_noise"],
         "unconfirmed": _over_seeds(path == "violated", "any"),
         "mixed": dips & starts_differ & ~_over_seeds(path == "holds", "any"),
     }
@@ -181,17 +171,16 @@ def _on_the_claim(checks: xr.Dataset) -> Variables:
     }
 
 
-def _complete(checks: xr.Dataset) -> xr.Dataset:
-    """Refuse what is not a result of `check`, and give it a seed dimension and all variables."""
-    needed = ("verdict", "margin", "allowance", "tolerance", "covered")
+def _with_seed_dim(checks: xr.Dataset) -> xr.Dataset:
+    """Refuse what is not a result of `check`, and add a seed dimension if it has none."""
+    needed = ("verdict", "margin", "allowance", "tolerance", "covered", "basis", "finished")
     if not isinstance(checks, xr.Dataset) or any(name not in checks for name in needed):
         raise BadTypeError("checks must be the result of check(runs), with all its variables")
     if "time" not in checks.dims:
         raise BadValueError("checks must have a time dimension; select with a list, as in time=[5]")
     if "seed" not in checks["verdict"].dims:
         checks = checks.drop_vars("seed", errors="ignore").expand_dims("seed")
-    defaults = _WITHOUT_REFERENCE | {"noisy": checks.variables.get("random", np.True_) != 0}
-    return checks.assign({name: value for name, value in defaults.items() if name not in checks})
+    return checks
 
 
 def violations(checks: xr.Dataset, level: float = 0.95) -> xr.Dataset:
@@ -236,13 +225,15 @@ def violations(checks: xr.Dataset, level: float = 0.95) -> xr.Dataset:
     >>> dc.violations(dc.check(runs, "theorem5_lower")).conclusion.values.tolist()
     [['violated', 'noise']]
     """
-    checks, level = _complete(checks), rules.FRACTION("level", level)
+    checks, level = _with_seed_dim(checks), rules.FRACTION("level", level)
+    clashing = _OUTPUTS.keys() & checks.coords.keys()
+    checks = user_names.rename(checks, user_names.suffixed(checks, clashing))
     counts = counted(checks, "seed")
     shares = _shares(checks, counts, level)
     # A seed that cannot be trusted to follow its path leaves the whole cell to the test.
     by_test = _over_seeds(checks["basis"] == "test", "any")
     no_doubts = dict.fromkeys(_REASONS, xr.Variable((), False))
-    evidence = _alike(no_doubts | _by_reference(checks), shares["n_runs"])
+    evidence = _broadcast(no_doubts | _by_reference(checks), shares["n_runs"])
     if by_test.chunks or by_test.any():
         tested = no_doubts | _by_test(checks, counts, level, shares)
         evidence = {name: own.where(~by_test, tested[name]) for name, own in evidence.items()}
@@ -254,14 +245,14 @@ def violations(checks: xr.Dataset, level: float = 0.95) -> xr.Dataset:
         **_on_the_claim(checks),
         "basis": _first_of({"test": by_test}, "reference", text(["reference"])),
         "covered": _over_seeds(checks["covered"], "all"),
-        "uncovered_reason": _words(checks["uncovered_reason"]),
+        "uncovered_reason": _longest_text(checks["uncovered_reason"]),
     }
-    found = _alike(found, shares["n_runs"])
-    found["reference"] = where_it_varies(_words(checks["reference"]), keep="claim")
+    found = _broadcast(found, shares["n_runs"])
+    found["reference"] = where_it_varies(_longest_text(checks["reference"]), keep="claim")
     return labelled(checks, {name: found[name] for name in _OUTPUTS}, _OUTPUTS)
 
 
-def _alike(variables: Variables, model: xr.Variable) -> Variables:
+def _broadcast(variables: Variables, model: xr.Variable) -> Variables:
     return {name: values.set_dims(model.sizes) for name, values in variables.items()}
 
 
