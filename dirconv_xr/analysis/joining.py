@@ -18,7 +18,7 @@ def _on_clock(label: str, runs: xr.Dataset, clock: str) -> xr.Dataset:
     return runs.assign_coords(time=runs[clock].values.ravel())
 
 
-def _bare(runs: xr.Dataset, dims: set[str], names: list[str]) -> xr.Dataset:
+def _shared_part(runs: xr.Dataset, dims: set[str], names: list[str]) -> xr.Dataset:
     """Keep the shared variables, the labels of the dimensions, and which runs are random."""
     runs = runs.expand_dims([d for d in sorted(dims) if d in runs.coords and not runs[d].ndim])
     random = runs.variables["random"].to_base_variable() if "random" in runs.variables else True
@@ -82,7 +82,7 @@ def side_by_side(
         raise BadValueError("the runs share no variable over time; rename theirs alike")
 
     dims = {name for part in given for name in schema.sweep_dims(part)}
-    bare = [_bare(_on_clock(label, parts[label], clock), dims, names) for label in labels]
+    bare = [_shared_part(_on_clock(label, parts[label], clock), dims, names) for label in labels]
     fill = {"status": "ok", "random": True}
     aligned = xr.align(*bare, join="outer", fill_value=fill)
     flags = xr.concat(xr.broadcast(*(part["random"] for part in aligned)), dim).variable

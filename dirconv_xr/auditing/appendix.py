@@ -28,7 +28,7 @@ class _NormalStart(NamedTuple):
 
 def _normal_starts(rng: Generator, count: int) -> Iterator[_NormalStart]:
     for _ in range(count):
-        kappa, tau, c0 = (point_cases.spread(rng, 0.1, 3) for _ in range(3))
+        kappa, tau, c0 = (point_cases.log_uniform(rng, 0.1, 3) for _ in range(3))
         yield _NormalStart(kappa, tau, c0, rng.uniform(0.5, 1) * kappa * pi / (c0 * (1 + pi)))
 
 

@@ -92,7 +92,7 @@ STATEMENTS = (
         "From θ = π the angle stays, and w tends to the origin without reaching it.",
         Trial(
             path_cases.long_flows(
-                range(3, 7), lambda rng: Polar(pi, point_cases.spread(rng, 0.1, 10))
+                range(3, 7), lambda rng: Polar(pi, point_cases.log_uniform(rng, 0.1, 10))
             ),
             _sinks,
         ),

@@ -10,7 +10,7 @@ from ..problem.starts import Polar
 from ..theory.catalogue import CLAIMS
 from . import path_cases, point_cases
 from .first_principles import TARGET, PairPoint
-from .path_cases import Path, from_claim, keeps_to
+from .path_cases import Path, from_claim, trial_of
 from .shallow import keeps_growing
 from .statement import Comparison, Statement, Trial, at_least, at_most
 
@@ -90,7 +90,7 @@ STATEMENTS = (
         "If θ1(0) = 0, then v·w2 ≤ 0 at some time.",
         Trial(
             path_cases.long_pair_flows(
-                ["relu"], lambda rng: Polar(0, point_cases.spread(rng, 0.5, 3))
+                ["relu"], lambda rng: Polar(0, point_cases.log_uniform(rng, 0.5, 3))
             ),
             _second_turns_away,
         ),
@@ -120,7 +120,7 @@ STATEMENTS = (
         "Remark 9",
         "Rates of order 1/n keep each neuron on its side of v.",
         Trial(path_cases.harmonic_descents, _never_crosses),
-        keeps_to(CLAIMS["theorem9"], "corrected", path_cases.harmonic_descents),
+        trial_of(CLAIMS["theorem9"], "corrected", path_cases.harmonic_descents),
         "They can cross; the corrected Theorem 9 holds until they do.",
     ),
 )

@@ -14,7 +14,7 @@ from ..problem.starts import Polar
 from ..sweep.simulate import describe_sweep
 from ..theory.run import Run
 from ..values.rules import Array
-from .point_cases import spread
+from .point_cases import log_uniform
 from .statement import Comparison, Trial, at_most
 
 # Small enough to tell ln n from √(ln n), whose slopes differ by 0.04 here.
@@ -70,9 +70,9 @@ def sums_grow(total: Callable[[Run], Array], rows: Sequence[Row]) -> Trial:
     def cases(rng: Generator, count: int) -> Iterator[_Sum]:
         for power, order in [*rows] * -(-count // len(rows)):
             # Small constants bring on the asymptotic regime within the steps summed.
-            first, norm = spread(rng, 0.05, 0.2), spread(rng, 0.02, 0.1)
+            first, norm = log_uniform(rng, 0.05, 0.2), log_uniform(rng, 0.02, 0.1)
             if power is None:
-                schedule = GeometricSchedule(first, spread(rng, 1.02, 1.06))
+                schedule = GeometricSchedule(first, log_uniform(rng, 1.02, 1.06))
                 yield _Sum(schedule, _GEOMETRIC_STEPS, norm, order)
             else:
                 yield _Sum(PowerSchedule(first, power), _STEPS, norm, order)

@@ -19,7 +19,7 @@ from ..problem.starts import Pair, Polar
 from ..sweep.simulate import simulate
 from ..theory import catalogue
 from ..theory.claim import FORMS, Claim
-from .point_cases import signed_angle, spread
+from .point_cases import log_uniform, signed_angle
 from .statement import Comparison, Family, Statement, Trial
 
 _STARTS_PER_SETTING = 8
@@ -43,7 +43,7 @@ class Path:
         return self.batch[name].variable.isel(initialization=self.index, missing_dims="ignore").data
 
     def checked(self, claim: Claim, form: str, name: str) -> Any:
-        """Return one variable of the result of holding the run against a claim."""
+        """Return one variable of the result of checking a claim on the run."""
         if claim not in self.checks:
             self.checks[claim] = verdicts(self.batch, [claim])
         at = {"initialization": self.index, "claim": 0, "form": FORMS.index(form)}
@@ -75,22 +75,22 @@ def _law(rng: Generator) -> Distribution:
 
 def _circle(rng: Generator) -> Distribution:
     """Draw a distribution with one radius, on which two neurons are quick to integrate."""
-    return Sphere(spread(rng, 0.3, 3))
+    return Sphere(log_uniform(rng, 0.3, 3))
 
 
 def _schedule(rng: Generator) -> float | Schedule:
-    first = spread(rng, 0.01, 3)
+    first = log_uniform(rng, 0.01, 3)
     power, ratio = round(rng.uniform(-1.2, 0.5), 2), round(rng.uniform(0.99, 1.01), 4)
     return (first, PowerSchedule(first, power), GeometricSchedule(first, ratio))[rng.integers(3)]
 
 
 def _start(rng: Generator, low: float = -pi, high: float = pi) -> Polar:
-    return Polar(signed_angle(rng, low, high), spread(rng, 0.1, 10))
+    return Polar(signed_angle(rng, low, high), log_uniform(rng, 0.1, 10))
 
 
 def _moderate(rng: Generator) -> Polar:
     """Draw a start whose first phase is short, so that a long run shows the limit."""
-    return Polar(signed_angle(rng, -2.3, 2.3), spread(rng, 0.5, 3))
+    return Polar(signed_angle(rng, -2.3, 2.3), log_uniform(rng, 0.5, 3))
 
 
 def _opposite_sides(rng: Generator) -> Pair:
@@ -106,7 +106,7 @@ def shallow_flows(rng: Generator, count: int) -> Iterator[Path]:
     """Yield flows of one layer."""
     yield from _paths(Linear(), Flow(30), [_FIGURE2])
     for starts in _batches(rng, count, _start):
-        yield from _paths(Linear(), Flow(spread(rng, 10, 1e4)), starts, _law(rng))
+        yield from _paths(Linear(), Flow(log_uniform(rng, 10, 1e4)), starts, _law(rng))
 
 
 def shallow_descents(rng: Generator, count: int) -> Iterator[Path]:
@@ -125,14 +125,16 @@ def shallow_runs(rng: Generator, count: int) -> Iterator[Path]:
 def bounded_descents(rng: Generator, count: int) -> Iterator[Path]:
     """Yield long descents on the unit circle whose rates jump about between 0.1 and 100."""
     for starts in _batches(rng, count, _start):
-        rates = PiecewiseSchedule({step: spread(rng, 0.1, 100) for step in (0, 3, 10, 30, 100)})
+        rates = PiecewiseSchedule(
+            {step: log_uniform(rng, 0.1, 100) for step in (0, 3, 10, 30, 100)}
+        )
         yield from _paths(Linear(), GD(rates, 20_000), starts)
 
 
 def large_step_descents(rng: Generator, count: int) -> Iterator[Path]:
     """Yield descents on the unit circle with a rate above 2/β = 16."""
     for starts in _batches(rng, count, _start):
-        yield from _paths(Linear(), GD(spread(rng, 17, 1000), 20_000), starts)
+        yield from _paths(Linear(), GD(log_uniform(rng, 17, 1000), 20_000), starts)
 
 
 def deep_flows(rng: Generator, count: int) -> Iterator[Path]:
@@ -141,7 +143,7 @@ def deep_flows(rng: Generator, count: int) -> Iterator[Path]:
     yield from _paths(Linear(4), Flow(1), [_FIGURE2, Polar(0.3, 3)])
     for starts in _batches(rng, count, _start):
         model = Linear(int(rng.integers(3, 9)))
-        yield from _paths(model, Flow(spread(rng, 3, 300)), starts, _law(rng))
+        yield from _paths(model, Flow(log_uniform(rng, 3, 300)), starts, _law(rng))
 
 
 def flows_by_depth(rng: Generator, count: int) -> Iterator[Path]:
@@ -194,7 +196,7 @@ def harmonic_descents(rng: Generator, count: int) -> Iterator[Path]:
     """Yield such descents with rates of order 1/n."""
     yield from _paths(TwoNeuron(), GD(PowerSchedule(0.1, -1), 100), [Pair([1, 0.01], [0, -1])])
     for starts in _batches(rng, count, _opposite_sides):
-        method = GD(PowerSchedule(spread(rng, 0.03, 3), -1), 300)
+        method = GD(PowerSchedule(log_uniform(rng, 0.03, 3), -1), 300)
         yield from _paths(TwoNeuron(), method, starts, _circle(rng))
 
 
@@ -219,7 +221,7 @@ def long_pair_flows(
     return family
 
 
-def keeps_to(claim: Claim, form: str, cases: Family) -> Trial:
+def trial_of(claim: Claim, form: str, cases: Family) -> Trial:
     """Make the trial of one form of a claim, on the runs that it can judge."""
 
     def then(path: Path) -> Comparison:
@@ -241,6 +243,6 @@ def keeps_to(claim: Claim, form: str, cases: Family) -> Trial:
 def from_claim(claim: str | Claim, title: str, cases: Family, correction: str = "") -> Statement:
     """Make the statement that a claim holds on a family of runs."""
     (found,) = catalogue.select(claim, None)
-    printed, corrected = (keeps_to(found, form, cases) for form in FORMS)
+    printed, corrected = (trial_of(found, form, cases) for form in FORMS)
     changed = corrected if found.corrected else None
     return Statement(found.label, title, found.statement, printed, changed, correction)

@@ -15,33 +15,33 @@ from .first_principles import Circles, PairPoint, Point, Weight
 _PER_CASE = 10
 
 
-def spread(rng: Generator, low: float, high: float) -> float:
+def log_uniform(rng: Generator, low: float, high: float) -> float:
     """Draw evenly on a log scale, and round so that the case can be typed in again."""
     return float(f"{math.exp(rng.uniform(math.log(low), math.log(high))):.3g}")
 
 
 def signed_angle(rng: Generator, low: float = -pi, high: float = pi) -> float:
-    """Draw an angle, rounded likewise."""
+    """Draw an angle uniformly, to four decimals."""
     return math.trunc(1e4 * rng.uniform(low, high)) / 1e4
 
 
 def _law(rng: Generator) -> Circles:
-    scale = spread(rng, 0.3, 10)
-    return Circles.of(*(spread(rng, scale / 3, scale) for _ in range(rng.integers(1, 3))))
+    scale = log_uniform(rng, 0.3, 10)
+    return Circles.of(*(log_uniform(rng, scale / 3, scale) for _ in range(rng.integers(1, 3))))
 
 
 def _weight(rng: Generator, low: float = -pi, high: float = pi) -> Weight:
-    return Weight(signed_angle(rng, low, high), spread(rng, 0.02, 20))
+    return Weight(signed_angle(rng, low, high), log_uniform(rng, 0.02, 20))
 
 
 def anywhere(rng: Generator, count: int) -> Iterator[Point]:
     """Yield linear predictors of any angle, norm, distribution, depth and learning rate."""
     yield Point(Circles.of(5), Weight(pi / 3, 1 / pi))
     for _ in range(_PER_CASE * count):
-        yield Point(_law(rng), _weight(rng), int(rng.integers(2, 9)), spread(rng, 0.01, 30))
+        yield Point(_law(rng), _weight(rng), int(rng.integers(2, 9)), log_uniform(rng, 0.01, 30))
 
 
-def turned(point: Point, angle: float) -> Point:
+def at_angle(point: Point, angle: float) -> Point:
     """Return the point at another angle."""
     return dataclasses.replace(point, w=Weight(angle, point.w.norm))
 
@@ -49,25 +49,25 @@ def turned(point: Point, angle: float) -> Point:
 def on_the_axis(rng: Generator, count: int) -> Iterator[Point]:
     """Yield multiples of the target, of either sign."""
     for point in anywhere(rng, count):
-        yield turned(point, rng.choice([0.0, pi]))
+        yield at_angle(point, rng.choice([0.0, pi]))
 
 
 def at_the_turn(rng: Generator, count: int) -> Iterator[Point]:
     """Yield points at which the norm stands still."""
     for point in anywhere(rng, count):
-        yield turned(point, brentq(lambda angle, p=point: turned(p, angle).growth, 0, pi))
+        yield at_angle(point, brentq(lambda angle, p=point: at_angle(p, angle).growth, 0, pi))
 
 
 def far_on_unit_circle(rng: Generator, count: int) -> Iterator[Point]:
     """Yield acute points with ‖w‖ sin θ from 2 up, most of them near 2, where N(w) is largest."""
     for _ in range(_PER_CASE * count):
-        angle = spread(rng, 0.02, 1.5)
-        yield Point(Circles.of(1), Weight(angle, (2 + spread(rng, 1e-4, 3)) / math.sin(angle)))
+        angle = log_uniform(rng, 0.02, 1.5)
+        yield Point(Circles.of(1), Weight(angle, (2 + log_uniform(rng, 1e-4, 3)) / math.sin(angle)))
 
 
 def _within_one_step(rng: Generator, inputs: Circles) -> Point:
     norm = math.floor(1e4 * math.sqrt(rng.uniform()) * inputs.c1 / inputs.c2) / 1e4
-    return Point(inputs, Weight(signed_angle(rng), norm), rate=spread(rng, 0.1, 100))
+    return Point(inputs, Weight(signed_angle(rng), norm), rate=log_uniform(rng, 0.1, 100))
 
 
 def small(rng: Generator, count: int) -> Iterator[Point]:

@@ -67,7 +67,7 @@ def _proposition3(p: Point) -> list[Comparison]:
         equal("the distance from the formula", float(norm(p.force - formula)), 0),
         at_most(
             "‖∇L‖ one radian on",
-            float(norm(point_cases.turned(p, p.w.angle + 1).force)),
+            float(norm(point_cases.at_angle(p, p.w.angle + 1).force)),
             p.inputs.c0,
         ),
     ]
@@ -83,8 +83,8 @@ def _lemma1(p: Point) -> list[Comparison]:
 
 def _lemma2_3(p: Point) -> list[Comparison]:
     return [
-        at_least("N at half the angle", point_cases.turned(p, p.w.angle / 2).growth, p.growth),
-        positive("N at θ = 0", point_cases.turned(p, 0).growth),
+        at_least("N at half the angle", point_cases.at_angle(p, p.w.angle / 2).growth, p.growth),
+        positive("N at θ = 0", point_cases.at_angle(p, 0).growth),
     ]
 
 
@@ -104,7 +104,7 @@ def _remark3(p: Point) -> Comparison:
 
 
 def keeps_growing(norms: np.ndarray) -> Comparison:
-    """Test for no sign of a bound: the last decade adds no less than the one before it."""
+    """Test for unbounded growth: the last decade adds no less than the one before it."""
     before, last = np.diff(norms[-3:])
     return positive("the last decade's gain in norm, less the one before", min(last - before, last))
 
@@ -119,7 +119,7 @@ def _remark1_axis(path: Path) -> list[Comparison]:
 
 
 def _on_the_axis(rng: Generator) -> Polar:
-    return Polar(rng.choice([0, pi]), rng.choice([0, 1, 1]) * point_cases.spread(rng, 0.1, 10))
+    return Polar(rng.choice([0, pi]), rng.choice([0, 1, 1]) * point_cases.log_uniform(rng, 0.1, 10))
 
 
 # A bounded sum is a constant less a falling power.

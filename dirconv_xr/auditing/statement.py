@@ -51,7 +51,7 @@ def positive(name: str, value: Scalar) -> Comparison:
 
 
 class Trial(NamedTuple):
-    """In each of ``cases`` that meets ``given``, all that ``then`` returns must hold."""
+    """A property test: in each of ``cases`` that meets ``given``, ``then`` must hold."""
 
     cases: Family
     then: Callable[[Any], Comparison | list[Comparison]]

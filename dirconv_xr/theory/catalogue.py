@@ -23,7 +23,7 @@ def _papers(label: str) -> Claim:
     return CLAIMS[label]
 
 
-# The paper's claims travel by their labels, so that a worker still knows them for the paper's.
+# Pickle the paper's claims by label, so that `is_papers` still holds on a worker.
 copyreg.pickle(Claim, lambda c: (_papers, (c.label,)) if is_papers(c) else c.__reduce_ex__(2))
 
 

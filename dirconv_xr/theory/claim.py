@@ -31,7 +31,7 @@ def _attributes(thing: Run | Setting) -> list[str]:
 
 
 def _no_attribute(error: AttributeError, run: Run) -> BadValueError:
-    """Say what there is instead. xarray would swallow the AttributeError, and blame itself."""
+    """Turn a formula's AttributeError, which xarray would swallow, into a helpful error."""
     if error.obj is run:
         unknown = rules.unknown("attribute of a run", error.name, _attributes(run))
         return UnreadableError(
@@ -84,13 +84,10 @@ class Claim:
     methods : sequence of type, default (Flow,)
         The methods for which the claim is promised. On others it is evaluated, but not ``covered``.
         With `SGD` among them it is a claim about the noisy runs themselves.
-    needs_symmetry : bool, default True
-        Whether the promise is for spherically symmetric inputs only.
-    allows_weight_decay : bool, default False
-        Whether the promise extends to runs with weight decay.
     allows : sequence of str, optional
-        Further parameters, such as ``"activation"``, that may leave the paper's setting. Any
-        other departure from it makes a run not ``covered``.
+        The parameters that may leave the paper's setting, such as ``"weight_decay"``, or
+        ``"distribution"`` for inputs that are not spherically symmetric. Any other departure from
+        that setting makes a run not ``covered``.
 
     Examples
     --------
@@ -115,8 +112,6 @@ class Claim:
     model: type[Model] = Linear
     hypotheses: Mapping[str, Formula] = field(default_factory=dict)
     methods: Sequence[type[Method]] = (Flow,)
-    needs_symmetry: bool = True
-    allows_weight_decay: bool = False
     allows: Sequence[str] = ()
 
     def __post_init__(self) -> None:
@@ -166,15 +161,10 @@ class Claim:
     @property
     def promise(self) -> Scope:
         """The settings for which the claim promises anything."""
-        allows = {*self.allows}
-        if not self.needs_symmetry:
-            allows.add("distribution")
-        if self.allows_weight_decay:
-            allows.add("weight_decay")
-        return Scope([self.model], self.methods, allows)
+        return Scope([self.model], self.methods, self.allows)
 
     def is_about(self, model: Model) -> bool:
-        """Tell whether the claim can be read on a model, as `Linear`'s can on unbalanced layers."""
+        """Tell whether the claim can be evaluated on a model, such as a linear `MLP`."""
         return isinstance(model, self.model) or (
             model.linear and isinstance(model.balanced, self.model)
         )
@@ -209,24 +199,24 @@ class Claim:
 
     def ruled_out(self, setting: Setting) -> bool:
         """Tell whether a hypothesis fails for every run of a setting, whatever its numbers."""
-        bare: Any = SimpleNamespace(stated=setting, setting=setting, depth=setting.depth)
+        no_data: Any = SimpleNamespace(stated=setting, setting=setting, depth=setting.depth)
         for test in self.conditions.values():
-            with contextlib.suppress(Exception):  # It reads more than the setting.
-                if not test(bare):
+            with contextlib.suppress(Exception):  # The test needs the run's numbers too.
+                if not test(no_data):
                     return True
         return False
 
-    def rehearse(self, made_up: Run) -> None:
-        """Raise now if the claim reads what runs like this one do not have."""
+    def require_readable(self, dummy: Run) -> None:
+        """Call the formulas on a dummy run, to fail early if they read a missing variable."""
         quantity = QUANTITIES[self.quantity]
 
         def attempt(name: str, function: Formula) -> Any:
             try:
-                return self._read(name, function, made_up)
+                return self._read(name, function, dummy)
             except UnreadableError:
                 raise
             except Exception:
-                # Made-up numbers can upset a sound formula. A true error recurs on the real runs.
+                # Dummy values can break a correct formula. A real error recurs on the real runs.
                 return True
 
         with np.errstate(all="ignore"):
@@ -234,7 +224,7 @@ class Claim:
             if all(np.ndim(answer) or answer for answer in answers):
                 for form in FORMS:
                     attempt("the bound", self.formula(form))
-                quantity.tolerance(made_up, quantity.value(made_up))
+                quantity.tolerance(dummy, quantity.value(dummy))
 
     def _call(self, name: str, function: Formula, run: Run, dtype: type) -> Any:
         returned = self._read(name, function, run)
@@ -279,7 +269,7 @@ class Claim:
             return QUANTITIES[self.quantity].report(bound)
 
     def evaluate(self, run: Run, holds: Any) -> list[Evaluation]:
-        """Compare the runs with each form, where ``holds``."""
+        """Return the bound, margin and tolerance of each form, where the hypotheses hold."""
         quantity, results = QUANTITIES[self.quantity], {}
         with np.errstate(all="ignore"):
             if self.quantity not in run._measured:

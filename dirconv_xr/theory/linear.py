@@ -19,14 +19,14 @@ STEPS = {"a method with steps": lambda run: not run.setting.continuous}
 
 _SHALLOW = {"depth 1": lambda run: run.depth == 1}
 _DEEP = {"depth 3 or more": lambda run: run.depth > 2}
-_TURNABLE = {
+_NONDEGENERATE = {
     "a start away from the origin": lambda run: run.r0 != 0,
     "a start that is not exactly opposite the target": lambda run: run.u0 != -np.inf,
 }
 
 
 def _restarted(run: Run, anchor: tuple[Array, Array, Array]) -> tuple[Array, ...]:
-    """Move an anchor (time, u, norm) to the run's own state, from a later restart onward."""
+    """Replace a bound's initial (time, u, norm) by the run's state, from a later restart onward."""
     if run.restart is None:
         return anchor
     at = slice(run.restart, run.restart + 1)
@@ -54,7 +54,7 @@ def _theorem1(run: Run) -> Array:
 
 def contract(u: Array, exponent: Array) -> Array:
     """Return the direction whose gap is that of ``u`` times e^-exponent."""
-    # What 1 - cos θ loses, 1 + cos θ gains. Near π only the second has the digits to show it.
+    # Update 1 + cos θ as well as 1 - cos θ: near θ = π only the former keeps its digits.
     log_gap = u_to_log_gap(u)
     kept, gained = u_to_log_gap(-u), log_gap + np.log(-np.expm1(-exponent))
     # This is logaddexp, which NumPy does not vectorise.
@@ -81,7 +81,7 @@ def sum_plus(run: Run, norm: Array, since: Array | float = 0) -> Array:
 
 def _theorem2(run: Run) -> Array:
     bound = contract(run.u0, one_plus_cosine(run.u0) / pi * sum_minus(run))
-    # v·w only rises under GD, so a record short of 0 vouches for every step before it.
+    # v·w only rises under GD, so if it is negative at a record, it was at every earlier step.
     short = np.logical_and.accumulate(run.u < 0, axis=-1)
     just_arrived = (run.previous(short * 1.0) == 1) & (run.time - run.previous(run.time * 1.0) == 1)
     return np.where(short | just_arrived, bound, np.nan)
@@ -139,14 +139,14 @@ CLAIMS = (
         quantity="projection_gain",
         hypotheses=_SHALLOW,
         methods=(Flow, GD),
-        needs_symmetry=False,
+        allows=("distribution",),
     ),
     Claim(
         "theorem1",
         _theorem1,
         statement="u grows at least linearly until the turning time T, then at least as √t.",
         citation=f"{PAPER}, Theorem 1",
-        hypotheses=_SHALLOW | _TURNABLE,
+        hypotheses=_SHALLOW | _NONDEGENERATE,
     ),
     Claim(
         "theorem2",
@@ -156,7 +156,7 @@ CLAIMS = (
         hypotheses={
             **_SHALLOW,
             **STEPS,
-            **_TURNABLE,
+            **_NONDEGENERATE,
             "a start with v·w < 0": lambda run: ~(run["start_angle"] <= pi / 2),
         },
         methods=(GD,),
@@ -169,7 +169,7 @@ CLAIMS = (
         hypotheses={
             **_SHALLOW,
             **STEPS,
-            **_TURNABLE,
+            **_NONDEGENERATE,
             "condition (1) at every step so far": lambda run: ~(run["step_slack"] <= 0),
         },
         methods=(GD,),
@@ -205,7 +205,7 @@ CLAIMS = (
         corrected=functools.partial(_theorem5_lower, printed=False),
         statement="u grows at least as ln t until the turning time T, then at least linearly.",
         citation=f"{PAPER}, Theorem 5",
-        hypotheses=_DEEP | _TURNABLE,
+        hypotheses=_DEEP | _NONDEGENERATE,
     ),
     Claim(
         "theorem5_upper",
@@ -214,6 +214,6 @@ CLAIMS = (
         statement="u grows no faster than t^(N/2).",
         citation=f"{PAPER}, Theorem 5",
         side="upper",
-        hypotheses=_DEEP | _TURNABLE,
+        hypotheses=_DEEP | _NONDEGENERATE,
     ),
 )

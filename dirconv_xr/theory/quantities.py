@@ -1,4 +1,4 @@
-"""What a claim can bound, and how closely a run's numbers can be trusted to follow it."""
+"""The quantities that a claim can bound, each with its numerical tolerance."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -48,7 +48,7 @@ def _norm_tolerance(run: Run, norm: Array) -> Array:
 
 
 def _log(size: Array) -> Array:
-    """Take a negative bound on a size for 0, not for NaN, which would say nothing."""
+    """Return ln(size), with -inf for a negative bound: NaN would leave it unjudged."""
     return np.log(np.maximum(size, 0.0))
 
 

@@ -81,7 +81,7 @@ class Run:
 
     @cached_property
     def blank(self) -> Any:
-        """Whether a run has neither a direction nor a loss (or else a norm) at any record."""
+        """Whether a run is missing: its direction, and its loss or norm, are all NaN."""
         other = self.variables.get("loss", self.variables.get("norm", np.nan))
         missing: Any = np.isnan(self["log_gap"]) & np.isnan(other)
         missing = missing.reshape(-1, *self.shape)

@@ -15,7 +15,7 @@ from ..values.rules import Array
 def _accumulate(
     steps: Any, rates: Array, increments: Array, since: Array, state: Array, time: Any, sums: Array
 ) -> None:
-    """Carry each run's square and total through some steps, and copy the totals at the records."""
+    """Advance each run's two running sums over some steps, and store S_n at the records."""
     squares, totals, record = state[0], state[1], np.searchsorted(time, steps[0] + 1)
     for n in range(steps.size):
         step, rate, increment = float(steps[n]), rates[n], increments[n]

@@ -1,4 +1,4 @@
-"""A schedule as stretches of steps over which the learning rate hardly changes."""
+"""A piecewise constant approximation of a schedule. A stretch is one of its pieces."""
 
 import functools
 from typing import Any, NamedTuple

@@ -109,7 +109,7 @@ CLAIMS = (
         side="upper",
         model=TwoNeuron,
         hypotheses=_RELU,
-        needs_symmetry=False,
+        allows=("distribution",),
     ),
     Claim(
         "theorem6",

@@ -1,1 +1,1 @@
-"""Claims held against runs: verdicts, violations and counterexamples."""
+"""Claims checked on runs: verdicts, violations and counterexamples."""

@@ -22,7 +22,7 @@ NOISE_ESTIMATED = Scope([Linear, TwoNeuron], allows=["weight_decay"])
 
 
 def noise_drift(setting: Setting, time: Array, log_gap: Array, norm: Array) -> Array:
-    """Estimate, generously, how far the noise of batches moves SGD's mean u off a noise-free path.
+    """Overestimate how far the noise of batches moves SGD's mean u off a noise-free path.
 
     Noise has no mean, but u is not linear in the weights: by Itô's formula a step that scatters
     the direction with variance q along each of d - 1 axes shifts u by at most (d - 1)·q·cosh²u/2.

@@ -1,6 +1,7 @@
 """Search the starts, and the settings of a sweep, for a counterexample to a claim."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -32,11 +33,11 @@ class _LeastMargin:
     claim: Claim
     form: str
     worst: dict[Setting, Witness] = field(default_factory=dict)
-    judged: int = 0
+    unjudged: Counter[str] = field(default_factory=Counter)
 
     def __call__(self, run: Run, polars: Sequence[Array], cell: Cell) -> Array:
         found = closest(self.claim, self.form, run)
-        self.judged += int(found.judged.sum())
+        self.unjudged.update(found.unjudged)
         row = int(found.excess.argmin())
         polar = np.where(found.excess[row] < math.inf, polars[row], np.nan)
         new = Witness.of(found, row, polar, cell)
@@ -97,6 +98,11 @@ def falsify(
         how far the search looked, in ``n_starts`` and ``n_judged``; and the ``conclusion`` in
         words. Finding nothing proves nothing.
 
+    Raises
+    ------
+    ValueError
+        If no start could be judged, as when a hypothesis never holds. It gives the reason.
+
     Examples
     --------
     >>> result = dc.falsify("theorem5_lower", dc.Linear([2, 4]), dc.Flow(10), max_starts=32)
@@ -110,18 +116,19 @@ def falsify(
     scorer = _LeastMargin(one_claim(claim, model), rules.choose("form", form, FORMS))
     with reporting(progress) as report:
         search.run(scorer, report)
+    judged = search.count_judged(scorer.claim, scorer.unjudged)
     worst = min(scorer.worst.values(), key=scorer.rank)
     refuted = sum(bool(scorer.worst[cell.setting].excess < 0) for cell in search.cells)
     name = f"{scorer.claim.label} ({scorer.form})"
     if not refuted:
         conclusion = (
             f"No counterexample to {name} among {search.words}; it could be judged on "
-            f"{scorer.judged} of them. This is not a proof."
+            f"{judged} of them. This is not a proof."
         )
     else:
         conclusion = f"{name} fails {worst.words}."
         if len(search.cells) > 1:
             conclusion += f" It fails in {refuted} of {len(search.cells)} settings."
-    counts = {"found": refuted > 0, "n_refuted": refuted, "n_judged": scorer.judged}
+    counts = {"found": refuted > 0, "n_refuted": refuted, "n_judged": judged}
     result = search.result(scorer.claim, scorer.form, worst, conclusion, **counts)
     return schema.describe(result, _FIELDS)

@@ -14,11 +14,11 @@ from .reference import span
 # At a large norm only misclassified samples move a run. Until each run expects this many, most
 # have met none, and the spread over seeds collapses.
 ENOUGH_MISCLASSIFIED = 10.0
-# Margins are skewed, by rare samples and at the noise floor, and skewness errs a t statistic by
-# order 1/√n (its Edgeworth expansion). Critical values are raised by this over √n.
+# Margins are skewed, by rare samples and at the noise floor. Skewness shifts a t statistic by
+# order 1/√n (Edgeworth expansion), so critical values are multiplied by 1 + this/√n.
 SKEWNESS_GUARD = 4.0
 # With fewer runs, even all of them lying on one side is no surprise at the 5% level.
-FEWEST_TO_ACQUIT = 5
+FEWEST_FOR_NOISE = 5
 
 
 def _share_summed(group: Group) -> list[Array]:
@@ -62,22 +62,22 @@ def _decide(*arrays: Any, time: Array, level: float) -> tuple[Any, ...]:
     testable = (count > 1) & (time > 0) & ~(evidence < ENOUGH_MISCLASSIFIED)
     guard = 1 + SKEWNESS_GUARD / np.sqrt(np.maximum(count, 1))
     negative = _t_statistic(*sums[:3]) < -guard * _critical(count, testable, level)
-    # Without noise there is nothing to test: each run speaks for itself.
+    # Without noise no test is needed: any negative margin is a violation.
     tested = np.where(noisy, testable, (count > 0) & (time > 0))
     broken = np.where(noisy, negative, least < 0)
 
-    # A test that finds nothing acquits only if the plain t test suspects nothing at any time.
+    # Dips are put down to noise only if even the plain t test rejects at no time.
     judged = (n_judged > 0) & (time > 0)
     suspect = _t_statistic(*sums[4:7]) < -_critical(n_judged, judged & (n_judged > 1), level)
-    enough = (testable & (count >= FEWEST_TO_ACQUIT)).any(axis=-1)
-    acquitted = noisy[..., 0] & enough & ~suspect.any(axis=-1)
-    return acquitted, *span(tested, time), *span(broken, time), *span(judged, time)
+    enough = (testable & (count >= FEWEST_FOR_NOISE)).any(axis=-1)
+    only_noise = noisy[..., 0] & enough & ~suspect.any(axis=-1)
+    return only_noise, *span(tested, time), *span(broken, time), *span(judged, time)
 
 
 def mean_test(checks: xr.Dataset, counts: xr.Variable, level: float) -> dict[str, xr.Variable]:
-    """Test the mean margin at each time, with what is allowed for added.
+    """Run a one-sided t test of the mean of margin + allowance, at each time.
 
-    Returns whether the runs are ``acquitted``, and the ranges of the times that were ``tested``,
+    Returns whether the dips are ``only_noise``, and the ranges of the times that were ``tested``,
     ``violated`` and ``judged``.
     """
 
@@ -112,4 +112,4 @@ def mean_test(checks: xr.Dataset, counts: xr.Variable, level: float) -> dict[str
         dask="parallelized",
         keep_attrs=False,
     )
-    return dict(zip(["acquitted", *names], found, strict=True))
+    return dict(zip(["only_noise", *names], found, strict=True))

@@ -38,7 +38,7 @@ OUTPUTS = {
 }
 # The values of those where there is no path. Ranges are empty, so that they reduce by min and max.
 NO_PATH = dict(zip(OUTPUTS, ("", np.inf, -np.inf, np.inf, -np.inf), strict=True))
-# A long step can hide all that the flow does early, so it is also read within the first ten steps.
+# One long step can skip the flow's early phase, so it is also judged within the first ten steps.
 _WITHIN_STEPS = np.logspace(-4, 1, 41).round(6)
 
 Judged = Mapping[type[Method], dict[str, xr.Variable]]
@@ -90,7 +90,7 @@ def _excess(claim: Claim, run: Run) -> tuple[Any, Array]:
 
 
 def _excess_within_steps(claim: Claim, run: Run) -> tuple[Any, Array]:
-    """Return `_excess`. Within a step, a formula that reads the step's number says nothing."""
+    """Return `_excess`, with NaN between steps wherever it depends on the step's number."""
     if run.setting.schedule is None:
         return _excess(claim, run)
     (_, before), (applies, after) = (
@@ -111,7 +111,7 @@ def _dense_excess(claim: Claim, run: Run, recorded: Array) -> tuple[Any, Array, 
         return *_excess(claim, run), run.time
     records = run.time.searchsorted(recorded)
     applies, coarse = _excess(claim, replace(run.only(records=records), time=recorded))
-    # The formula has just worked, so if it fails now it is the grid that it refuses.
+    # The formula has just worked on the records, so an error here means that it needs them.
     with contextlib.suppress(ValueError, IndexError):
         dense_applies, dense = _excess_within_steps(claim, run)
         if np.allclose(dense[..., records], coarse, rtol=1e-9, atol=1e-12, equal_nan=True):
@@ -209,7 +209,7 @@ class Paths:
         # Paths are the same for every batch size, and for every seed if nothing else is random.
         spare = self.settings.dims if paths["random"].any() else paths["log_gap"].dims
         paths = paths.isel({dim: 0 for dim in spare if dim not in used})
-        # For runs in memory that comparison is made at once, and should not be paid for again.
+        # Imported runs in memory are compared at once, so compute their paths only once.
         return computed(paths) if imported and not self.runs["log_gap"].chunks else paths
 
     def of(self, dynamics: type[Method]) -> xr.Dataset:

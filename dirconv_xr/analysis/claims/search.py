@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -30,7 +31,8 @@ from .verdicts import failures, readable, run_of
 
 _CANDIDATES = 32
 _LARGEST_SCORE = 1e6  # That of a start to which the claim does not apply.
-# For this share of the horizon, a margin that only rises from an anchor is no near miss.
+# A bound equals the run at its anchor (0 or T). For this share of the horizon after it, a small
+# margin that only rises is not counted as a near miss.
 _BESIDE_ANCHOR = 0.01
 
 FIELDS = {
@@ -68,7 +70,7 @@ class Closest(NamedTuple):
     excess: Array  # The margin plus its tolerance: a violation if negative, and inf for no record.
     margin: Array
     time: Array
-    judged: Any
+    unjudged: Any  # Why the run could not be judged; empty if it could.
 
 
 class Witness(NamedTuple):
@@ -77,7 +79,7 @@ class Witness(NamedTuple):
     excess: float
     margin: float
     time: float
-    polar: Array  # The very numbers that were run: working them out again could change a bit.
+    polar: Array  # Rows of (angle, norm), exactly as they were run.
     cell: Cell
 
     @classmethod
@@ -108,19 +110,22 @@ def _leaving_anchor(run: Run, margin: Array, tolerance: Array) -> Any:
 
 def closest(claim: Claim, form: str, run: Run) -> Closest:
     """Find each run's least margin. Beside an anchor only a violation counts."""
-    holds, _ = claim.scope(run)
+    holds, failed = claim.scope(run)
     margin = tolerance = np.full(run.shape, np.nan)
     if holds.any():
         _, margin, tolerance = claim.evaluate(run, holds)[FORMS.index(form)]
     excess = np.where(run.time > 0, margin + tolerance, np.nan)
-    finished = (failures(run) == "")[:, None]
+    failure = failures(run)
+    finished = (failure == "")[:, None]
     judged = ((excess < 0) | (finished & (excess >= 0))).any(axis=1)
     counts = (excess < 0) | (finished & (excess >= 0) & ~_leaving_anchor(run, margin, tolerance))
     excess = np.where(counts, excess, math.inf)
     at = np.arange(len(excess)), excess.argmin(axis=1)
     some = counts.any(axis=1)
     time = np.where(some, run.time[at[1]], np.nan)
-    return Closest(excess[at], np.where(some, margin[at], np.nan), time, judged)
+    cases, reasons = [judged, failed != "", failure != ""], ["", "it needs " + failed, failure]
+    unjudged = np.select(cases, reasons, "its bound is NaN, or the angle is beneath the resolution")
+    return Closest(excess[at], np.where(some, margin[at], np.nan), time, unjudged)
 
 
 def number_range(name: str, value: Any, rule: rules.Rule) -> tuple[float, float]:
@@ -173,7 +178,7 @@ Scorer = Callable[[Run, Sequence[Array], Cell], Array]
 
 @dataclass(frozen=True)
 class Search:
-    """Where to look, and for how long."""
+    """The settings, the ranges of the starts and the budget of a search."""
 
     cells: list[Cell]
     angle: tuple[float, float]
@@ -256,7 +261,7 @@ class Search:
         )
 
     def run(self, scorer: Scorer, report: StageProgress) -> None:
-        """Minimise the score in each setting. The scorer keeps what it wants to remember."""
+        """Minimise the score in each setting. The scorer records the best start."""
         tried = itertools.count(_CANDIDATES, _CANDIDATES)
 
         def counting(run: Run, polars: Sequence[Array], cell: Cell) -> Array:
@@ -273,6 +278,15 @@ class Search:
             if isinstance(error.__cause__, TypeError | ValueError):
                 raise error.__cause__ from None
             raise
+
+    def count_judged(self, claim: Claim, reasons: Counter[str]) -> int:
+        """Return how many starts were judged, from the tally of `Closest.unjudged`; 0 raises."""
+        if not reasons[""]:
+            raise BadValueError(
+                f"{claim.label} could be judged on none of {self.words}: "
+                f"{reasons.most_common(1)[0][0]}. Change the model, method, angle or norm"
+            )
+        return reasons[""]
 
     def result(
         self, claim: Claim, form: str, witness: Witness, conclusion: str, **variables: Any

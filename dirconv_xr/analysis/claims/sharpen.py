@@ -2,8 +2,9 @@
 
 import functools
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import xarray as xr
@@ -42,7 +43,7 @@ class _CriticalConstant:
     false_end: float | None = None
     # The refuted constant that lies furthest from the false end, its neighbour and its witness.
     best: tuple[float, float, Witness] | None = None
-    judged: int = 0
+    unjudged: Counter[str] = field(default_factory=Counter)
 
     def _bisect(self, run: Run, false: float, true: float) -> tuple[Array, Array]:
         """Return for each run the last constant that it refutes, and the next."""
@@ -57,7 +58,8 @@ class _CriticalConstant:
 
     def __call__(self, run: Run, polars: Sequence[Array], cell: Cell) -> Array:
         ends = {end: closest(self.claim_at(end), self.form, run) for end in self.bounds}
-        self.judged += int(np.any([found.judged for found in ends.values()], axis=0).sum())
+        low, high = (found.unjudged for found in ends.values())
+        self.unjudged.update(np.where(low == "", low, high))
         for end in (end for end, found in ends.items() if (found.excess < 0).any()):
             if self.false_end not in (None, end):
                 row = int(ends[end].excess.argmin())
@@ -129,7 +131,7 @@ def sharpen(
     Raises
     ------
     ValueError
-        If the claim fails at both ends of ``bounds``, or at neither.
+        If the claim fails at both ends of ``bounds`` or at neither, or no start could be judged.
 
     Examples
     --------
@@ -159,14 +161,16 @@ def sharpen(
             raise BadTypeError(rules.complaint("what make_claim returns", "a Claim", claim))
         return one_claim(claim, model)
 
-    label = claim_at(low).label
+    claim = claim_at(low)
     scorer = _CriticalConstant(claim_at, rules.choose("form", form, FORMS), bounds, halvings)
     with reporting(progress) as report:
         search.run(scorer, report)
+    judged = search.count_judged(claim, scorer.unjudged)
     if scorer.best is None:
         raise BadValueError(
-            f"{label} has no counterexample at either end of bounds {bounds} among {search.words}, "
-            f"of which {scorer.judged} could be judged; widen bounds until it is false at one"
+            f"{claim.label} has no counterexample at either end of bounds {bounds} among "
+            f"{search.words}, of which {judged} could be judged; widen bounds until it is false at "
+            "one"
         )
     refuted, constant, witness = scorer.best
     digits = 2 + math.ceil(math.log10(max(abs(constant / (constant - refuted)), 1)))
@@ -175,6 +179,6 @@ def sharpen(
         f"fails {witness.words}. At {constant:.{digits}g} it has no counterexample among "
         f"{search.words}, which is not a proof."
     )
-    found = {"constant": constant, "refuted": refuted, "n_judged": scorer.judged}
+    found = {"constant": constant, "refuted": refuted, "n_judged": judged}
     result = search.result(claim_at(float(refuted)), scorer.form, witness, conclusion, **found)
     return schema.describe(result, _FIELDS)

@@ -27,7 +27,7 @@ def _far(group: Group) -> list[Any]:
     with np.errstate(all="ignore"):
         noise = given["noise"] + _DEVIATIONS * np.sqrt(given["noise"])
         u, stated = log_gap_to_u(given["log_gap"]), log_gap_to_u(given["stated_log_gap"])
-        # Angles beneath either resolution are all alike, and so are gaps that have rounded to 2.
+        # Clip u where it has no digits: beneath either resolution, and at a gap of 2.
         sharpest = -np.log(np.maximum(given["resolution"], given["stated_resolution"]) / _SLACK)
         u, stated = (np.clip(values, -np.minimum(sharpest, 10), sharpest) for values in (u, stated))
         far = np.abs(u - stated) > _SLACK * (1 + np.abs(stated)) + noise

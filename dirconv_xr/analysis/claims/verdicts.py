@@ -45,7 +45,7 @@ _CLAIM_COORDINATES = {
 
 
 def readable(runs: xr.Dataset) -> list[str]:
-    """Name the variables that a formula may read. Runs with no setting offer their own too."""
+    """List the variables that a formula may read: with no setting, the user's own as well."""
     names = [name for name in _MEASURED if name in runs.variables]
     if decoding.unstated(runs):
         dims = set(runs["log_gap"].dims)
@@ -55,14 +55,14 @@ def readable(runs: xr.Dataset) -> list[str]:
 
 
 def run_of(group: Group, restart: int | None = None) -> Run:
-    """Present runs to formulas, with NaN for the variables that only other settings have."""
+    """Wrap a group as a `Run`, with NaN for the variables that only other settings have."""
     setting = group.setting
     others = [name for name in _MEASURED if setting and not MEASUREMENTS[name].applies(setting)]
     variables = dict.fromkeys(others, np.full((1, 1), np.nan)) | group.variables
     return Run(setting, group.time, group.t, variables, restart)
 
 
-def _made_up_run(runs: xr.Dataset, setting: Setting | None) -> Run:
+def _dummy_run(runs: xr.Dataset, setting: Setting | None) -> Run:
     """Return a run with the variables of these, and two records of ones."""
 
     def ones(dims: Any) -> Array:
@@ -97,12 +97,12 @@ def claims_for(runs: xr.Dataset, claims: catalogue.Claims | None) -> list[Claim]
         raise UnreadableError("claims need the variable status; pass the runs with all variables")
     for claim in chosen:
         fitting = (s for s in settings if s is None or not claim.ruled_out(s))
-        claim.rehearse(_made_up_run(runs, next(fitting, settings[0])))
+        claim.require_readable(_dummy_run(runs, next(fitting, settings[0])))
     return chosen
 
 
 def failures(run: Run) -> Any:
-    """Say for each run why it cannot pass; empty if it went to its end."""
+    """Return for each run why it cannot pass, such as divergence; empty if it can."""
     status = run["status"][:, 0]
     cases = [status == word for word in _UNFINISHED] + [run.blank[:, 0] | (status != "ok")]
     return np.select(cases, [*_UNFINISHED.values(), _MISSING], "")
@@ -183,7 +183,7 @@ def verdicts(
 ) -> xr.Dataset:
     """Return the part of `check`'s result that the runs' own records decide.
 
-    If ``brief``, ``least_margin`` stands for all that lies along time, which dwarfs the runs.
+    If ``brief``, ``least_margin`` replaces the variables over time, which outweigh the runs.
     """
     reasons = [*_UNFINISHED.values(), _MISSING, _UNJUDGED]
     reasons += [_needs(words) for claim in claims for words in claim.conditions]

@@ -102,11 +102,13 @@ def test_a_counterexample_that_refutes_is_preferred_to_a_larger_one_that_does_no
     assert (result.weight_decay, result.covered, result.n_refuted) == (0, True, 2)
 
 
-def test_a_claim_that_never_applies_says_so_after_the_whole_search():
-    result = dc.falsify("theorem1", dc.Linear(2), dc.Flow(1), max_starts=96)
-    assert (result.found, result.n_starts, result.n_judged) == (False, 96, 0)
-    assert np.isnan(result.margin)
-    assert "judged on 0" in result.conclusion.item()
+@pytest.mark.parametrize(
+    ("claim", "reason"),
+    [("theorem1", "it needs depth 1"), (dc.Claim("mute", lambda run: np.nan), "its bound is NaN")],
+)
+def test_a_search_that_judges_no_start_is_an_error(claim, reason):
+    with pytest.raises(ValueError, match=f"judged on none of 64 starts.*{reason}"):
+        dc.falsify(claim, dc.Linear(2), dc.Flow(1), max_starts=64)
 
 
 @pytest.mark.parametrize(

@@ -56,3 +56,11 @@ def test_bad_arguments_are_refused(arguments, error, message):
     good = {"make_claim": slope, "bounds": (0, 1), "model": dc.Linear(2), "method": dc.Flow(1)}
     with pytest.raises(error, match=message):
         dc.sharpen(**good | arguments, max_starts=32)
+
+
+def test_a_search_that_judges_no_start_blames_the_hypothesis_and_not_the_bounds():
+    def deep_only(constant):
+        return dc.Claim("deep", lambda run: constant, hypotheses={"depth 9": lambda run: False})
+
+    with pytest.raises(ValueError, match=r"judged on none of 32 starts.*it needs depth 9"):
+        dc.sharpen(deep_only, (0, 1), dc.Linear(2), dc.Flow(1), max_starts=32)

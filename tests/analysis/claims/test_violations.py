@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import dirconv_xr as dc
+from dirconv_xr.analysis.claims.reference import NO_PATH
 from dirconv_xr.theory.catalogue import CLAIMS
 
 PAPER = {"initialization": [0.6, -0.8], "target": [0, 1]}
@@ -30,7 +31,10 @@ def made_up(margin, verdict="holds", allowance=0.0):
         "verdict": verdict,
         "allowance": ("time", allowance + 0 * margin[0].data),
     }
-    return xr.Dataset(parts | {"tolerance": 0.0, "covered": True}, {"time": range(margin.shape[1])})
+    parts |= {"tolerance": 0.0, "covered": True, "uncovered_reason": "", "finished": True}
+    parts |= {"basis": "test", "noisy": True, "misclassified": np.nan, "start_mark": 0.0}
+    parts |= {"reference": "", "reference_covered": False, **NO_PATH}
+    return xr.Dataset(parts, {"time": range(margin.shape[1])})
 
 
 @given(st.integers(0, 30), st.integers(0, 30), st.sampled_from([0.8, 0.95, 0.99]))
