@@ -16,7 +16,7 @@ HANG_SECONDS = 60
 
 
 def damaged(whole, seed):
-    """Flip a bit or zero a range: anywhere, in the index of chunks, or in the heap of strings."""
+    """Flip a bit or zero a range: anywhere, in HDF5's index of chunks, or in its strings."""
     rng, content = np.random.default_rng(seed), bytearray(whole)
     mark = (None, b"TREE", b"GCOL")[seed % 3]
     if mark:
@@ -57,8 +57,8 @@ def outcome(path, expected):
                     return "wrong"
             except ValueError as error:
                 errors.append(error)
-        if reading.without_digests(path) != []:
-            return "wrong"
+        if reading.verify(path) != expected["verified"]:
+            return "checksum lost"
     except ValueError as error:
         errors.append(error)
     finally:
@@ -69,7 +69,7 @@ def outcome(path, expected):
 
 def tally(path, seeds):
     """Count the outcomes. The reader is another process, which a crash or a hang may end."""
-    expected = {key: read(part) for key, part in parts(path)}
+    expected = {key: read(part) for key, part in parts(path)} | {"verified": reading.verify(path)}
     whole, counts, reader = path.read_bytes(), collections.Counter(), ProcessPoolExecutor(1)
     for seed in seeds:
         (copy := path.with_name(f"damaged{seed}.nc")).write_bytes(damaged(whole, seed))

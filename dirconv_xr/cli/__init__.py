@@ -106,7 +106,7 @@ def report(
 
 @app.command()
 def info(file: ResultFile) -> None:
-    """Say what a result file holds, and verify its digests."""
+    """Say what a result file holds, and verify its checksum."""
     from . import listings
 
     listings.info(file)

@@ -25,12 +25,13 @@ def info(path: Path) -> None:
     from ..sweep.local import locally
     from ..sweep.streaming import stream
 
-    groups = reading.groups(path, searched=sys.maxsize)
+    groups, verified = reading.groups(path), reading.verify(path)
     for group in (*groups, None):
         # A second thread would still be in the C library after the first had found damage.
         with locally(1), reading.load(path, group) as data:
-            lazy = {name: v for name, v in data.variables.items() if v.chunks is not None}
-            stream(lazy, lambda *block: None)
+            if not verified:
+                lazy = {name: v for name, v in data.variables.items() if v.chunks is not None}
+                stream(lazy, lambda *block: None)
     terminal.say(data.attrs.get("title", path), style="bold")
     shown = [name for name in data.coords if not str(name).endswith("_spec")]
     rows = [(name, data.sizes.get(name, ""), _labels(data[name])) for name in shown]
@@ -39,16 +40,13 @@ def info(path: Path) -> None:
     terminal.say(f"Groups: {', '.join(groups) or 'none'}")
     terminal.say(f"Format version: {data.attrs.get(schema.VERSION_ATTRIBUTE, 'not recorded')}")
     terminal.say(f"Made with: {data.attrs.get('package_versions', 'not recorded')}")
-    unverified = reading.without_digests(path)
-    if unverified is None:
-        terminal.say(
-            "All data could be read, but damage may go unnoticed: the file has no digests, as it "
-            "is of format 1 or was saved by another program."
-        )
-    elif unverified:
-        terminal.say(f"Added later, without digests: {', '.join(unverified)}. The rest match.")
+    if verified:
+        terminal.say("The file matches its checksum.")
     else:
-        terminal.say("Every variable matches its digests.")
+        terminal.say(
+            "All data could be read, but damage may go unnoticed: the file has no checksum, as it "
+            "is of format 1, or another program saved or edited it."
+        )
 
 
 def studies(name: str | None) -> None:

@@ -14,7 +14,7 @@ from ..problem.setting import PARAMETERS, Setting
 from ..values.errors import BadTypeError, BadValueError
 from .measurements import MEASUREMENTS
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 VERSION_ATTRIBUTE = "dirconv_format_version"
 
 # Lists the optional parameters that runs state, so that a selection cannot drop one unnoticed.

@@ -1,31 +1,31 @@
-"""How names, attributes and variables are laid out in a netCDF file."""
+"""Turn a Dataset into one that netCDF can hold and xarray reads back unchanged."""
 
 import json
 import numbers
 import re
 import unicodedata
 from collections.abc import Hashable, Mapping
-from pathlib import Path
 from typing import Any
 
-import h5netcdf
-import h5py
-import netCDF4
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from ..dataset import schema
 from ..sweep.chunks import RECORDS_PER_BLOCK, fill
-from ..sweep.streaming import Region
 from ..values.errors import BadTypeError, BadValueError
 
-# The default would keep 64 MB of each variable, which is written only once.
-CACHE_BYTES = 2**20
+# On the root group, while the file is being written.
+UNFINISHED_ATTRIBUTE = "dirconv_unfinished"
+# On a text variable: its width in characters, so that it can be opened without being read.
+WIDTH_ATTRIBUTE = "dirconv_width"
+# On each group, as JSON: its variables' names in order, and whether each is a coordinate. netCDF
+# lists text first, and CF's list of coordinates cannot hold a name with a space.
+VARIABLES_ATTRIBUTE = "dirconv_variables"
+CONVENTIONS, WRITTEN_BY = "CF-1.11", "written by dirconv_xr"
+
 _NETCDF_NAME = re.compile(r"[\w\x80-\U0010ffff][^/\x00-\x1f\x7f]*(?<! )")
 _NOT_TEXT = re.compile(r"[\x00\ud800-\udfff]")
-_KINDS = "biufUMm"
-_TIME_UNITS = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
 
 
 def require_names(data: xr.Dataset) -> None:
@@ -50,37 +50,37 @@ def require_names(data: xr.Dataset) -> None:
             )
 
 
-def _utf8(name: str, text: str) -> bytes:
-    """Encode text, unless netCDF would cut it short or it is no Unicode."""
+def require_text(name: Hashable, text: str) -> None:
+    """Refuse text that netCDF would cut short, or that is no Unicode."""
     if found := _NOT_TEXT.search(text):
         raise BadValueError(f"netCDF cannot hold the character {found[0]!r} in {name}; remove it")
-    return text.encode()
 
 
 def _is_number(value: Any) -> bool:
     return np.isscalar(value) and np.asarray(value).dtype.kind in "iuf"
 
 
-def set_attributes(node: netCDF4.Dataset | netCDF4.Variable, attributes: Mapping[str, Any]) -> None:
-    """Write text and flat numbers as they are, and anything else as JSON."""
+def _attributes(attributes: Mapping[str, Any]) -> dict[str, Any]:
+    """Keep text and flat numbers as they are, and write anything else as JSON."""
+    result = dict(attributes)
     for key, value in attributes.items():
         items = np.asarray(value, object)
-        if not isinstance(value, str) and (items.ndim > 1 or not all(map(_is_number, items.flat))):
-            value = json.dumps(items.tolist(), default=str)
-        try:
-            # Bytes stay in the header, under its checksum, where text beyond ASCII would not.
-            node.setncattr(key, _utf8(key, value) if isinstance(value, str) else value)
-        except AttributeError as error:
-            if "name in use" not in str(error):
-                raise
-            raise BadValueError(f"netCDF reserves the attribute {key!r}; rename it") from None
+        if isinstance(value, str):
+            require_text(key, value)
+        elif items.ndim > 1 or not all(map(_is_number, items.flat)):
+            result[key] = json.dumps(items.tolist(), default=str)
+        else:
+            result[key] = np.asarray(value)
+    return result
 
 
-def encodable(name: Hashable, variable: xr.Variable) -> xr.Variable:
+def can_stream(variable: xr.Variable) -> bool:
+    """Tell whether a variable is lazy, and its type on disk does not depend on its values."""
+    return variable.chunks is not None and variable.dtype.kind in "biufU"
+
+
+def _plain_values(name: Hashable, variable: xr.Variable) -> Any:
     """Turn objects, as `where` and `reindex` leave them, into text or numbers."""
-    variable = variable.to_base_variable()
-    if variable.chunks is not None and variable.dtype.kind in f"{_KINDS}O":
-        return variable
     values = np.asarray(variable.values)
     if values.dtype.kind in "OT":
         values = values.astype(object)
@@ -89,91 +89,54 @@ def encodable(name: Hashable, variable: xr.Variable) -> xr.Variable:
             values = np.where(missing, "", values).astype(str)
         elif all(isinstance(item, numbers.Real | np.bool_) for item in values[~missing]):
             values = np.array(np.where(missing, np.nan, values).tolist())
-    if values.dtype.kind not in _KINDS:
+    if values.dtype.kind not in "biufUMm":
         raise BadTypeError(
             f"{name} must hold numbers, text or dates to be saved; got {variable.dtype}. Convert "
             "it, or unstack or reset_index a stacked dimension"
         )
-    return xr.Variable(variable.dims, values, variable.attrs)
+    if values.dtype.kind == "U":
+        require_text(name, "".join(values.flat))
+    return values
 
 
-def _disk_chunk(variable: xr.Variable) -> list[int]:
-    """Follow the blocks, so that a chunk is written once, but keep it small enough to verify."""
+def disk_chunk(variable: xr.Variable) -> tuple[int, ...]:
+    """Follow dask's blocks, so that a chunk is written once, up to a size that is quick to read."""
     block = {dim: max(lengths) for dim, lengths in variable.chunksizes.items()} or variable.sizes
     sizes = {str(dim): size for dim, size in block.items()}
     order = sorted(sizes, key=lambda dim: dim in schema.RUN_DIMS)[::-1]
     lengths = fill(sizes, order, RECORDS_PER_BLOCK)
-    return [lengths[dim] for dim in sizes]
+    return tuple(lengths[dim] for dim in sizes)
 
 
-def _time_attributes(dtype: np.dtype[Any]) -> dict[str, str]:
-    """Say what the ticks of dates or durations are, as xarray does."""
-    units = _TIME_UNITS[np.datetime_data(dtype)[0]]
-    if dtype.kind == "m":
-        return {"units": units, "dtype": dtype.name}
-    return {"units": f"{units} since 1970-01-01", "calendar": "proleptic_gregorian"}
-
-
-def create_strings(path: Path, groups: Mapping[str, Mapping[str, xr.Variable]]) -> None:
-    """Create the arrays of text among these variables, in a closed file that has their dimensions.
-
-    The netCDF library would give each a fill value. HDF5 reads that through freed memory, and
-    often crashes, when a process opens a file again after closing one of two handles on it.
-    """
-    # The version is the netCDF library's own, whose headers have checksums.
-    with h5netcdf.File(path, "a", libver="v108") as file:
-        for group, variables in groups.items():
-            for name, variable in variables.items():
-                if variable.dtype.kind == "U" and variable.ndim:
-                    chunks, dtype = tuple(_disk_chunk(variable)), h5py.string_dtype()
-                    node = file if group == "/" else file[group]
-                    node.create_variable(name, variable.dims, dtype, chunks=chunks)
-
-
-def _characters(group: netCDF4.Dataset, size: int) -> str:
-    """Name the dimension for scalar text of this size, creating it if need be."""
-    name = f"string{size}"
-    while name in group.dimensions and group.dimensions[name].size != size:
-        name += "_"
-    if name not in group.dimensions:
-        group.createDimension(name, size)
-    return name
-
-
-def define(group: netCDF4.Dataset, name: str, variable: xr.Variable) -> None:
-    """Create a variable, or take it from `create_strings`, and write it unless it is lazy."""
-    dims = tuple(map(str, variable.dims))
-    chunk, attributes = _disk_chunk(variable), dict(variable.attrs)
-    values, dtype = variable.data, variable.dtype.newbyteorder("=")
-    if dtype.kind == "U" and not dims:
-        values = np.frombuffer(_utf8(name, values.item()) or b"\0", "S1")
-        dims, chunk, dtype = (_characters(group, values.size),), [values.size], values.dtype
-        attributes["_Encoding"] = "utf-8"
-    elif dtype.kind == "b":
-        dtype, attributes["dtype"] = np.dtype("i1"), "bool"
-    elif dtype.kind in "Mm":
-        dtype, attributes = np.dtype("i8"), attributes | _time_attributes(dtype)
-    elif dtype == np.float16:
-        dtype = np.dtype("f4")
-    fill_value = attributes.pop("_FillValue", False)
+def encode_variable(name: Hashable, variable: xr.Variable) -> xr.Variable:
+    """Return a variable as it is to be stored. It stays lazy if it `can_stream`."""
+    values = variable.data if can_stream(variable) else _plain_values(name, variable)
+    dtype = np.dtype("f4") if values.dtype == np.float16 else values.dtype.newbyteorder("=")
+    result = xr.Variable(variable.dims, values.astype(dtype, copy=False))
+    result.attrs = _attributes(variable.attrs)
+    if "_FillValue" not in result.attrs:
+        result.encoding["_FillValue"] = None
     if dtype.kind == "U":
-        stored = group.variables[name]
-    else:
-        layout: dict[str, Any] = {"chunksizes": chunk, "chunk_cache": CACHE_BYTES} if dims else {}
-        stored = group.createVariable(
-            name, dtype, dims, fill_value=fill_value, fletcher32=bool(dims), **layout
-        )
-    stored.set_auto_maskandscale(False)
-    stored.set_auto_chartostring(False)
-    set_attributes(stored, attributes)
-    if variable.chunks is None and variable.size:
-        put(stored, (), values)
+        result.attrs[WIDTH_ATTRIBUTE] = dtype.itemsize // 4
+    elif result.ndim:
+        # Any reader verifies Fletcher-32, and it outlasts an edit of the file.
+        result.encoding |= {"chunksizes": disk_chunk(result), "fletcher32": True}
+    return result
 
 
-def put(stored: netCDF4.Variable, region: Region, values: Any) -> Any:
-    """Write a block, and return it as it is stored. The empty region is the whole."""
-    values = np.asarray(values, object if stored.dtype is str else stored.dtype)
-    if stored.dtype is str:
-        _utf8(stored.name, "".join(values.flat))
-    stored[(*region, ...)] = values
-    return values
+def with_file_attributes(data: xr.Dataset) -> xr.Dataset:
+    """Add the attributes that describe a group, and tell its coordinates from its variables."""
+    roles = {name: name in data.coords for name in data.variables}
+    auxiliary = [str(n) for n in data.coords if n not in data.dims and len(str(n).split()) == 1]
+    data, unlisted = data.copy(), set(auxiliary)
+    # CF lists on each variable its coordinates, and on the group those of no variable.
+    for variable in data.data_vars.variables.values():
+        if its := [n for n in auxiliary if set(data.variables[n].dims) <= set(variable.dims)]:
+            variable.attrs["coordinates"] = " ".join(its)
+            unlisted -= set(its)
+    data.attrs = _attributes(data.attrs) | {
+        schema.VERSION_ATTRIBUTE: schema.FORMAT_VERSION,
+        VARIABLES_ATTRIBUTE: json.dumps(roles),
+    }
+    data.attrs.pop(UNFINISHED_ATTRIBUTE, None)
+    return data.assign_attrs(coordinates=" ".join(sorted(unlisted))) if unlisted else data

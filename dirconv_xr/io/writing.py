@@ -1,4 +1,4 @@
-"""Write Datasets to netCDF4, streaming lazy ones from a single writer."""
+"""Write Datasets to netCDF4. Lazy ones are streamed, block by block, from this process alone."""
 
 import contextlib
 import datetime
@@ -9,150 +9,117 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+import h5netcdf
+import h5py
 import netCDF4
 import numpy as np
 import xarray as xr
+from xarray.backends import NetCDF4DataStore
 
-from ..dataset import schema
 from ..sweep.progress import ProgressChoice, reporting
 from ..sweep.streaming import Progress, Receiver, Region, stream
-from ..values.errors import BadTypeError
-from . import manifest
-from .encoding import (
-    CACHE_BYTES,
-    create_strings,
-    define,
-    encodable,
-    put,
-    require_names,
-    set_attributes,
-)
-from .handles import open_netcdf, walk
+from ..values.errors import BadTypeError, BadValueError
+from . import checksum, encoding, netcdf
+from .encoding import UNFINISHED_ATTRIBUTE, WIDTH_ATTRIBUTE
+from .netcdf import LOCK
 from .paths import PathLike, replacing
-from .xarray_internals import LOCK
+from .upgrading import MANIFEST_GROUP
 
-UNFINISHED_ATTRIBUTE = "dirconv_unfinished"
-# As netCDF4 words it, and as h5py passes on the system's error.
-_FAILED_WRITE = re.compile("NetCDF: HDF error|(?<=error message = ')[^']+")
+Key = tuple[str, str]  # The path of a variable's group, and its name.
+Groups = dict[str, netCDF4.Dataset]
 
 
 @contextlib.contextmanager
-def _library(path: Path) -> Iterator[None]:
-    """Take the lock on the C library, and name what its failure to write means."""
+def _writing(path: Path) -> Iterator[None]:
+    """Hold the lock for writing, and say what the library's errors mean."""
     try:
         with LOCK:
             yield
     except (RuntimeError, OSError) as error:
-        if not (cause := _FAILED_WRITE.search(str(error))):
+        if not (isinstance(error, OSError) or re.search("HDF error|errno", str(error))):
             raise
-        raise OSError(f"cannot write in {path.parent}; is the disk full? ({cause[0]})") from None
-
-
-def _with_cf_attributes(data: xr.Dataset) -> xr.Dataset:
-    """List on each variable its coordinates, and on the group those of no variable."""
-    data = data.copy()
-    # A list is separated by spaces, so only the manifest can tell of a name that has one.
-    auxiliary = [str(n) for n in data.coords if n not in data.dims and len(str(n).split()) == 1]
-    unlisted = set(auxiliary)
-    for name in data.data_vars:
-        variable = data.variables[name]
-        if its := [n for n in auxiliary if set(data.variables[n].dims) <= set(variable.dims)]:
-            variable.attrs["coordinates"] = " ".join(its)
-            unlisted -= set(its)
-    if unlisted:
-        data.attrs["coordinates"] = " ".join(sorted(unlisted))
-    data.attrs.pop(UNFINISHED_ATTRIBUTE, None)
-    return data.assign_attrs({schema.VERSION_ATTRIBUTE: schema.FORMAT_VERSION})
-
-
-class _GroupWriter:
-    """One group on its way to disk. Lazy variables arrive block by block."""
-
-    def __init__(self, data: xr.Dataset) -> None:
-        require_names(data)
-        self.data = _with_cf_attributes(data)
-        self.variables = {str(n): encodable(n, v) for n, v in self.data.variables.items()}
-        self.lazy = {name: v for name, v in self.variables.items() if v.chunks is not None}
-        self.chunks: dict[str, dict[int, manifest.Chunk]] = {name: {} for name in self.variables}
-        # How objects and scalar text are stored depends on their values, so they are gathered.
-        self.gathered: dict[str, Any] = {
-            name: np.empty(v.shape, object)
-            for name, v in self.lazy.items()
-            if v.dtype.kind == "O" or (v.dtype.kind == "U" and not v.ndim)
-        }
-
-    def start(self, group: netCDF4.Dataset) -> None:
-        now = datetime.datetime.now(datetime.UTC)
-        history = f"{now:%Y-%m-%dT%H:%M:%SZ} written by dirconv_xr {metadata.version('dirconv_xr')}"
-        defaults = {"Conventions": "CF-1.11", "history": history} if group.path == "/" else {}
-        self.added = [key for key in defaults if key not in self.data.attrs]
-        set_attributes(group, defaults | self.data.attrs)
-        for dim, size in self.data.sizes.items():
-            group.createDimension(str(dim), size)
-
-    def known(self) -> dict[str, xr.Variable]:
-        """Return the variables whose type on disk is known from the start."""
-        return {name: v for name, v in self.variables.items() if name not in self.gathered}
-
-    def receive(self, group: netCDF4.Dataset, name: str, region: Region, values: Any) -> None:
-        if name in self.gathered:
-            self.gathered[name][(*region, ...)] = values
-        else:
-            stored = group.variables[name]
-            self.chunks[name] |= manifest.whole_chunks(stored, region, put(stored, region, values))
-
-    def settle(self) -> dict[str, xr.Variable]:
-        """Return the gathered variables, once all their blocks have arrived."""
-        for name, values in self.gathered.items():
-            lazy = self.lazy[name]
-            whole = xr.Variable(lazy.dims, values.astype(lazy.dtype), lazy.attrs)
-            self.variables[name] = encodable(name, whole)
-        return {name: self.variables[name] for name in self.gathered}
-
-    def section(self, group: netCDF4.Dataset) -> manifest.Section:
-        entries = {
-            name: manifest.entry(
-                group.variables[name], v.dtype, name in self.data.coords, self.chunks[name]
-            )
-            for name, v in self.variables.items()
-        }
-        return manifest.Section(manifest.header_digest(group), self.added, entries)
+        cause = " ".join(str(error).split())
+        raise OSError(f"cannot write in {path.parent}; is the disk full? ({cause})") from None
+    except AttributeError as error:
+        if "name in use" not in str(error):
+            raise
+        raise BadValueError(
+            "netCDF reserves the name of an attribute, such as _NCProperties; rename it"
+        ) from None
 
 
 @contextlib.contextmanager
-def _opened(path: Path) -> Iterator[dict[str, netCDF4.Dataset]]:
-    """Lend a file's groups by their paths, for writing."""
-    with _library(path):
-        file = open_netcdf(path, "a" if path.stat().st_size else "w")
+def _opened(path: Path) -> Iterator[netCDF4.Dataset]:
+    """Open a file, which may be empty, for writing."""
+    with _writing(path):
+        root = netcdf.open_file(path, "a" if path.stat().st_size else "w")
     try:
-        with _library(path):
-            nodes = walk(file)
-            for node in nodes.values():
-                for stored in node.variables.values():
-                    stored.set_var_chunk_cache(size=CACHE_BYTES)
-        yield nodes
-        with _library(path):
-            file.close()
+        yield root
+        with _writing(path):
+            root.close()
     except BaseException:
         with contextlib.suppress(RuntimeError), LOCK:  # The first error is the one that matters.
-            file.close()
+            root.close()
         raise
 
 
+def _create_text(path: Path, variables: Mapping[Key, xr.Variable]) -> None:
+    """Create the variables of text, without a fill value.
+
+    The netCDF library gives every string one. HDF5 then crashes when a process that has the file
+    open also opens and closes it twice more, as a notebook easily does.
+    """
+    # The version is the netCDF library's own, whose headers have checksums.
+    with _writing(path), h5netcdf.File(path, "a", libver="v108") as root:
+        for (group, name), variable in variables.items():
+            if variable.dtype.kind == "U":
+                node = root if group == "/" else root[group]
+                chunks = encoding.disk_chunk(variable) or None
+                node.create_variable(name, variable.dims, h5py.string_dtype(), chunks=chunks)
+
+
 @contextlib.contextmanager
-def _extended(
-    path: Path, groups: Mapping[str, Mapping[str, xr.Variable]]
-) -> Iterator[dict[str, netCDF4.Dataset]]:
-    """Add variables to groups, and lend all groups for writing."""
-    with _library(path):
-        create_strings(path, groups)
-    with _opened(path) as nodes:
-        with _library(path):
-            for group, variables in groups.items():
-                for name, variable in variables.items():
-                    define(nodes[group], name, variable)
-            nodes["/"].sync()
-        yield nodes
+def _with_variables(path: Path, variables: Mapping[Key, xr.Variable]) -> Iterator[Groups]:
+    """Add variables to a file's groups, and keep it open. Lazy ones are created, but not filled."""
+    encoded = {key: encoding.encode_variable(key[1], v) for key, v in variables.items()}
+    if any(variable.dtype.kind == "U" for variable in encoded.values()):
+        _create_text(path, encoded)
+    with _opened(path) as root:
+        with _writing(path):
+            groups = netcdf.walk(root)
+            for group, node in groups.items():
+                its = {name: v for (owner, name), v in encoded.items() if owner == group}
+                NetCDF4DataStore(node, mode="a", lock=LOCK).store(its, {})
+            root.sync()
+            netcdf.limit_caches(root)
+        yield groups
+
+
+def _create_groups(path: Path, groups: Mapping[str, xr.Dataset]) -> None:
+    """Create groups with their dimensions and attributes, and mark the file as unfinished."""
+    with _opened(path) as root, _writing(path):
+        root.setncattr(UNFINISHED_ATTRIBUTE, 1)
+        if "/" in groups:  # The Dataset's own attributes take the place of these.
+            now = f"{datetime.datetime.now(datetime.UTC):%Y-%m-%dT%H:%M:%SZ}"
+            history = f"{now} {encoding.WRITTEN_BY} {metadata.version('dirconv_xr')}"
+            root.setncatts({"Conventions": encoding.CONVENTIONS, "history": history})
+        for group, data in groups.items():
+            node = root if group == "/" else root.createGroup(group)
+            node.setncatts(data.attrs)
+            for dim, size in data.sizes.items():
+                node.createDimension(str(dim), size)
+
+
+def _write_block(stored: netCDF4.Variable, region: Region, values: Any) -> None:
+    values = np.asarray(values, object if stored.dtype is str else stored.dtype)
+    if stored.dtype is str:
+        encoding.require_text(stored.name, "".join(values.flat))
+        # A lazy array may understate the width of its text.
+        if (width := max(map(len, values.flat), default=0)) > stored.getncattr(WIDTH_ATTRIBUTE):
+            stored.setncattr(WIDTH_ATTRIBUTE, width)
+    stored.set_auto_maskandscale(False)
+    if values.size:
+        stored[(*region, ...)] = values
 
 
 @contextlib.contextmanager
@@ -164,30 +131,33 @@ def adding_groups(
     Yields their lazy variables, and the receiver that the caller must `stream` those to.
     The file is marked as unfinished until the ``last`` groups are written.
     """
-    writers = {f"/{name.strip('/')}": _GroupWriter(data) for name, data in groups.items()}
-    with _opened(path) as nodes, _library(path):
-        nodes["/"].setncattr(UNFINISHED_ATTRIBUTE, 1)
-        for group, writer in writers.items():
-            writer.start(nodes.get(group) or nodes["/"].createGroup(group))
-    with _extended(path, {group: writer.known() for group, writer in writers.items()}) as nodes:
+    for data in groups.values():
+        encoding.require_names(data)
+    groups = {f"/{g.strip('/')}": encoding.with_file_attributes(d) for g, d in groups.items()}
+    variables = {(g, str(name)): v for g, d in groups.items() for name, v in d.variables.items()}
+    lazy = {key: v for key, v in variables.items() if v.chunks is not None}
+    # How objects and dates are stored depends on all their values, so they are written last.
+    buffers: dict[Key, Any] = {
+        k: np.empty(v.shape, v.dtype) for k, v in lazy.items() if not encoding.can_stream(v)
+    }
 
-        def receive(key: Any, region: Region, values: Any) -> None:
-            group, name = key
-            with _library(path):
-                writers[group].receive(nodes[group], name, region, values)
+    def receive(key: Any, region: Region, values: Any) -> None:
+        if key in buffers:
+            buffers[key][(*region, ...)] = values
+        else:
+            with _writing(path):
+                _write_block(nodes[key[0]].variables[key[1]], region, values)
 
-        lazy: dict[Hashable, xr.Variable] = {
-            (group, name): variable
-            for group, writer in writers.items()
-            for name, variable in writer.lazy.items()
-        }
-        yield lazy, receive
-    gathered = {group: writer.settle() for group, writer in writers.items()}
-    with _extended(path, gathered) as nodes, _library(path):
-        sections = {group: writer.section(nodes[group]) for group, writer in writers.items()}
-        manifest.extend(nodes["/"], sections)
+    _create_groups(path, groups)
+    with _with_variables(path, {k: v for k, v in variables.items() if k not in buffers}) as nodes:
+        yield dict(lazy.items()), receive
+    buffered = {key: xr.Variable(lazy[key].dims, buffers[key], lazy[key].attrs) for key in buffers}
+    with _with_variables(path, buffered) as nodes, _writing(path):
         if last:
             nodes["/"].delncattr(UNFINISHED_ATTRIBUTE)
+    if last:
+        with _writing(path):
+            checksum.append(path)
 
 
 def write_groups(
@@ -208,7 +178,7 @@ def save(
     """Write runs, or any result of the analysis, to a netCDF4 file.
 
     Lazy data is computed block by block under the active scheduler, and written by this process
-    alone, with digests. The file appears only once it is whole: whatever fails, an existing
+    alone, with a checksum. The file appears only once it is whole: whatever fails, an existing
     file at ``path`` stays as it was. It opens with plain xarray or ``ncdump``.
 
     Parameters
@@ -228,7 +198,7 @@ def save(
     """
     if isinstance(runs, xr.DataTree):
         groups = {node.path: node.to_dataset() for node in runs.subtree}
-        groups.pop(f"/{manifest.GROUP}", None)  # From plain xarray, and stale.
+        groups.pop(MANIFEST_GROUP, None)  # Plain xarray shows it, and it would be stale.
     elif isinstance(runs, xr.Dataset):
         groups = {"/": runs}
     else:

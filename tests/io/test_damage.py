@@ -1,7 +1,9 @@
 """Damage is named, and an honest edit is not taken for it."""
 
+import os
 import shutil
 import sys
+from pathlib import Path
 
 import damage
 import netCDF4
@@ -14,7 +16,7 @@ from hypothesis import strategies as st
 
 import dirconv_xr as dc
 from dirconv_xr.cli.listings import info
-from dirconv_xr.io.xarray_internals import LOCK
+from dirconv_xr.io.netcdf import LOCK
 
 
 @pytest.fixture(scope="module")
@@ -36,36 +38,39 @@ def copy(saved, tmp_path):
     return shutil.copyfile(saved, tmp_path / "copy.nc")
 
 
+@pytest.mark.slow
 def test_no_flipped_bit_or_zeroed_range_gives_a_wrong_number(copy):
     # In a process of its own, since a crash of the C library would end the tests.
-    status, output = processes.finished([sys.executable, damage.__file__, copy, "60"], ".")
+    status, output = processes.finished([sys.executable, damage.__file__, copy, "300"], ".")
     assert status == 0, output
-    assert output.split()[::2] == ["named", "right"], output
+    assert set(output.split()[::2]) in ({"named"}, {"named", "right"}), output
 
 
-def test_a_heap_on_which_hdf5_would_hang_is_named(copy):
-    content = bytearray(copy.read_bytes())
-    first = content.index(b"GCOL") + 16
-    content[first : first + 64] = bytes(64)
-    copy.write_bytes(content)
-    status, output = processes.finished([*processes.DIRCONV, "info", copy], ".")
-    assert (status, "damaged" in output) == (2, True)
+@pytest.mark.parametrize("count", [1, 20, 50, 51, 5000])
+def test_damage_to_the_checksum_itself_is_named(copy, count):
+    whole = copy.read_bytes()
+    copy.write_bytes(whole[:-count] + bytes(count))
+    with pytest.raises(ValueError, match=r"damaged.*checksum"):
+        dc.load(copy)
 
 
-@pytest.mark.parametrize("old", [np.float64(0.123456).tobytes(), b"ok\0\0\0\0\0\0"])
-def test_scalars_and_text_in_any_group_are_verified(copy, old):
-    copy.write_bytes(copy.read_bytes().replace(old, b"n" + old[1:]))
-    with pytest.raises(ValueError, match=r"damaged.*does not match its digest"):
-        info(copy)
+def test_damage_after_a_first_load_is_found_by_the_next(copy):
+    dc.load(copy).close()
+    before, whole = copy.stat(), copy.read_bytes()
+    copy.write_bytes(whole.replace(np.float64(0.123456).tobytes(), bytes(8)))
+    os.utime(copy, ns=(before.st_atime_ns, before.st_mtime_ns))
+    with pytest.raises(ValueError, match=r"damaged.*checksum"):
+        dc.load(copy)
 
 
-def test_reading_is_lazy_and_a_slice_verifies_its_whole_chunk(runs, copy):
-    with LOCK, netCDF4.Dataset(copy, "a") as file:
-        file["angle"][0, 4, 5] = 0
-    with dc.load(copy) as loaded:
-        xr.testing.assert_equal(loaded.log_gap, runs.log_gap)
-        with pytest.raises(ValueError, match="angle does not match its digest"):
-            loaded.angle[1, 4, 4].compute()
+@pytest.mark.parametrize(("version", "name"), [(1, "angle"), (2, "angle"), (2, "status")])
+def test_damage_to_a_file_of_an_earlier_format_is_named(version, name, tmp_path):
+    source = Path(__file__).parents[1] / "formats" / f"format{version}.nc"
+    values = dc.load(source)[name].values
+    old = b"ok\0\0\0\0\0\0" if name == "status" else values.ravel()[1:3].tobytes()
+    (tmp_path / "old.nc").write_bytes(source.read_bytes().replace(old, b"n" + old[1:]))
+    with pytest.raises(ValueError, match="damaged"):
+        dc.load(tmp_path / "old.nc").compute()
 
 
 @given(st.tuples(*(st.slices(n) | st.integers(-n, n - 1) for n in (2, 5, 6))))
@@ -82,25 +87,32 @@ def test_an_edit_saved_by_plain_xarray_is_not_damage(runs, saved, opener, tmp_pa
     edited["angle"] = edited["angle"] * 2
     edited.to_netcdf(tmp_path / "plain.nc")
     dc.save(edited, tmp_path / "ours.nc")
-    for name, words in (("plain.nc", "has no digests"), ("ours.nc", "matches its digests")):
+    for name, words in (("plain.nc", "no checksum"), ("ours.nc", "matches its checksum")):
         np.testing.assert_array_equal(dc.load(tmp_path / name).angle, 2 * runs.angle[:, [3, 1]])
         info(tmp_path / name)
         assert words in " ".join(capsys.readouterr().out.split())
 
 
-def test_a_variable_or_a_title_may_be_added_in_place(copy, capsys):
-    xr.Dataset({"note": 1.5}, attrs={"title": "mine"}).to_netcdf(copy, mode="a")
-    info(copy)
-    assert "without digests: note." in " ".join(capsys.readouterr().out.split())
+def test_plain_xarray_can_append_a_variable_with_its_coordinates(runs, tmp_path, capsys):
+    dc.save(runs, path := tmp_path / "runs.nc")
+    twice = (runs.angle * 2).rename("twice")
+    twice.to_netcdf(path, mode="a")
+    with dc.load(path) as loaded:
+        xr.testing.assert_identical(loaded, runs.assign(twice=twice))
+    info(path)
+    assert "no checksum" in " ".join(capsys.readouterr().out.split())
 
 
-def test_a_chunk_shorter_than_its_checksum_is_named_but_a_tiny_plain_one_is_read(runs, copy):
-    content = bytearray(copy.read_bytes())
-    size = content.index(b"TREE") + 24
-    content[size : size + 4] = (2).to_bytes(4, "little")
-    copy.write_bytes(content)
-    with pytest.raises(ValueError, match=r"damaged.*too short"):
-        dc.load(copy)
-    flagged = runs.assign(flag=runs.seed > 2)
-    flagged.to_netcdf(plain := copy.with_name("plain.nc"), encoding={"flag": {"chunksizes": [1]}})
-    xr.testing.assert_equal(dc.load(plain), flagged)
+def test_text_that_was_made_longer_in_place_is_not_cut(copy):
+    with LOCK, netCDF4.Dataset(copy, "a") as file:
+        file["status"][1, 4] = "looked at, and found good"
+    assert dc.load(copy).status.values[1, 4] == "looked at, and found good"
+
+
+def test_an_edited_file_keeps_the_checksums_of_its_arrays(runs, tmp_path):
+    dc.save(runs, path := tmp_path / "runs.nc")
+    xr.Dataset(attrs={"title": "mine"}).to_netcdf(path, mode="a")
+    old = runs.angle.values.tobytes()
+    path.write_bytes(path.read_bytes().replace(old, old[::-1]))
+    with pytest.raises(ValueError, match="damaged"):
+        dc.load(path).angle.compute()

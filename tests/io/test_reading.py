@@ -12,9 +12,8 @@ import pytest
 import xarray as xr
 
 import dirconv_xr as dc
-from dirconv_xr.io import handles
+from dirconv_xr.io.netcdf import LOCK, Snapshot
 from dirconv_xr.io.reading import groups
-from dirconv_xr.io.xarray_internals import LOCK
 
 
 @pytest.fixture(scope="module")
@@ -69,7 +68,7 @@ def test_plain_xarray_opens_it_without_this_package(runs, saved):
 @pytest.mark.skipif(not shutil.which("ncdump"), reason="ncdump is not installed")
 def test_ncdump_reads_it(saved):
     output = subprocess.check_output(["ncdump", "-s", saved], encoding="utf-8")
-    for line in (":dirconv_format_version = 2", 'angle:_Fletcher32 = "true"', str(2**63 - 1)):
+    for line in (":dirconv_format_version = 3", 'angle:_Fletcher32 = "true"', str(2**63 - 1)):
         assert line in output
 
 
@@ -123,7 +122,7 @@ def test_a_flipped_bit_is_never_read_as_a_number(runs, copy, name):
 @pytest.mark.parametrize(
     ("attribute", "value", "message"),
     [
-        ("dirconv_format_version", 3, "newer format version 3.*reads up to 2; upgrade"),
+        ("dirconv_format_version", 4, "newer format version 4.*reads up to 3; upgrade"),
         ("dirconv_format_version", "one", "not a study"),
         ("dirconv_unfinished", 1, "unfinished"),
     ],
@@ -198,9 +197,8 @@ def test_a_file_copied_over_a_loaded_one_is_read_afresh(runs, versions):
 
 def test_a_replacement_of_the_same_size_and_time_is_read_afresh(runs, versions):
     old, new = versions
-    size = max(path.stat().st_size for path in versions)
+    assert old.stat().st_size == new.stat().st_size
     for path in versions:
-        os.truncate(path, size)
         os.utime(path, (0, 0))
     earlier = dc.load(old)
     new.replace(old)
@@ -210,9 +208,9 @@ def test_a_replacement_of_the_same_size_and_time_is_read_afresh(runs, versions):
 
 def test_a_renamed_file_keeps_its_one_handle(runs, versions):
     old, new = versions
-    earlier, opened = dc.load(old), handles.Handle(old).acquire()
+    earlier, opened = dc.load(old), Snapshot.of(old).manager().acquire()
     old.replace(new)
-    assert handles.Handle(new).acquire() is opened
+    assert Snapshot.of(new).manager().acquire() is opened
     xr.testing.assert_equal(earlier["angle"], dc.load(new)["angle"])
 
 

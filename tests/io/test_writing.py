@@ -13,8 +13,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dirconv_xr as dc
+from dirconv_xr.io.netcdf import LOCK
 from dirconv_xr.io.writing import write_groups
-from dirconv_xr.io.xarray_internals import LOCK
 
 OPERATIONS = {
     "where": lambda d: d.where(d.angle.isel(time=-1, drop=True) < 0.8),
@@ -122,6 +122,7 @@ def test_attributes_that_netcdf_lacks_become_json_and_a_fill_value_is_honoured(t
         np.testing.assert_equal([loaded.pair, loaded.x.values], [[1, 2.5], [1, np.nan]])
 
 
+@pytest.mark.slow
 def test_a_file_can_be_opened_many_times_over_by_us_and_by_plain_xarray(runs, tmp_path):
     runs.to_netcdf(tmp_path / "plain.nc")
     figures = xr.Dataset({"n_bytes": ("figure", [1, 2])}, {"figure": ["a", "b"]})
@@ -150,13 +151,19 @@ def test_lazy_text_is_never_cut_to_its_declared_width(tmp_path):
     assert dc.load(tmp_path / "out.nc").word.values.tolist() == ["axy", "bxy"]
 
 
+def test_the_order_of_variables_is_kept(runs, tmp_path):
+    dc.save(runs, tmp_path / "out.nc")
+    with dc.load(tmp_path / "out.nc") as loaded:
+        assert (list(loaded), list(loaded.coords)) == (list(runs), list(runs.coords))
+
+
 @pytest.mark.parametrize(
     ("variables", "attributes", "cause"),
     [
         ({"x": ("seed", ["a\0b"])}, {}, "character .* in x"),
         ({"x": "a\udc80"}, {}, "character .* in x"),
         ({}, {"title": "a\0b"}, "character .* in title"),
-        ({}, {"_NCProperties": "mine"}, "reserves the attribute '_NCProperties'"),
+        ({}, {"_NCProperties": "mine"}, "reserves the name of an attribute"),
         ({"x": ("k", [1]), "k": ("seed", ["a", "b"])}, {}, "k names both a dimension and"),
     ],
 )

@@ -13,9 +13,9 @@ from dask.callbacks import Callback
 from scipy import stats
 
 import dirconv_xr as dc
+from dirconv_xr.io.netcdf import LOCK
 from dirconv_xr.io.studies import OPTIONS_ATTRIBUTE, open_study
 from dirconv_xr.io.writing import UNFINISHED_ATTRIBUTE
-from dirconv_xr.io.xarray_internals import LOCK
 from dirconv_xr.reporting.findings import findings
 from dirconv_xr.summary import gallery
 
