@@ -28,7 +28,7 @@ def time_to_stop(folder):
     with subprocess.Popen(
         command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
     ) as run:
-        while run.poll() is None and not any(Path(folder).glob("stopped.nc.store/*/*/*.npz")):
+        while run.poll() is None and not any(Path(folder).glob("stopped.nc.store/*/*/*.arrays")):
             time.sleep(0.01)
         start = time.perf_counter()
         run.send_signal(signal.SIGINT)

@@ -7,6 +7,8 @@ import subprocess
 import sys
 import time
 
+from dirconv_xr.sweep.store_files import Section
+
 DIRCONV = [sys.executable, "-c", "from dirconv_xr.cli import main; main()"]
 _LOCAL = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
@@ -41,6 +43,16 @@ def finished(command, cwd, env=None):
     with started(command, cwd, env) as process:
         output, _ = process.communicate(timeout=300)
     return process.returncode, output
+
+
+def stored_runs(store):
+    """Count the simulated runs in a store."""
+    sections = {file.parent for file in store.glob("*/*/*.arrays")}
+    count = 0
+    for folder in (folder for folder in sections if not folder.name.startswith("summary")):
+        (section := Section(folder)).fetch([b"any"])
+        count += len(section._entries)
+    return count
 
 
 def wait_until(condition, process=None):

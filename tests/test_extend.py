@@ -449,6 +449,11 @@ def test_scipys_newer_random_variables_are_laws(new, old):
     assert dc.Polar(new(), new()) == dc.Polar(old, old)
 
 
+def test_a_transformed_variable_is_a_law_whatever_others_were_made():
+    dc.Radial(2 * stats.Uniform(a=1, b=2))
+    assert dc.GD(0.1 * stats.abs(stats.Normal()), 5) == dc.GD(stats.halfnorm(scale=0.1), 5)
+
+
 def test_a_random_variable_without_a_name_is_refused():
     with pytest.raises(TypeError, match="one of SciPy's named laws"):
         dc.Radial(stats.Mixture([stats.Uniform(a=0, b=1), stats.Uniform(a=4, b=5)]))

@@ -22,7 +22,7 @@ from ..sweep.chunks import cores
 from ..sweep.graph import Sweep
 from ..sweep.store import Store
 from ..values.errors import BadValueError
-from . import temporary_store, terminal
+from . import terminal
 
 MOST_PROCESSOR_DAYS = 365
 _COMPILING = "Whatever has never run here is compiled first."
@@ -83,10 +83,11 @@ def _workers(count: int | None, scheduler: str | Path | None) -> Iterator[None]:
 @contextlib.contextmanager
 def _store(folder: Path, temporary: bool) -> Iterator[Store | None]:
     """Open the store, if the workers see it. A temporary one goes once the result is safe."""
-    with temporary_store.using(folder) if temporary else contextlib.nullcontext():
-        store = Store.open(folder)
-        if not temporary:
-            temporary_store.make_lasting(folder)
+    with (
+        Store.temporary(folder, resumable=True)
+        if temporary
+        else contextlib.nullcontext(Store.open(folder))
+    ) as store:
         if not cluster.workers_see(store):
             terminal.warn(
                 f"The workers cannot see {folder}, so this study cannot resume if it stops."

@@ -1,8 +1,7 @@
 """Turn the parameters of a user's training function into coordinates, and into each call's."""
 
-import functools
-import types
-from collections.abc import Iterable, Mapping, Sequence
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,14 +10,12 @@ import xarray as xr
 from ..dataset import schema
 from ..values import limits, priors, rules
 from ..values.errors import BadTypeError, BadValueError
-from ..values.namespaces import closure
 from ..values.user_code import fingerprint
-from ..values.value import digest, to_label
+from ..values.value import to_label
 from . import names
 
-# The length of a run is a parameter that most functions have, and only a method gives it a meaning.
+# Most functions have a parameter for a run's length. Without a method, those names are free.
 _TAKEN = {*names.RESERVED, *schema.RUN_DIMS, "seed"} - {"steps", "until"}
-_LONGEST_SHOWN = 100
 
 
 class Argument(NamedTuple):
@@ -37,12 +34,14 @@ class Argument(NamedTuple):
         labels = np.array(self.labels if plain else [to_label(label) for label in self.labels])
         return xr.Variable(self.dim, labels) if self.dim else xr.Variable((), labels[0])
 
+    @property
+    def objects(self) -> list[Any]:
+        """The values that can change: all but numbers, text and None."""
+        return [value for value in self.values if not isinstance(value, int | float | str | None)]
+
     def store_keys(self) -> list[str]:
-        """Return what a store knows each value by. An object needs its label for that."""
-        return [
-            repr(value) if _is_data(value) else f"{label}: {spelt(value)}"
-            for label, value in zip(self.labels, self.values, strict=True)
-        ]
+        """Return what a store knows each value by."""
+        return [repr(v) if type(v) in (int, float) else fingerprint(v) for v in self.values]
 
 
 def _is_data(value: Any) -> bool:
@@ -52,42 +51,6 @@ def _is_data(value: Any) -> bool:
     if isinstance(value, list | tuple):
         return all(map(_is_data, value))
     return value is None or isinstance(value, int | float | str | np.generic)
-
-
-def spelt(value: Any) -> str:
-    """Write plain data in full, code by its name, and any other object by a hash of its data."""
-    if _is_data(value):
-        return repr(value)
-    if isinstance(value, functools.partial):
-        return spelt(value.func) + _bound(value.args, value.keywords)
-    if isinstance(value, dict | list | tuple):
-        return _bound(value.items() if isinstance(value, dict) else value, {})
-    if isinstance(value, types.FunctionType):
-        return _function(value)
-    name = getattr(value, "__name__", None)
-    if isinstance(name, str):
-        return name
-    return f"{type(value).__name__}_{fingerprint(value, strict=False)}"
-
-
-def _bound(positional: Iterable[Any], named: Mapping[str, Any]) -> str:
-    keywords = (f"{name}={spelt(value)}" for name, value in sorted(named.items()))
-    shown = ", ".join([*map(spelt, positional), *keywords])
-    return f"[{shown if len(shown) < _LONGEST_SHOWN else digest(shown)[:12]}]"
-
-
-def _function(function: types.FunctionType) -> str:
-    """Tell apart lambdas, and the functions that one factory makes from different numbers."""
-    name = function.__name__
-    if name == "<lambda>":
-        name = f"lambda_{fingerprint([function.__code__, spelt(function.__defaults__)])}"
-    # Other things that it encloses, such as a list of results, may change as it runs.
-    settings = {
-        variable: value
-        for variable, value in closure(function).items()
-        if isinstance(value, int | float | str | tuple) and _is_data(value)
-    }
-    return name + _bound((), settings) if settings else name
 
 
 def _native(value: Any) -> Any:
@@ -131,6 +94,8 @@ def read(parameters: Any, seeds: xr.Variable) -> dict[str, Argument]:
     if not isinstance(parameters, Mapping):
         wanted = "a dict such as {'learning_rate': [0.01, 0.1]}"
         raise BadTypeError(rules.complaint("parameters", wanted, parameters))
+    swept = (v for v in parameters.values() if isinstance(v, Mapping) or rules.is_sequence(v))
+    limits.RUNS.require(seeds.size * math.prod(map(rules.count, swept)), "the sweep")
     found = {}
     for name, value in parameters.items():
         if rules.text("the name of a parameter", name) in ("seed", "time"):

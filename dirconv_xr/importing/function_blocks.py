@@ -1,11 +1,13 @@
 """The task that calls a user's training function for one block of runs."""
 
 import contextlib
+import copy
+import functools
 import itertools
-import time
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,33 +16,58 @@ from ..dataset.measurements import to_status
 from ..engines.interrupt import interruptible
 from ..sweep.store import Measured, Store
 from ..values.caching import cached_property
+from ..values.edits import Snapshot
+from ..values.user_code import name_of
 from ..values.value import digest
-from . import global_seeds
+from . import turns
 from .arguments import Argument
 from .returns import Returns
-
-# Quick runs share a file of the store. A killed job loses no more than this of its finished work.
-_SECONDS_UNSTORED = 1.0
 
 Cell = Mapping[str, int]  # The index of each argument's value.
 
 
+def _own_copy(value: Any, memo: dict[int, Any]) -> Any:
+    """Copy an argument, so that no call sees what another did to it.
+
+    With one ``memo`` for all arguments of a call, a model and its optimizer stay connected.
+    """
+    if isinstance(value, np.ndarray) and not value.flags.writeable:
+        return value
+    tried = memo.copy()  # A failure leaves half-made copies in it.
+    try:
+        copied = copy.deepcopy(value, tried)
+    except Exception:  # A lock or an open file has no copy, and is meant to be shared.
+        if type(value) is dict:
+            return {key: _own_copy(item, memo) for key, item in value.items()}
+        return [_own_copy(item, memo) for item in value] if type(value) is list else value
+    memo |= tried
+    return copied
+
+
+class StoredCalls(NamedTuple):
+    """Where a store keeps the results of one function."""
+
+    store: Store
+    section: str
+    keys: Mapping[str, list[str]]  # Of each argument's values.
+
+    def key(self, cell: Cell) -> bytes:
+        """Return the key of one call."""
+        return digest(repr(sorted((n, self.keys[n][i]) for n, i in cell.items()))).encode()
+
+
 @dataclass(frozen=True, eq=False)
 class Calls:
-    """All that tasks need."""
+    """The calls of one sweep. Called with a block's position, it computes that block."""
 
     train: Callable[..., Any]
-    name: str
     arguments: Mapping[str, Argument]
     dims: list[str]
     chunks: tuple[tuple[int, ...], ...]
     returns: Returns
-    store: Store | None
-    # The store keeps what the function returned, so that neither another target nor an upgrade of
-    # this package makes it run again.
-    shelf: str
-    # Of each argument's values, taken before any call could change them.
-    store_keys: Mapping[str, list[str]]
+    stored: StoredCalls | None
+    code: Snapshot
+    level: int | None  # At which the calls take turns; None if they may overlap.
 
     @property
     def sizes(self) -> dict[str, dict[str, int]]:
@@ -57,47 +84,56 @@ class Calls:
             index: dict[Any, int] = dict(zip(self.dims, position, strict=True))
             yield {name: index.get(argument.dim, 0) for name, argument in self.arguments.items()}
 
-    def _key(self, cell: Cell) -> bytes:
-        return digest(repr(sorted((n, self.store_keys[n][i]) for n, i in cell.items()))).encode()
-
     def _call(self, cell: Cell) -> Measured:
         shown = (f"{name}={self.arguments[name].labels[i]!r}" for name, i in cell.items())
-        call = f"{self.name}({', '.join(shown)})"
+        call = f"{name_of(self.train)}({', '.join(shown)})"
+        train: Any = self.train
+        args: tuple[Any, ...] = ()
+        keywords = {name: self.arguments[name].values[i] for name, i in cell.items()}
+        if type(train) is functools.partial:
+            train, args, keywords = train.func, train.args, train.keywords | keywords
+        memo: dict[int, Any] = {}
+        args = tuple(_own_copy(value, memo) for value in args)
+        keywords = {name: _own_copy(value, memo) for name, value in keywords.items()}
         try:
-            with global_seeds.watched():
-                returned = self.train(**{n: self.arguments[n].values[i] for n, i in cell.items()})
+            returned = train(*args, **keywords)
         except Exception as error:
             error.add_note(f"This was raised by the run {call}.")
             raise
         return self.returns.checked(returned, call)
 
-    def _runs(self, cells: list[Cell]) -> Generator[Measured, None, None]:
-        """Yield what each cell's call returns. Even after an error, finished runs are stored."""
-        if self.store is None:
-            yield from map(self._call, cells)
-            return
-        self.store.require_visible()
-        keys = [self._key(cell) for cell in cells]
-        stored, since = self.store.fetch(self.shelf, keys), time.monotonic()
-        new: dict[bytes, Measured] = {}
-        try:
-            for key, cell in zip(keys, cells, strict=True):
-                if key not in stored:
-                    new[key] = self._call(cell)
-                run = stored.pop(key, None) or new[key]
-                if new and time.monotonic() - since > _SECONDS_UNSTORED:
-                    self.store.keep(self.shelf, new)
-                    new, since = {}, time.monotonic()
-                yield run
-        finally:
-            if new:
-                self.store.keep(self.shelf, new)
+    def _runs(self, cells: list[Cell]) -> list[dict[str, Any]]:
+        """Measure each cell's run, from the store or from a call, which is stored at once."""
+        runs: dict[int, dict[str, Any]] = {}
+        if stored := self.stored:
+            stored.store.require_visible()
+            places = defaultdict(list)
+            for place, cell in enumerate(cells):
+                places[stored.key(cell)].append(place)
+            for key, result in stored.store.fetch(stored.section, list(places)).items():
+                runs |= dict.fromkeys(places[key], self.returns.measure(result))
+        if missing := [place for place in range(len(cells)) if place not in runs]:
+            with self._turn(), self.code.unchanged():
+                for place in interruptible(missing):
+                    result = self._call(cells[place])
+                    if stored:
+                        stored.store.keep(stored.section, {stored.key(cells[place]): result})
+                    runs[place] = self.returns.measure(result)
+        return [runs[place] for place in range(len(cells))]
+
+    @contextlib.contextmanager
+    def _turn(self) -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            # The loop gives up if Ctrl-C was pressed during the wait.
+            for level in interruptible([] if self.level is None else [self.level]):
+                stack.enter_context(turns.turn(level))
+            yield
 
     def __call__(self, block_id: tuple[int, ...]) -> dict[str, Any]:
         """Compute a block: an array for each variable."""
         shape = tuple(lengths[i] for lengths, i in zip(self.chunks, block_id, strict=True))
-        with serial_blas(), contextlib.closing(self._runs(list(self._cells(block_id)))) as returned:
-            runs = [self.returns.measure(run) for run in interruptible(returned)]
+        with serial_blas():
+            runs = self._runs(list(self._cells(block_id)))
         block = {
             name: np.array([run[name] for run in runs], float).reshape((*shape, *own.values()))
             for name, own in self.sizes.items()

@@ -1,7 +1,6 @@
 """Sweep a user's own training function, as lazily as `simulate` does a built-in model."""
 
 import inspect
-import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -15,12 +14,14 @@ from ..sweep.chunks import choose_chunks, shortest_lengths
 from ..sweep.graph import with_lazy_variables
 from ..sweep.store import Store
 from ..values import limits, rules
+from ..values.edits import Snapshot
 from ..values.errors import BadTypeError, BadValueError
 from ..values.rules import Array
-from ..values.value import digest, to_label
-from . import arguments, foreign, names
+from ..values.user_code import fingerprint, name_of
+from ..values.value import to_label
+from . import arguments, foreign, names, turns
 from .arguments import Argument
-from .function_blocks import Calls
+from .function_blocks import Calls, StoredCalls
 from .returns import Returns
 
 
@@ -43,14 +44,15 @@ def _times(time: Any) -> Array:
     return times
 
 
-def _description(name: str, version: Any, given: Mapping[str, Argument]) -> str:
-    """Word all that the runs of one sweep have in common, so that shards can be held to it."""
+def _description(train: Any, version: Any, given: Mapping[str, Argument]) -> str:
+    """Describe what all runs of a sweep share, so that `merge` joins only shards that agree."""
     common = [
         f"{key}={argument.prior.label if argument.prior else to_label(argument.labels[0])}"
         for key, argument in sorted(given.items())
         if key not in (argument.dim, "seed")
     ]
-    return f"{name}({', '.join(common)})" + ("" if version is None else f", version {version}")
+    call = f"{name_of(train)}({', '.join(common)}), code {fingerprint(train, strict=False)}"
+    return call if version is None else f"{call}, version {version}"
 
 
 def from_function(
@@ -63,6 +65,7 @@ def from_function(
     seed: int | Sequence[int] | None = None,
     store: str | os.PathLike[str] | None = None,
     version: str | int | None = None,
+    thread_safe: bool = False,
     chunks: Mapping[str, Any] | None = None,
     title: str | None = None,
 ) -> xr.Dataset:
@@ -73,8 +76,8 @@ def from_function(
     train : callable
         It is called as ``train(seed=..., **cell)``, and returns a record for each of ``time``, in
         arrays or lists from NumPy, JAX or PyTorch: the weights, or a dict of the ``outputs``. To
-        return both, add ``"weights"`` to that dict. Runs may share a process, so it must take its
-        randomness from a generator of its own.
+        return both, add ``"weights"`` to that dict. Each call gets its own copy of the
+        parameters, and of what is bound with `functools.partial`.
     parameters : dict
         The arguments of ``train``. A sequence makes a dimension, and so does a dict, whose keys
         label objects of any kind. A ``scipy.stats`` law is a prior, drawn once per seed.
@@ -89,8 +92,12 @@ def from_function(
         A sequence makes a dimension.
     store : path, optional
         A folder that keeps finished runs, so that each is computed once. Every worker must see it.
+        A run is known by its arguments, and by all that ``train`` can reach in your own modules.
     version : str or int, optional
-        A ``store`` needs it. Change it whenever the function, or anything it reads, changes.
+        Change it when something outside your code changes, such as a file that ``train`` reads.
+    thread_safe : bool, default False
+        Let calls overlap on the threads of one process. ``train`` must then use no global
+        generator, and change nothing that calls share. Processes run in parallel either way.
     chunks : dict, optional
         The number of labels per block, as in xarray. The default is a block for each run.
     title : str, optional
@@ -105,8 +112,9 @@ def from_function(
     Raises
     ------
     ValueError, TypeError
-        For a bad argument, before anything runs. What ``train`` raises, or returns wrongly, comes
-        up when the runs are computed, with the parameters of that run.
+        For a bad argument, or a ``store`` for code that holds what cannot be pickled, before
+        anything runs. Computing raises what ``train`` raises, with the parameters of that run; and
+        it refuses a wrong result, or code that was edited since this call.
 
     Examples
     --------
@@ -119,14 +127,10 @@ def from_function(
     seeds = coordinates.seed_coordinate(seed, random=True)["seed"]
     given = arguments.read(parameters, xr.Variable(["seed"] * np.ndim(seeds), seeds))
     _require_callable(train, list(given))
-    times, name, version = _times(time), arguments.spelt(train), rules.version("version", version)
-    if store is not None and version is None:
-        raise BadValueError(
-            "a store cannot tell when train has changed, so it needs a version; pass version=1, "
-            "and raise it with every change that affects the results"
-        )
+    times, version = _times(time), rules.version("version", version)
+    thread_safe = rules.flag("thread_safe", thread_safe)
     found = {"source": "imported", "random": True, **foreign.clock(times, None)}
-    found[schema.FUNCTION_COORDINATE] = _description(name, version, given)
+    found[schema.FUNCTION_COORDINATE] = _description(train, version, given)
     returns = Returns.of(times, target, outputs)
     for shared in sorted(given.keys() & returns.sizes.keys()):
         raise BadValueError(f"{shared!r} names both a parameter and an output; rename one")
@@ -134,14 +138,21 @@ def from_function(
         found["target"] = coordinates.target_coordinate(returns.target)
     data = xr.Dataset(coords=arguments.coordinates(given) | found, attrs=foreign.attributes(title))
     sizes = {dim: data.sizes[dim] for dim in schema.sweep_dims(data)}
-    limits.RUNS.require(math.prod(sizes.values()), "the sweep")
     layout = choose_chunks(chunks, sizes, shortest_lengths(sizes))
-    kept = None if store is None else Store.open(store)
-    shelf = digest(repr([name, str(version), times.tolist(), sorted(returns.keys.values())]))
-    keys = {n: argument.store_keys() for n, argument in given.items()} if kept else {}
-    calls = Calls(
-        train, name, given, list(sizes), layout, returns, kept, f"functions/{shelf}", keys
-    )
+    stored = None
+    if store is not None:
+        # The store keeps what train returned, so another target does not make it run again.
+        shared_key = [
+            fingerprint(train),
+            str(version),
+            times.tolist(),
+            sorted(returns.keys.values()),
+        ]
+        keys = {name: argument.store_keys() for name, argument in given.items()}
+        stored = StoredCalls(Store.open(store), f"functions/{fingerprint(shared_key)}", keys)
+    code = Snapshot([train, *(item for argument in given.values() for item in argument.objects)])
+    level = None if thread_safe else turns.level()
+    calls = Calls(train, given, list(sizes), layout, returns, stored, code, level)
     runs = schema.finish(with_lazy_variables(data, list(sizes), calls), [])
     own = {n: schema.Meaning(key) for n, key in returns.keys.items() if n not in names.RESERVED}
     return schema.describe(runs, own | {"loss": schema.Meaning("loss")})

@@ -12,7 +12,7 @@ from ..dataset import decoding
 from ..problem.methods import GD, Flow
 from ..theory import catalogue
 from ..theory.run import UnreadableError
-from .ledger import Keep, kept
+from .stored import Keep, kept
 
 _PER_RUN = [
     *("verdict", "reason", "first_violation"),

@@ -18,9 +18,9 @@ from ..io.studies import OPTIONS_ATTRIBUTE
 from ..plot.estimates import DEFAULT_GAP
 from ..theory import catalogue
 from .claim_groups import Verdicts, claim_groups, judge_runs
-from .ledger import Keep, as_it_is
 from .rate_group import Rates, rate_group, rate_runs
 from .references import References, references
+from .stored import Keep, as_it_is
 
 
 @dataclass(frozen=True)

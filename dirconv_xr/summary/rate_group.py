@@ -10,8 +10,8 @@ from ..analysis.rates import arrival, noise_free
 from ..analysis.rates.fits import fit_rate
 from ..analysis.sparse import final_log_gap
 from ..dataset import schema
-from .ledger import Keep, kept
 from .references import first_seeds
+from .stored import Keep, kept
 
 # Each of these first seeds has its flow followed until it settles.
 SEEDS_TIMED = 5

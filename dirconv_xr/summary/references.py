@@ -12,7 +12,7 @@ from ..dataset import decoding
 from ..problem.methods import GD, Flow, Method
 from ..problem.setting import Setting
 from ..sweep.simulate import population_where_known
-from .ledger import Keep
+from .stored import Keep
 
 # Only these first seeds are drawn, or have their fits compared.
 SEEDS_COMPARED = 200

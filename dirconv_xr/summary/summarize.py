@@ -1,7 +1,7 @@
 """`summarize`: the runs and what is learnt from them, in one file."""
 
-import contextlib
 import functools
+import os
 import tempfile
 import uuid
 from collections.abc import Hashable
@@ -23,33 +23,33 @@ from ..sweep.chunks import RECORDS_PER_BLOCK, fill
 from ..sweep.graph import store_folder
 from ..sweep.local import computed, locally
 from ..sweep.progress import ProgressChoice, StageProgress, reporting, require_choice
+from ..sweep.store import Store
 from ..sweep.streaming import Region, stream
 from ..theory import catalogue
 from ..values import rules
-from . import gallery, ledger
+from ..values.value import digest
+from . import gallery
 from .across_groups import across_groups
 from .groups import Options, Reduced, reduce_runs, summary_groups
-from .ledger import Ledger
+from .stored import StoredVariables, kept
 
-# For what follows the runs. Where margins are tested, a thread holds about 200 MB of them.
+# For the statistics over seeds. Each thread that tests claims' margins holds about 200 MB.
 _THREADS = 1
 # A variable of the runs cannot share its name with a group beside it.
 _GROUPS = ("rates", "claims", "violations", "figures")
 
 
-def _ledger(
-    runs: xr.Dataset, options: Options, folder: Path
-) -> contextlib.AbstractContextManager[Ledger]:
-    """Keep the results of stored runs beside them, under a hash of all that decides the results."""
+def _lasting_section(runs: xr.Dataset, options: Options) -> Path | None:
+    """Name a section of the runs' own store, if they have one, by all that decides a summary."""
     if not (options.reproducible and (store := store_folder(runs))):
-        return ledger.temporary(folder)
+        return None
     name = dask.base.tokenize(
         {name: (values.dims, values.values) for name, values in runs.coords.items()},
         [setting.key for setting in decoding.settings(runs).values.flat],
         options.to_json(),
         fingerprint.source_hash(fingerprint.matching("**/*.py")),
     )
-    return ledger.lasting(store / f"summary-{name}")
+    return store / f"summary-{name}"
 
 
 def _in_blocks(runs: xr.Dataset) -> xr.Dataset:
@@ -64,43 +64,50 @@ def _in_blocks(runs: xr.Dataset) -> xr.Dataset:
 
 
 def _write_and_reduce(
-    partial: Path, runs: xr.Dataset, options: Options, per_run: Ledger, report: StageProgress
+    partial: Path,
+    runs: xr.Dataset,
+    options: Options,
+    per_run: StoredVariables,
+    report: StageProgress,
 ) -> Reduced:
     """Reduce each block where it is computed, on its way to the file."""
     renamed = user_names.rename(runs, user_names.suffixed(runs))
     reduced = reduce_runs(_in_blocks(renamed), options, per_run.keep)
-    awaited = per_run.take_awaited()
+    pending = per_run.take_pending()
     with adding_groups(partial, {"/": runs}, last=False) as (lazy, write):
 
         def receive(name: Hashable, region: Region, values: Any) -> None:
-            (per_run.put if name in awaited else write)(name, region, values)
+            (per_run.put if name in pending else write)(name, region, values)
 
         def finished(name: Hashable, region: Region) -> bool:
-            return name in awaited and per_run.has(name, region)
+            return name in pending and per_run.has(name, region)
 
-        stream(lazy | awaited, receive, functools.partial(report, "runs"), finished)
+        stream(lazy | pending, receive, functools.partial(report, "runs"), finished)
     return reduced
 
 
 def _over_seeds(
-    lazy: dict[str, xr.Dataset], per_cell: Ledger, report: StageProgress
+    lazy: dict[str, xr.Dataset], per_cell: StoredVariables, report: StageProgress
 ) -> dict[str, xr.Dataset]:
     """Compute the groups once, for the figures and the file to read."""
     groups = {}
     for stage, names in {"fits": ["rates"], "claims": ["claims", "violations"]}.items():
         for name in (name for name in names if name in lazy):
-            kept = ledger.kept(per_cell.keep, name, lazy[name].data_vars.variables)
-            groups[name] = lazy[name].assign(kept)
-        stream(per_cell.take_awaited(), per_cell.put, functools.partial(report, stage))
+            stored = kept(per_cell.keep, name, lazy[name].data_vars.variables)
+            groups[name] = lazy[name].assign(stored)
+        stream(per_cell.take_pending(), per_cell.put, functools.partial(report, stage))
     return groups
 
 
 def _write(runs: xr.Dataset, target: Path, options: Options, report: StageProgress) -> None:
+    beside = f".dirconv.{digest(os.fsencode(target.name))[:12]}.store"
     with (
         paths.replacing(target, runs.nbytes) as partial,
-        _ledger(runs, options, partial.parent) as per_run,
-        ledger.temporary(partial.parent) as per_cell,
+        Store.temporary(partial.with_name(beside), resumable=False) as temporary,
     ):
+        own = temporary.folder / uuid.uuid4().hex
+        per_run = StoredVariables(_lasting_section(runs, options) or own / "runs")
+        per_cell = StoredVariables(own / "cells")
         reduced = _write_and_reduce(partial, runs, options, per_run, report)
         # A cluster's workers may not see this folder, and what is left is little.
         with locally(_THREADS):

@@ -8,6 +8,7 @@ from typing import Any
 import cloudpickle
 
 from ..values.caching import cached_property
+from . import dask_internals  # noqa: F401  (lets lazy runs be computed in a forked process)
 
 
 class Portable:
@@ -24,11 +25,11 @@ class Portable:
         """Run the task."""
         return self.task(block_id)
 
-    @cached_property
-    def _payload(self) -> bytes:
-        return cloudpickle.dumps(self.task)
-
     def __reduce__(self) -> Any:
+        return pickle.loads, (self._pickled,)  # Plain pickle, as in a process pool, can take this.
+
+    @cached_property
+    def _pickled(self) -> bytes:
         # A local function is pickled by value, so it needs nothing of this package.
         def unpack(payload: bytes, block_id: Any) -> Any:
             try:
@@ -44,4 +45,4 @@ class Portable:
                 ) from None
             return task(block_id)
 
-        return functools.partial, (unpack, self._payload)
+        return cloudpickle.dumps(functools.partial(unpack, cloudpickle.dumps(self.task)))

@@ -1,105 +1,31 @@
-"""A folder of finished runs, each keyed by what it is.
+"""The store: a folder of finished work, which processes share and a killed job resumes from.
 
-Files are NumPy archives, never unpickled. Each is written under a temporary name and then named by
-the digest of its bytes, so processes can share a store without locks. None is ever deleted: a
-damaged one is passed over, and its runs are computed again.
+It keeps simulated runs, the results of users' functions, and the blocks of summaries. Each kind of
+work has a subfolder, its section, in the format of `store_files`.
 """
 
 import contextlib
-import functools
-import io
-import math
+import errno
 import os
-import threading
-import time
+import shutil
 import uuid
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+import locket
 
 from ..values.errors import BadTypeError, BadValueError
 from ..values.rules import complaint
-from ..values.value import digest
+from . import store_files
+from .store_files import Measured
 
-Measured = Mapping[str, Any]
-
-_MARKER, _UNFINISHED = "dirconv-store-", "dirconv-unfinished-"
-_WRITE_ATTEMPTS = 3
-# A listing costs about a microsecond for each file, so this keeps it to a few percent of the time.
-# At worst, a run that another process has only just stored is computed again.
-_TRUSTED_SECONDS_PER_FILE = 5e-5
-
-
-def _name(contents: bytes) -> str:
-    return f"{digest(contents)}.npz"
-
-
-def _read(path: Path) -> dict[str, Any] | None:
-    """Read an archive, or return None if it is damaged or gone."""
-    try:
-        contents = path.read_bytes()
-    except FileNotFoundError:
-        return None
-    if _name(contents) != path.name:
-        return None
-    return dict(np.load(io.BytesIO(contents), allow_pickle=False))
-
-
-def _keys(path: Path) -> list[bytes] | None:
-    """Read only the keys of an archive, which is quick."""
-    try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-            return archive["key"].tolist()
-    except Exception:  # Damage can surface as almost any error; reading it whole tells.
-        arrays = _read(path)
-        return arrays["key"].tolist() if arrays else None
-
-
-class _Shelf:
-    """One subfolder, and this process's index of the files in it."""
-
-    def __init__(self, folder: Path) -> None:
-        self.folder, self.lock = folder, threading.Lock()
-        self.files: set[str] = set()
-        self.index: dict[bytes, tuple[str, ...]] = {}
-        self.listed_at = -math.inf
-
-    def _enter(self, name: str, keys: Iterable[bytes]) -> None:
-        if name not in self.files:
-            self.index |= {key: (*self.index.get(key, ()), name) for key in keys}
-            self.files.add(name)
-
-    def _list(self) -> None:
-        present = set()
-        with contextlib.suppress(FileNotFoundError):
-            present = {name for name in os.listdir(self.folder) if name.endswith(".npz")}
-        if not self.files <= present:
-            self.files, self.index = set(), {}
-        for name in present - self.files:
-            if stored := _keys(self.folder / name):
-                self._enter(name, stored)
-        self.listed_at = time.monotonic()
-
-    def add(self, name: str, keys: Iterable[bytes]) -> None:
-        with self.lock:
-            self._enter(name, keys)
-
-    def locate(self, keys: Sequence[bytes]) -> dict[str, list[bytes]]:
-        with self.lock:
-            if time.monotonic() - self.listed_at >= _TRUSTED_SECONDS_PER_FILE * len(self.files):
-                self._list()
-            wanted = defaultdict(list)
-            for key in keys:
-                for name in self.index.get(key, ()):
-                    wanted[name].append(key)
-        return wanted
-
-
-_shelf = functools.lru_cache(maxsize=64)(_Shelf)
+_MARKER = "dirconv-store-"
+# Only a folder with this file is ever removed. It is put only into folders that were empty.
+_TEMPORARY = "temporary"
+_MEMBERSHIP_LOCK = "jobs.lock"  # Held while a job starts or stops using a temporary store.
+_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
 
 @dataclass(frozen=True)
@@ -111,7 +37,13 @@ class Store:
 
     @classmethod
     def open(cls, folder: Any) -> "Store":
-        """Make the folder if it is missing, and clear away what killed jobs left."""
+        """Open a store that lasts, and make its folder if that is missing."""
+        store = cls._at(folder)
+        (store.folder / _TEMPORARY).unlink(missing_ok=True)
+        return store
+
+    @classmethod
+    def _at(cls, folder: Any) -> "Store":
         if not isinstance(folder, str | os.PathLike):
             raise BadTypeError(complaint("store", "the path of a folder", folder))
         path = Path(folder).expanduser().absolute()
@@ -121,10 +53,25 @@ class Store:
             marker.touch()
         except OSError as error:
             raise BadValueError(f"store must be a folder that can be written; {error}") from None
-        for partial in path.glob(f"{_UNFINISHED}*.partial"):
-            with contextlib.suppress(OSError):
-                partial.unlink()
         return cls(path, marker.name)
+
+    @classmethod
+    @contextlib.contextmanager
+    def temporary(cls, folder: Path, *, resumable: bool) -> Iterator["Store"]:
+        """Lend a store, which the last of the jobs that share it removes.
+
+        If it is ``resumable``, a job that fails leaves it for the next one.
+        """
+        folder = folder.resolve()
+        job = _join(folder)
+        remove = not resumable
+        try:
+            yield cls._at(folder)
+            remove = True
+        finally:
+            with job, contextlib.suppress(OSError):  # No result depends on what is left here.
+                if remove:
+                    _remove_if_last(folder, job)
 
     def require_visible(self) -> None:
         """Refuse to go on in a process that cannot see the folder."""
@@ -134,36 +81,62 @@ class Store:
                 "shares, or no store"
             )
 
-    def fetch(self, shelf: str, keys: Sequence[bytes]) -> dict[bytes, Measured]:
+    def fetch(self, section: str, keys: Sequence[bytes]) -> dict[bytes, Measured]:
         """Return those of the runs that are stored and whole."""
-        found: dict[bytes, Measured] = {}
-        for name, wanted in _shelf(self.folder / shelf).locate(keys).items():
-            if wanted - found.keys() and (arrays := _read(self.folder / shelf / name)):
-                rows = {key: row for row, key in enumerate(arrays.pop("key").tolist())}
-                found |= {
-                    key: {n: a[rows[key]].copy() for n, a in arrays.items()} for key in wanted
-                }
-        return found
+        return store_files.section(self.folder / section).fetch(keys)
 
-    def keep(self, shelf: str, runs: Mapping[bytes, Measured]) -> None:
-        """Write runs that have the same measurements, as one file."""
-        names = next(iter(runs.values()))
-        arrays = {name: np.array([run[name] for run in runs.values()]) for name in names}
-        arrays["key"] = np.array(list(runs))
-        archive = io.BytesIO()
-        np.savez(archive, **arrays)  # type: ignore[arg-type]
-        contents = archive.getvalue()
-        name = _name(contents)
-        for attempt in range(1, _WRITE_ATTEMPTS + 1):
-            partial = self.folder / f"{_UNFINISHED}{uuid.uuid4().hex}.partial"
-            try:
-                (self.folder / shelf).mkdir(parents=True, exist_ok=True)
-                partial.write_bytes(contents)
-                partial.replace(self.folder / shelf / name)
-                _shelf(self.folder / shelf).add(name, runs)
-                return
-            except OSError:  # A job that starts just now takes this file for a leftover.
-                if attempt == _WRITE_ATTEMPTS:
-                    raise
-            finally:
-                partial.unlink(missing_ok=True)
+    def keep(self, section: str, runs: Mapping[bytes, Measured]) -> None:
+        """Store runs that have the same variables."""
+        store_files.section(self.folder / section).keep(runs)
+
+
+@contextlib.contextmanager
+def _locked(path: Path, timeout: float | None = None) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        try:
+            stack.enter_context(locket.lock_file(path, timeout=timeout))
+        except OSError as error:
+            if error.errno not in _NO_LOCKS:  # Some clusters' disks have none; one job still runs.
+                raise
+        yield
+
+
+def _contents(folder: Path) -> list[Path]:
+    return [path for path in folder.iterdir() if path.name != _MEMBERSHIP_LOCK]
+
+
+def _join(folder: Path) -> contextlib.ExitStack:
+    """Lock a file in the folder, to show that it is in use. The system unlocks it after a kill."""
+    job = contextlib.ExitStack()
+    while True:  # The last job may be removing the folder just now.
+        with contextlib.suppress(FileExistsError):
+            folder.mkdir()
+        with contextlib.suppress(FileNotFoundError), _locked(folder / _MEMBERSHIP_LOCK):
+            if not _contents(folder):
+                (folder / _TEMPORARY).touch()
+            job.enter_context(_locked(folder / f"job-{uuid.uuid4().hex}.lock"))
+            return job
+
+
+def _in_use(folder: Path) -> bool:
+    try:
+        for path in folder.glob("job-*.lock"):
+            with _locked(path, timeout=0):
+                pass
+    except locket.LockError:
+        return True
+    return False
+
+
+def _remove_if_last(folder: Path, job: contextlib.ExitStack) -> None:
+    with _locked(folder / _MEMBERSHIP_LOCK):
+        job.close()
+        if (folder / _TEMPORARY).exists() and not _in_use(folder):
+            for path in _contents(folder):
+                if path.is_dir():
+                    shutil.rmtree(path)
+                else:
+                    path.unlink()
+    if not _contents(folder):
+        (folder / _MEMBERSHIP_LOCK).unlink(missing_ok=True)
+        folder.rmdir()

@@ -7,7 +7,6 @@ from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 import dask.array
-import dask.threaded
 import numpy as np
 import xarray as xr
 from dask.highlevelgraph import HighLevelGraph
@@ -79,7 +78,7 @@ def _fused(graph: Mapping[Any, Any], keys: list[Any]) -> dict[Any, Any]:
 
 
 def _here(graph: Any, keys: list[Any], deliver: Callable[..., None]) -> None:
-    get = local.scheduler.get() or dask.base.get_scheduler() or dask.threaded.get
+    get = local.active_scheduler()
     try:
         results = get(graph, keys, **after_each_task(deliver))
     except KeyboardInterrupt:

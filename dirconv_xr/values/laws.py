@@ -101,6 +101,13 @@ def is_law(value: object) -> bool:
     return isinstance(value, (Law, Mapping, str)) or hasattr(value, "cdf")
 
 
+def _shape(variable: Any, name: str) -> Any:
+    try:
+        return getattr(variable, name)
+    except (AttributeError, KeyError):  # SciPy gives all transformed variables each other's names.
+        return None
+
+
 def _name_by_quantiles(variable: Any) -> Law | None:
     """Find the named law behind one of SciPy's newer random variables, such as ``Uniform``.
 
@@ -109,7 +116,7 @@ def _name_by_quantiles(variable: Any) -> Law | None:
     quantiles, written = variable.icdf(_PROBED), str(variable).lower()
     for name in difflib.get_close_matches(written, _families(), n=len(_families()), cutoff=0):
         family = _families()[name]
-        shapes: dict[str, Any] = {key: getattr(variable, key, None) for key in _shape_names(family)}
+        shapes = {key: _shape(variable, key) for key in _shape_names(family)}
         if not all(isinstance(shape, float) for shape in shapes.values()):
             continue
         standard = family.ppf(_PROBED, **shapes)

@@ -247,6 +247,13 @@ def _members(cls: type) -> dict[str, Any]:
     }
 
 
+def _without_cache(state: Any) -> Any:
+    """Leave out what pandas and xarray remember when an object is merely read."""
+    if type(state) is tuple and len(state) == 2:  # The attributes, and the slots.
+        return tuple(map(_without_cache, state))
+    return {k: v for k, v in state.items() if k != "_cache"} if type(state) is dict else state
+
+
 def _state(item: Any) -> Any:
     """Take an object apart as pickle does, and also the parts of classes that pickle refuses."""
     match item:
@@ -271,8 +278,12 @@ def _state(item: Any) -> Any:
         return kind, [getattr(item, field.name) for field in dataclasses.fields(kind)]
     if kind.__name__ in _CACHING_WRAPPERS:
         return kind.__name__, item.__wrapped__
-    reducer = copyreg.dispatch_table.get(kind)
-    reduced: Any = reducer(item) if reducer else item.__reduce_ex__(5)
+    try:
+        reduced: Any = item.__reduce_ex__(5)
+    except TypeError:  # Only now, since what is registered here depends on what was imported.
+        reduced = copyreg.dispatch_table[kind](item)
     if isinstance(reduced, str):  # Pickle would look it up by this name.
         return kind, reduced, getattr(item, "__dict__", None)
+    if is_library(kind.__module__) and len(reduced) > 2:
+        reduced = *reduced[:2], _without_cache(reduced[2]), *reduced[3:]
     return [list(part or ()) if index in (3, 4) else part for index, part in enumerate(reduced)]

@@ -7,7 +7,6 @@ import sys
 import timeit
 import types
 
-import locket
 import pandas as pd
 import processes
 import pytest
@@ -17,7 +16,7 @@ from typer.testing import CliRunner
 
 import dirconv_xr as dc
 from dirconv_xr import cli
-from dirconv_xr.cli import running, temporary_store
+from dirconv_xr.cli import running
 from dirconv_xr.io.shipped import shipped
 from dirconv_xr.values.errors import BadTypeError
 
@@ -171,21 +170,11 @@ def test_two_runs_with_one_output_both_end_well(dirconv, tmp_path):
     with processes.started([sys.executable, "-c", code, "run", study], tmp_path) as slower:
         processes.wait_until((tmp_path / "waits").exists, slower)
         dirconv("run", study)
-        assert list(tmp_path.glob("study.nc.store/*/*/*.npz"))
+        assert list(tmp_path.glob("study.nc.store/*/*/*.arrays"))
         (tmp_path / "waits").unlink()
         output, _ = slower.communicate(timeout=300)
     assert slower.returncode == 0, output
     assert sorted(path.name for path in tmp_path.iterdir()) == ["study.nc", "study.toml"]
-
-
-def test_a_disk_without_locks_still_serves_one_job(tmp_path, monkeypatch):
-    def unsupported(*arguments, **keywords):
-        raise OSError(errno.ENOSYS, "Function not implemented")
-
-    monkeypatch.setattr(locket, "lock_file", unsupported)
-    with temporary_store.using(tmp_path / "store"):
-        (tmp_path / "store" / "runs").mkdir()
-    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
@@ -203,13 +192,6 @@ def test_a_terminal_gets_a_progress_bar(monkeypatch):
             update("runs", 3, 16)
         assert b"3/16" in os.read(screen, 65_536)
     os.close(screen)
-
-
-def test_a_folder_that_the_run_did_not_make_is_kept(tmp_path):
-    (tmp_path / "notes.txt").touch()
-    with running._store(tmp_path, temporary=True):
-        pass
-    assert (tmp_path / "notes.txt").exists()
 
 
 def test_summary_options_are_checked_before_the_run(dirconv, tmp_path):

@@ -1,7 +1,10 @@
 """Lazy sweeps of users' own training functions."""
 
+import dataclasses
 import functools
+import random
 import threading
+import time
 import traceback
 import types
 from pathlib import Path
@@ -15,9 +18,10 @@ import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import stats
+from scipy import interpolate, stats
 
 import dirconv_xr as dc
+from dirconv_xr.importing.function_blocks import Calls
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -29,13 +33,22 @@ def path(seed, rate):
     return np.exp(-rate * TIME)[:, None] * start + TIME[:, None] * TARGET
 
 
+LOCK = threading.Lock()
+
+
+def locking(seed, rate):
+    with LOCK:
+        return path(seed, rate)
+
+
 class Counted:
     """A training function that lists its calls, and fails where it is told to."""
 
-    __slots__ = ("calls", "fails_at")  # A store would take ordinary attributes for settings.
-
     def __init__(self, fails_at=None):
         self.calls, self.fails_at = [], fails_at
+
+    def __reduce__(self):  # A store then takes every instance for the same function.
+        return Counted, ()
 
     def __call__(self, seed, rate):
         if (seed, rate) == self.fails_at:
@@ -85,7 +98,7 @@ def test_functions_and_labelled_values_that_share_a_store_are_told_apart(tmp_pat
         return [level]
 
     def stored(train, **parameters):
-        options = {"time": [0], "outputs": "loss", "store": tmp_path, "version": 1}
+        options = {"time": [0], "outputs": "loss", "store": tmp_path}
         return dc.from_function(train, parameters, **options).loss.values.item()
 
     assert [stored(functools.partial(constant, level=n)) for n in (1, 2)] == [1, 2]
@@ -115,6 +128,14 @@ class Trainer:
     def __call__(self, seed):
         return [self.level]
 
+    def train(self, seed):
+        return [self.level]
+
+
+@dataclasses.dataclass(slots=True)
+class Slots:
+    level: int
+
 
 @pytest.mark.parametrize(
     "bind",
@@ -129,25 +150,20 @@ class Trainer:
         lambda n: lambda seed, level=n: [level],
         made_by_a_factory,
         Trainer,
-    ],
-    ids=[
-        "numpy",
-        "jax",
-        "pair",
-        "config",
-        "path",
-        "partial",
-        "dtype",
-        "default",
-        "closure",
-        "self",
+        lambda n: Trainer(n).train,
+        lambda n: made_by_a_factory(np.int64(n)),
+        lambda n: made_by_a_factory(np.array(n)),
+        lambda n: read_from({"levels": [n]}, lambda config: config["levels"][0]),
+        lambda n: read_from(Slots(n), lambda config: config.level),
+        lambda n: read_from(xr.Dataset({"level": n}), lambda data: data.level.item()),
+        lambda n: read_from(interpolate.CubicSpline([0, 1], [n, 0]), lambda spline: spline(0)),
     ],
 )
 def test_a_store_knows_a_function_by_what_is_bound_to_it(bind, tmp_path):
-    options = {"time": [0], "outputs": "loss", "store": tmp_path, "version": 1}
+    options = {"time": [0], "outputs": "loss", "store": tmp_path}
     found = [dc.from_function(bind(n), {}, **options).loss.values.item() for n in (1, 2, 1)]
     assert found == [1, 2, 1]
-    assert len(list(tmp_path.rglob("*.npz"))) == 2
+    assert len(list(tmp_path.glob("functions/*"))) == 2
 
 
 @pytest.mark.parametrize("output", ["val_loss", "angle"])
@@ -188,7 +204,7 @@ def test_a_claim_that_reads_c0_is_told_what_to_state():
 
 def test_an_exception_names_its_run_and_finished_runs_are_kept(tmp_path):
     options = {"rates": [0.1], "store": tmp_path, "version": "a", "chunks": {"seed": -1}}
-    with pytest.raises(FloatingPointError, match=r"Counted_\w+\(rate=0.1, seed=2\)") as raised:
+    with pytest.raises(FloatingPointError, match=r"Counted\(rate=0.1, seed=2\)") as raised:
         sweep(Counted(fails_at=(2, 0.1)), **options).compute()
     assert "the loss is NaN" in traceback.extract_tb(raised.tb)[-1].line
     sweep(train := Counted(), **options).compute()
@@ -324,7 +340,9 @@ def test_a_wrong_result_is_named_with_its_run(returned, outputs, message):
         ({"outputs": "angle"}, "weights give the direction"),
         ({"outputs": "rate"}, "both a parameter and an output"),
         ({"outputs": "status"}, "'my_status'"),
-        ({"store": "unused"}, "needs a version"),
+        ({"train": locking, "store": "unused"}, r"whether locking has changed.*lock \(in LOCK"),
+        ({"seed": range(10**7), "parameters": {"rate": range(20)}}, "200,000,000 runs"),
+        ({"thread_safe": "yes"}, "thread_safe must be"),
         ({"chunks": {"sead": 2}}, "did you mean 'seed'"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -335,23 +353,92 @@ def test_bad_arguments_are_refused_at_the_call(changes, message):
         dc.from_function(**good | {"seed": [0]} | changes)
 
 
-@pytest.fixture
-def global_generator():
-    state = np.random.get_state()  # noqa: NPY002
-    yield np.random
-    np.random.set_state(state)  # noqa: NPY002
+def losses(train, parameters=None, **keywords):
+    keywords = {"time": [0], "outputs": "loss", "seed": range(3)} | keywords
+    runs = dc.from_function(train, parameters or {}, **keywords)
+    return runs.compute(scheduler="threads", num_workers=3).loss.values.ravel().tolist()
 
 
-def test_a_global_seed_is_warned_of_only_if_runs_overlap(global_generator):
-    def train(seed, rate, meeting):
-        meeting.wait(60)
-        global_generator.seed(seed)
-        return global_generator.normal(size=(20, 2))
+@pytest.mark.parametrize("generator", [random, np.random], ids=["random", "numpy"])
+def test_a_global_seed_gives_the_numbers_of_a_plain_loop(generator):
+    def train(seed):
+        generator.seed(seed)
+        time.sleep(0.01)
+        return [generator.random()]
 
-    def compute(threads):
-        runs = sweep(functools.partial(train, meeting=threading.Barrier(threads)), 1, seed=[0, 1])
-        runs.compute(scheduler="threads", num_workers=threads)
+    assert losses(train) == [train(seed)[0] for seed in range(3)]
 
-    compute(1)
-    with pytest.warns(UserWarning, match=r"numpy\.random at the same time on several threads"):
-        compute(2)
+
+def test_thread_safe_calls_overlap():
+    def train(seed, meeting):
+        return [meeting.wait(60)]
+
+    meeting = functools.partial(train, meeting=threading.Barrier(3))
+    assert sorted(losses(meeting, thread_safe=True)) == [0, 1, 2]
+
+
+def test_a_function_may_sweep_another():
+    assert losses(lambda seed: [seed + sum(losses(lambda seed: [seed]))]) == [3, 4, 5]
+
+
+@pytest.mark.parametrize("extra", [None, LOCK], ids=["plain", "with a lock"])
+def test_no_call_sees_what_another_did_to_a_parameter(extra):
+    def train(seed, cfg):
+        cfg["lr"][0] /= 2
+        return cfg["lr"]
+
+    cfg = {"lr": [1.0], "extra": extra}
+    assert losses(train, {"cfg": {"mine": cfg}}) == [0.5] * 3
+    assert losses(functools.partial(train, cfg=cfg)) == [0.5] * 3
+    assert cfg["lr"] == [1.0]
+
+
+@pytest.mark.parametrize(
+    "edit",
+    ["def train(seed): return [2]", "def helper(): return 2", "LEVEL = 2"],
+    ids=["body", "helper", "global"],
+)
+def test_an_edit_gets_new_runs_and_a_restart_the_stored_ones(edit, tmp_path, monkeypatch):
+    def notebook(*cells):
+        scope = {"__name__": "__main__"}
+        for cell in cells:
+            exec(cell, scope)
+        return scope["train"]
+
+    cells = ["LEVEL = 1", "def helper(): return LEVEL", "def train(seed): return [helper()]"]
+    assert losses(notebook(*cells), store=tmp_path) == [1] * 3
+    assert losses(notebook(*cells, edit), store=tmp_path) == [2] * 3
+    monkeypatch.delattr(Calls, "_call")
+    assert losses(notebook(*(f"\n\n{cell}" for cell in cells)), store=tmp_path) == [1] * 3
+
+
+def test_lazy_runs_refuse_an_edit_but_not_what_the_function_notes():
+    level, log, cfg = 1, [], {"lr": 1}
+
+    def train(seed, cfg):
+        log.append(seed)
+        return [level * cfg["lr"]]
+
+    runs = dc.from_function(train, {"cfg": {"mine": cfg}}, time=[0], outputs="loss", seed=[0, 1])
+    assert runs.loss.values.ravel().tolist() == [1, 1]
+    log.clear()
+    assert runs.loss.values.ravel().tolist() == [1, 1]
+    level = 2
+    with pytest.raises(ValueError, match="level has changed"):
+        runs.compute()
+    level, cfg["lr"] = 1, 2
+    with pytest.raises(ValueError, match="dict has changed"):
+        runs.compute()
+
+
+def test_code_without_a_full_fingerprint_runs_without_a_store():
+    assert_array_equal(sweep(locking).angle, sweep().angle)
+
+
+def test_shards_of_different_code_do_not_merge():
+    shards = [
+        dc.from_function(Trainer(level).train, {}, time=[0], outputs="loss", seed=[level])
+        for level in (1, 2)
+    ]
+    with pytest.raises(ValueError, match="not shards of one study"):
+        dc.merge(shards)

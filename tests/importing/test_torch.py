@@ -1,6 +1,7 @@
 """Real PyTorch, where it is installed."""
 
-import threading
+import functools
+import time
 
 import numpy as np
 import pytest
@@ -64,14 +65,26 @@ def test_a_function_may_return_tensors_but_not_one_buffer():
         runs.compute()
 
 
-def test_a_global_seed_on_several_threads_is_warned_of():
-    meeting = threading.Barrier(2)
-
-    def train(seed):
-        meeting.wait(60)
+def test_a_global_seed_and_a_bound_network_give_each_run_a_fresh_start(tmp_path):
+    def train(seed, network, optimizer):
         torch.manual_seed(seed)
-        return torch.randn(3)
+        losses = []
+        for _ in range(3):
+            time.sleep(0.002)
+            optimizer.zero_grad()
+            (loss := network(torch.randn(4, 2)).square().mean()).backward()
+            optimizer.step()
+            losses.append(loss.item())
+        return losses
 
-    runs = dc.from_function(train, {}, time=range(3), outputs="noise", seed=[1, 2])
-    with pytest.warns(UserWarning, match=r"torch\.manual_seed at the same time"):
-        runs.compute(scheduler="threads", num_workers=2)
+    def bound(bias):
+        network = torch.nn.Linear(2, 1)
+        torch.nn.init.ones_(network.weight)
+        torch.nn.init.constant_(network.bias, bias)
+        optimizer = torch.optim.SGD(network.parameters(), lr=0.1)
+        return functools.partial(train, network=network, optimizer=optimizer)
+
+    for bias in (0, 1):
+        options = {"time": range(3), "outputs": "loss", "seed": range(4), "store": tmp_path}
+        runs = dc.from_function(bound(bias), {}, **options).compute(num_workers=4)
+        assert_allclose(runs.loss, [bound(bias)(seed) for seed in range(4)])

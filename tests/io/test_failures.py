@@ -30,7 +30,7 @@ def test_the_same_command_carries_on_after_ctrl_c_and_after_a_kill(tmp_path, exi
     command, kept = [*DIRCONV, "run", study, "-o", "out.nc", "--workers", "1"], 0
 
     def stored():
-        return len(list(tmp_path.glob("out.nc.store/*/*/*.npz")))
+        return processes.stored_runs(tmp_path / "out.nc.store")
 
     for number, status in ((signal.SIGINT, 130), (signal.SIGKILL, -signal.SIGKILL)):
         with processes.started(command, tmp_path) as run:
@@ -43,7 +43,7 @@ def test_the_same_command_carries_on_after_ctrl_c_and_after_a_kill(tmp_path, exi
         kept = stored()
     status, output = processes.finished(command, tmp_path)
     assert status == 0, output
-    assert f"Reused {8 * kept} of 64 runs" in output
+    assert f"Reused {kept} of 64 runs" in output
     assert not re.search(r"[\r\x1b]", output), "a log file gets no progress bar"
     assert sorted(path.name for path in tmp_path.iterdir()) == ["out.nc", "study.toml"]
     with dc.load(tmp_path / "out.nc") as saved:

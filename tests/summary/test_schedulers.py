@@ -2,10 +2,12 @@
 
 import copy
 import csv
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import dask
+import processes
 import pytest
 import xarray as xr
 from distributed import Client
@@ -58,6 +60,43 @@ def test_a_task_on_the_only_thread_can_summarize_and_report(tmp_path, monkeypatc
     options = {"processes": False, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with Client(n_workers=1, threads_per_worker=1, protocol="tcp", **options) as client:
         assert client.submit(task).result(timeout=120).exists()
+
+
+FORKS = """
+import faulthandler, multiprocessing
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+import dask, xarray as xr, dirconv_xr as dc
+from dirconv_xr.summary import gallery
+
+gallery.figures = lambda *_: xr.Dataset()
+
+def summary():
+    faulthandler.dump_traceback_later(200, exit=True)
+    runs = dc.simulate(dc.Linear(), dc.GD(0.1, 20), seed=range(2))
+    return runs.angle.values.tolist(), dc.summarize(runs)["rates"].hit_time.values.tobytes()
+
+def forks():
+    return ProcessPoolExecutor(1, multiprocessing.get_context("fork"))
+
+expected = summary()
+for settings in ({}, {"pool": ThreadPoolExecutor(1)}, {"scheduler": ThreadPoolExecutor(1)}):
+    with dask.config.set(settings), forks() as pool:
+        dc.simulate(dc.Linear(), dc.GD(0.1, 20)).compute()
+        faulthandler.cancel_dump_traceback_later()
+        assert pool.submit(summary).result() == expected
+for name in ("pool", "scheduler"):
+    with forks() as pool, dask.config.set({name: pool}):
+        pool.submit(int).result()
+        assert summary() == expected
+        faulthandler.cancel_dump_traceback_later()
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+def test_summarize_works_in_forked_processes_and_with_a_pool_of_them(tmp_path):
+    status, output = processes.finished([sys.executable, "-c", FORKS], tmp_path)
+    assert status == 0, output
 
 
 def test_odd_labels_stay_in_their_cells_and_missing_glyphs_warn_once(tmp_path):

@@ -1,6 +1,7 @@
 """Real ``dask scheduler`` and ``dask worker`` processes."""
 
 import contextlib
+import importlib
 import json
 import os
 import shutil
@@ -74,7 +75,7 @@ def test_a_function_gives_identical_numbers_everywhere_and_resumes_on_the_cluste
         return np.random.default_rng(seed).normal(1, scale, (5, 3))
 
     def runs(**keywords):
-        recorded = {"time": range(5), "target": [1, 1, 1], "seed": range(3), "version": 1}
+        recorded = {"time": range(5), "target": [1, 1, 1], "seed": range(3)}
         return dc.from_function(train, {"scale": [0.1, 0.2]}, **recorded, **keywords)
 
     expected = runs().compute(scheduler="threads")
@@ -90,6 +91,29 @@ def test_a_function_gives_identical_numbers_everywhere_and_resumes_on_the_cluste
     assert calls.read_text() == "." * 6
     with dc.load(tmp_path / "runs.nc") as saved:
         xr.testing.assert_identical(saved.compute(), expected)
+
+
+def test_a_worker_never_computes_with_another_value_of_a_modules_variable(
+    client, tmp_path, monkeypatch
+):
+    (tmp_path / "own_gain.py").write_text("GAIN = 1\ndef train(seed): return [GAIN]")
+    client.run(lambda: sys.path.append(str(tmp_path)))
+    monkeypatch.syspath_prepend(tmp_path)
+    mine = importlib.import_module("own_gain")
+
+    def computed(train):
+        return dc.from_function(train, {}, time=[0], outputs="gain").gain.values.item()
+
+    assert computed(mine.train) == computed(lambda seed: [mine.GAIN]) == 1
+    mine.GAIN = 5
+    for train in (mine.train, lambda seed: [mine.GAIN]):
+        with pytest.raises(ValueError, match=r"own_gain\.GAIN is not the same on a worker"):
+            computed(train)
+    level = 1
+    lazy = dc.from_function(lambda seed: [level], {}, time=[0], outputs="gain")
+    level = 2
+    with pytest.raises(ValueError, match="level has changed"):
+        lazy.compute()
 
 
 def test_a_pytorch_loop_gives_the_same_numbers_on_the_cluster(client, tmp_path):
@@ -108,7 +132,7 @@ def test_a_pytorch_loop_gives_the_same_numbers_on_the_cluster(client, tmp_path):
         return weights
 
     grid = {"optimizer": [torch.optim.SGD, torch.optim.Adam]}
-    options = {"time": range(20), "target": [1, 0, 0], "seed": range(2), "version": 1}
+    options = {"time": range(20), "target": [1, 0, 0], "seed": range(2)}
     found = dc.from_function(train, grid, **options, store=tmp_path).compute()
     here = dc.from_function(train, grid, **options).compute(scheduler="threads")
     xr.testing.assert_identical(found, here)
@@ -255,12 +279,12 @@ def test_a_killed_client_and_a_killed_worker_lose_nothing(cluster, client, tmp_p
     command = [*DIRCONV, "run", study, "-o", "out.nc", "--scheduler", cluster]
 
     def stored():
-        return len(list(tmp_path.glob("out.nc.store/*/*/*.npz")))
+        return processes.stored_runs(tmp_path / "out.nc.store")
 
     with processes.worker(cluster, tmp_path) as doomed:
         client.wait_for_workers(2, timeout=120)
         with processes.started(command, tmp_path) as first:
-            processes.wait_until(lambda: stored() >= 2, first)
+            processes.wait_until(lambda: stored() >= 16, first)
         assert not (tmp_path / "out.nc").exists()
         with processes.started(command, tmp_path) as second:
             assert "64 runs" in second.stdout.readline()
@@ -323,7 +347,7 @@ def test_losing_the_scheduler_is_a_clear_error(tmp_path):
             [*DIRCONV, "run", study, "--scheduler-file", "scheduler.json"], tmp_path
         ) as run,
     ):
-        processes.wait_until(lambda: any(tmp_path.rglob("*.npz")), run)
+        processes.wait_until(lambda: processes.stored_runs(tmp_path / "study.nc.store"), run)
         scheduler.kill()
         output, _ = run.communicate(timeout=120)
     assert run.returncode == 2

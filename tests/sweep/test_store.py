@@ -1,18 +1,15 @@
 """The store: each run is computed once, and never a stale or damaged one returned."""
 
 import errno
-import os
 import shutil
-import types
-from pathlib import Path
 
+import locket
 import numpy as np
 import pytest
 import xarray as xr
 
 import dirconv_xr as dc
-from dirconv_xr.sweep import blocks, graph
-from dirconv_xr.sweep import store as stores
+from dirconv_xr.sweep import blocks, graph, store_files
 from dirconv_xr.sweep.store import Store
 
 
@@ -25,7 +22,6 @@ def sweep(store, depth=(1, 2), rate=0.1, batch=8, steps=20, decay=0.0, **changes
 def test_asking_again_computes_nothing(tmp_path, simulated):
     first = sweep(tmp_path)
     assert len(simulated) == 12
-    assert len(list(tmp_path.rglob("*.npz"))) == 2
     xr.testing.assert_identical(sweep(tmp_path), first)
     assert len(simulated) == 12
 
@@ -74,63 +70,52 @@ def test_changed_numerics_never_get_a_stale_run(tmp_path, simulated, monkeypatch
     assert len(simulated) == 24
 
 
-def test_a_damaged_entry_is_computed_again(tmp_path, simulated):
+def test_a_damaged_run_is_computed_again(tmp_path, simulated):
     expected = sweep(tmp_path)
-    entry = min(tmp_path.rglob("*.npz"))
-    whole = entry.read_bytes()
-    damages = [whole[: len(whole) // 2], b""]
-    for at in np.linspace(0, len(whole) - 1, 40).astype(int):
-        damages.append(whole[:at] + bytes([whole[at] ^ 0x55]) + whole[at + 1 :])
-    for damaged in damages:
-        entry.write_bytes(damaged)
+    (file,) = tmp_path.rglob("*.arrays")
+    file.write_bytes(file.read_bytes()[:-1])
+    for _ in range(2):
         xr.testing.assert_identical(sweep(tmp_path), expected)
-    assert len(simulated) > 12 + 6 * 20
-    assert len(list(tmp_path.rglob("*.npz"))) == 2
-
-
-def test_a_damaged_file_does_not_hide_a_good_copy_of_its_run(tmp_path):
-    store, run = Store.open(tmp_path), {"angle": np.arange(3.0)}
-    store.keep("shelf", {b"a": run})
-    store.keep("shelf", {b"a": run, b"b": run})
-    assert store.fetch("shelf", [b"a"])
-    for file in list(tmp_path.rglob("*.npz")):
-        whole = file.read_bytes()
-        file.write_bytes(whole[:-1])
-        assert store.fetch("shelf", [b"a"])[b"a"]["angle"].tolist() == [0, 1, 2]
-        file.write_bytes(whole)
+    assert len(simulated) == 12 + 6
 
 
 @pytest.mark.parametrize("indexed", [False, True])
-def test_a_passing_read_error_is_raised_and_costs_no_file(tmp_path, monkeypatch, indexed):
-    def exhausted(*arguments, **keywords):
-        raise OSError(errno.EMFILE, "Too many open files")
+def test_no_damage_to_a_file_gives_a_wrong_row(tmp_path, indexed):
+    writer = store_files.Section(tmp_path)
+    rows = {b"a": {"angle": 1.5, "type": "float32"}, b"b": {"angle": 2.5, "type": ""}}
+    for key, row in rows.items():
+        writer.keep({key: row})
+    (file,) = tmp_path.iterdir()
+    whole = file.read_bytes()
+    assert store_files.Section(tmp_path).fetch(list(rows)) == rows
+    for at in range(len(whole)):
+        flipped = whole[:at] + bytes([whole[at] ^ 0x55]) + whole[at + 1 :]
+        for damaged in (whole[:at], flipped, whole[:at].ljust(len(whole), b"\0")):
+            file.write_bytes(damaged)
+            found = (writer if indexed else store_files.Section(tmp_path)).fetch(list(rows))
+            assert found == {key: rows[key] for key in found}
+            assert b"a" in found or at < len(whole) / 2 + 8
 
-    store = Store.open(tmp_path)
-    store.keep("shelf", {b"a": {"angle": 1.5}})
-    if indexed:
-        store.fetch("shelf", [b"a"])
-    with monkeypatch.context() as patch:
-        patch.setattr(Path, "open", exhausted)
-        with pytest.raises(OSError, match="Too many"):
-            store.fetch("shelf", [b"a"])
-    assert store.fetch("shelf", [b"a"]) == {b"a": {"angle": 1.5}}
+
+def test_writers_see_each_others_rows_and_a_damaged_copy_hides_no_good_one(tmp_path):
+    one, other = store_files.Section(tmp_path), store_files.Section(tmp_path)
+    for writer, reader, key in [(one, other, b"a"), (other, one, b"b"), (one, other, b"c")]:
+        assert not reader.fetch([key])
+        writer.keep({key: {"angle": 1.5}, b"both": {"angle": 2.5}})
+        assert reader.fetch([key]) == {key: {"angle": 1.5}}
+    for file in list(tmp_path.iterdir()):
+        whole = file.read_bytes()
+        file.write_bytes(b"")
+        assert one.fetch([b"both"]) == {b"both": {"angle": 2.5}}
+        file.write_bytes(whole)
 
 
-def test_a_new_job_clears_unfinished_files_and_a_living_writer_writes_again(tmp_path, monkeypatch):
-    store, replace, cleared = Store.open(tmp_path), Path.replace, []
-    (tmp_path / "mine.partial").touch()
-
-    def after_another_job_starts(partial, target):
-        if not cleared:
-            Store.open(tmp_path)
-            cleared.append(not partial.exists())
-        return replace(partial, target)
-
-    monkeypatch.setattr(Path, "replace", after_another_job_starts)
-    store.keep("shelf", {b"a": {"angle": 1.5}})
-    assert cleared == [True]
-    assert store.fetch("shelf", [b"a"]) == {b"a": {"angle": 1.5}}
-    assert [path.name for path in tmp_path.rglob("*.partial")] == ["mine.partial"]
+def test_rows_written_after_a_full_disk_are_found(tmp_path):
+    (writer := store_files.Section(tmp_path)).keep({b"a": {"angle": 1.5}})
+    with next(tmp_path.iterdir()).open("ab") as file:
+        file.write(b"the start of an entry")
+    writer.keep({b"b": {"angle": 2.5}})
+    assert store_files.Section(tmp_path).fetch([b"a", b"b"]).keys() == {b"a", b"b"}
 
 
 def test_a_sampler_is_stored_under_its_code_and_keeps_its_draws(tmp_path, simulated):
@@ -153,19 +138,34 @@ def test_a_store_that_a_task_cannot_see_is_an_error(tmp_path):
         runs.compute()
 
 
-def test_a_growing_store_is_listed_ever_more_rarely_and_misses_nothing(tmp_path, monkeypatch):
-    store, run, listed, listdir = Store.open(tmp_path), {"angle": 1.5}, [], os.listdir
-    clock = types.SimpleNamespace(monotonic=lambda: now)
-    monkeypatch.setattr(stores, "time", clock)
-    monkeypatch.setattr(os, "listdir", lambda path: listed.append(now) or listdir(path))
-    for block in range(400):
-        now, key = block / 1000, str(block).encode()
-        assert not store.fetch("shelf", [key])
-        store.keep("shelf", {key: run})
-        assert store.fetch("shelf", [key]) == {key: run}
-    assert sum(at < 0.1 for at in listed) > 3 * sum(at >= 0.3 for at in listed) > 0
+@pytest.mark.parametrize("resumable", [False, True])
+def test_a_temporary_store_outlasts_a_failure_only_if_it_is_resumable(tmp_path, resumable):
+    with pytest.raises(KeyError), Store.temporary(tmp_path / "store", resumable=resumable):
+        raise KeyError
+    assert (tmp_path / "store").exists() == resumable
 
-    store.keep("elsewhere", {b"theirs": run})
-    shutil.copytree(tmp_path / "elsewhere", tmp_path / "shelf", dirs_exist_ok=True)
-    now += 0.1
-    assert store.fetch("shelf", [b"theirs"])
+
+def test_the_last_job_removes_a_temporary_store(tmp_path):
+    with Store.temporary(tmp_path / "store", resumable=True) as store:
+        with Store.temporary(tmp_path / "store", resumable=True) as other:
+            other.keep("section", {b"a": {"angle": 1.5}})
+        assert store.fetch("section", [b"a"])
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_folder_that_holds_anything_else_or_was_named_as_a_store_is_kept(tmp_path):
+    with Store.temporary(tmp_path / "named", resumable=True):
+        Store.open(tmp_path / "named")
+    with Store.temporary(tmp_path, resumable=True):
+        pass
+    assert (tmp_path / "named").exists()
+
+
+def test_a_disk_without_locks_still_serves_one_job(tmp_path, monkeypatch):
+    def unsupported(*arguments, **keywords):
+        raise OSError(errno.ENOSYS, "Function not implemented")
+
+    monkeypatch.setattr(locket, "lock_file", unsupported)
+    with Store.temporary(tmp_path / "store", resumable=True) as store:
+        store.keep("section", {b"a": {"angle": 1.5}})
+    assert not list(tmp_path.iterdir())

@@ -6,6 +6,7 @@ import threading
 import types
 
 import numpy as np
+import pandas as pd
 import processes
 import pytest
 from hypothesis import given
@@ -122,6 +123,15 @@ def test_the_users_other_modules_are_followed(text, only_gain, monkeypatch):
     assert (fingerprint(f) == first) == only_gain
     mine.OTHER, mine.GAIN = 1, 5
     assert fingerprint(f) != first
+
+
+def test_reading_a_table_does_not_change_it():
+    frame = pd.DataFrame({"a": [1.0, 2.0], "b": ["x", "y"], "c": pd.Categorical(["u", "v"])})
+    data = frame[["a"]].to_xarray()
+    first = fingerprint([frame, data])
+    repr([frame.groupby("b").a.mean(), frame.describe(), frame.c.cat.codes, frame.to_numpy()])
+    repr([data.sel(index=1), data.a.plot, data.a.mean(), data.indexes])
+    assert fingerprint([frame, data]) == first
 
 
 def test_a_library_counts_by_its_version(monkeypatch):

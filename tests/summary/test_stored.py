@@ -1,4 +1,4 @@
-"""The ledger gives back what it was given, in any blocks, and nothing that a kill cut short."""
+"""Stored variables come back as they were, in any blocks, but for what a kill cut short."""
 
 import dask.array as da
 import numpy as np
@@ -7,22 +7,22 @@ import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dirconv_xr.summary import ledger
+from dirconv_xr.summary.stored import StoredVariables
 from dirconv_xr.sweep.streaming import stream
 
 NUMBERS = np.arange(35.0).reshape(5, 7)
 
 
-def fill(book, values, chunks):
-    """Keep an array. Return its stand-in, and the regions that had to be computed."""
+def fill(stored, values, chunks):
+    """Keep an array. Return the stored variable, and the regions that had to be computed."""
     variable, computed = xr.Variable(("depth", "seed"), da.from_array(values, chunks)), []
-    kept = book.keep("x", variable)
+    kept = stored.keep("x", variable)
 
     def receive(name, region, block):
         computed.append(region)
-        book.put(name, region, block)
+        stored.put(name, region, block)
 
-    stream(book.take_awaited(), receive, finished=book.has)
+    stream(stored.take_pending(), receive, finished=stored.has)
     return kept, computed
 
 
@@ -33,8 +33,8 @@ def fill(book, values, chunks):
 )
 def test_any_selection_is_that_of_numpy(tmp_path_factory, chunks, key, dtype):
     values = NUMBERS.astype(dtype)
-    with ledger.temporary(tmp_path_factory.getbasetemp()) as book:
-        np.testing.assert_array_equal(fill(book, values, chunks)[0][key].values, values[key])
+    stored = StoredVariables(tmp_path_factory.mktemp("store"))
+    np.testing.assert_array_equal(fill(stored, values, chunks)[0][key].values, values[key])
 
 
 @pytest.mark.parametrize(
@@ -47,12 +47,10 @@ def test_any_selection_is_that_of_numpy(tmp_path_factory, chunks, key, dtype):
     ],
 )
 def test_only_what_is_damaged_is_computed_again(tmp_path, damage, lost):
-    with ledger.lasting(tmp_path) as book:
-        fill(book, NUMBERS, (1, 7))
+    fill(StoredVariables(tmp_path), NUMBERS, (1, 7))
     (file,) = tmp_path.iterdir()
     file.write_bytes(damage(file.read_bytes()))
-    with ledger.lasting(tmp_path) as book:
-        kept, computed = fill(book, NUMBERS, (1, 7))
-        np.testing.assert_array_equal(kept.values, NUMBERS)
+    kept, computed = fill(StoredVariables(tmp_path), NUMBERS, (1, 7))
+    np.testing.assert_array_equal(kept.values, NUMBERS)
     assert len(computed) == lost
     assert len(list(tmp_path.iterdir())) == 1 + bool(lost)
