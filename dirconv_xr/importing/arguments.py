@@ -7,15 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from ..dataset import schema
 from ..values import limits, priors, rules
 from ..values.errors import BadTypeError, BadValueError
 from ..values.user_code import fingerprint
 from ..values.value import to_label
 from . import names
-
-# Most functions have a parameter for a run's length. Without a method, those names are free.
-_TAKEN = {*names.RESERVED, *schema.RUN_DIMS, "seed"} - {"steps", "until"}
 
 
 class Argument(NamedTuple):
@@ -72,10 +68,17 @@ def _label(name: str, value: Any) -> Any:
     return value.__name__
 
 
+def _coordinate_name(name: str) -> str:
+    # The length of a run is a common parameter, and only a stated method gives it a meaning.
+    if name in ("steps", "until"):
+        return name
+    return "neuron_" if name == "neuron" else names.dimension_name(name)
+
+
 def _argument(name: str, value: Any, seeds: xr.Variable) -> Argument:
     if isinstance(value, Mapping):
         labels = [rules.text(f"a label of {name}", label) for label in value]
-        return Argument(name, labels, list(value.values()))
+        return Argument(_coordinate_name(name), labels, list(value.values()))
     if priors.is_prior(value):
         prior = priors.prior(name, value)
         draws = prior.draws(name, seeds.values).ravel()
@@ -86,7 +89,8 @@ def _argument(name: str, value: Any, seeds: xr.Variable) -> Argument:
     swept = rules.is_sequence(value)
     limits.VALUES.require(rules.count(value) if swept else 1, name)
     values = [_native(item) for item in (value if swept else [value])]
-    return Argument(name if swept else None, [_label(name, item) for item in values], values)
+    dim = _coordinate_name(name) if swept else None
+    return Argument(dim, [_label(name, item) for item in values], values)
 
 
 def read(parameters: Any, seeds: xr.Variable) -> dict[str, Argument]:
@@ -100,15 +104,16 @@ def read(parameters: Any, seeds: xr.Variable) -> dict[str, Argument]:
     for name, value in parameters.items():
         if rules.text("the name of a parameter", name) in ("seed", "time"):
             raise BadValueError(f"{name} is no parameter; pass it to from_function as {name}=")
-        names.require_free([name], _TAKEN, "name a parameter of yours")
         found[name] = argument = _argument(name, value, seeds)
-        if argument.dim == name:
+        if argument.dim not in (None, "seed"):
             rules.distinct(name, argument.coordinate.values.tolist())
+    rules.distinct("the names of parameters", ["seed", *map(_coordinate_name, found)])
     each_seed = seeds.values.ravel().tolist()
     return found | {"seed": Argument("seed" if seeds.ndim else None, each_seed, each_seed)}
 
 
 def coordinates(arguments: Mapping[str, Argument]) -> dict[str, Any]:
     """Describe the arguments, as `simulate` does its own."""
-    laws = {f"{n}_prior": a.prior.to_json() for n, a in arguments.items() if a.prior}
-    return {name: argument.coordinate for name, argument in arguments.items()} | laws
+    named = {_coordinate_name(name): argument for name, argument in arguments.items()}
+    laws = {f"{n}_prior": a.prior.to_json() for n, a in named.items() if a.prior}
+    return {name: argument.coordinate for name, argument in named.items()} | laws

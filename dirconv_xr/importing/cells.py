@@ -1,8 +1,6 @@
 """Read the headers and cells of a table as people type them."""
 
 import re
-import unicodedata
-from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,26 +9,23 @@ import pandas as pd
 
 from ..values import rules
 from ..values.errors import BadTypeError, BadValueError
-from ..values.rules import Array
 
 _PADDING = " \t\r\n\u00a0\u200b\ufeff"
 _BLANKS = ("nan", "na", "n/a", "none", "null")
 _THOUSANDS = r"[-+]?[1-9]\d{0,2}(?:,\d{3})+"
+_AGGREGATE = re.compile(r"(grand |sub)?totals?:?|sum|mean|average|avg|median", re.IGNORECASE)
 
 
 def spelling(name: Any) -> str:
-    """Reduce a header to what matters: ``Train/Loss`` and ``train loss`` are ``train_loss``."""
+    """Normalise a header: ``Train/Loss`` and ``train loss`` are ``train_loss``."""
     return re.sub(r"[\s/.-]+", "_", str(name).casefold()).strip("_")
 
 
 def find(headers: Iterable[str], *names: Any) -> str | None:
-    """Return the header of the first of the names that is there; exact spellings come first."""
+    """Return the header of the first of the names that is there, in any case and spacing."""
     headers = list(headers)
-    for name in names:
-        if str(name).strip(_PADDING) in headers:
-            return str(name).strip(_PADDING)
-    for name in names:
-        found = [header for header in headers if spelling(header) == spelling(name)]
+    for name in (str(name).strip(_PADDING) for name in names):
+        found = [name] if name in headers else [h for h in headers if spelling(h) == spelling(name)]
         if len(found) > 1:
             raise BadValueError(f"the columns {found} could each be {name}; rename all but one")
         if found:
@@ -46,57 +41,24 @@ def require(headers: Iterable[str], name: Any) -> str:
     return found
 
 
+def require_single(table: pd.DataFrame, used: Iterable[str]) -> None:
+    """Refuse a header that the file had twice. pandas reads the second ``loss`` as ``loss.1``."""
+    for header in (used := list(used)):
+        copy = f"{header}.1"
+        if copy in table and copy not in used and not table[copy].equals(table[header]):
+            raise BadValueError(
+                f"two different columns are named {header!r}, and pandas calls the second "
+                f"{copy!r}; rename or drop one, or keep both with metrics="
+            )
+
+
 def is_text(column: pd.Series) -> bool:
-    """Tell whether every cell that is filled holds a string."""
-    return not pd.api.types.is_numeric_dtype(column) and (
-        pd.api.types.infer_dtype(column.dropna().to_numpy()) == "string"
-    )
+    """Tell whether a column of a `tidy` table holds strings."""
+    return bool(column.dtype == object)
 
 
-def _stripped(column: pd.Series) -> pd.Series:
-    if not is_text(column):
-        return column
-    codes, labels = pd.factorize(column)
-    clean = np.array([*(label.strip(_PADDING) or None for label in labels), None], dtype=object)
-    return pd.Series(clean[codes], column.index, dtype=object)
-
-
-def tidy(frame: Any) -> pd.DataFrame:
-    """Return a copy without stray spaces, empty rows or repeated headers, indexed by position."""
-    if not isinstance(frame, pd.DataFrame):
-        raise BadTypeError(
-            f"frame must be a pandas DataFrame, as from pandas.read_csv; got {type(frame).__name__}"
-        )
-    frame = frame.reset_index([n for n in frame.index.names if n is not None and n not in frame])
-    columns: dict[str, pd.Series] = {}
-    for header, cells in frame.reset_index(drop=True).items():
-        name, column = str(header).strip(_PADDING), _stripped(cells)
-        if not columns.setdefault(name, column).equals(column):
-            raise BadValueError(f"two different columns are named {name!r}; rename or drop one")
-    table = pd.DataFrame(columns)
-    # Joining files as text repeats their header, and makes text of every column.
-    if len(columns) > 1 and all(map(is_text, columns.values())):
-        headers = (table == table.columns).all(axis=1)
-        if headers.any():
-            table = table[~headers].apply(lambda c: as_numbers(c) if all_numbers(c) else c)
-    return without(table, table.isna().all(axis=1))
-
-
-def without(table: pd.DataFrame, rows: pd.Series) -> pd.DataFrame:
-    """Drop rows, and give back the type that their blanks took from columns of whole numbers."""
-    if not rows.any():
-        return table
-    rest = table[~rows]
-    blanked = (name for name in table.select_dtypes(float) if table.loc[rows, name].isna().any())
-    return rest.astype({name: np.int64 for name in blanked if _whole(rest[name])})
-
-
-def _whole(column: pd.Series) -> bool:
-    return bool(((column % 1 == 0) & (column.abs() < 2**53)).all())
-
-
-def _number_text(column: pd.Series) -> pd.Series:
-    """Return the filled cells as Python would write their numbers, if that is beyond doubt."""
+def _numbers_as_text(column: pd.Series) -> pd.Series:
+    """Return the filled cells, with a decimal comma as a point unless it could mark thousands."""
     text = column.dropna().astype(str).str.replace("−", "-")
     text = text[~text.str.lower().isin(_BLANKS)]
     with_comma = text[text.str.contains(",")]
@@ -105,24 +67,19 @@ def _number_text(column: pd.Series) -> pd.Series:
     return text.str.replace(",", ".")
 
 
-def share_of_numbers(column: pd.Series) -> float:
-    """Return the share of a column's distinct values that are numbers."""
-    if pd.api.types.is_numeric_dtype(column):
-        return 1.0
-    text = _number_text(column.dropna().astype(str).drop_duplicates())
-    return float(pd.to_numeric(text, errors="coerce").notna().mean())
-
-
 def all_numbers(column: pd.Series) -> bool:
     """Tell whether `as_numbers` can read a column."""
-    return share_of_numbers(column) == 1
+    if not is_text(column):
+        return column.dtype.kind in "biuf"
+    text = _numbers_as_text(column.drop_duplicates())
+    return bool(text.size and pd.to_numeric(text, errors="coerce").notna().all())
 
 
 def as_numbers(column: pd.Series) -> pd.Series:
-    """Read a column of numbers, which may be text with decimal commas; or name a cell."""
-    if pd.api.types.is_numeric_dtype(column) and column.dtype.kind != "c":
+    """Read a column of numbers, which may be text; an error names the first cell that is none."""
+    if column.dtype.kind in "biuf":
         return column
-    text = _number_text(column)
+    text = _numbers_as_text(column)
     parsed = pd.to_numeric(text, errors="coerce")
     if (bad := parsed.isna()).any():
         row = bad.idxmax()
@@ -139,44 +96,73 @@ def as_numbers(column: pd.Series) -> pd.Series:
     return (parsed if parsed.dtype.kind in "iu" else text.map(float)).reindex(column.index)
 
 
-def as_floats(column: pd.Series) -> Array:
-    """Return a column of numbers as float64, with NaN for blanks."""
-    return as_numbers(column).to_numpy(dtype=float, na_value=np.nan)
+def without(table: pd.DataFrame, rows: pd.Series) -> pd.DataFrame:
+    """Drop rows, and restore the integer columns that their blanks had made floats."""
+    rest = table[~rows]
+    blanked = (name for name in table.select_dtypes(float) if table.loc[rows, name].isna().any())
+    whole = (n for n in blanked if ((rest[n] % 1 == 0) & (rest[n].abs() < 2**53)).all())
+    return rest.astype(dict.fromkeys(whole, np.int64))
 
 
-def as_labels(column: pd.Series) -> pd.Series:
-    """Return the labels of runs. Text stays text, but for numbers with decimal commas."""
-    if is_text(column):
-        commas = column.drop_duplicates().str.contains(",").any() and all_numbers(column)
-        return as_numbers(column) if commas else column
-    if column.dtype in (np.int64, np.float64):
+def _plain(column: pd.Series) -> pd.Series:
+    """Convert any dtype (nullable, Arrow, categorical, mixed) to NumPy's, or to stripped text."""
+    if isinstance(column.dtype, np.dtype) and not is_text(column):
         return column
-    labels = pd.Series(column.tolist(), column.index, name=column.name)
-    return labels.map(str, na_action="ignore") if labels.dtype == object else labels
+    single = getattr(column.dtype, "numpy_dtype", None) == np.float32  # It sets the resolution.
+    column = column.astype(object).where(column.notna(), np.nan).infer_objects()
+    if column.dtype.kind != "O":
+        return column.astype(np.float32) if single else column
+    codes, labels = pd.factorize(column.map(str, na_action="ignore"))
+    text = np.array([*(label.strip(_PADDING) or np.nan for label in labels), np.nan], dtype=object)
+    return pd.Series(text[codes], column.index, dtype=object)
 
 
-def lookalikes(column: pd.Series) -> list[str]:
-    """Warn of labels that differ only in their case, accents' encoding or a final stop."""
-    spellings = defaultdict(list)
-    for label in column.unique() if is_text(column) else ():
-        spellings[unicodedata.normalize("NFKC", label).casefold().rstrip(".")].append(label)
-    return [
-        f"the labels {labels} of {column.name} are taken for different runs; if they mean the "
-        "same, spell them alike"
-        for labels in spellings.values()
-        if len(labels) > 1
-    ]
+def _require_no_total(table: pd.DataFrame, last_label: Any) -> None:
+    """Refuse a spreadsheet's last row of totals or means."""
+    text = (column for _, column in table.items() if is_text(column))
+    last = (column.iloc[-1] for column in text if column.eq(column.iloc[-1]).sum() == 1)
+    for cell in (last_label, *last):
+        if isinstance(cell, str) and _AGGREGATE.fullmatch(cell):
+            raise BadValueError(f"the last row, {cell!r}, is no record of a run; drop it")
+
+
+def tidy(frame: Any) -> pd.DataFrame:
+    """Return a copy without stray spaces, empty rows or repeated headers, indexed by position."""
+    if not isinstance(frame, pd.DataFrame):
+        raise BadTypeError(
+            f"frame must be a pandas DataFrame, as from pandas.read_csv; got {type(frame).__name__}"
+        )
+    frame = frame.reset_index([n for n in frame.index.names if n is not None and n not in frame])
+    columns: dict[str, pd.Series] = {}
+    for header, cells in frame.reset_index(drop=True).items():
+        name, column = str(header).strip(_PADDING), _plain(cells)
+        if not columns.setdefault(name, column).equals(column):
+            raise BadValueError(f"two different columns are named {name!r}; rename or drop one")
+    table = pd.DataFrame(columns)
+    table = without(table, table.isna().all(axis=1))
+    # Files that were joined as text repeat their header, which makes text of every column.
+    if all_text := all(is_text(column) or not column.count() for _, column in table.items()):
+        table = table[~((table == table.columns) | table.isna()).all(axis=1)]
+    if table.empty:
+        raise BadValueError(f"frame has no rows, only the headers {list(table.columns)}")
+    _require_no_total(table, frame.index[table.index[-1]])
+    for name in (name for name in table if is_text(table[name])):
+        commas = any("," in cell for cell in table[name].dropna().unique())
+        if (all_text or commas) and all_numbers(table[name]):
+            table[name] = as_numbers(table[name])
+    return table
 
 
 def misread(table: pd.DataFrame, names: Iterable[str]) -> str:
     """Say how a file was misread, if any of the headers ``names`` shows in the wrong place."""
     wanted = set(names)
-    for header in table:
-        for separator in ";\t|, ":
-            parts = set(map(spelling, header.split(separator)))
-            if separator in header and wanted & parts and table.shape[1] == 1:
-                return f". The file seems to need sep={separator!r} when it is read"
-    for cells in table.head(10).itertuples():
-        if wanted & set(map(spelling, cells)):
-            return ". The header seems to lie lower in the file; read it with skiprows="
+
+    def has_header(line: Any, separator: str) -> bool:
+        return any(spelling(part) in wanted for part in str(line).split(separator))
+
+    if any(has_header(cell, ";") for row in table.head(10).itertuples() for cell in row):
+        return ". The header seems to lie lower in the file; read it with skiprows="
+    for separator in ";\t|, " if table.shape[1] == 1 else "":
+        if separator in table.columns[0] and has_header(table.columns[0], separator):
+            return f". The file seems to need sep={separator!r} when it is read"
     return ""

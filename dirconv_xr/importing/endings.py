@@ -1,32 +1,19 @@
-"""Tell a series that broke off from one that is only sparse."""
-
-from typing import NamedTuple
+"""Tell a series that broke off from one that is only recorded sparsely."""
 
 import numpy as np
 
 from ..values.rules import Array
 
-# A series broke off if it ends in over this many times the blanks that ever lay between its values.
-_BLANKS_OVER_USUAL = 2
+
+def ends_in_blanks(series: Array) -> bool:
+    """Tell whether a series ends in over twice as many blanks as ever lay between its values."""
+    known = np.flatnonzero(np.isfinite(series))
+    if not known.size:
+        return False
+    return bool(series.size - 1 - known[-1] > 2 * (np.diff(known, prepend=-1).max() - 1))
 
 
-class Ending(NamedTuple):
-    """What follows the last finite value of a series."""
-
-    known: bool  # Whether it has such a value.
-    blank: bool  # Whether more blanks follow than a sparse series would have.
-    infinite: bool
-
-    @classmethod
-    def of(cls, series: Array) -> "Ending":
-        """Examine a series in the order of time."""
-        known = np.flatnonzero(np.isfinite(series))
-        if not known.size:
-            return cls(False, False, bool(np.isinf(series).any()))
-        tail, usual = series[known[-1] + 1 :], np.diff(known, prepend=-1).max() - 1
-        return cls(True, bool(tail.size > _BLANKS_OVER_USUAL * usual), bool(np.isinf(tail).any()))
-
-    @property
-    def broke_off(self) -> bool:
-        """Whether it ends in either way, or never began."""
-        return self.blank or self.infinite or not self.known
+def broke_off(series: Array) -> bool:
+    """Tell whether a series ends at infinity or in blanks, or has no value at all."""
+    values = series[~np.isnan(series)]
+    return bool(not values.size or np.isinf(values[-1]) or ends_in_blanks(series))

@@ -49,7 +49,7 @@ def _description(train: Any, version: Any, given: Mapping[str, Argument]) -> str
     common = [
         f"{key}={argument.prior.label if argument.prior else to_label(argument.labels[0])}"
         for key, argument in sorted(given.items())
-        if key not in (argument.dim, "seed")
+        if key != "seed" and argument.dim in (None, "seed")
     ]
     call = f"{name_of(train)}({', '.join(common)}), code {fingerprint(train, strict=False)}"
     return call if version is None else f"{call}, version {version}"
@@ -132,7 +132,7 @@ def from_function(
     found = {"source": "imported", "random": True, **foreign.clock(times, None)}
     found[schema.FUNCTION_COORDINATE] = _description(train, version, given)
     returns = Returns.of(times, target, outputs)
-    for shared in sorted(given.keys() & returns.sizes.keys()):
+    for shared in sorted(arguments.coordinates(given).keys() & returns.sizes.keys()):
         raise BadValueError(f"{shared!r} names both a parameter and an output; rename one")
     if returns.target is not None:
         found["target"] = coordinates.target_coordinate(returns.target)
@@ -154,5 +154,5 @@ def from_function(
     level = None if thread_safe else turns.level()
     calls = Calls(train, given, list(sizes), layout, returns, stored, code, level)
     runs = schema.finish(with_lazy_variables(data, list(sizes), calls), [])
-    own = {n: schema.Meaning(key) for n, key in returns.keys.items() if n not in names.RESERVED}
+    own = {n: schema.Meaning(key) for n, key in returns.keys.items() if n not in names.OF_RUNS}
     return schema.describe(runs, own | {"loss": schema.Meaning("loss")})

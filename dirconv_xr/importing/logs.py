@@ -1,61 +1,48 @@
 """Read a table into arrays over its runs and times."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ..dataset import user_names
 from ..values import rules, tensors
 from ..values.errors import BadValueError
-from . import cells, clocks, identity, layouts, names, records
+from . import cells, clocks, layouts, names, records, run_labels
 from .directions import DIRECTIONS, RANGES, Direction, beyond, resolution_of_table
+from .run_labels import numbered
 
-_OWN_COLUMNS = ("norm", "loss")
+# The columns that are read without being named in ``metrics``, besides the direction.
+_STANDARD = ("norm", "loss")
 
 
 class Log(NamedTuple):
-    """What a table holds, and what had to be assumed about it."""
+    """What a table holds. The arrays lie along the dimensions of ``coords``."""
 
-    # Has ``status``, and any of ``direction``, ``norm``, ``loss`` and the metrics.
-    data: xr.Dataset
+    coords: xr.Dataset
+    standard: dict[str, xr.Variable]  # ``status``, and any of direction, ``norm`` and ``loss``.
+    metrics: dict[str, xr.DataArray]  # Each has its header as its name.
     direction: Direction | None
     resolution: float
-    metrics: Mapping[str, str]  # The header of each.
-    doubts: Sequence[str]
 
 
-def _quantities(table: pd.DataFrame, metrics: list[Any]) -> dict[str, str]:
-    """Return the header of each variable."""
-    named = {names.variable_name(name): cells.require(table, name) for name in metrics}
-    if len(named) < len(metrics) or "direction" in named:
-        raise BadValueError(rules.complaint("metrics", "distinct, and not 'direction'", metrics))
-    rest = [header for header in table if header not in named.values()]
-    found = {"direction": cells.find(rest, *DIRECTIONS)}
-    found |= {name: cells.find(table, name) for name in _OWN_COLUMNS}
-    headers = {name: header for name, header in found.items() if header} | named
-    if not headers.keys() - {"norm"}:
-        numeric = [name for name in table if cells.share_of_numbers(table[name]) > 0.5]
+def _quantities(table: pd.DataFrame, metrics: list[str]) -> tuple[dict[str, str], dict[str, str]]:
+    """Return the headers of the standard columns and of the metrics, by their names."""
+    named = {name: cells.require(table, name) for name in metrics}
+    kept = {n: header for n, header in named.items() if n not in (*_STANDARD, "angle", "log_gap")}
+    found = {"direction": cells.find([h for h in table if h not in kept.values()], *DIRECTIONS)}
+    found |= {name: cells.find(table, name) for name in _STANDARD}
+    standard = {name: header for name, header in found.items() if header}
+    if not kept and not standard.keys() - {"norm"}:
+        numeric = [name for name in table if cells.all_numbers(table[name])]
         raise BadValueError(
             f"frame needs a column loss or one of {', '.join(DIRECTIONS)}, or else metrics= to "
             f"name the columns to keep, out of {numeric}{cells.misread(table, clocks.NAMES)}"
         )
-    names.require_free_variables(named.keys() - _OWN_COLUMNS)
-    return headers
-
-
-def _with_plain_identifiers(table: pd.DataFrame, spared: Collection[str]) -> pd.DataFrame:
-    """Respell headers such as ``Seed``. A column of text is a dimension under its own header."""
-    numeric = [n for n in table if n not in spared and cells.all_numbers(table[n])]
-    return table.rename(
-        columns={
-            header: name
-            for name in identity.IDENTIFIERS
-            if name not in table and (header := cells.find(numeric, name))
-        }
-    )
+    return standard, kept
 
 
 def _within(column: pd.Series, low: float, high: float) -> pd.Series:
@@ -71,102 +58,125 @@ def _within(column: pd.Series, low: float, high: float) -> pd.Series:
     return column.clip(low, high).mask(astray, math.inf)
 
 
+def _infer_dims(
+    table: pd.DataFrame, time: str, quantities: Sequence[str], stated: Collection[str]
+) -> tuple[list[str], list[str]]:
+    """Find the columns that tell runs apart, from the rows that hold a record."""
+    count = clocks.counter(table)
+    if count and (table[count].isna().any() or not cells.all_numbers(table[count])):
+        count = None
+    if count:
+        table = table.assign(**{count: cells.as_numbers(table[count])})
+    dims, aliases = run_labels.infer(table, count or time, quantities, time, stated)
+    # Only whole steps can be sorted safely: 500, 1.000 and 1.500 may have been read as decimals.
+    if time != count or (table[time] % 1).any():
+        records.require_rising(table, dims, time, None if time == count else count)
+    return dims, aliases
+
+
+def _with_standard_headers(table: pd.DataFrame, used: Collection[str]) -> pd.DataFrame:
+    """Respell headers such as ``Seed``. A column of text is a dimension under its own header."""
+    numeric = [name for name in table if name not in used and cells.all_numbers(table[name])]
+    known = (name for name in run_labels.IDENTIFIERS if name not in table)
+    return table.rename(columns={h: name for name in known if (h := cells.find(numeric, name))})
+
+
 def _place(
-    table: pd.DataFrame,
-    clock: clocks.Clock,
-    dims: list[Any] | None,
-    quantities: Sequence[str],
-    stated: Collection[str],
-) -> tuple[pd.DataFrame, identity.RunColumns]:
-    """Give every row its run, and its time within that run."""
-    time = table[clock.time]
+    table: pd.DataFrame, time: str, dims: list[Any] | None, quantities: list[str], stated: Any
+) -> tuple[pd.DataFrame, list[str], list[str]]:
+    """Give every row its run and its time; also return the dimensions and their aliases."""
+    table[time], aliases = clocks.read(table[time]), list[str]()
+    filled = table[quantities].notna().any(axis=1)
+    records.require_placed(table[filled], [], time)
     if dims is None:
-        taken = [clock.time, *quantities, *filter(None, [clock.step])]
-        counts = clock.step and cells.all_numbers(table[clock.step])
-        step = cells.as_numbers(table[clock.step]) if counts else time
-        found = identity.infer(table, None if clock.wall and not counts else step, taken, stated)
+        table = _with_standard_headers(table, [time, *quantities])
+        dims, aliases = _infer_dims(table[filled], time, quantities, stated)
     else:
         headers = {cells.require(table, name): str(name).strip() for name in dims}
-        headers.pop(clock.time, None)
-        table, found = table.rename(columns=headers), identity.RunColumns(list(headers.values()))
-        names.require_free_dims(found.dims)
+        headers.pop(time, None)
         if shared := set(headers) & set(quantities):
             raise BadValueError(f"the column {shared.pop()} cannot be both in dims and in metrics")
-    table = table.assign(**{n: cells.as_labels(table[n]) for n in (*found.dims, *found.aliases)})
-    records.require_placed(table, found.dims, clock.time)
-    if dims is None:
-        rows = table[max(quantities, key=lambda name: table[name].count())].notna()
-        identity.require_all_found(table[rows], found.dims, step[rows], taken)
-        if counts:
-            _require_one_count(table[rows], found.dims, step[rows])
-    if clock.wall:
-        first = time.groupby(identity.numbered(table, found.dims)).transform("min")
-        table[clock.time] = time - first
-    return table, found
+        table, dims = table.rename(columns=headers), list(headers.values())
+    cells.require_single(table, [time, *dims, *quantities])
+    # Rows without a value stay if they have a place: they show that their run exists.
+    table = cells.without(table, ~filled & table[[time, *dims]].isna().any(axis=1))
+    table = table.astype(dict.fromkeys(quantities, float))
+    records.require_placed(table, dims, time)
+    if clocks.is_time_of_day(table[time]):
+        table[time] -= table[time].groupby(numbered(table, dims)).transform("min")
+    return records.without_repeats(table, dims, time, quantities), dims, aliases
 
 
-def _require_one_count(table: pd.DataFrame, dims: list[str], step: pd.Series) -> None:
-    """Refuse runs that only their clock keeps apart: their steps begin twice, in one epoch."""
-    run = identity.numbered(table, [*dims, *filter(None, [cells.find(table, "epoch")])])
-    first = step == step.groupby(run).transform("min")
-    if (again := run[first].duplicated()).any() and step.nunique() > 1:
-        where = identity.words(table, [*dims, str(step.name)], again.idxmax())
-        raise BadValueError(
-            f"the steps of a run begin twice, at {where}; add a column that tells the runs apart, "
-            f"or if they are one run pass dims={dims}"
-        )
+def _diverged(
+    table: pd.DataFrame, dims: Sequence[str], time: str, deciding: Sequence[str], missing: str
+) -> pd.Series:
+    """Flag the rows of runs that end at infinity or, if ``missing`` says so, in blanks."""
+    last = table.sort_values(time)[deciding].groupby(numbered(table, dims)).transform("last")
+    flags = np.isinf(last).any(axis=1)
+    if missing == "diverged":
+        flags |= last.isna().all(axis=1)
+        for name in deciding:
+            flags |= records.end_in_blanks(table, dims, time, name)
+    return flags
+
+
+def _coordinates(
+    table: pd.DataFrame, grid: records.Grid, dims: Sequence[str], aliases: Sequence[str]
+) -> xr.Dataset:
+    named: dict[str, str] = {}
+    for header in (*dims, *aliases):
+        named[header] = user_names.unused(names.dimension_name(header), named.values())
+    along = [named[dim] for dim in dims]
+    coords: dict[str, Any] = {named[dim]: labels for dim, labels in grid.labels.items()}
+    for header in aliases:
+        fill = "" if cells.is_text(table[header]) else np.nan
+        coords[named[header]] = (along, grid.constant(table[header], fill))
+    if not (has_run := grid.constant(pd.Series(True, table.index), False)).all():
+        coords["has_run"] = (along, has_run)
+    return xr.Dataset(coords=coords | {"time": grid.time})
 
 
 def read(
-    frame: Any,
-    time: str | None,
-    dims: Any,
-    metrics: Any,
-    missing: str | None,
-    stated: Collection[str],
+    frame: Any, time: str | None, dims: Any, metrics: Any, missing: str, stated: Collection[str]
 ) -> Log:
     """Read the arguments of `from_table`; ``stated`` names the parameters that are swept."""
-    metrics = names.listed("metrics", metrics)
+    wanted = [rules.text("a name in metrics", name) for name in names.listed("metrics", metrics)]
     dims = None if dims is None else names.listed("dims", dims)
-    table = layouts.by_quantity(cells.tidy(frame), [*metrics, *DIRECTIONS, *_OWN_COLUMNS])
-    clock, headers = clocks.choose(table, time), _quantities(table, metrics)
-    quantities = list(dict.fromkeys(headers.values()))
-    if clock.time in quantities:
-        raise BadValueError(f"the column {clock.time} is the clock; leave it out of metrics")
+    table, time = layouts.by_quantity(cells.tidy(frame), [*wanted, *DIRECTIONS, *_STANDARD], time)
+    time, (standard, metrics) = clocks.choose(table, time), _quantities(table, wanted)
+    quantities = list(dict.fromkeys([*standard.values(), *metrics.values()]))
+    if time in quantities:
+        raise BadValueError(f"the column {time} is the clock; leave it out of metrics")
     type_name = tensors.type_name(table[quantities[0]])
-    table = table.assign(**{name: cells.as_floats(table[name]) for name in quantities})
-    table = cells.without(table, table[[clock.time, *quantities]].isna().all(axis=1))
-    table[clock.time] = clocks.read(table[clock.time])
-    if dims is None:
-        table = _with_plain_identifiers(table, [clock.time, *quantities])
-    table, found = _place(table, clock, dims, quantities, stated)
-    table, resumed = records.settle_repeats(table, found.dims, clock.time, quantities)
-
-    direction, resolution = None, 0.0
-    if "norm" in headers:
-        table[headers["norm"]] = _within(table[headers["norm"]], *RANGES["norm"])
-    deciding = [header for name, header in headers.items() if name != "norm"]
-    if header := headers.get("direction"):
-        direction, deciding = DIRECTIONS[cells.spelling(header)], [header]
-        values = _within(table[header], direction.low, direction.high)
-        broken = table[clock.time].where(values == math.inf)
-        broken = broken.groupby(identity.numbered(table, found.dims)).transform("min")
-        table[header] = values.mask(table[clock.time] >= broken, math.inf)
-    # A log_gap of -inf is a run on its goal, and no divergence.
-    judged = table.assign(**{header: table[header].replace(-math.inf, 0.0)}) if header else table
-    diverged, blanks = records.divergence(judged, found.dims, clock.time, deciding, missing)
-    if direction and header:
-        table[header] = table[header].replace(math.inf, math.nan)
-        resolution = resolution_of_table(direction, table[header].to_numpy(), type_name)
-    if missing == "skip" or direction is None:
-        table = table[table[quantities].notna().any(axis=1) | diverged]
-    if table.empty:
+    table = table.assign(**{n: cells.as_numbers(table[n]).astype(float) for n in quantities})
+    if table[quantities].isna().all(axis=None):
         raise BadValueError(f"frame has no values in {', '.join(quantities)}")
+    table, dims, aliases = _place(table, time, dims, quantities, stated)
 
-    series = {name: table[header] for name, header in headers.items()}
-    constants = {"status": diverged[table.index]} | {n: table[n] for n in found.aliases}
-    data = records.to_grid(table, found.dims, clock.time, series, constants)
-    kept = {n: h for n, h in headers.items() if n not in ("direction", *_OWN_COLUMNS)}
-    doubts = [*filter(None, [clock.doubt]), *found.doubts, *resumed, *blanks]
-    doubts += [doubt for dim in found.dims for doubt in cells.lookalikes(table[dim])]
-    return Log(data.set_coords(found.aliases), direction, resolution, kept, doubts)
+    if header := standard.get("norm"):
+        table[header] = _within(table[header], *RANGES["norm"])
+    direction, resolution = None, 0.0
+    if header := standard.get("direction"):
+        direction = DIRECTIONS[cells.spelling(header)]
+        values = _within(table[header], direction.low, direction.high)
+        broken = table[time].where(values == math.inf).groupby(numbered(table, dims))
+        values = values.mask(table[time] >= broken.transform("min"), math.inf)
+        # A log_gap of -inf is a run on its goal, and no divergence.
+        judged = table.assign(**{header: values.replace(-math.inf, 0.0)})
+        diverged = _diverged(judged, dims, time, [header], missing)
+        filled, table[header] = values.notna(), values.replace(math.inf, math.nan)
+        resolution = resolution_of_table(direction, table[header].to_numpy(), type_name)
+    else:
+        deciding = [header for header in quantities if header != standard.get("norm")]
+        diverged, filled = _diverged(table, dims, time, deciding, missing), False
+
+    filled |= table[quantities].notna().any(axis=1) | diverged
+    grid = records.Grid(table, dims, table.loc[filled, time])
+    coords = _coordinates(table, grid, dims, aliases)
+    along = list(coords.indexes)
+    found = {name: xr.Variable(along, grid.series(table[h])) for name, h in standard.items()}
+    found["status"] = xr.Variable(along[:-1], grid.constant(diverged, False))
+    kept = {
+        n: xr.DataArray(grid.series(table[h]), coords.indexes, along, h) for n, h in metrics.items()
+    }
+    return Log(coords, found, kept, direction, resolution)

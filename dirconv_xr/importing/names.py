@@ -1,18 +1,18 @@
-"""Check the names that users give to their dimensions, parameters and quantities."""
+"""Turn the names that users give to their parameters and columns into names in a Dataset."""
 
-from collections.abc import Collection, Hashable, Iterable
+import re
+import unicodedata
+from collections.abc import Collection
 from typing import Any
 
-from ..dataset import schema
+from ..dataset import schema, user_names
 from ..dataset.measurements import MEASUREMENTS
 from ..values import rules
-from ..values.errors import BadTypeError, BadValueError
+from ..values.errors import BadTypeError
 
-# Measurements that came after the first release, whose users may have columns of these names.
-_LATE = ("error", "imbalance")
-# Names that the Dataset gives a meaning of its own, and so cannot tell a user's runs apart.
-RESERVED = {*schema.COORDINATES, *MEASUREMENTS} - {*schema.SWEEP_DIMS, *schema.RUN_DIMS, *_LATE}
-_TAKEN = {*RESERVED, *schema.SWEEP_DIMS, *schema.RUN_DIMS}
+# The names that describe any runs. A user's name that is among them gets an underscore.
+_VARIABLES = {"loss", *(name for name, kind in MEASUREMENTS.items() if not kind.needs_setting)}
+OF_RUNS = {*schema.COORDINATES, *_VARIABLES} - {*schema.SWEEP_DIMS, "neuron"}
 
 
 def listed(argument: str, value: Any) -> list[Any]:
@@ -25,25 +25,19 @@ def listed(argument: str, value: Any) -> list[Any]:
 
 
 def variable_name(name: Any) -> str:
-    """Name a user's quantity as a file can hold it: netCDF takes a slash for a group."""
-    return rules.text("the name of a quantity", name).strip().replace("/", "_")
+    """Spell a name as netCDF can hold it, with ``_`` for a slash or for leading punctuation."""
+    text = unicodedata.normalize("NFC", rules.text("the name of a column", name).strip())
+    return re.sub(r"/|^\W", "_", text)
 
 
-def require_free(names: Iterable[Hashable], taken: Collection[str], use: str) -> None:
-    """Refuse a name that means something else; ``use`` says what it was meant to do."""
-    for name in names:
-        if name in taken:
-            raise BadValueError(
-                f"{name!r} has its own meaning in a Dataset of runs, so it cannot {use}; rename "
-                f"it, for example to 'my_{name}'"
-            )
+def dimension_name(name: Any) -> str:
+    """Name a user's dimension. One that is named after a sweep dimension is that dimension."""
+    return user_names.unused(variable_name(name), OF_RUNS)
 
 
-def require_free_variables(names: Iterable[str]) -> None:
-    """Check the names of a user's quantities."""
-    require_free(sorted(names), _TAKEN, "name a quantity of yours")
-
-
-def require_free_dims(dims: Iterable[Hashable]) -> None:
-    """Check the names that tell a user's runs apart."""
-    require_free(dims, RESERVED, "tell your runs apart")
+def series_name(name: Any, taken: Collection[Any] = ()) -> str:
+    """Name a user's quantity over time, beside the variables and dimensions that are ``taken``."""
+    constants = (name for name, kind in MEASUREMENTS.items() if "time" not in kind.dims)
+    return user_names.unused(
+        variable_name(name), {*schema.COORDINATES, *_VARIABLES, *constants, *taken}
+    )

@@ -1,4 +1,4 @@
-"""Turn the rows of runs into records: one for each run and time."""
+"""Turn the rows of a table into records, one for each run and time, and lay them on a grid."""
 
 import math
 import reprlib
@@ -7,19 +7,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from ..values.errors import BadValueError
-from . import identity
-from .endings import Ending
+from .endings import ends_in_blanks
+from .run_labels import SPARSITY, numbered, too_sparse, words
 
 _SMALL_DATASET = 2**22  # Records; this many are allowed however few the rows.
 _ROWS_PER_RESUMPTION = 10
-
-
-def _listing(table: pd.DataFrame, columns: Sequence[str], rows: pd.Index) -> str:
-    shown = "; ".join(identity.words(table, columns, row) for row in rows[:5])
-    return shown + "; ..." * (len(rows) > 5)
 
 
 def require_placed(table: pd.DataFrame, dims: Sequence[str], time: str) -> None:
@@ -40,14 +34,25 @@ def require_placed(table: pd.DataFrame, dims: Sequence[str], time: str) -> None:
         raise BadValueError(f"the column neuron must be 1 or 2, with both; got {found}")
 
 
-def _clashes(run: pd.Series, time: pd.Series, values: pd.Series) -> pd.Index:
-    """List the rows that give a run a second, different value at one time."""
-    rows = pd.DataFrame({"run": run, "time": time, "value": values}).dropna().drop_duplicates()
-    return rows.index[rows.duplicated(["run", "time"])]
+def require_rising(table: pd.DataFrame, dims: Sequence[str], time: str, count: str | None) -> None:
+    """Refuse a clock that goes back as the count of steps, or else the rows, go on.
+
+    Seconds restart when a run is resumed, so sorting by them would shuffle its records.
+    """
+    rows = table if count is None else table.sort_values([count, time])
+    if (back := rows[time].groupby(numbered(rows, dims)).diff() < 0).any():
+        raise BadValueError(
+            f"the clock goes back within a run, at {words(table, [*dims, time], back.idxmax())}. "
+            "If it restarts, name a count of steps in time=; if another run begins, add a column "
+            f"that tells them apart; if sorting by it is right, pass dims={list(dims)}"
+        )
 
 
-def _rolled_back(time: pd.Series) -> pd.Index | None:
-    """List the rows that a run took back by resuming from a checkpoint; None if it did not."""
+def _superseded(time: pd.Series) -> pd.Index | None:
+    """List the rows that a run logged again after resuming; None if it was not resumed.
+
+    A resumed run goes back a few times at most, never to its first step, and then gets further.
+    """
     steps = time.to_numpy()
     restarts = np.flatnonzero(steps[1:] <= steps[:-1]) + 1
     few = restarts.size <= max(steps.size // _ROWS_PER_RESUMPTION, 1)
@@ -57,116 +62,78 @@ def _rolled_back(time: pd.Series) -> pd.Index | None:
     return time.index[:-1][steps[:-1] >= next_lowest]
 
 
-def settle_repeats(
-    table: pd.DataFrame, dims: Sequence[str], time: str, columns: Sequence[str]
-) -> tuple[pd.DataFrame, list[str]]:
+def without_repeats(
+    table: pd.DataFrame, dims: Sequence[str], time: str, quantities: Sequence[str]
+) -> pd.DataFrame:
     """Keep the later rows of resumed runs, and refuse any other step with two values."""
-    run, stale, resumed = identity.numbered(table, dims), pd.Index([], int), {}
-    for name in columns:
-        repeats = _clashes(run, table[time], table[name])
-        involved = run.isin(run[repeats]) & table[name].notna()
-        for number, times in table.loc[involved, time].groupby(run):
-            if (rows := _rolled_back(times)) is None:
-                repeats = table.loc[repeats].drop_duplicates([*dims, time]).index
+    run, table = numbered(table, dims), table.copy()
+    for name in quantities:
+        rows = pd.DataFrame({"run": run, "time": table[time], "value": table[name]}).dropna()
+        distinct = rows.drop_duplicates()[["run", "time"]]
+        repeats = distinct[distinct.duplicated()].drop_duplicates().index
+        for _, times in rows[rows["run"].isin(run[repeats])].groupby("run")["time"]:
+            if (stale := _superseded(times)) is None:
+                shown = "; ".join(words(table, [*dims, time], row) for row in repeats[:5])
                 raise BadValueError(
-                    f"{len(repeats)} step(s) are repeated within a run: "
-                    f"{_listing(table, [*dims, time], repeats)}. Drop the repeats, or name in dims "
-                    f"every column that tells runs apart, out of {list(table.columns)}"
+                    f"{len(repeats)} step(s) are repeated within a run: {shown}. Drop the repeats, "
+                    "or name a finer clock in time=, or name in dims= every column that tells runs "
+                    f"apart, out of {list(table.columns)}"
                 )
-            stale, resumed[number] = stale.union(rows), rows[0]
-    doubt = (
-        f"{len(resumed)} run(s) go back to an earlier step, as on resuming from a checkpoint, and "
-        f"their later rows are kept: {_listing(table, [*dims, time], pd.Index(resumed.values()))}"
-    )
-    return table.drop(stale), [doubt] if resumed else []
+            table.loc[stale, name] = np.nan
+    return table
 
 
-def _own_rows(table: pd.DataFrame, name: str) -> pd.Series:
-    """Flag the rows that would hold a quantity: sparse logs give other quantities other rows."""
+def end_in_blanks(table: pd.DataFrame, dims: Sequence[str], time: str, name: str) -> pd.Series:
+    """Flag the rows of runs in which a quantity `ends_in_blanks`."""
+    # Sparse logs have separate rows for other quantities, which say nothing of this one.
     filled = table.select_dtypes("number").notna()
-    apart = filled.columns[~filled[table[name].notna()].any()] if table[name].count() else []
-    return ~filled[apart].any(axis=1)
+    others = filled.columns[~filled[table[name].notna()].any()] if table[name].count() else []
+    run, rows = numbered(table, dims), ~filled[others].any(axis=1)
+    series = table.loc[rows, name].groupby([run, table[time]]).last()
+    ended = series.groupby(level=0).agg(lambda values: ends_in_blanks(values.to_numpy()))
+    return run.isin(ended.index[ended.astype(bool)])
 
 
-def _endings(table: pd.DataFrame, run: pd.Series, time: str, name: str) -> pd.DataFrame:
-    """Return each run's `Ending` of one quantity."""
-    rows = _own_rows(table, name)
-    values = table.loc[rows, name].groupby([run[rows], table.loc[rows, time]]).last()
-    numbers, firsts = np.unique(values.index.get_level_values(0), return_index=True)
-    endings = map(Ending.of, np.split(values.to_numpy(), firsts)[1:])
-    return pd.DataFrame(endings, numbers, Ending._fields).reindex(run.unique(), fill_value=False)
+class Grid:
+    """All combinations of the runs' labels, by the times at which any run has a record."""
+
+    def __init__(self, table: pd.DataFrame, dims: Sequence[str], times: pd.Series) -> None:
+        self._labels = {dim: pd.factorize(table[dim], sort=True) for dim in dims}
+        self.labels = {dim: np.array(labels.tolist()) for dim, (_, labels) in self._labels.items()}
+        self.time = np.unique(times)
+        self.shape = tuple(map(len, self.labels.values()))
+        _require_room(table, self.labels, self.time.size)
+        codes = [codes for codes, _ in self._labels.values()]
+        cell = np.ravel_multi_index(codes, self.shape) if dims else 0
+        self._cell = pd.Series(cell, table.index)
+        self._record = pd.Series(self.time.searchsorted(times), times.index)
+
+    def series(self, column: pd.Series) -> Any:
+        """Lay a quantity out over the labels and time, with NaN where there is no record."""
+        column, array = column.dropna(), np.full((math.prod(self.shape), self.time.size), np.nan)
+        array[self._cell[column.index], self._record[column.index]] = column
+        return array.reshape(*self.shape, -1)
+
+    def constant(self, column: pd.Series, fill: Any) -> Any:
+        """Lay out what is the same in all rows of a run, with ``fill`` where there is no run."""
+        values = column.groupby(self._cell).first()
+        values = values.reindex(range(math.prod(self.shape)), fill_value=fill)
+        return np.array(values.tolist()).reshape(self.shape)
 
 
-def divergence(
-    table: pd.DataFrame, dims: Sequence[str], time: str, columns: Sequence[str], missing: str | None
-) -> tuple[pd.Series, list[str]]:
-    """Flag the rows of runs whose values end at infinity, or in more blanks than are usual."""
-    run = identity.numbered(table, dims)
-    suspects = [name for name in columns if not np.isfinite(table[name]).all()]
-    if not suspects:
-        return pd.Series(False, table.index), []
-    endings = pd.concat([_endings(table, run, time, name) for name in suspects])
-    any_known = table[list(columns)].abs().lt(math.inf).any(axis=1).groupby(run).any()
-    infinite = endings["infinite"].groupby(level=0).any()
-    blank = endings["blank"].groupby(level=0).any() | ~any_known
-    blank &= ~infinite & (missing != "skip")
-    doubts = []
-    if missing is None and blank.any():
-        first_rows = run[run.map(blank)].drop_duplicates().index
-        named = f" ({_listing(table, dims, first_rows)})" if dims else ""
-        doubts.append(
-            f"{blank.sum()} run(s) end in blanks{named}, and are taken to have diverged; pass "
-            "missing='skip' if they only stopped early, or missing='diverged' if they did diverge"
-        )
-    return run.map(blank | infinite), doubts
-
-
-def _require_room(table: pd.DataFrame, dims: Sequence[str], time: str) -> None:
+def _require_room(table: pd.DataFrame, labels: Mapping[str, Any], times: int) -> None:
     """Refuse a table whose Dataset would be large, and nearly empty."""
-    sizes = {dim: table[dim].nunique() for dim in dims}
-    grid, runs = math.prod(sizes.values()), identity.numbered(table, dims).nunique()
-    times, most = table[time].nunique(), max(_SMALL_DATASET, identity.SPARSITY * len(table))
+    sizes = {dim: len(values) for dim, values in labels.items()}
+    grid, runs = math.prod(sizes.values()), numbered(table, list(sizes)).nunique()
+    most = max(_SMALL_DATASET, SPARSITY * len(table))
     if runs * times > most:
         raise BadValueError(
             f"the {runs:,} runs have times of their own, {times:,} in all, so {len(table):,} rows "
             f"would become {runs * times:,} records. Name in time= a clock that they share, such "
             "as the step; or import them one by one, and interpolate each to common times"
         )
-    if grid * times > most or identity.too_sparse(table, dims):
+    if grid * times > most or too_sparse(table, list(sizes)):
         raise BadValueError(
             f"the labels {sizes} make a grid of {grid:,} cells for {runs:,} runs; name in dims= "
             "only one column that tells the runs apart, or those that were swept together"
         )
-
-
-def _spread(column: pd.Series, axes: Sequence[tuple[Any, Any]]) -> Any:
-    """Put each filled cell at its row's position along the axes, and blanks elsewhere."""
-    shape, filled = [len(labels) for _, labels in axes], column.notna().to_numpy()
-    places = np.ravel_multi_index([codes[filled] for codes, _ in axes], shape) if axes else [0]
-    values = np.array(column.tolist() if column.dtype.kind == "O" else column)[filled]
-    if values.dtype.kind in "iu" and np.unique(places).size < math.prod(shape):
-        values = values.astype(float)
-    array = np.zeros(math.prod(shape), values.dtype)
-    if values.dtype.kind == "f":
-        array[:] = np.nan
-    array[places] = values[: len(places)]
-    return array.reshape(shape)
-
-
-def to_grid(
-    table: pd.DataFrame,
-    dims: Sequence[str],
-    time: str,
-    series: Mapping[str, pd.Series],
-    constants: Mapping[str, pd.Series],
-) -> xr.Dataset:
-    """Lay columns out along the runs' labels and, unless they are constants, ``time``."""
-    _require_room(table, dims, time)
-    axes = {dim: pd.factorize(table[dim], sort=True) for dim in dims}
-    axes["time"] = pd.factorize(table[time], sort=True)
-    grid = xr.Dataset(coords={dim: np.array(labels.tolist()) for dim, (_, labels) in axes.items()})
-    for name, column in series.items():
-        grid[name] = (list(axes), _spread(column, list(axes.values())))
-    for name, column in constants.items():
-        grid[name] = (list(dims), _spread(column, [axes[dim] for dim in dims]))
-    return grid

@@ -16,7 +16,7 @@ from ..values.errors import BadTypeError, BadValueError
 from ..values.rules import Array
 from . import names
 from .directions import DIRECTIONS, RANGES, beyond, resolution_of_table, rounding_of_all
-from .endings import Ending
+from .endings import broke_off
 from .measuring import measure_direction, measure_weights
 from .weights import read_target, resolution_of, to_numbers
 
@@ -37,7 +37,8 @@ class Returns:
     def of(cls, time: Array, target: Any, outputs: Any) -> "Returns":
         """Check the arguments ``target`` and ``outputs``."""
         given = names.listed("outputs", outputs)
-        keys = {names.variable_name(key): key for key in given if key != WEIGHTS}
+        standard = (*DIRECTIONS, "norm", "loss")
+        keys = {k if k in standard else names.series_name(k): k for k in given if k != WEIGHTS}
         if target is None and (WEIGHTS in given or not keys.keys() - {"norm"}):
             raise BadValueError(
                 "say what train returns: give target= if it returns weights, or name in outputs= "
@@ -49,7 +50,6 @@ class Returns:
                 "weights give the direction and the norm, and any one of "
                 f"{', '.join(DIRECTIONS)} gives the others; leave the rest out of outputs"
             )
-        names.require_free_variables(keys.keys() - {*directions, "norm", "loss"})
         if target is None:
             return cls(time, None, 0.0, keys)
         return cls(time, *read_target(target), {WEIGHTS: WEIGHTS} | keys)
@@ -111,7 +111,7 @@ class Returns:
         values = np.where(broken, np.nan, given.clip(kind.low, kind.high))
         least = resolution_of_table(kind, values, types[name])
         # A log_gap of -inf is a run on its goal, and no divergence.
-        diverged = broken[-1] or Ending.of(np.where(np.isinf(values), 0.0, values)).broke_off
+        diverged = broken[-1] or broke_off(np.where(np.isinf(values), 0.0, values))
         norm = arrays.get("norm")
         return measure_direction(self.time, kind, least, None, values, diverged, norm).variables
 
@@ -120,7 +120,7 @@ class Returns:
         arrays = {name: np.reshape(checked[name], self._shape(name)) for name in self.keys}
         types = {name: np.asarray(checked[name + _TYPE]).item() for name in self.keys}
         found = {name: arrays[name] for name in self.keys if name not in (WEIGHTS, *DIRECTIONS)}
-        ended = any(Ending.of(series).broke_off for series in found.values())
+        ended = any(map(broke_off, found.values()))
         directed = self._directed(arrays, types)
         return {**directed, **found, "status": float(ended or bool(directed.get("status")))}
 

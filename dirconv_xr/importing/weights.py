@@ -7,7 +7,8 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from ..dataset import coordinates, decoding, schema
+from ..dataset import coordinates, decoding, schema, user_names
+from ..dataset.measurements import MEASUREMENTS
 from ..dataset.precision import SINGLE, Rounding, epsilon_of, fits_single
 from ..problem.distributions import Distribution
 from ..problem.frame import Frame, length
@@ -64,11 +65,12 @@ def _name_axes(weights: Any, values: Array, model: Model | None) -> xr.DataArray
         if not {"time", "coordinate"} <= set(weights.dims):
             wanted = "a DataArray with the dimensions time and coordinate"
             raise BadValueError(rules.complaint("weights", wanted, weights.dims))
-        names.require_free_dims(weights.dims)
         # What the schema's other coordinates say is stated anew, or not at all.
         optional = decoding.optional_parameters(weights.coords.to_dataset())
-        stale = {*names.RESERVED, *schema.SWEEP_DIMS, *optional} - set(weights.dims)
-        return weights.copy(data=values).drop_vars(stale, errors="ignore")
+        stale = {*names.OF_RUNS, *schema.SWEEP_DIMS, *optional} - set(weights.dims)
+        own = {dim: names.dimension_name(dim) for dim in schema.sweep_dims(weights)}
+        array = weights.copy(data=values).drop_vars(stale, errors="ignore")
+        return array.rename({old: new for old, new in own.items() if old != new})
     two = isinstance(model, Model) and model.neurons == 2
     dims = ("time", "neuron", "coordinate") if two else ("time", "coordinate")
     if not two and values.ndim == 3 and values.shape[1] == 1:  # As a layer with one output has.
@@ -162,7 +164,8 @@ def from_weights(
         )
     statement = foreign.StatedSetting(model, method, distribution, teacher, loss_function)
     data = _label_axes(array, time).to_dataset(name="weight")
-    data, settings = statement.added_to(data, unit, dimension)
+    renames = user_names.suffixed(data, MEASUREMENTS.keys() & data.coords.keys())
+    data, settings = statement.added_to(user_names.rename(data, renames), unit, dimension)
     if _at_rest(data["weight"].values).all():
         warnings.warn(_ONE_BUFFER, stacklevel=2)
     rounding = rounding_of_all(values, tensors.type_name(given))
@@ -175,4 +178,5 @@ def from_weights(
         trusted = own if resolution is None else resolution
         return measure_weights(frame, times, trusted, setting, weight)
 
-    return foreign.finish(measure_each(data, settings, measure), settings, title)
+    runs = foreign.finish(measure_each(data, settings, measure), settings, title)
+    return user_names.rename(runs, user_names.restored(renames, runs))

@@ -54,3 +54,29 @@ def test_every_name_in_a_summary_can_be_the_users(tmp_path):
     with pytest.warns(UserWarning, match="keeps no formulas"):
         dc.report(tmp_path / "summary.nc", tmp_path / "report", formats="svg")
     assert pd.read_csv(tmp_path / "report/rates.csv")["rate_"].unique().tolist() == [0.1, 0.2, 0.4]
+
+
+@pytest.mark.parametrize(
+    ("given", "name"),
+    [("method", "method_"), ("resolution", "resolution_"), ("config/opt", "config_opt")],
+)
+def test_every_import_takes_a_name_that_runs_or_files_cannot(given, name, tmp_path):
+    def train(seed, **cell):
+        return {"loss": [cell[given], 0.5], "status": [3, 4]}
+
+    weights = xr.DataArray(np.ones((2, 1, 2)), {given: [1, 2]}, [given, "time", "coordinate"])
+    called = dc.from_function(train, {given: [1, 2]}, time=[0, 1], outputs=["loss", "status"])
+    assert called.loss.sel({name: 2, "time": 0}) == 2
+    assert (called.status_.sel(time=1) == 4).all()
+    for runs in (called, dc.from_weights(weights, [1, 0]), sweep("other", given)):
+        dc.save(runs, tmp_path / "runs.nc")
+        with dc.load(tmp_path / "runs.nc") as loaded:
+            assert loaded[name].values.tolist() == [1, 2]
+
+
+def test_a_column_may_be_named_like_a_variable_of_the_stated_setting():
+    frame = pd.DataFrame({"c0": [5, 5, 7, 7], "step": [0, 1] * 2, "angle": [1, 0.9, 1, 0.8]})
+    stated = {"model": dc.Linear(), "method": dc.GD(0.1, 1), "distribution": dc.Sphere()}
+    runs = dc.from_table(frame.assign(status=[1, 2, 3, 4]), dims="c0", metrics="status", **stated)
+    assert_allclose(runs.c0, 1)
+    assert runs.status_.sel(c0_=7).values.tolist() == [3, 4]

@@ -198,7 +198,6 @@ def test_a_late_first_record_is_not_taken_for_the_start():
         (PATH, {"model": dc.Linear([1, 2])}, r"depth is stated as \[1, 2\]"),
         (PATH, {"distribution": dc.Anisotropic(np.eye(3))}, "dimension must be 3"),
         (xr.DataArray(PATH, dims=["step", "coordinate"]), {}, "dimensions time and coordinate"),
-        (xr.DataArray([PATH], dims=["method", "time", "coordinate"]), {}, "'method'.*rename"),
         (xr.DataArray([PATH] * 2, {"seed": [1, 1]}, ["seed", "time", "coordinate"]), {}, "repeats"),
         (xr.DataArray(PATH, dims=["time", "coordinate"]), {"model": dc.TwoNeuron()}, "neuron"),
     ],
@@ -214,7 +213,8 @@ def test_bad_weights_are_named(weights, keywords, message):
 def test_each_column_gives_the_same_direction(name, column, request):
     original = request.getfixturevalue(name)
     extended = original.assign(cosine=np.cos(original.angle), gap=np.exp(original.log_gap))
-    runs = dc.from_table(table_of(extended, column, "loss").sample(frac=1, random_state=0))
+    shuffled = table_of(extended, column, "loss").sample(frac=1, random_state=0)
+    runs = dc.from_table(shuffled, dims=original.log_gap.dims)
     assert_same_values(runs, original, ["angle", "log_gap", "loss", "start_angle", "status"])
 
 
@@ -256,13 +256,6 @@ def test_runs_of_unequal_length(dtype):
     assert dc.hitting_time(runs, 1e-5).hit_time.values.tolist() == [np.inf, 40]
 
 
-def test_a_run_whose_rows_end_in_nan_has_diverged():
-    angles = [1, np.nan, 0.5, 1, 0.5, np.nan]
-    frame = pd.DataFrame({"run": [0, 0, 0, 1, 1, 1], "step": [0, 1, 2] * 2, "angle": angles})
-    with pytest.warns(UserWarning, match="run=1"):
-        assert dc.from_table(frame).status.values.tolist() == ["ok", "diverged"]
-
-
 @pytest.mark.parametrize("column", ["cosine", "gap"])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_the_rounding_of_a_cosine_is_kept_out_of_the_fit(column, dtype):
@@ -290,7 +283,6 @@ def test_a_gap_with_all_its_digits_is_trusted_further():
         ({"norm": -1}, {}, "norm must be from 0"),
         ({"step": ["0", "end"] * 2}, {}, "step must hold numbers"),
         ({"neuron": 0}, {}, "1 or 2"),
-        ({"method": "adam"}, {"dims": ["seed", "method"]}, "'method'.*rename"),
         ({}, {"dims": "sead"}, "did you mean 'seed'"),
         ({}, {"time": "epoch"}, "a column 'epoch' of times"),
         ({"depth": 2}, {"model": dc.Linear(4)}, r"depth is stated as \[4\].*has \[2\]"),

@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import dirconv_xr as dc
 from dirconv_xr.analysis.sparse import final_log_gap
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+pytestmark = pytest.mark.filterwarnings("error")
 
 N = np.arange(1000)
 GAP = 0.5 * np.exp(-0.01 * N)
@@ -60,30 +60,40 @@ def test_a_schedule_is_told_from_the_sweep_around_it():
     rate = 0.5 ** (TWO.step // 250) / (1 + 2 * TWO.seed)
     frame = TWO.assign(optimizer=TWO.seed.map({0: "sgd", 1: "adam"}), learning_rate=rate)
     assert arrival(dc.from_table(frame.drop(columns="seed"))) == [46, 161]
-    with pytest.warns(UserWarning, match="learning_rate is taken to tell runs apart"):
+    with pytest.raises(ValueError, match=r"begins only when.*dims=\['learning_rate'\]"):
         dc.from_table(frame.drop(columns=["seed", "optimizer"]))
 
 
-def test_runs_on_alternate_steps_stay_apart_unless_they_are_one_log():
-    frame = ONE.assign(optimizer=np.where(N % 2, "adam", "sgd"))
-    assert dc.from_table(frame.sort_values(["optimizer", "step"])).sizes["optimizer"] == 2
-    with pytest.warns(UserWarning, match="optimizer is taken to change within a run.*dims"):
-        assert "optimizer" not in dc.from_table(frame).dims
+@pytest.mark.parametrize("order", ["step", "optimizer"])
+def test_labels_that_take_turns_are_refused_until_dims_says_what_they_are(order):
+    frame = ONE.assign(optimizer=np.where(N % 2, "adam", "sgd")).sort_values([order, "gap"])
+    with pytest.raises(ValueError, match=r"pass dims=\['optimizer'\]; if not, dims=\[\]"):
+        dc.from_table(frame)
+    assert dc.from_table(frame, dims="optimizer").log_gap.count("time").values.tolist() == [500] * 2
+    xr.testing.assert_identical(dc.from_table(frame, dims=[]), dc.from_table(ONE))
 
 
+@pytest.mark.parametrize("time", [None, "time"])
 @pytest.mark.parametrize("origin", [0, 1.7e9])
 @pytest.mark.parametrize(
     ("column", "message"),
-    [
-        ({"idx_rep": TWO.seed}, r"pass dims=\['idx_rep'\]"),
-        ({"method": TWO.seed.map({0: "a", 1: "b"})}, r"rename.*dims=\['my_method'\]"),
-        ({}, "repeated within a run|begin twice"),
-    ],
+    [({"idx_rep": TWO.seed}, r"pass dims=\['idx_rep'\]"), ({}, "repeated within a run|goes back")],
 )
-def test_runs_are_not_fused_by_a_wall_clock(column, message, origin):
+def test_runs_are_not_fused_by_their_seconds(column, message, origin, time):
     frame = TWO.assign(time=origin + 0.37 * np.arange(2000), **column).drop(columns="seed")
     with pytest.raises(ValueError, match=message):
-        dc.from_table(frame)
+        dc.from_table(frame, time=time)
+
+
+@pytest.mark.parametrize("count", ["epoch", "Step", "iteration", "trainer/global_step"])
+def test_seconds_that_restart_do_not_reorder_a_run(count):
+    frame = pd.DataFrame({count: [1, 2, 3, 4], "time": [10, 20, 11, 21], "loss": [4, 3, 2, 1]})
+    assert dc.from_table(frame).loss.to_series().to_dict() == {1: 4, 2: 3, 3: 2, 4: 1}
+    with pytest.raises(ValueError, match="repeated within a run"):
+        dc.from_table(frame.assign(**{count: [1, 2, 1, 2]}))
+    for table, time in (frame, "time"), (frame.drop(columns=count), None):
+        with pytest.raises(ValueError, match="the clock goes back"):
+            dc.from_table(table, time=time)
 
 
 def test_runs_at_times_of_their_own_are_not_fused():
@@ -101,24 +111,29 @@ def test_runs_at_times_of_their_own_are_not_fused():
     ],
     ids=["unix", "dates", "text"],
 )
-def test_the_clock_that_is_taken_is_named(stamps):
+def test_the_time_of_day_counts_from_the_first_row_and_yields_to_steps(stamps):
     frame = ONE.assign(time=stamps)
-    with pytest.warns(UserWarning, match="step is taken for the clock"):
-        assert arrival(dc.from_table(frame)) == 161
-    assert arrival(dc.from_table(frame, time="step")) == 161
+    assert arrival(dc.from_table(frame)) == 161
     assert arrival(dc.from_table(frame, time="time")) == 161 / 4
-    with pytest.warns(UserWarning, match="counted from each run's first row"):
-        assert arrival(dc.from_table(frame.drop(columns="step"))) == 161 / 4
+    assert arrival(dc.from_table(frame.drop(columns="step"))) == 161 / 4
 
 
-def test_a_time_that_is_no_time_of_day_outranks_the_step():
-    with pytest.warns(UserWarning, match="time is taken for the clock, not step"):
-        assert arrival(dc.from_table(ONE.assign(time=N / 2))) == 80.5
-
-
-def test_runs_that_follow_one_another_on_the_wall_clock_stay_apart():
+def test_runs_that_follow_one_another_on_the_wall_clock_need_dims():
     frame = TWO.assign(time=1.7e9 + np.arange(2000), optimizer=TWO.seed.map({0: "a", 1: "b"}))
-    assert arrival(dc.from_table(frame[["time", "optimizer", "gap"]], time="time")) == [161, 46]
+    frame = frame[["time", "optimizer", "gap"]]
+    with pytest.raises(ValueError, match=r"pass dims=\['optimizer'\]"):
+        dc.from_table(frame)
+    assert arrival(dc.from_table(frame, dims="optimizer")) == [161, 46]
+
+
+@pytest.mark.parametrize("kind", ["numpy_nullable", "pyarrow", "category", "object", "str"])
+def test_the_types_of_the_columns_do_not_matter(kind):
+    if kind == "pyarrow":
+        pytest.importorskip("pyarrow")
+    clean = SMALL.assign(gap=SMALL.gap.mask(SMALL.index == 5))
+    extension = kind in ("numpy_nullable", "pyarrow")
+    frame = clean.convert_dtypes(dtype_backend=kind) if extension else clean.astype(kind)
+    xr.testing.assert_identical(dc.from_table(frame), dc.from_table(clean))
 
 
 def many_runs(count, steps):
@@ -148,20 +163,26 @@ def test_runs_with_their_own_times_are_refused_before_they_take_memory():
         tracemalloc.stop()
 
 
-def test_trailing_blanks_are_named_until_their_meaning_is_given():
+def test_a_run_that_ends_in_blanks_has_ended_unless_it_is_said_to_have_diverged():
     wide = pd.DataFrame({"step": N, "long": GAP, "short": np.where(N < 600, GAP, np.nan)})
     frame = wide.melt("step", var_name="run", value_name="gap")
-    with pytest.warns(UserWarning, match=r"run=short.*missing='skip'"):
-        assumed = dc.from_table(frame)
-    xr.testing.assert_identical(assumed, dc.from_table(frame, missing="diverged"))
-    assert assumed.status.values.tolist() == ["ok", "diverged"]
-    xr.testing.assert_identical(dc.from_table(frame, missing="skip"), dc.from_table(frame.dropna()))
+    xr.testing.assert_identical(dc.from_table(frame), dc.from_table(frame.dropna()))
+    assert dc.from_table(frame).status.values.tolist() == ["ok", "ok"]
+    assert dc.from_table(frame, missing="diverged").status.values.tolist() == ["ok", "diverged"]
+    assert dc.from_table(wide, metrics=["long", "short"]).status == "ok"
+
+
+def test_a_run_without_values_is_told_from_a_cell_without_a_run():
+    frame = SMALL[4:].assign(gap=SMALL.gap.where(SMALL.index < 12)).drop(columns=["norm", "loss"])
+    runs = dc.from_table(frame)
+    assert runs.log_gap.count("time").values.tolist() == [[0, 4], [4, 0]]
+    assert runs.has_run.values.tolist() == [[False, True], [True, True]]
 
 
 @pytest.mark.parametrize("column", ["gap", "log_gap", "angle", "cosine", "loss"])
 def test_infinity_is_a_divergence(column):
     frame = pd.DataFrame({"seed": [0, 0, 1, 1], "step": [0, 1] * 2, column: [0.5] * 3 + [np.inf]})
-    runs = dc.from_table(frame, missing="skip")
+    runs = dc.from_table(frame)
     assert runs.status.values.tolist() == ["ok", "diverged"]
 
 
@@ -231,6 +252,9 @@ def test_a_table_as_it_was_saved_reads_as_the_clean_one(text, keywords):
         (read(CSV.replace("0.125", "#DIV/0!", 1)), r"gap must hold numbers; row 3 .*'#DIV/0!'"),
         (ONE.assign(step=[f"{n:,}" for n in 10 * N]), "'1,000'.*thousands=','"),
         (read(CSV.replace(",", ";")), "sep=';'"),
+        (read("Step;a - loss\n0;1\n1;0.5"), "sep=';'"),
+        (read("sep=;\n" + CSV.replace(",", ";")), "skiprows="),
+        (read("step;loss\n500;0,9\n1.000;0,5\n1.500;0,4", sep=";"), "goes back.*step=1.0"),
         (read("My runs,,,,,\n" + CSV), "skiprows="),
         (SMALL.assign(dimension=1), "dimension is taken for that of the inputs.*dims="),
         (SMALL.assign(dimension="wide"), "dimension is taken for that of the inputs.*dims="),
@@ -239,6 +263,12 @@ def test_a_table_as_it_was_saved_reads_as_the_clean_one(text, keywords):
         (ONE[["gap"]], "rename_axis"),
         (pd.concat([ONE, ONE[5:6].assign(gap=1)]), "repeated within a run: step=5"),
         (pd.concat([ONE, ONE[1:].assign(gap=1)]).sort_values("step"), "999 step"),
+        (ONE.assign(global_step=10 * N), "count different steps; choose one with time="),
+        (read("Step,a - loss,a - loss\n0,.9,.8\n1,.5,.4"), "two runs have the header 'a - loss'"),
+        (read("step,loss,loss\n0,.9,.8\n1,.5,.4"), "two different columns are named 'loss'"),
+        (read(CSV + "Total,4,24,3,48,3"), "the last row, 'Total', is no record"),
+        (read(CSV + "Gesamt,4,24,1,48,3"), "only the last row has optimizer=Gesamt"),
+        (pd.concat([ONE, ONE.mean().to_frame("mean").T]), "the last row, 'mean', is no record"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -247,22 +277,22 @@ def test_the_cause_is_named(frame, message):
         dc.from_table(frame)
 
 
-def test_labels_that_look_alike_are_pointed_out():
-    frame = SMALL.assign(optimizer=SMALL.optimizer.mask(SMALL.index == 0, "Adam"))
-    with pytest.warns(UserWarning, match=r"\['Adam', 'adam'\] of optimizer"):
-        dc.from_table(frame, dims=["optimizer", "seed"])
+def test_labels_that_look_alike_need_dims():
+    frame = SMALL.assign(optimizer=SMALL.optimizer.mask(SMALL.index < 4, "Adam"))
+    with pytest.raises(ValueError, match=r"\['Adam', 'adam'\] look alike.*dims="):
+        dc.from_table(frame)
+    assert dc.from_table(frame, dims=["optimizer", "seed"]).sizes["optimizer"] == 3
 
 
 def test_a_resumed_run_keeps_its_later_rows():
     frame = pd.concat([ONE[:700].assign(gap=lambda f: f.gap.where(f.step < 500, 1)), ONE[500:]])
-    with pytest.warns(UserWarning, match="resuming from a checkpoint.*step=500"):
-        xr.testing.assert_identical(dc.from_table(frame), dc.from_table(ONE))
+    xr.testing.assert_identical(dc.from_table(frame), dc.from_table(ONE))
 
 
 @pytest.mark.parametrize(
     "name", ["optimizer", "width", "teacher", "error", "imbalance", "loss_function"]
 )
-def test_names_that_later_got_a_meaning_stay_the_users(name):
+def test_a_name_that_these_runs_do_not_use_stays_the_users(name):
     stated = {"model": dc.Linear(), "method": dc.GD(0.1, 3), "distribution": dc.Sphere()}
     frame = SMALL.rename(columns={"optimizer": name})
     runs = dc.from_table(frame, **stated)
@@ -311,6 +341,14 @@ WANDB_HISTORY = """,_step,_runtime,_timestamp,train/loss,val_loss
 3,199,4.5,1700000004.5,0.5,0.65
 4,249,5.5,1700000005.5,0.4,
 """
+TRAINER_STATE = [
+    {"epoch": 0.5, "learning_rate": 0.1, "loss": 0.9, "grad_norm": 2.0, "step": 49},
+    {"epoch": 1.0, "learning_rate": 0.2, "loss": 0.7, "grad_norm": 1.5, "step": 99},
+    {"epoch": 1.0, "eval_loss": 0.8, "eval_runtime": 0.3, "step": 99},
+    {"epoch": 2.0, "learning_rate": 0.1, "loss": 0.5, "grad_norm": 1.0, "step": 199},
+    {"epoch": 2.0, "eval_loss": 0.65, "eval_runtime": 0.3, "step": 199},
+    {"epoch": 2.0, "train_loss": 0.7, "train_runtime": 9.0, "step": 199},
+]
 WANDB_CHART = """\
 "Step","sun-1 - val_loss","sun-1 - val_loss__MIN","sun-1 - val_loss__MAX"
 "99","0.8","0.8","0.8"
@@ -328,8 +366,20 @@ WANDB_CHART = """\
         (MLFLOW, "val_loss", [99, 199]),
         (WANDB_HISTORY, "val_loss", [99, 199]),
         (WANDB_CHART, "val_loss", [99, 199]),
+        ("epoch,a - _step,a - loss\n1,10,.8\n2,20,.65", "loss", [1, 2]),
+        (pd.DataFrame(TRAINER_STATE).to_csv(), "eval_loss", [99, 199]),
     ],
-    ids=["lightning", "keras", "tensorboard", "tags", "mlflow", "wandb-history", "wandb-chart"],
+    ids=[
+        "lightning",
+        "keras",
+        "tensorboard",
+        "tags",
+        "mlflow",
+        "history",
+        "chart",
+        "by-epoch",
+        "hf",
+    ],
 )
 def test_the_exports_of_trackers(text, metric, times):
     runs = dc.from_table(read(text), metrics=metric).squeeze()
@@ -356,10 +406,11 @@ def test_sparse_quantities_share_their_records_and_survive_a_file(tmp_path):
 
 
 def test_a_chart_of_several_runs():
-    frame = read("Step,a - 1 - loss,b - loss\n0,0.9,0.8\n1,,0.7\n2,0.5,0.6\n")
-    loss = dc.from_table(frame).loss
+    runs = dc.from_table(read("Step,a - 1 - loss,b - loss\n0,0.9,0.8\n1,,0.7\n2,0.5,\n"))
+    assert (runs.status == "ok").all()
+    loss = runs.loss
     assert loss.run.values.tolist() == ["a - 1", "b"]
-    assert_array_equal(loss, [[0.9, np.nan, 0.5], [0.8, 0.7, 0.6]])
+    assert_array_equal(loss, [[0.9, np.nan, 0.5], [0.8, 0.7, np.nan]])
 
 
 @settings(max_examples=15, deadline=None, derandomize=True)
