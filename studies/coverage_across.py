@@ -1,13 +1,12 @@
-"""How often the answers of compare, scaling, variance_shares and best are right, over drawn
-settings with made-up and with simulated runs.
+"""How often the 95% intervals of interval, compare and scaling hold the truth, and the contenders
+of best the best label, over drawn settings with made-up and with simulated runs.
 
 Each setting gives a pool of seeds, from which an experiment draws with replacement. The truth is
-therefore known exactly: it is the pool's own, without censoring. The simulated settings are those
-of the study coverage, whose file must lie beside this one.
+therefore known exactly: it is the pool's own, before any run is censored or lost.
 """
 
+import functools
 import itertools
-import runpy
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -15,194 +14,211 @@ import numpy as np
 import pandas as pd
 import seaborn as sns
 import xarray as xr
-from scipy import stats
+from scipy import optimize, stats
 
 import dirconv_xr as dc
 
-SECONDS = 80  # On two cores, for --dry-run.
+SECONDS = 240  # On two cores, for --dry-run.
 
-draw_setting = runpy.run_path(str(Path(__file__).with_name("coverage.py")))["draw_setting"]
-
-SEEDS = (8, 30)
+SEEDS = (3, 4, 5, 6, 8, 12, 30)
+LOSSES = ("none", "censored", "diverged")
 AGAINST = ["learning_rate", "batch_size"]
 
 
-def drawn_noise(rng):
-    """Draw a law for the logarithm of an outcome: normal, long-tailed, or skewed either way."""
-    return [
-        stats.norm(),
-        stats.t(rng.uniform(5, 15)),
-        stats.loggamma(rng.uniform(1, 5)),
-        stats.gamma(rng.uniform(3, 20)),
-        stats.uniform(),
-    ][rng.integers(5)]
+def pick(rng, *options):
+    return options[rng.integers(len(options))]
+
+
+def log_uniform(rng, low, high):
+    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
 
 def made_up(rng, pool):
-    """Yield the logarithms of a power law, with noise of which a part is shared within a seed."""
-    law, shared, spread = drawn_noise(rng), rng.uniform(0, 0.9), np.exp(rng.uniform(-2.3, 0.7))
-    exponents, sizes = rng.uniform(-1, 1, 2), 4 ** np.arange(rng.integers(2, 4))
-    rates, few = np.geomspace(0.01, 0.1, rng.integers(3, 6)), np.arange(pool // 6)
-    drawn = ("seed", stats.loguniform(0.01, 0.1).rvs(pool, random_state=rng))
-    for design, coords in {
-        "grid": {"learning_rate": rates, "batch_size": sizes, "seed": np.arange(pool)},
-        "prior": {"learning_rate": drawn, "batch_size": sizes, "seed": np.arange(pool)},
-        "crossed": {
-            "learning_rate": rates[[0, -1]],
-            "batch_size": 1,
-            "start_seed": few,
-            "seed": few,
-        },
-    }.items():
-        cells = xr.Dataset(coords=coords)
-
-        def noise(dims, cells=cells):
-            draws = law.rvs([cells.sizes[dim] for dim in dims], random_state=rng)
-            return xr.DataArray((draws - law.mean()) / law.std(), dims=dims)
-
-        seeds = [dim for dim in ("start_seed", "seed") if dim in cells.dims]
-        together = np.sqrt(shared / len(seeds)) * sum(noise([dim]) for dim in seeds)
-        trend = sum(e * np.log(cells[name]) for e, name in zip(exponents, AGAINST, strict=True))
-        logs = trend + spread * (together + np.sqrt(1 - shared) * noise(list(cells.dims)))
-        yield "made-up", design, logs.assign_coords(cells.coords)
-
-
-def outcomes(runs):
-    """Yield the logarithms of the final gap, and of the time to a gap that nearly all reach."""
-    runs = runs[["log_gap", "best_log_gap", "status"]].compute()
-    yield "final gap", runs.log_gap.isel(time=-1, drop=True)
-    gap = np.exp(runs.best_log_gap.isel(time=-1).quantile(0.99).item())
-    times = dc.hitting_time(runs, np.clip(1.1 * gap, 1e-300, 2)).passage_time
-    yield "arrival time", np.log(times.where(times > 0))
+    """Yield a power law that may bend, with rare seeds and noise whose spread varies."""
+    law = pick(
+        rng,
+        stats.norm(),
+        stats.t(rng.uniform(1.5, 6)),
+        stats.loggamma(rng.uniform(0.3, 3)),
+        stats.gamma(rng.uniform(0.7, 5)),
+        stats.uniform(-1.7, 3.4),
+        stats.laplace_asymmetric(rng.uniform(0.5, 2)),
+        stats.dweibull(rng.uniform(1.2, 2.5)),  # Two modes.
+    )
+    shared, spread, fan = rng.uniform(0, 0.9), log_uniform(rng, 0.05, 1), rng.uniform(-0.4, 0.4)
+    exponents, bend = rng.uniform(-1, 1, 2), pick(rng, 0, rng.uniform(-0.2, 0.2))
+    rare, jump = pick(rng, 0.01, 0.03, 0.1), pick(rng, -5, 5)
+    grid, draws = np.geomspace(0.01, 0.3, rng.integers(3, 6)), stats.loguniform(0.01, 0.3)
+    for design, rates in {"grid": grid, "prior": ("seed", draws.rvs(pool, rng))}.items():
+        cells = xr.Dataset(
+            coords={"learning_rate": rates, "batch_size": [4, 16], "seed": range(pool)}
+        )
+        x, z = np.log(cells.learning_rate / 0.05), np.log(cells.batch_size)
+        trend = (exponents[0] * x + bend * x**2 + exponents[1] * z).broadcast_like(cells)
+        trend = trend.transpose(..., "seed")
+        noise = shared * law.rvs(pool, rng) + (1 - shared) * law.rvs(trend.shape, rng)
+        # A rare seed strays in some of its cells.
+        strays = (rng.random(pool) < rare) & (rng.random(trend.shape) < 0.6)
+        logs = trend + jump * strays + trend.copy(data=spread * noise) * np.exp(fan * x)
+        yield "made-up", design, np.exp(logs.clip(-200, 200)).assign_coords(cells.coords)
 
 
 def simulated(rng, pool):
-    """Yield both outcomes of SGD around a drawn setting, for the seeds whose runs all have them."""
-    model, method, options = draw_setting(rng)
-    top, sizes = method.schedule.rates(0).item(), -(-method.batch_size // 4) * np.array([1, 4])
-    rates, few = top * np.geomspace(1 / rng.uniform(1.5, 10), 1, 3), range(pool // 6)
-    crossed = {"start_seed": few, "seed": few, "initialization": dc.NormalStart()}
-    for design, (rate, size, seeds) in {
-        "grid": (rates, sizes, {"seed": range(pool)}),
-        "prior": (stats.loguniform(rates[0], top), sizes, {"seed": range(pool)}),
-        "crossed": (rates[[0, -1]], sizes[0], crossed),
-    }.items():
-        time = np.unique(np.geomspace(1, method.steps, 100).round())
-        sgd = dc.SGD(rate, size, method.steps)
-        for data, logs in outcomes(dc.simulate(model, sgd, time=[0, *time], **options | seeds)):
-            along = "start_seed" if design == "crossed" else "seed"
-            whole = np.isfinite(logs).all([dim for dim in logs.dims if dim != along])
+    """Yield SGD's final gap, and its time to a gap that nearly all runs reach."""
+    steps, top, size = int(log_uniform(rng, 200, 800)), log_uniform(rng, 0.03, 0.4), pick(rng, 1, 4)
+    model, norm = dc.Linear(pick(rng, 1, 1, 2, 3, 4)), log_uniform(rng, 0.3, 3)
+    options = {
+        "distribution": pick(rng, dc.Sphere(), dc.Gaussian(), dc.StudentT(rng.uniform(2.5, 8))),
+        "dimension": pick(rng, 2, 3, 10, 100),
+        "initialization": pick(rng, dc.Polar(rng.uniform(0.3, 3), norm), dc.NormalStart()),
+        "seed": range(pool),
+    }
+    grid = top * np.geomspace(1 / rng.uniform(2, 10), 1, 3)
+    for design, rates in {"grid": grid, "prior": stats.loguniform(grid[0], top)}.items():
+        runs = dc.simulate(model, dc.SGD(rates, [size, 4 * size], steps), **options)
+        runs = runs[["log_gap", "best_log_gap", "status"]].compute()
+        gap = min(1.1 * np.exp(runs.best_log_gap.isel(time=-1).quantile(0.99).item()), 2)
+        for data, values in {
+            "final gap": np.exp(runs.log_gap.isel(time=-1, drop=True)),
+            "arrival": dc.hitting_time(runs, gap).passage_time,
+        }.items():
+            values = values.drop_vars({*values.coords} - {*AGAINST, "seed"}).transpose(..., "seed")
+            whole = (np.isfinite(values) & (values > 0)).all(values.dims[:-1])
             if whole.mean() > 0.5:
-                yield data, design, logs.isel({along: whole.values}).drop_vars("random")
+                yield data, design, values.isel(seed=whole.values)
 
 
-def true_exponents(logs):
-    """Return the slopes of least squares over the whole pool."""
-    columns = [np.log(logs[name]).broadcast_like(logs).values.ravel() for name in AGAINST]
-    slopes = np.linalg.lstsq(np.column_stack([*columns, np.ones(logs.size)]), logs.values.ravel())[
-        0
-    ]
-    return xr.DataArray(slopes[:-1], {"parameter": AGAINST})
+def experiments_of(values, seeds, count, loss, rng):
+    """Draw experiments from a pool, and lose some runs. Return their values and ends.
 
-
-def true_shares(logs):
-    means = [logs.mean([dim for dim in logs.dims if dim != name]) for name in logs.dims]
-    return xr.DataArray([mean.var() / logs.var() for mean in means], {"factor": list(logs.dims)})
-
-
-def verdict(right, note):
-    """Mark the misses, and those without a warning. That curvature is untested is none."""
-    warned = ~note.isin(["", "curvature is not tested: that needs three values, and an interval"])
-    return xr.Dataset({"missed": ~right, "missed_silently": ~right & ~warned})
+    Censored runs end at one of two limits, which about a tenth and a third of the pool lie above.
+    Runs diverge where their values would be greatest, which biases the survivors most.
+    """
+    picks = rng.integers(values.sizes["seed"], size=(count, seeds))
+    drawn = values.drop_vars("seed").isel(seed=xr.Variable(["experiment", "seed"], picks))
+    if loss == "censored":
+        ends = rng.choice(np.quantile(values, [0.67, 0.9]), drawn.shape)
+        return drawn.where(drawn <= ends, np.inf), drawn.copy(data=ends)
+    return (drawn.where(drawn <= np.quantile(values, 0.9)) if loss == "diverged" else drawn), None
 
 
 def covers(found, truth, prefix=""):
-    """Judge intervals, but for rounding. One that is not given does not cover."""
-    low, high = found[f"{prefix}low"], found[f"{prefix}high"]
-    return verdict((low - 1e-9 <= truth) & (truth <= high + 1e-9), found.note)
+    """Judge intervals, but for rounding: whether they miss, and whether both limits are finite."""
+    low, high, slack = found[f"{prefix}low"], found[f"{prefix}high"], 1e-9 * abs(truth)
+    return (truth + slack < low) | (high < truth - slack), np.isfinite(high - low)
 
 
-def in_experiments(logs, seeds, experiments, rng):
-    """Draw each experiment's seeds, and its start seeds if there are any."""
-    picks = {
-        dim: xr.Variable(["experiment", dim], rng.integers(size, size=(experiments, seeds)))
-        for dim, size in logs.sizes.items()
-        if dim in ("start_seed", "seed")
-    }
-    return logs.drop_vars(picks).isel(picks)
+def median(values):
+    return values.quantile(0.5, "seed", method="lower").drop_vars("quantile")
 
 
-def on_a_grid(logs, drawn):
-    """Yield, for each answer, its verdict in each experiment."""
-    first = {"learning_rate": 0, "batch_size": 0}
-    for other in (first | {name: 1} for name in AGAINST):
-        a, b, found = logs[first], logs[other], dc.compare(drawn[first], drawn[other])
-        yield "compare: difference", covers(found, (a - b).mean())
-        yield "compare: probability", covers(found, (a < b).mean(), "probability_")
-
-    yield "scaling", covers(dc.scaling(np.exp(drawn), AGAINST), true_exponents(logs))
-    limit = np.quantile(logs, 2 / 3)
-    found = dc.scaling(np.exp(drawn), AGAINST, censored_at=np.exp(limit))
-    yield "scaling, a third censored", covers(found, true_exponents(logs))
-    yield "variance_shares", covers(dc.variance_shares(drawn, AGAINST), true_shares(logs))
-
-    # It is hardest to keep the best label when the others are all but as good.
-    means = logs.mean("seed")
-    for answer, values in {
-        "best": drawn,
-        "best, all but tied": drawn - 0.999999 * means,
-        "best, a third censored": drawn.where(drawn <= limit, np.inf),
-    }.items():
-        found = dc.best(values, "learning_rate").isel(learning_rate=means.argmin("learning_rate"))
-        yield answer, verdict(found.contender, found.note)
-
-
-def with_a_prior(logs, drawn):
-    """Fit each experiment alone, since each has its own learning rates."""
-    each = [dc.scaling(np.exp(one), AGAINST) for one in drawn.transpose("experiment", ...)]
-    found = xr.concat([fit[["low", "high", "note"]] for fit in each], "experiment")
-    yield "scaling, against a prior", covers(found, true_exponents(logs))
-
-
-def crossed(logs, drawn):
-    found = dc.variance_shares(drawn, "learning_rate")
-    yield "variance_shares, with start_seed", covers(found, true_shares(logs))
-
-
-TRIALS = {"grid": on_a_grid, "prior": with_a_prior, "crossed": crossed}
-
-
-def coverage(settings, experiments, pool):
-    """Yield each answer's coverage, in each setting and with each number of seeds."""
-    for setting, source in itertools.product(range(settings), (made_up, simulated)):
-        pools, rng = (
-            source(np.random.default_rng(setting), pool),
-            np.random.default_rng([setting, 1]),
+def across_cells(values, drawn, ends):
+    """Yield the verdicts on interval, compare and best, in each experiment."""
+    yield "interval", covers(dc.interval(drawn, censored_at=ends), median(values))
+    # compare takes one end for both sides, so a pair has the earlier of its two.
+    first, second = ({"batch_size": n, "drop": True} for n in (0, 1))
+    a, b = values.isel(**first), values.isel(**second)
+    common = None if ends is None else np.minimum(ends.isel(**first), ends.isel(**second))
+    found = dc.compare(drawn.isel(**first), drawn.isel(**second), censored_at=common)
+    yield "compare: difference", covers(found, median(a - b))
+    yield "compare: probability", covers(found, (a < b).mean("seed"), "probability_")
+    if "learning_rate" in values.dims:
+        # It is hardest to keep the first label when each of the others is level with it.
+        shift = median(values - values.isel(learning_rate=0, drop=True))
+        tied = dc.best(
+            drawn - shift, "learning_rate", censored_at=None if ends is None else ends - shift
         )
-        for (data, design, logs), seeds in itertools.product(pools, SEEDS):
-            drawn = in_experiments(logs, seeds, experiments, rng)
-            for answer, found in TRIALS[design](logs, drawn):
-                row = {"answer": answer, "data": data, "seeds": seeds, "setting": setting}
-                rates = (found[name].mean("experiment").values.flat for name in found)
-                for missed, silently in zip(*rates, strict=True):
-                    yield row | {"share": 1 - missed, "share_or_warned": 1 - silently}
+        first = tied.isel(learning_rate=0)
+        yield "best, all tied", (~first.contender, first.n_runs > 0)
 
 
-def main(folder: Path, settings: int = 4, experiments: int = 100, pool: int = 300):
-    covered = pd.DataFrame(coverage(settings, experiments, pool))
-    covered.to_csv(folder / "coverage_across.csv", index=False)
+def median_slope(x, y):
+    """Return the slope of least absolute deviations."""
 
-    look = {"hue": "data", "col": "seeds", "palette": "colorblind", "dodge": True, "size": 3}
-    grid = sns.catplot(covered, x="share", y="answer", jitter=False, height=4.5, **look)
+    def deviations(slope):
+        return np.abs(y - slope * x - np.median(y - slope * x)).sum()
+
+    return optimize.minimize_scalar(deviations, (-1, 1)).x
+
+
+def true_exponents(values):
+    """Return a function that gives the pool's exponents over a range of the learning rate."""
+    rate, logs = values.learning_rate.values, np.log(values.transpose("batch_size", ...).values)
+    by_batch = (logs[1] - logs[0]) / np.diff(np.log(values.batch_size.values))
+
+    @functools.cache
+    def exponents(start, end):
+        within = (start <= rate) & (rate <= end)
+        x, y = np.log(rate[within]), logs.mean(axis=0)[within]
+        if y.ndim == 1:
+            return median_slope(x, y), np.median(by_batch[within])
+        return np.median(np.polyfit(x, y, 1)[0]), np.median(by_batch[within].mean(axis=0))
+
+    return exponents
+
+
+def scaling(values, drawn, ends):
+    """Return the verdicts on scaling. Each exponent is held against the range that it names."""
+    if "learning_rate" in values.dims:
+        found = dc.scaling(drawn, AGAINST, ends)
+    else:  # Each experiment has its own learning rates.
+        each = [
+            dc.scaling(
+                drawn[{"experiment": n}], AGAINST, None if ends is None else ends[{"experiment": n}]
+            )
+            for n in range(drawn.sizes["experiment"])
+            if np.ptp(drawn.learning_rate.values[n]) > 0
+        ]
+        names = ["low", "high", "range_start", "range_end"]
+        found = xr.Dataset(
+            {n: (("experiment", "parameter"), [f[n].values for f in each]) for n in names}
+        )
+    exponents = true_exponents(values)
+    ranges = zip(found.range_start.values[:, 0], found.range_end.values[:, 0], strict=True)
+    truth = [exponents(start, end) if start < end else (np.nan,) * 2 for start, end in ranges]
+    return covers(found, found.low.copy(data=truth))
+
+
+def verdicts(design, values, experiments, rng):
+    """Yield the number of seeds, the kind of loss, the answer and its verdicts."""
+    for seeds, loss in itertools.product(SEEDS, LOSSES):
+        drawn = experiments_of(values, seeds, experiments, loss, rng)
+        for answer, verdict in across_cells(values, *drawn):
+            yield seeds, loss, answer, verdict
+    # A scaling law is fitted to one experiment at a time, so it gets fewer, and of drawn kinds.
+    for loss in LOSSES if design == "grid" else [pick(rng, *LOSSES)]:
+        seeds = pick(rng, *SEEDS)
+        drawn = experiments_of(values, seeds, experiments // 5, loss, rng)
+        yield seeds, loss, f"scaling, on a {design}", scaling(values, *drawn)
+
+
+def coverage(settings, experiments, pool, seed):
+    """Yield each answer's coverage, in each cell of each setting."""
+    for setting in range(settings):
+        rng = np.random.default_rng([seed, setting])
+        for data, design, values in (simulated if setting % 3 == 2 else made_up)(rng, pool):
+            for seeds, loss, answer, verdict in verdicts(design, values, experiments, rng):
+                row = {"answer": answer, "data": data, "setting": setting, "seeds": seeds}
+                shares = (flags.mean("experiment").values.flat for flags in verdict)
+                for missed, finite in zip(*shares, strict=True):
+                    yield row | {"loss": loss, "covered": 1 - missed, "finite": finite}
+
+
+def main(folder: Path, settings: int = 15, experiments: int = 1500, pool: int = 401, seed: int = 0):
+    table = pd.DataFrame(coverage(settings, experiments, pool, seed))
+    table.to_csv(folder / "coverage_across.csv", index=False)
+
+    look = {"hue": "data", "col": "loss", "palette": "colorblind", "dodge": True, "size": 2}
+    grid = sns.catplot(table, x="covered", y="answer", height=4, **look)
     grid.refline(x=0.95, color="k", linewidth=1).set_axis_labels("coverage at the 95% level", "")
     grid.savefig(folder / "coverage_across.png", dpi=150)
     plt.close(grid.figure)
 
-    print(f"Coverage over {settings} settings, of {experiments} experiments each:")
-    table = covered.groupby(["answer", "data", "seeds"]).agg(
-        mean=("share", "mean"), worst=("share", "min"), worst_or_warned=("share_or_warned", "min")
+    print(f"Coverage over {settings} settings, and the share of intervals that are finite:")
+    summary = table.groupby(["answer", "loss"]).agg(
+        mean=("covered", "mean"), worst=("covered", "min"), finite=("finite", "mean")
     )
-    print(table.unstack().round(3).to_string())
+    print(summary.round(3).to_string())
 
 
 if __name__ == "__main__":

@@ -79,7 +79,7 @@ def main(folder: Path, sizes=(10, 30, 100, 300, 1000), seeds: int = 32, margin_s
         | estimates("leaves_population", first_time(departed), quantile=0.5)
         | estimates("turns_logarithmic", first_time(slowed), quantile=0.5)
         | estimates("exponent", exponent, quantile=0.5)
-        | estimates("offset", offset)
+        | estimates("offset", offset, statistic="mean")
         | {"predicted_offset": np.pi / (2 * (np.array(sizes) + 1))}
     )
     table.to_csv(folder / "finite_sample.csv", index=False)

@@ -60,7 +60,7 @@ def draw_choice(choice, budget, path):
     for name, marker, label in (("contender", "o", "might be best"), ("is_best", "*", "best")):
         look = {"markerfacecolor": "none", "markersize": 11, "label": label}
         axes.plot("learning_rate", "estimate", f"k{marker}", data=choice[choice[name]], **look)
-    axes.set(xscale="log", xlabel="learning rate", ylabel=r"mean of $\ln(1 - \cos\theta)$")
+    axes.set(xscale="log", xlabel="learning rate", ylabel=r"median of $\ln(1 - \cos\theta)$")
     axes.set_title(f"After {budget:,} samples, with 95% intervals")
     axes.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
     sns.despine(figure)
@@ -85,7 +85,7 @@ def main(folder: Path, seeds: int = 24, steps: int = 20_000, budget: int = 16_38
     print(dc.table(law[["exponent", "low", "high", "known", "curved"]]).to_string())
     ratio = measured.mean("seed") / predicted.mean("seed")
     print(f"\nThe floors are {ratio.min():.2f} to {ratio.max():.2f} times the predicted ones.")
-    print(f"\nLearning rates that might be best for {budget:,} samples, with their mean log_gap:")
+    print(f"\nLearning rates that might be best for {budget:,} samples, with their median log_gap:")
     table = dc.table(found[["estimate", "low", "high", "is_best", "contender"]])
     print(table[table.pop("contender")].swaplevel().sort_index().to_string())
 

@@ -164,8 +164,8 @@ def test_coverage(run):
 
 
 def test_coverage_across(run):
-    (covered,) = run("coverage_across", settings=1, experiments=15, pool=30)
-    assert (covered.groupby("answer")["share"].mean() > 0.88).all()
+    (covered,) = run("coverage_across", settings=1, experiments=50, pool=101)
+    assert (covered.groupby("answer")["covered"].mean() > 0.88).all()
 
 
 def test_sharpest_constant(run):

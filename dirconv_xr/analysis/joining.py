@@ -8,6 +8,7 @@ import xarray as xr
 from ..dataset import coordinates, schema
 from ..values import rules
 from ..values.errors import BadTypeError, BadValueError
+from .ensemble.replicates import has_run
 
 _CLOCKS = ("time", "flow_time")
 
@@ -22,7 +23,10 @@ def _shared_part(runs: xr.Dataset, dims: set[str], names: list[str]) -> xr.Datas
     """Keep the shared variables, the labels of the dimensions, and which runs are random."""
     runs = runs.expand_dims([d for d in sorted(dims) if d in runs.coords and not runs[d].ndim])
     random = runs.variables["random"].to_base_variable() if "random" in runs.variables else True
-    return runs[names].reset_coords(drop=True).assign(random=random).drop_encoding()
+    present = has_run(runs).set_dims({dim: runs.sizes[dim] for dim in schema.sweep_dims(runs)})
+    return (
+        runs[names].reset_coords(drop=True).assign(random=random, has_run=present).drop_encoding()
+    )
 
 
 def side_by_side(
@@ -83,9 +87,12 @@ def side_by_side(
 
     dims = {name for part in given for name in schema.sweep_dims(part)}
     bare = [_shared_part(_on_clock(label, parts[label], clock), dims, names) for label in labels]
-    fill = {"status": "ok", "random": True}
+    fill = {"status": "ok", "random": True, "has_run": False}
     aligned = xr.align(*bare, join="outer", fill_value=fill)
-    flags = xr.concat(xr.broadcast(*(part["random"] for part in aligned)), dim).variable
+    flags, present = (
+        xr.concat(xr.broadcast(*(part[name] for part in aligned)), dim).variable
+        for name in ("random", "has_run")
+    )
     whole = xr.broadcast(*(part[names] for part in aligned), exclude=schema.RUN_DIMS)
     joined = xr.concat(whole, dim, "all", join="exact", combine_attrs="drop_conflicts")
     found = {
@@ -94,6 +101,8 @@ def side_by_side(
         "random": coordinates.squeeze(flags),
         "flow_time": ("time", joined["time"].values.astype(float)),
     }
+    if not present.all():
+        found["has_run"] = present
     if all(steps) and clock == "time":
         found["steps"] = joined["time"].values[-1]
     if name := schema.gap_name(parts[labels[0]]):

@@ -68,6 +68,7 @@ COORDINATES = {
     "start_seed": Meaning("random seed of the start"),
     "seed": Meaning("random seed"),
     "random": Meaning("whether the run depends on the seed"),
+    "has_run": Meaning("whether the cell holds a run"),
     "neuron": Meaning("hidden neuron"),
     "time": Meaning("time on the method's own clock: t, or the step n"),
     "flow_time": Meaning("flow time: t, or the sum of the learning rates so far"),

@@ -1,13 +1,12 @@
 """Figures across the cells of a sweep: scaling laws, and shares of the variance."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any, Unpack
 
 import numpy as np
 import xarray as xr
 
-from ..analysis.ensemble import power_laws, replicates, sensitivity
+from ..analysis.ensemble import censoring, power_laws, replicates, sensitivity
 from ..analysis.rates.arrival import hitting_time
 from ..dataset import schema
 from ..sweep.local import computed
@@ -21,7 +20,7 @@ from .layout import Keywords
 from .points import label_axis
 from .style import literal
 
-_MOST_POINTS, _MOST_TICKS = 2000, 7
+_MOST_POINTS, _MOST_TICKS, _LONGEST_TICK = 2000, 7, 6
 _TALLEST_STRIP = 0.5  # The share of a panel that the slopes may take.
 
 
@@ -35,6 +34,19 @@ def _facets(result: xr.Dataset, own: str, **roles: str | None) -> Facets:
                 f"({labels.listing(kept) or 'there is none'}); got {name!r}"
             )
     return arrange(result.isel({own: 0}), **roles)[1]
+
+
+def _log_ticks(axis: Any, low: float, high: float) -> None:
+    """Label a logarithmic axis that spans too few powers of ten for those alone."""
+    from matplotlib import ticker
+
+    axis.set_minor_formatter(ticker.NullFormatter())
+    if high >= 100 * low:
+        return
+    even = ticker.MaxNLocator(4, steps=[1, 2, 5, 10], min_n_ticks=3)
+    axis.set_major_locator(even if high < 10 * low else ticker.LogLocator(subs=(1, 2, 5)))
+    powers = ticker.LogFormatterSciNotation(minor_thresholds=(np.inf, np.inf))
+    axis.set_major_formatter("{x:g}" if low > 1e-4 and high < 1e5 else powers)
 
 
 def _draw_scaling(panel: Panel) -> None:
@@ -56,7 +68,8 @@ def _draw_scaling(panel: Panel) -> None:
         dots = {"color": color, "markersize": style.marker(0.5), "alpha": 0.4}
         ax.plot(beside[seen], y[seen], "s" if second else "o", **dots)
         panel.mark(beside[cut], y[cut], "censored: lies above", color, marker="^", fillstyle="none")
-        ends, curved = np.array([x.min(), x.max()]), bool(data["curved"])
+        ends = np.array([data[f"range_{end}"].item() for end in ("start", "end")])
+        curved = bool(data["curved"])
         line = data["height"].item() * (ends / data["centre"].item()) ** data["exponent"].item()
         ax.plot(ends, line, color=color, linestyle=":" if curved else "-", zorder=6)
         fit = {name: data[name].item() for name in ("parameter", "exponent", "low", "high")}
@@ -94,27 +107,28 @@ def _draw_scaling(panel: Panel) -> None:
         top = min(low + (high - low) / (1 - strip), 700)
         ax.update_datalim([(1, height) for height in np.exp([low, top])], updatex=False)
         ax.set_ymargin(0)
+        _log_ticks(ax.yaxis, *np.exp([low, top]))
+    _log_ticks(ax.xaxis, x.min(), x.max())
     if (ticks := np.unique(x)).size <= _MOST_TICKS:
-        ax.set_xticks(ticks, labels.brief(ticks))
-    elif x.max() < 100 * x.min():  # Powers of ten alone would be too few.
-        ax.locator_params(axis="x", subs=(1, 2, 5))
-        ax.xaxis.set_major_formatter("{x:g}")
-    ax.tick_params(axis="x", which="minor", labelbottom=False)
+        texts = labels.brief(ticks)
+        if max(map(len, texts)) <= _LONGEST_TICK:
+            ax.set_xticks(ticks, texts)
     ax.set_xlabel(style.text(labels.words(panel.data["parameter"].item()), width))
 
 
-def _adjusted(values: xr.DataArray, limits: xr.Variable, fit: xr.Dataset) -> dict[str, Any]:
+def _adjusted(values: xr.DataArray, censored_at: Any, fit: xr.Dataset) -> dict[str, Any]:
     """Move each run, along the fit, to where the other parameters are at their geometric means."""
     found = power_laws.parameters(values, fit["parameter"].values.tolist())
     sizes = {dim: size for variable in found.values() for dim, size in variable.sizes.items()}
     x = xr.Variable.concat([variable.set_dims(sizes) for variable in found.values()], "parameter")
     centre = np.exp(np.log(x).mean([dim for dim in x.dims if dim != "parameter"]))
-    exponent, plain = fit["exponent"].variable, values.variable.to_base_variable()
+    exponent, ((plain, ends),) = fit["exponent"].variable, censoring.censored(censored_at, values)
+    ends = ends.where(ends < np.inf, plain.where(plain < np.inf).max({*sizes, "seed"}))
     factors = (x / centre) ** exponent.fillna(0)
     return {
         "x": x,
-        "y": np.minimum(plain, limits) * factors / factors.prod("parameter"),
-        "cut": plain > limits,
+        "y": plain.where(plain != np.inf, ends) * factors / factors.prod("parameter"),
+        "cut": plain == np.inf,
         "centre": centre,
         "height": fit["prefactor"].variable * (centre**exponent).prod("parameter"),
     }
@@ -135,21 +149,21 @@ def scaling(
     """Plot each run against a parameter, with the fitted power law and its slope.
 
     Several parameters get a panel each, in which the fit moves the runs to the geometric mean of
-    the others. Censored runs are marked at the value that they lie beyond.
+    the others. Censored runs are marked at the value that they lie beyond, and the line spans the
+    range that was fitted.
 
     Parameters
     ----------
     values : xarray.DataArray or xarray.Dataset
         One positive value per run; or runs, for their time to reach ``gap``.
     against, censored_at, level
-        As for `dirconv_xr.scaling`. Runs are censored at their last record.
+        As for `dirconv_xr.scaling`. Each run is censored at its own last record.
     gap : float, default 1e-3
         For runs, the value of 1 - cos θ to reach.
     hue, col, row : str, optional
         The dimensions that are kept. Several parameters need ``col`` or ``row`` for themselves.
     """
     if isinstance(values, xr.Dataset):
-        censored_at = values["time"].values[-1] if censored_at is None else censored_at
         unit = "steps" if labels.counts_steps(values) else "time"
         values = hitting_time(values, gap)["passage_time"]
         values.attrs["long_name"] = f"{unit} to reach {schema.goal_words(values, gap)}"
@@ -167,8 +181,7 @@ def scaling(
         )
     values = computed(values)
     fit = power_laws.scaling(values, against, censored_at, level)
-    limits = power_laws.censoring_limits(values, censored_at)
-    data = fit.assign(_adjusted(values, limits, fit))
+    data = fit.assign(_adjusted(values, censored_at, fit))
     data = data.squeeze([d for d in fit.dims if d not in facets.dims.values()])
     what = literal(replicates.described_as(values)) + ", at the others' geometric mean" * several
     return Picture(
@@ -182,18 +195,17 @@ def scaling(
     )
 
 
-def _draw_shares(level: str, panel: Panel) -> None:
+def _draw_shares(panel: Panel) -> None:
     ax, every = panel.axes, list(panel.series())
     names, height = panel.data["factor"].values.tolist(), 0.8 / len(every)
     for number, series in enumerate(every):
         data, color, second = series.data, series.color, series.second_neuron
-        shares = {name: data[name].values for name in ("share", "low", "high", "total_share")}
+        shares = {name: data[name].values for name in ("share", "total_share")}
         panel.record(series.place, factor=names, **shares)
         y = np.arange(len(names)) + (number - (len(every) - 1) / 2) * height
         look = {"height": 0.9 * height, "color": color}
         ax.barh(y, data["total_share"], alpha=0.3, **look)
         ax.barh(y, data["share"], hatch="//" if second else None, **look)
-        ax.hlines(y, data["low"], data["high"], color=style.ink())
         unknown = y[data["share"].isnull().values]
         panel.mark(0 * unknown, unknown, "no answer: see the note", color, marker="x")
         if data["n_missing"]:
@@ -201,8 +213,6 @@ def _draw_shares(level: str, panel: Panel) -> None:
     bar = {"color": style.GRAY, "linewidth": style.marker(1), "solid_capstyle": "butt"}
     panel.key("alone", **bar)
     panel.key("with its interactions", alpha=0.3, **bar)
-    if panel.data["low"].notnull().any():
-        panel.key(level)
     ax.set(xlim=(0, 1), ylim=(len(names) - 0.5, -0.5))
     label_axis(ax.yaxis, list(map(labels.words, names)), panel)
 
@@ -227,8 +237,8 @@ def variance_shares(
         The factors. The default is every dimension without a role.
     hue, col, row : str, optional
         The dimensions that are kept.
-    level : float, default 0.95
-        The confidence level.
+    level : float, optional
+        Has no effect.
     """
     if isinstance(values, xr.Dataset):
         schema.require_runs(values)
@@ -236,11 +246,11 @@ def variance_shares(
     if dims is None:
         sizes = replicates.per_run_values("values", values).sizes
         dims = [str(d) for d in sizes if d not in (hue, col, row) and (sizes[d] > 1 or d == "seed")]
-    result = sensitivity.variance_shares(values, dims, level)
-    return shares_picture(result, replicates.described_as(values), level, hue=hue, col=col, row=row)
+    result = sensitivity.variance_shares(values, dims)
+    return shares_picture(result, replicates.described_as(values), hue=hue, col=col, row=row)
 
 
-def shares_picture(result: xr.Dataset, what: str, level: float, **roles: str | None) -> Picture:
+def shares_picture(result: xr.Dataset, what: str, **roles: str | None) -> Picture:
     """Describe the figure of `variance_shares`, with the largest factor on top."""
     facets = _facets(result, "factor", **roles)
     result = computed(
@@ -251,7 +261,7 @@ def shares_picture(result: xr.Dataset, what: str, level: float, **roles: str | N
     return Picture(
         result.sortby(-largest),
         facets,
-        functools.partial(_draw_shares, f"{100 * level:g}% confidence interval"),
+        _draw_shares,
         literal(f"share of the variance of {what}"),
         "",
         panel_inches=(3.8, float(np.clip(1.0 + 0.2 * bars, 2.0, 7.0))),

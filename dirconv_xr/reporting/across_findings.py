@@ -5,35 +5,33 @@ from typing import Any
 
 import pandas as pd
 
-from ..analysis.ensemble.sensitivity import TOO_FEW_SEEDS
 from ..io import reading
 from ..io.paths import PathLike
 from ..plot import labels
 from ..summary.across_groups import SCALING, SHARES
-from ..typesetting.tables import with_limits
+from ..typesetting.tables import from_to, with_limits
 from .headlines import which_cases
 from .tabulation import Cells, Table, brief_table
 
 Row = Mapping[Any, Any]
 
 _COUNTS = ["n_runs", "n_censored", "n_missing", "note"]
+_RANGE = ["range_start", "range_end"]
 
 
-def _share(row: Row) -> str:
-    if pd.isna(row["share"]):
-        return "–"
-    limits = "" if pd.isna(row["low"]) else f" [{row['low']:.0%}, {row['high']:.0%}]"
-    return f"{row['share']:.0%}{limits}"
-
-
-def _total(row: Row) -> str:
-    return "–" if pd.isna(row["total_share"]) else f"{row['total_share']:.0%}"
+def _percent(share: float) -> str:
+    """Write a share. It is an estimate, so it is never rounded up to the whole."""
+    return "–" if pd.isna(share) else "over 99%" if share > 0.99 else f"{share:.0%}"
 
 
 def _exponent(row: Row) -> str:
     if pd.isna(row["low"]):
         return with_limits(round(row["exponent"], 3))
     return with_limits(row["exponent"], row["low"], row["high"])
+
+
+def _range(row: Row) -> str:
+    return from_to(*(row[name] for name in _RANGE))
 
 
 def _read(path: PathLike, group: str, variables: list[str], own: str) -> Cells:
@@ -45,7 +43,7 @@ def _read(path: PathLike, group: str, variables: list[str], own: str) -> Cells:
 
 def _provisos(rows: pd.DataFrame) -> str:
     """Count the runs that an answer could not use as they are."""
-    counts = {"censored": rows["n_censored"].sum(), "left out": rows["n_missing"].sum()}
+    counts = {"censored": rows["n_censored"].sum(), "without a value": rows["n_missing"].sum()}
     said = [f"{count:,} {what}" for what, count in counts.items() if count]
     total = (rows["n_runs"] + rows["n_missing"]).sum()
     return f" Of {total:,} runs: {', '.join(said)}." if said else ""
@@ -60,13 +58,11 @@ def _what_matters(cells: Cells, drawn: bool) -> Iterator[str]:
     for _, rows in known.groupby(["outcome", *cells.names]):
         first, second = rows.to_dict("records")[:2]
         case = f" of {cells.case(first)}" if cells.names else ""
-        # The order is that of the total shares, so the first may well explain less alone.
-        overlap = first["low"] <= second["high"] or TOO_FEW_SEEDS in first["note"]
         yield (
-            f"For the {first['outcome']}{case}, {factor(first)} matters most: it "
-            f"explains {_share(first)} of the logarithm's variance alone, and {_total(first)} with "
-            f"its interactions. Next is {factor(second)}, with {_share(second)} "
-            f"and {_total(second)}{', which these seeds cannot rank below it' if overlap else ''}."
+            f"For the {first['outcome']}{case}, {factor(first)} matters most in these runs: it "
+            f"explains {_percent(first['share'])} of the logarithm's variance alone, and "
+            f"{_percent(first['total_share'])} with its interactions. Next is {factor(second)}, "
+            f"with {_percent(second['share'])} and {_percent(second['total_share'])}."
             f"{_provisos(rows.head(1))}"
         )
 
@@ -76,6 +72,7 @@ def _exponents_in(rows: pd.DataFrame) -> str:
     first, curved = rows.to_dict("records")[0], int(rows["curved"].sum())
     where = f"in {labels.words(first['parameter'])}"
     if len(rows) == 1:
+        where += f" from {_range(first)}" if _RANGE[0] in first else ""
         return f"{_exponent(first)} {where}{' (curved)' if curved else ''}"
     low, high = rows["exponent"].agg(["min", "max"])
     bent = f", {curved:,} curved" if curved else ""
@@ -84,8 +81,8 @@ def _exponents_in(rows: pd.DataFrame) -> str:
 
 def _laws(cells: Cells) -> Iterator[str]:
     frame = cells.frame.dropna(subset="exponent")
-    # An exponent says little where most runs are censored, or where no case is a power law.
-    frame = frame[frame["n_censored"] + frame["n_missing"] <= frame["n_runs"] / 2]
+    if _RANGE[0] not in frame:  # A stored fit with no range extrapolates its censored runs.
+        frame = frame[frame["n_censored"] == 0]
     for outcome, rows in frame.groupby("outcome"):
         each = [part for _, part in rows.groupby("parameter", sort=False)]
         cases = (cells.frame["outcome"] == outcome).sum() // len(each)
@@ -102,7 +99,7 @@ def _laws(cells: Cells) -> Iterator[str]:
 
 def _table(name: str, title: str, note: str, cells: Cells, own: str, columns: Any) -> Table:
     """Show each outcome along its ``own`` dimension, with every distinct note beneath."""
-    notes = dict.fromkeys(part for text in cells.frame["note"] for part in text.split("; ") if part)
+    notes = dict.fromkeys(filter(None, cells.frame["note"]))
     note += f" The CSV file says where these apply: {'; '.join(notes)}." if notes else ""
     first = {"outcome": lambda row: row["outcome"], own: lambda row: labels.words(row[own])}
     return brief_table(name, title, note, cells, cells.frame, first | columns)
@@ -115,17 +112,23 @@ def across_findings(path: PathLike, level: float, drawn: bool) -> tuple[list[str
     """
     sentences: list[str] = []
     tables, groups = [], reading.groups(path)
-    limits = f"with {100 * level:g}% intervals"
     if SHARES in groups:
-        cells = _read(path, SHARES, ["share", "low", "high", "total_share"], "factor")
-        note = f"Shares of the variance of each outcome's logarithm over this sweep, {limits}."
-        columns = {"alone": _share, "with interactions": _total}
+        cells = _read(path, SHARES, ["share", "total_share"], "factor")
+        note = "Shares of the variance of each outcome's logarithm in these runs."
+        if cells.frame["n_censored"].any():
+            note += " A run that never arrives counts as arriving at the last record."
+        columns = {
+            "alone": lambda row: _percent(row["share"]),
+            "with interactions": lambda row: _percent(row["total_share"]),
+        }
         sentences += _what_matters(cells, drawn)
         tables.append(_table("variance_shares", "What matters", note, cells, "factor", columns))
     if SCALING in groups:
-        cells = _read(path, SCALING, ["exponent", "low", "high", "curved"], "parameter")
-        note = f"Exponents of a power law in all these parameters together, {limits}."
+        cells = _read(path, SCALING, ["exponent", "low", "high", "curved", *_RANGE], "parameter")
+        note = f"Exponents of a power law in these parameters, with {100 * level:g}% intervals."
         columns = {"exponent": lambda row: _exponent(row) + (", curved" if row["curved"] else "")}
+        if _RANGE[0] in cells.frame:
+            columns["range"] = _range
         sentences += _laws(cells)
         tables.append(_table("scaling", "Scaling", note, cells, "parameter", columns))
     return sentences, tables

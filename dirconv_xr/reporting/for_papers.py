@@ -45,12 +45,13 @@ def write_figures(summary: Path, folder: Path, formats: set[str]) -> None:
 
 
 def write_table(table: Table, folder: Path) -> None:
-    """Write every row, under comments that have the makings of a caption."""
+    """Write every row, a page at a time, under comments that have the makings of a caption."""
     frame = table.in_full()
-    long = len(frame) > _ROWS_ON_A_PAGE
     note = table.note.partition(" Showing ")[0]  # The rest is about the first rows alone.
-    needs = rf"It needs \usepackage{{{'booktabs,longtable' if long else 'booktabs'}}}."
+    needs = r"It needs \usepackage{booktabs,graphicx}."
     lines = textwrap.wrap(labels.printable(f"{table.title}. {note} {needs}"), 98)
     comments = "".join(f"% {line}\n" for line in lines)
-    body = frame.to_latex(longtable=long, width=_INCHES)
+    starts = range(0, max(len(frame), 1), _ROWS_ON_A_PAGE)
+    parts = (frame.iloc[start : start + _ROWS_ON_A_PAGE] for start in starts)
+    body = "\n\\medskip\n".join(part.to_latex(width=_INCHES) + "\n" for part in parts)
     (folder / f"{table.name}.tex").write_text(f"{comments}{body}", "utf-8")

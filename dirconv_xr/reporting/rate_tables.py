@@ -8,24 +8,17 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..analysis.ensemble.intervals import WARNINGS
-from ..analysis.ensemble.replicates import LEFT_OUT
+from ..analysis.ensemble.limits import FEWEST_RUNS
 from ..analysis.rates.fits import AUTO
 from ..analysis.rates.least_squares import HIGHEST_EXPONENT, LOWEST_EXPONENT
-from .tabulation import Cells, Table, brief_table, number, with_interval
+from ..typesetting.tables import with_limits
+from .tabulation import Cells, Table, brief_table, number
 
 Row = Mapping[str, Any]
 Columns = dict[str, Callable[[Row], str]]
 
 _PARTS = ("estimate", "low", "high", "note")
-_MARK = "†"
 _MOST_REASONS = 3
-# Which runs a median leaves out. Most have not diverged, as the general warning might suggest.
-_LEFT_OUT = {
-    "exponent": "runs with no fit of this law are left out",
-    "rate": "runs with no fit, or an exponent beyond the search, have no rate and are left out",
-    "passage_time": "runs whose arrival is not known are left out",
-}
 # What may befall a run. Each has a column if it befell any.
 _EVENTS = ("diverged", "unsolved", "crossed")
 
@@ -53,29 +46,14 @@ def median(row: Row, name: str) -> str:
         return write(middle)
     if math.isinf(low) or math.isinf(high):
         return f"{write(middle)} [{write(low)}, {write(high)}]"
-    return with_interval(row, name)
+    return with_limits(middle, low, high)
 
 
-def _warnings(row: Row, name: str) -> list[str]:
-    """Return those parts of a note that the printed numbers do not show by themselves."""
-    known = not math.isnan(row[f"{name}_estimate"])
-    found = [warning for warning in WARNINGS if known and warning in row[f"{name}_note"]]
-    return [_LEFT_OUT[name] if warning == LEFT_OUT else warning for warning in found]
-
-
-def _marked(name: str) -> Callable[[Row], str]:
-    return lambda row: median(row, name) + (_MARK if _warnings(row, name) else "")
-
-
-def _on_medians(cells: Cells, names: list[str], level: float) -> list[str]:
-    """Say what the estimates are, and spell out the warnings that are marked."""
+def _on_medians(cells: Cells, level: float) -> list[str]:
+    """Say what the estimates are."""
     if cells.frame["n_runs"].max() <= 1:
         return []
-    rows = cells.frame.to_dict("records")
-    warnings = dict.fromkeys(w for row in rows for name in names for w in _warnings(row, name))
-    fewest = math.ceil(math.log2(2 / (1 - level)))
-    notes = [f"Medians over seeds, with {100 * level:g}% intervals from {fewest} seeds up."]
-    return [*notes, f"{_MARK} Take care: {'; '.join(warnings)}."] if warnings else notes
+    return [f"Medians over seeds, with {100 * level:g}% intervals from {FEWEST_RUNS} seeds up."]
 
 
 def _without_prediction(frame: pd.DataFrame) -> list[str]:
@@ -113,7 +91,7 @@ def rates_table(cells: Cells, options: Mapping[str, Any]) -> Table:
     """Tabulate the fitted laws."""
     frame, law, fitted = cells.frame, options["law"], fitted_name(options)
     columns: Columns = {"law": lambda row: row["typical_law"]} if law == AUTO else {}
-    columns[fitted], marked = _marked(fitted), [fitted]
+    columns[fitted] = lambda row: median(row, fitted)
     notes = []
     if (frame["fit_status"] == "drifting").any():
         notes.append("A drifting fit describes its window, not the limit.")
@@ -124,7 +102,7 @@ def rates_table(cells: Cells, options: Mapping[str, Any]) -> Table:
         columns["predicted"] = lambda row: number(row["predicted_exponent"], 4)
         notes.append("Predicted is the flow's late exponent.")
     if fitted == "exponent" and frame["rate_estimate"].notna().any():
-        columns["rate"], marked = _marked("rate"), [fitted, "rate"]
+        columns["rate"] = lambda row: median(row, "rate")
     columns["fit_status"] = fit_status
     power = f"{options['exponent']:g}" if "exponent" in options else "exponent"
     about = f" of {options['gap_name']}" if options["gap_name"] else ""
@@ -133,7 +111,7 @@ def rates_table(cells: Cells, options: Mapping[str, Any]) -> Table:
         AUTO: "the law that suits",
     }
     title = f"Fitted rates{about}: {titles.get(law, f'the {law} law')}"
-    notes = [*_on_medians(cells, marked, options["level"]), *notes, *_without_prediction(frame)]
+    notes = [*_on_medians(cells, options["level"]), *notes, *_without_prediction(frame)]
     return brief_table("rates", title, " ".join(notes), cells, frame, columns)
 
 
@@ -148,13 +126,13 @@ def arrivals_table(cells: Cells, options: Mapping[str, Any], unit: str) -> Table
     """Tabulate how soon and how near the runs come."""
     columns: Columns = {
         "arrived": lambda row: f"{row['n_arrived']}/{row['n_runs']}",
-        f"{unit} of arrival": _marked("passage_time"),
+        f"{unit} of arrival": lambda row: median(row, "passage_time"),
         f"final {_log_gap(options)}": lambda row: number(row["final_log_gap_estimate"], 4),
     }
     for name in _EVENTS:
         if f"n_{name}" in cells.frame and cells.frame[f"n_{name}"].any():
             columns[name] = lambda row, name=name: str(row[f"n_{name}"])  # type: ignore[misc]
-    notes = _on_medians(cells, ["passage_time"], options["level"])
+    notes = _on_medians(cells, options["level"])
     notes.append("Arrival is the first passage, and ∞ for a run that never arrives.")
     if columns.keys() & {"diverged", "unsolved"}:
         notes.append(f"A run that broke off has no final {_log_gap(options)}.")

@@ -14,8 +14,6 @@ from ..typesetting.latex_tables import TextFrame
 WIDTH, MOST_ROWS = 100, 24
 _PADDING = 3  # A rule and a space on either side of it.
 
-_PARTS = ("estimate", "low", "high")
-
 
 class Table(NamedTuple):
     """A table of findings. ``frame`` has all rows and numbers, and the others are text."""
@@ -60,15 +58,6 @@ def number(value: float, digits: int = 3) -> str:
         return "–" if math.isnan(value) else "∞" if value > 0 else "-∞"
     whole = abs(value) < 1e7 and (abs(value) >= 10**digits or value == round(value))
     return f"{value:.0f}" if whole else f"{value:#.{digits}g}".rstrip(".")
-
-
-def with_interval(row: Mapping[str, Any], name: str) -> str:
-    """Write an estimate and its limits, with enough digits to tell them apart."""
-    middle, low, high = (row[f"{name}_{part}"] for part in _PARTS)
-    if math.isnan(low) or (math.isinf(low) and low == high):
-        return number(middle, 4)
-    digits = next((d for d in (3, 4) if len({number(x, d) for x in (middle, low, high)}) == 3), 5)
-    return f"{number(middle, digits)} [{number(low, digits)}, {number(high, digits)}]"
 
 
 def brief_table(

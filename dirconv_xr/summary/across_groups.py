@@ -1,13 +1,14 @@
 """The summary groups within ``rates`` that say what matters across a sweep."""
 
 import contextlib
+import functools
 import math
 from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 
-from ..analysis.ensemble import power_laws, replicates, sensitivity
+from ..analysis.ensemble import power_laws, reductions, replicates, sensitivity
 from ..analysis.ensemble.intervals import counted
 from ..dataset import schema
 from ..plot import labels
@@ -24,12 +25,11 @@ _MOST_RUNS, _FEWEST_SEEDS, _MOST_FITS = 100_000, 8, 500
 # Depths converge by different laws, and an angle has no scale.
 _NO_POWER = ("depth", "neuron", "seed", "start_seed", "polar_angle", "first_angle", "second_angle")
 _KNOWN = (*PARAMETERS, "initialization")
-_CAPPED = "runs that never arrive count as arriving at the last record"
 _MOSTLY_CAPPED = "most runs never arrive"
 
 
 class Outcomes(NamedTuple):
-    """What is explained, for each run; and the time beyond which arrivals are censored."""
+    """What is explained, for each run; and the time of the last record."""
 
     arrival: xr.DataArray
     log_gap: xr.DataArray
@@ -38,13 +38,14 @@ class Outcomes(NamedTuple):
     @classmethod
     def of(cls, runs: xr.Dataset, rates: xr.Dataset) -> "Outcomes | None":
         """Read them from the group ``rates``, for as many seeds as fit; None if too few do."""
-        data, end = rates[["passage_time", "final_log_gap"]], float(runs["time"].values[-1])
+        data = rates[["passage_time", "passage_low", "final_log_gap"]]
+        end = float(runs["time"].values[-1])
         seeds = data.sizes.get("seed", 1)
         room = _MOST_RUNS * seeds // data["passage_time"].size
         if room < min(seeds, _FEWEST_SEEDS) or end <= 0:
             return None
         data = computed(data.isel(seed=slice(room), missing_dims="ignore"))
-        return cls(data["passage_time"], data["final_log_gap"], end)
+        return cls(reductions.with_ends(data, data["passage_time"]), data["final_log_gap"], end)
 
 
 def _side_by_side(results: dict[str, xr.Dataset]) -> xr.Dataset:
@@ -52,34 +53,29 @@ def _side_by_side(results: dict[str, xr.Dataset]) -> xr.Dataset:
     return schema.describe(joined.assign_coords(outcome=list(results)), _OUTCOME)
 
 
-def _arrival_shares(outcomes: Outcomes, factors: list[str], level: float) -> xr.Dataset:
+def _arrival_shares(outcomes: Outcomes, factors: list[str]) -> xr.Dataset:
     """Split the variance of the logarithm, once censored times are capped and zeros raised."""
-    times = outcomes.arrival
+    times = outcomes.arrival.drop_vars("watched_until")
     earliest = times.where(times > 0).min().fillna(outcomes.end).clip(max=outcomes.end).item()
     capped = times.copy(data=np.log(times.values.clip(earliest, outcomes.end)))
-    found = sensitivity.variance_shares(
-        capped.assign_attrs(long_name="the outcome"), factors, level
-    )
+    found = sensitivity.variance_shares(capped.assign_attrs(long_name="the outcome"), factors)
     late = replicates.per_run_values("times", times == np.inf)
     late &= counted(late, "seed")
     found["n_censored"].values = late.sum({*factors, "seed"}).values
     mostly = found["n_censored"] > (found["n_runs"] + found["n_missing"]) / 2
-    for name in ("share", "low", "high", "total_share"):
+    for name in ("share", "total_share"):
         found[name] = found[name].where(~mostly)
-    note = found["note"]
-    with_cap = xr.where(note == "", _CAPPED, note.str.cat(_CAPPED, sep="; "))
-    note = xr.where(mostly, _MOSTLY_CAPPED, note.where(found["n_censored"] == 0, with_cap))
-    return found.assign(note=note.transpose(*found["share"].dims).assign_attrs(found["note"].attrs))
+    return found.assign(note=found["note"].where(~mostly, _MOSTLY_CAPPED))
 
 
-def _shares(outcomes: Outcomes, level: float) -> xr.Dataset | None:
+def _shares(outcomes: Outcomes) -> xr.Dataset | None:
     log_gap = outcomes.log_gap.assign_attrs(long_name="the outcome")
     factors = [dim for dim in schema.sweep_dims(log_gap) if log_gap.sizes[dim] > 1]
     if len(factors) < 2:
         return None
     found = {
-        ARRIVAL: _arrival_shares(outcomes, factors, level),
-        FINAL_GAP: sensitivity.variance_shares(log_gap, factors, level),
+        ARRIVAL: _arrival_shares(outcomes, factors),
+        FINAL_GAP: sensitivity.variance_shares(log_gap, factors),
     }
     return _side_by_side(found).sel(factor=factors)
 
@@ -112,7 +108,7 @@ def _scaling(outcomes: Outcomes, level: float) -> xr.Dataset | None:
         return None
     gaps = outcomes.log_gap.copy(data=np.exp(outcomes.log_gap.values)).assign_attrs(times.attrs)
     found = {
-        ARRIVAL: power_laws.scaling(times, against, outcomes.end, level),
+        ARRIVAL: power_laws.scaling(times, against, level=level),
         FINAL_GAP: power_laws.scaling(gaps, against, level=level),
     }
     return _side_by_side(found)
@@ -124,9 +120,9 @@ def across_groups(runs: xr.Dataset, rates: xr.Dataset, level: float) -> dict[str
     if outcomes is None:
         return {}
     groups = {}
-    for name, analyse in ((SHARES, _shares), (SCALING, _scaling)):
+    for name, analyse in ((SHARES, _shares), (SCALING, functools.partial(_scaling, level=level))):
         # Draws may be too few to tell parameters apart.
         with contextlib.suppress(BadValueError):
-            if (found := analyse(outcomes, level)) is not None:
+            if (found := analyse(outcomes)) is not None:
                 groups[name] = found.assign_attrs(rates.attrs)
     return groups

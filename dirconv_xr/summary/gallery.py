@@ -205,7 +205,7 @@ def _across_cells(
 ) -> Iterator[_Figure]:
     if (shares := groups.get(SHARES)) is not None and shares["share"].count():
         caption = "What explains the variance of the logarithm of each outcome, over this sweep."
-        keywords = {"what": "the logarithm", "level": options.level}
+        keywords: dict[str, Any] = {"what": "the logarithm"}
         part = _Part(shares, {"col": "outcome"}, "")
         yield _Figure("variance_shares", caption, part, across.shares_picture, keywords)
     fits = groups.get(SCALING)
@@ -215,17 +215,20 @@ def _across_cells(
         against, times = fits["parameter"].values.tolist(), outcomes.arrival
         fitted = {dim for name in against for dim in times[name].dims}
         part = _part(
-            times.to_dataset(), {"hue": 4 // times.sizes.get("neuron", 1), "row": 3}, without=fitted
+            times.reset_coords("watched_until"),
+            {"hue": 4 // times.sizes.get("neuron", 1), "row": 3},
+            without=fitted,
         )
         caption = (
             f"The time to reach {schema.goal_words(runs, options.gap)}, against each parameter."
         )
-        keywords = {"against": against, "censored_at": outcomes.end, "level": options.level}
+        keywords = {"against": against, "level": options.level}
         yield _Figure("scaling", caption, part, _arrival_scaling, keywords)
 
 
 def _arrival_scaling(data: xr.Dataset, **keywords: Any) -> Picture:
-    return across.scaling(data["passage_time"].assign_attrs(long_name=ARRIVAL), **keywords)
+    times = data.set_coords("watched_until")["passage_time"]
+    return across.scaling(times.assign_attrs(long_name=ARRIVAL), **keywords)
 
 
 def _chosen(

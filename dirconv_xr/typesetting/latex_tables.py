@@ -9,26 +9,20 @@ import numpy as np
 import pandas as pd
 
 from ..values import rules
-from ..values.errors import BadValueError
 from . import latex
 
 _NUMBER = r"-?(?:∞|\d+(?:\.\d+)?(?:e[+-]?\d+)?)"
 # A number that stands alone, and not within a word, a label such as 1-2, or a formula.
-_FREE_NUMBER = re.compile(rf"(?<![^\s\[]){_NUMBER}(?![^\s,\]†])")
+_FREE_NUMBER = re.compile(rf"(?<![^\s\[]){_NUMBER}(?![^\s,\]])")
 _COUNT = re.compile("^n_(?=(runs|violations|censored|missing)$)")
 # Along these axes lie names, of results or of dimensions, and not users' labels.
 _NAMING = (None, "parameter", "factor")
 _INCHES = rules.number("inches from 1 to 50, such as 3.25", lambda inches: 1 <= inches <= 50)
-_TABULAR = re.compile(
-    r"\\begin\{(tabular|longtable)\}(\[.*?\])?\{([lcr]+)\}\n(.*)\\end\{\1\}", re.DOTALL
-)
-_SHORT_INTERVAL = re.compile(r"(\[[^\s\]]{1,9},) (?=[^\s\]]{1,9}\])")
+_TABULAR = re.compile(r"\\begin\{(tabular|longtable)\}.*\\end\{\1\}", re.DOTALL)
 # Where a label such as sign_teacher(flip=0.1) may break.
 _JOINT = re.compile(r"(?<=\{\\_\})|(?<=[a-z]=)|(?<=[a-z])(?=\()")
-_BREAK = r"\allowbreak{}"
-_GAP_POINTS, _LONGEST_WORD_EMS = 6, 8
-# The points in an em at each size of type. LaTeX's small letters are wider for their height.
-_EM = {8: 8.0, 7: 7.5, 6: 6.9}
+# Within a width, a column with more characters than this in a cell wraps, at this share of it.
+_LONGEST_CELL, _WRAPPED_SHARE = 30, 0.35
 
 
 def _mathematics(number: str) -> str:
@@ -102,62 +96,32 @@ def _escaped(frame: pd.DataFrame) -> pd.DataFrame:
     return frame
 
 
-def _ems(cell: str) -> float:
-    """Estimate how wide LaTeX sets a cell, erring on the wide side."""
-    text = re.sub(r"\\[a-zA-Z]+|\\.", "M", re.sub(r"\\ensuremath|\\allowbreak", "", cell))
-    text = re.sub(r"[{}^]|\$", "", text.replace("$-", "M"))
-    return sum(
-        0.34 if c in " ~.,:[]il" else 0.9 if c in "mw" or c.isupper() else 0.55 for c in text
-    )
+def _breakable(cell: Any) -> str:
+    return _JOINT.sub(r"\\allowbreak{}", str(cell))
 
 
-def _widths(rows: list[list[str]], points: float) -> tuple[int, rules.Array]:
-    """Choose a font's size and the columns' widths. Headings wrap first, then the widest cells."""
-    whole = np.array([list(map(_ems, row)) for row in rows]) + 0.1
-    pieces = [[cell.replace(_BREAK, " ").split(" ") for cell in row] for row in rows]
-    words = np.max([[max(map(_ems, cell)) for cell in row] for row in pieces], axis=0) + 0.1
-    least = words.clip(max=_LONGEST_WORD_EMS)
-    size = next((size for size, em in _EM.items() if em * least.sum() <= points), min(_EM))
-    body = whole[[row != rows[0] for row in rows]].max(axis=0, initial=0).clip(least)
-    capped = (body.clip(max=cap).clip(least) for cap in np.linspace(body.max(), 0, 500))
-    fitting = (ems for ems in (whole.max(axis=0), *capped) if _EM[size] * ems.sum() <= points)
-    return size, _EM[size] * next(fitting, least * points / _EM[size] / least.sum())
+def _wrapping_format(frame: pd.DataFrame, index: bool, inches: float, longtable: bool) -> str:
+    """Choose the columns that LaTeX may wrap. A longtable cannot be scaled, so all of its do."""
+    columns = [frame.index.get_level_values(n) for n in range(frame.index.nlevels * index)]
+    columns += [column for _, column in frame.items()]
+    if longtable:
+        return rf"p{{\dimexpr{inches:g}in/{len(columns)}-2\tabcolsep-1sp}}" * len(columns)
+    wrapped = f"p{{{_WRAPPED_SHARE * inches:.2f}in}}"
+    # Commands and formulas print as few characters, and do not break anyway.
+    printed = ([re.sub(r"\$.*?\$|\\\w+|[{}]", "", str(cell)) for cell in c] for c in columns)
+    return "".join(wrapped if max(map(len, c), default=0) > _LONGEST_CELL else "l" for c in printed)
 
 
-def _narrowed(table: re.Match[str], inches: float, notes: str) -> str:
-    """Set a tabular in small type, with cells that wrap so that it is at most this wide."""
-    kind, position, columns, body = table.groups("")
-    lines = body.splitlines()
-    rows = {
-        number: _SHORT_INTERVAL.sub(r"\1~", _JOINT.sub(lambda _: _BREAK, line[:-3])).split(" & ")
-        for number, line in enumerate(lines)
-        if line.endswith(r" \\") and not re.search(r"\\multicolumn|\\caption", line)
-    }
-    rows = {number: row for number, row in rows.items() if len(row) == len(columns)}
-    if not rows:
-        return table[0] + _beneath(notes)
-    room = max(72 * inches - _GAP_POINTS * (len(columns) - 1), len(columns))
-    size, widths = _widths(list(rows.values()), room)
-    for number, row in rows.items():
-        # Only the package array could say this once for a column. A first word needs the space
-        # before it to be hyphenated.
-        cells = (
-            rf"\raggedright\hspace{{0pt}}{cell}" if _EM[size] * _ems(cell) > 0.9 * width else cell
-            for cell, width in zip(row, widths, strict=True)
-        )
-        lines[number] = " & ".join(cells) + r" \tabularnewline"
-    form = "".join(f"p{{{width:.1f}pt}}" for width in widths)
-    boxed = notes and rf"\parbox[t]{{{72 * inches:.1f}pt}}{{\raggedright {notes}}}"
-    unindented = r"\noindent" * (kind == "tabular")
-    return "\n".join(
-        [
-            rf"{unindented}{{\fontsize{{{size}}}{{{size + 2}}}\selectfont"
-            rf"\setlength{{\tabcolsep}}{{{_GAP_POINTS / 2:g}pt}}%",
-            rf"\begin{{{kind}}}{position}{{@{{}}{form}@{{}}}}",
-            *lines,
-            rf"\end{{{kind}}}{_beneath(boxed)}}}",
-        ]
-    )
+def _within(table: re.Match[str], inches: float, notes: str) -> str:
+    """Set a table in small type, and have LaTeX scale it down if it is still too wide."""
+    body, width = table[0], f"{inches:g}in"
+    if table[1] == "tabular":
+        shrink = rf"\resizebox{{\ifdim\width>{width} {width}\else\width\fi}}{{!}}"
+        without_graphicx = r"\providecommand{\resizebox}[3]{#3}"
+        body = f"{without_graphicx}%\n\\noindent{shrink}{{%\n{body}}}"
+    boxed = notes and rf"\parbox[t]{{{width}}}{{\raggedright {notes}}}"
+    small = r"\fontsize{8}{10}\selectfont\setlength{\tabcolsep}{3pt}"
+    return f"{{{small}%\n{body}{_beneath(boxed)}}}"
 
 
 class TextFrame(pd.DataFrame):  # type: ignore[misc]
@@ -174,21 +138,20 @@ class TextFrame(pd.DataFrame):  # type: ignore[misc]
     def to_latex(
         self, buf: Any = None, *, width: float | None = None, **options: Any
     ) -> str | None:
-        """Write LaTeX as pandas does, escaped unless ``escape=False``. It needs only booktabs.
+        """Write LaTeX as pandas does, escaped unless ``escape=False``. It needs booktabs.
 
         Parameters
         ----------
         buf : path or file, optional
             Where to write. The default is to return the text.
         width : float, optional
-            The most inches to take up. The type is then 6 to 8 points, and cells wrap.
+            The most inches to take up. The type is then 8 points, long texts wrap, and the
+            package graphicx scales down a table that is still too wide.
         **options
             Those of `pandas.DataFrame.to_latex`.
         """
         frame, notes = pd.DataFrame(self), ""
         inches = None if width is None else _INCHES("width", width)
-        if inches and options.get("column_format"):
-            raise BadValueError("width chooses the columns' format; give it or column_format")
         if caption := options.get("caption"):
             # It is LaTeX, but a bare % as in "95% intervals" would hide its closing brace.
             parts = [caption] if isinstance(caption, str) else caption
@@ -211,9 +174,13 @@ class TextFrame(pd.DataFrame):  # type: ignore[misc]
                 frame, options["index"] = _headed_in_one_line(frame), False
             elif set(frame.index) == {""}:
                 options["index"] = False
+        if inches and not options.get("column_format"):
+            index, long = options.get("index", True), options.get("longtable", False)
+            frame = frame.map(_breakable).rename(index=_breakable)
+            options["column_format"] = _wrapping_format(frame, index, inches, long)
         text: str = frame.to_latex(**{"multirow": False, "escape": False} | options)
         if inches:
-            text = _TABULAR.sub(lambda table: _narrowed(table, inches, notes), text)
+            text = _TABULAR.sub(lambda table: _within(table, inches, notes), text)
         elif notes:
             small = _beneath(rf"{{\footnotesize {notes}\endgraf}}")
             text = re.sub(r"\\end\{(tabular|longtable)\}", lambda end: end[0] + small, text)

@@ -14,6 +14,7 @@ from .latex_tables import TextFrame
 _ESTIMATES = ("estimate", "difference", "exponent", "share", "probability")
 # Columns that are left out when they have nothing to say.
 _REMARKS = ("n_censored", "n_missing", "note")
+_RANGES = {"range_start": "range_end", "window_start": "window_end"}
 _NO_VALUE = "–"
 # What a paper prints of `violations`.
 _VERDICTS = ["conclusion", "probability", "low", "high", "n_violations", "n_runs", "covered"]
@@ -48,7 +49,12 @@ def with_limits(estimate: float, low: float = math.nan, high: float = math.nan) 
 
 def _plain(number: float) -> str:
     """Write a number that has no interval: to three digits, unless it is whole."""
-    return with_limits(number if number.is_integer() else float(f"{number:.3g}"))
+    return with_limits(number if float(number).is_integer() else float(f"{number:.3g}"))
+
+
+def from_to(start: float, end: float) -> str:
+    """Write a range of a parameter, or a window of time."""
+    return _NO_VALUE if math.isnan(start) else f"{_plain(start)} to {_plain(end)}"
 
 
 def _limit_names(result: xr.Dataset) -> dict[str, list[str]]:
@@ -78,7 +84,7 @@ def table(result: xr.Dataset) -> pd.DataFrame:
     Examples
     --------
     >>> dc.table(dc.interval(xr.DataArray([10.1, 10.4, 9.8, 10.0], dims="seed"))).estimate.item()
-    '10.07 [9.68, 10.47]'
+    '10.05 [9.59, 10.61]'
     """
     sources = "the result of interval, compare, scaling, variance_shares, best or violations"
     if not isinstance(result, xr.Dataset):
@@ -87,7 +93,7 @@ def table(result: xr.Dataset) -> pd.DataFrame:
         raise BadValueError(f"result must be {sources}; for a summary use report(formats='tex')")
     result = result.reset_coords(drop=True)
     result = result[_VERDICTS] if {*_VERDICTS} <= {*result} else result
-    if not (limits := _limit_names(result)):
+    if not (limits := _limit_names(result)) and "total_share" not in result:
         raise BadValueError(
             f"result must be {sources}; this has no estimate with low and high. For a value of "
             "each run, take its interval first, as in table(interval(fits.exponent))"
@@ -96,12 +102,17 @@ def table(result: xr.Dataset) -> pd.DataFrame:
     sizes = {dim: size for name in (*limits, *result) for dim, size in result[name].sizes.items()}
     flat = {str(name): result.variables[name].set_dims(sizes).values.ravel() for name in result}
     bounds = {name for pair in limits.values() for name in pair}
+    ranges = {start: end for start, end in _RANGES.items() if {start, end} <= flat.keys()}
+    bounds |= set(ranges.values())
     columns = {}
     for name, values in flat.items():
         if name in bounds or (name in _REMARKS and not any(values)):
             continue
         if name in limits:
             columns[name] = list(map(with_limits, values, *(flat[n] for n in limits[name])))
+        elif name in ranges:
+            stem = name.removesuffix("_start")
+            columns[stem] = list(map(from_to, values, flat[ranges[name]]))
         else:
             columns[name] = list(map(_plain, values)) if values.dtype.kind == "f" else list(values)
     varying = {dim: np.asarray(result[dim]) for dim, size in sizes.items() if size != 1}

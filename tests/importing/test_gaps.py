@@ -160,7 +160,7 @@ def test_imported_and_simulated_runs_share_a_figure_and_are_compared(
     times = dc.hitting_time(both, 0.1).hit_time
     apart = [dc.hitting_time(runs, 0.1).hit_time for runs in (mine, theory)]
     for found in (dc.compare(*times), dc.compare(*apart)):
-        assert_allclose(found.difference, apart[0].mean() - apart[1])
+        assert_allclose(found.difference, apart[0].median() - apart[1])
     assert dc.interval(times).n_runs.values.tolist() == [3, 1]
     assert_allclose(dc.fit_rate(both, exponent=1).rate[0], [0.02, 0.04, 0.06])
     dc.save(both, tmp_path / "both.nc")

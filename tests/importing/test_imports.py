@@ -110,7 +110,9 @@ def test_fits_intervals_and_hitting_times_need_nothing_stated():
     runs = dc.from_weights(weights, [1, 0])
     fits = dc.fit_rate(runs)
     assert_allclose(fits.rate, rates, rtol=1e-5)
-    assert_allclose(dc.interval(fits.rate).high, 0.1 + 4.302653 * 0.01 / 3**0.5, rtol=1e-5)
+    assert_allclose(
+        dc.interval(fits.rate, statistic="mean").high, 0.1 + 4.302653 * 0.01 / 3**0.5, rtol=1e-5
+    )
     assert_array_equal(dc.hitting_time(runs, 1e-3).hit_time, np.ceil(np.log(1e3) / rates))
     for analysis in (dc.check, dc.population):
         with pytest.raises(ValueError, match="State model, method and distribution"):

@@ -55,3 +55,16 @@ def test_nothing_is_pooled_or_simulated_by_mistake(simulated):
     with pytest.raises(ValueError, match="that the analysis keeps"):
         dc.plot.variance_shares(sweep(), hue="seed")
     assert not simulated
+
+
+@pytest.mark.parametrize("count", [4, 7, 20])
+def test_a_shallow_law_over_large_numbers_has_legible_ticks(count):
+    size = np.geomspace(1e7, 1e10, count).round()
+    grid = dc.plot.scaling(xr.DataArray(20 * size**-0.1, {"N": size}), "N")
+    grid.figure.canvas.draw()
+    for axis in (grid.ax.xaxis, grid.ax.yaxis):
+        low, high = axis.get_view_interval()
+        ticks = [tick.label1 for tick in axis.get_major_ticks() if low <= tick.get_loc() <= high]
+        boxes = [label.get_window_extent() for label in ticks if label.get_text()]
+        assert len(boxes) >= 3
+        assert all(box.count_overlaps(boxes) == 1 for box in boxes)

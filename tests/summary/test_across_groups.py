@@ -18,7 +18,9 @@ END = 1000
 def groups_of(times, log_gap=None):
     times = times.transpose(..., "seed", missing_dims="ignore")
     log_gap = -np.log(times.clip(max=END)) if log_gap is None else log_gap
-    rates = xr.Dataset({"passage_time": times, "final_log_gap": log_gap})
+    rates = xr.Dataset(
+        {"passage_time": times, "passage_low": times.clip(max=END), "final_log_gap": log_gap}
+    )
     return module.across_groups(
         xr.Dataset(coords=times.coords).assign_coords(time=[0, END]), rates, 0.95
     )
@@ -64,8 +66,11 @@ def test_the_groups_are_the_public_answers(tmp_path):
         exponents = groups[SCALING].exponent.sel(outcome=outcome)
         np.testing.assert_allclose(exponents, [-sign, 0.2 * sign])
     text = said(groups, tmp_path)
-    assert "For the arrival time, learning rate matters most: it explains 99%" in text
-    assert "scales with the exponents -1 [-1, -1] in learning rate and 0.2 [" in text
+    assert (
+        "For the arrival time, learning rate matters most in these runs: it explains over 99%"
+        in text
+    )
+    assert "scales with the exponents -1 [-1, -1] in learning rate from 0.01 to 1 and 0.2 [" in text
 
 
 def test_censored_runs_are_counted_and_said(tmp_path):
@@ -86,18 +91,13 @@ def test_an_exponent_names_its_case_if_another_has_none(tmp_path):
     assert "The final gap scales with" in text
 
 
-def test_two_seeds_rank_no_factors(tmp_path):
-    times = noise(2) * along("batch_size", [1, 2]) / along("learning_rate", [0.1, 0.21])
-    assert "which these seeds cannot rank below it" in said(groups_of(times), tmp_path)
-
-
-def test_nothing_is_said_of_arrivals_that_mostly_never_happen(tmp_path):
+def test_arrivals_that_mostly_never_happen_have_no_shares_and_a_short_range(tmp_path):
     times = noise() / along("learning_rate", [1e-5, 2e-5, 1e-4, 1e-2, 1e-1])
     groups = groups_of(times.where(times < END, np.inf), np.log(times))
     shares = groups[SHARES].sel(outcome="arrival time")
     assert shares.share.isnull().all()
     assert (shares.note == "most runs never arrive").all()
-    assert "arrival time" not in said(groups, tmp_path)
+    assert "in learning rate from 0.01 to 0.1" in said(groups, tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -109,7 +109,6 @@ def test_nothing_is_said_of_arrivals_that_mostly_never_happen(tmp_path):
         (noise() * along("depth", [1, 2]), {SHARES}),
         (noise() * (1 + along("weight_decay", [0, 1])), {SHARES}),
         (noise() * along("temperature", [1, 2]), {SHARES, SCALING}),
-        (noise() * along("outcome", [1, 2]), set()),
         (noise() * along("width", np.arange(1, 20_000)), set()),
     ],
 )
@@ -121,3 +120,8 @@ def test_a_large_sweep_is_judged_on_its_first_seeds(monkeypatch):
     monkeypatch.setattr(module, "_MOST_RUNS", 21)
     groups = groups_of(noise() * along("width", [1, 2]))
     assert [group.n_runs.values.tolist() for group in groups.values()] == [[20, 20]] * 2
+
+
+def test_no_factor_is_said_to_explain_everything(tmp_path):
+    text = said(groups_of(noise() ** 1e-3 * along("depth", [1, 100])), tmp_path)
+    assert "depth matters most in these runs: it explains over 99% of" in text

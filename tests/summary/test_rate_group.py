@@ -80,8 +80,7 @@ def test_unsolved_runs_are_counted_apart_from_diverged_ones():
     assert "The solver gave up on 1 of 4 runs" in text
     assert "solver gave up" in rates.fit_reason.values[2]
     np.testing.assert_array_equal(rates.passage_time[2:], [np.nan, np.inf])
-    assert table.display["exponent"].item().endswith("†")
-    assert "† Take care: runs with no fit of this law are left out" in table.note
+    assert table.display["exponent"].item() == "–"
     assert "in the 2 of 4 runs with a fit" in text
 
 

@@ -54,7 +54,7 @@ def test_the_index_is_what_varies_and_remarks_show_if_there_are_any():
     cell = found.sel(my_law=LABELS[2], rate=1e-5).compute()
     expected = with_limits(*(cell[name].item() for name in ("estimate", "low", "high")))
     assert frame.loc[(LABELS[2], 1e-5), "estimate"] == expected
-    assert list(frame) == ["estimate", "n_runs", "note"]
+    assert list(frame) == ["estimate", "n_runs", "n_missing", "note"]
     assert dc.table(dc.compare(values[0, 0], values[1, 0]))["n_missing"].item() == 1
     with pytest.raises(ValueError, match="no estimate"):
         dc.table(values.to_dataset(name="x"))
@@ -143,7 +143,7 @@ def test_a_table_keeps_to_the_width_that_it_is_given(points, tmp_path):
         frame["estimate"].unstack("rate").to_latex(width=3.25),
         frame[["estimate", "n_runs"]].unstack("rate").to_latex(width=3.25),
     ]
-    head = rf"\documentclass[{points}pt]{{article}}\usepackage{{booktabs,longtable}}"
+    head = rf"\documentclass[{points}pt]{{article}}\usepackage{{booktabs,graphicx,longtable}}"
     head += r"\textwidth=3.25in \LTcapwidth=3in \begin{document}"
     (tmp_path / "t.tex").write_text("\n\n".join([head, *tables, r"\end{document}"]), "utf-8")
     command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "t.tex"]
@@ -171,5 +171,3 @@ def test_a_width_is_checked():
     frame = dc.table(dc.interval(cells()))
     with pytest.raises(ValueError, match="inches"):
         frame.to_latex(width=234)
-    with pytest.raises(ValueError, match="column_format"):
-        frame.to_latex(width=3, column_format="lllll")

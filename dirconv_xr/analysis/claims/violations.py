@@ -8,7 +8,8 @@ import xarray as xr
 from ...dataset import user_names
 from ...values import rules
 from ...values.errors import BadTypeError, BadValueError
-from ..ensemble.intervals import clopper_pearson, counted
+from ..ensemble.intervals import counted
+from ..ensemble.limits import clopper_pearson
 from ..per_run import Output, labelled, text
 from .mean_test import mean_test
 from .reference import where_it_varies

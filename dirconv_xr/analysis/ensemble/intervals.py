@@ -1,52 +1,25 @@
 """Confidence intervals over seeds."""
 
-import itertools
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import xarray as xr
-from scipy import special
 
 from ...dataset import schema
 from ...values import rules
 from ...values.errors import BadValueError
 from ...values.rules import Array
-from . import replicates
+from ..per_run import Output
+from . import censoring, limits, replicates
 
-# A note has the first of these reasons that applies, and then each of the warnings that does.
-_REASONS = (
-    "no runs with a value",
-    "one run gives no interval (runs along another dimension need dim=)",
-    "censored runs have no mean: ask for a quantile",
-    "too few finite values to bound this quantile on both sides",
-    "values look skewed, so the interval may miss the mean: ask for a quantile",
-    "",
+_NOTES = replicates.Notes(
+    serial="the records of one run are not independent, so there is no interval",
+    **replicates.REASONS,
 )
-WARNINGS = (
-    replicates.LEFT_OUT,
-    "values are tied, as on a grid, and the limits ignore that rounding",
-    "records of one run are not independent",
-)
-_NOTES = np.array(
-    [
-        "; ".join(filter(None, parts))
-        for parts in itertools.product(_REASONS, *(("", warning) for warning in WARNINGS))
-    ]
-).reshape(len(_REASONS), *[2] * len(WARNINGS))
-_FIELDS = {
-    "n_runs": schema.Meaning("number of runs used"),
-    "n_censored": schema.Meaning("number of those runs whose value is infinite"),
-    "note": schema.Meaning("why a limit is missing, or may not hold"),
-}
 _CLOCKS = ("time", "flow_time", "samples")
-_MOST_SKEWNESS = 1.0
-_FEWEST_ERRORS_FROM_ZERO = 6.0
-# A smaller relative spread is that of rounding, whose skew means nothing.
-_ROUNDING = 1e-12
-# Rounding does little harm to an interval that spans this many steps of the grid.
-_SPACINGS_ACROSS = 4
 
 
 def counted(data: xr.DataArray | xr.Dataset, dim: str) -> xr.Variable:
@@ -58,66 +31,6 @@ def counted(data: xr.DataArray | xr.Dataset, dim: str) -> xr.Variable:
     return data.coords["random"].variable.astype(bool) | first
 
 
-def clopper_pearson(hits: Any, count: Any, level: float) -> tuple[Array, Array, Array]:
-    """Return the share ``hits / count`` with its exact binomial limits; NaN for a count of 0."""
-    tail = (1 - level) / 2
-    with np.errstate(invalid="ignore", divide="ignore"):
-        low = np.where(hits == 0, 0.0, special.betaincinv(hits, count - hits + 1, tail))
-        high = np.where(hits == count, 1.0, special.betaincinv(hits + 1, count - hits, 1 - tail))
-        low, high = (np.where(count > 0, limit, np.nan) for limit in (low, high))
-        return hits / count, low, high
-
-
-def looks_skewed(values: Array, count: Any, mean: Array) -> Any:
-    """Judge by the sample skewness, and by the spread of values that keep to one side of zero.
-
-    The samples that mislead are those that missed the tail, and they seldom show their skewness.
-    But a quantity of one sign whose spread is not small beside its mean must have a tail.
-    """
-    deviations = values - mean[..., None]
-    variance = np.nansum(deviations**2, axis=-1) / count
-    skewness = np.nansum((deviations / np.sqrt(variance)[..., None]) ** 3, axis=-1) / count
-    one_sign = ~((values < 0).any(axis=-1) & (values > 0).any(axis=-1))
-    near_zero = np.abs(mean) < _FEWEST_ERRORS_FROM_ZERO * np.sqrt(variance / (count - 1))
-    varies = np.sqrt(variance) > _ROUNDING * np.abs(mean)
-    return varies & ((np.abs(skewness) > _MOST_SKEWNESS) | (one_sign & near_zero))
-
-
-def mean_limits(ordered: Array, count: Any, level: float) -> tuple[Array, Array, Array]:
-    """Return the mean of the values that are not NaN, with Student's t limits; NaN over inf."""
-    mean = np.nansum(ordered, axis=-1) / count
-    variance = np.nansum((ordered - mean[..., None]) ** 2, axis=-1) / (count - 1)
-    mean = np.where(np.isinf(ordered).any(axis=-1), np.nan, mean)
-    half = replicates.t_quantile(count - 1, level) * np.sqrt(variance / count)
-    return mean, mean - half, mean + half
-
-
-def _on_a_grid(ordered: Array, width: Array) -> Any:
-    """Flag ties whose typical spacing is wide beside the interval. Single steps are no rounding."""
-    spacing = np.diff(ordered, axis=-1, append=np.nan)
-    apart = np.sort(np.where(spacing > 0, spacing, np.inf), axis=-1)
-    middle = np.maximum((apart < np.inf).sum(axis=-1, keepdims=True) - 1, 0) // 2
-    typical = np.take_along_axis(apart, middle, axis=-1)[..., 0]
-    return (spacing == 0).any(axis=-1) & (typical != 1) & (_SPACINGS_ACROSS * typical > width)
-
-
-def _quantile(ordered: Array, count: Any, level: float, quantile: float) -> tuple[Array, ...]:
-    """Interpolate the estimate, and bound it by order statistics, which assume no law."""
-    from scipy.stats import binom
-
-    def ranked(rank: Any) -> Array:
-        index = np.clip(rank, 0, ordered.shape[-1] - 1).astype(int)
-        value = np.take_along_axis(ordered, index[..., None], axis=-1)[..., 0]
-        return np.where(rank < 0, -np.inf, np.where(rank >= count, np.inf, value))
-
-    position = np.maximum(count - 1, 0) * quantile
-    below, above, share = ranked(np.floor(position)), ranked(np.ceil(position)), position % 1
-    estimate = np.where(below == above, below, below * (1 - share) + above * share)
-    tail, size = (1 - level) / 2, np.maximum(count, 1)
-    low, high = binom.ppf(tail, size, quantile) - 1, binom.isf(tail, size, quantile)
-    return np.where(count > 0, estimate, np.nan), ranked(np.asarray(low)), ranked(np.asarray(high))
-
-
 def _zeros_and_ones(values: Array) -> Any:
     """Flag the cells that have both and nothing else, as ``where`` leaves booleans."""
     zeros, ones = values == 0, values == 1
@@ -125,27 +38,33 @@ def _zeros_and_ones(values: Array) -> Any:
 
 
 def _interval(
-    values: Array, counts: Any, level: float, quantile: float | None, boolean: bool, serial: bool
+    values: Array,
+    ends: Array,
+    present: Any,
+    random: Any,
+    *,
+    tail: float,
+    statistic: str,
+    quantile: float | None,
+    serial: bool,
+    times: bool,
 ) -> tuple[Any, ...]:
-    counts = counts | ~replicates.fixed_cells(values, np.False_)[..., None]
-    ordered = np.sort(np.where(counts, values, np.nan), axis=-1)
-    count, censored = (~np.isnan(ordered)).sum(axis=-1), np.isinf(ordered).sum(axis=-1)
-    with np.errstate(all="ignore"):
-        if quantile is None:
-            share = boolean | _zeros_and_ones(ordered)
-            exact = clopper_pearson(share * (ordered == 1).sum(axis=-1), share * count, level)
-            estimate, low, high = np.where(share, exact, mean_limits(ordered, count, level))
-            skewed = ~share & looks_skewed(ordered, count, estimate)
-        else:
-            share = skewed = np.False_
-            estimate, low, high = _quantile(ordered, count, level, quantile)
-        tied = ~share & _on_a_grid(ordered, high - low)
-    no_mean, open_ended = (censored > 0) & (quantile is None), np.isinf(low) | np.isinf(high)
-    reasons = [count == 0, count == 1, no_mean, open_ended, skewed, True]
-    warnings = [count < counts.sum(axis=-1), tied, serial]
-    note = _NOTES[np.select(reasons, range(len(reasons))), *(np.int8(flag) for flag in warnings)]
-    low, high = (np.where(count > 1, limit, np.nan) for limit in (low, high))
-    return estimate, low, high, count, censored, np.asarray(note, _NOTES.dtype)
+    fixed = replicates.fixed_cells(values, random, present)
+    ends = censoring.resolved(ends, censoring.greatest_finite(values))
+    sample = limits.Sample.of(values, ends, replicates.independent(present, fixed))
+    if quantile is not None:
+        found = limits.quantile_limits(sample, tail, quantile)
+    elif statistic == "share":
+        found = limits.share_limits(sample, tail)
+    else:
+        found = limits.ESTIMATORS[statistic](sample, tail)
+        if (masked := _zeros_and_ones(values)).any():
+            found = limits.Estimate(*np.where(masked, limits.share_limits(sample, tail), found))
+    note = _NOTES(serial=serial, **replicates.reasons(sample, found, fixed, statistic))
+    low, high = (np.where(serial, np.nan, limit) for limit in found[1:])
+    if times:  # No run arrives before the clock starts.
+        low = np.maximum(low, np.fmin.reduce(values, axis=-1, initial=0))
+    return found.estimate, low, high, *replicates.counts_of(sample), note
 
 
 def _with_runs_along(values: xr.DataArray, dim: str) -> xr.DataArray:
@@ -165,7 +84,7 @@ def _with_runs_along(values: xr.DataArray, dim: str) -> xr.DataArray:
             "values have no seed dimension; name the dimension of independent runs, such as "
             f"dim={foreign[0]!r}, or for a single run assign a scalar seed coordinate"
         )
-    return values.drop_vars(dim, errors="ignore").expand_dims(dim)
+    return replicates.with_seed(values.drop_vars(dim, errors="ignore"))
 
 
 def _cell_count(values: xr.DataArray, dim: str, simultaneous: Any) -> int:
@@ -186,75 +105,87 @@ def interval(
     level: float = 0.95,
     quantile: float | None = None,
     simultaneous: str | Sequence[str] | None = None,
+    *,
+    statistic: str = "median",
+    censored_at: float | xr.DataArray | None = None,
 ) -> xr.Dataset:
-    """Estimate the mean or a quantile of per-run values, with a confidence interval.
+    """Estimate the median of per-run values, or the share of booleans, with confidence limits.
 
-    The mean has Student's t interval, and that of booleans, or of a mix of 0 and 1, the exact
-    (Clopper-Pearson) one. A quantile has the interval between order statistics, which covers at
-    least ``level`` for any law; use it for skewed or censored values. To compare two cells, pass
-    their difference: runs with one seed share their batches, so it is paired.
+    A quantile's limits are interpolated between order statistics, so they need no law. Three to
+    five runs are too few for that, and a median's 95% limits then lie beyond the runs, as far as a
+    uniform law would need. A share has exact binomial (Clopper-Pearson) limits.
 
     Parameters
     ----------
     values : xarray.DataArray
-        One value per run, such as ``fit_rate(runs).exponent``. NaN is left out, and inf counts
-        as censored. Cells whose ``random`` coordinate is false count as one run.
+        One value per run. NaN may lie anywhere and inf anywhere beyond the run's end, and the
+        limits allow for both. Cells whose ``random`` coordinate is false count as one run. A mix
+        of zeros and ones counts as booleans.
     dim : str, default "seed"
         The dimension of independent runs.
     level : float, default 0.95
         The confidence level.
     quantile : float, optional
-        Estimate this quantile, such as 0.5, in place of the mean.
+        Estimate this quantile in place of the median.
     simultaneous : str or sequence of str, optional
         Dimensions over which the limits hold all at once, by Bonferroni's correction:
         ``"time"`` gives a band for the whole curve.
+    statistic : {"median", "mean"}, default "median"
+        A mean has Student's t limits, which assume that no rare seed lies far from the others.
+        It is NaN if any run is censored or missing.
+    censored_at : float or xarray.DataArray, optional
+        A value above this, inf included, is known only to lie beyond it. The times of
+        `hitting_time` bring their own. Other infinite values count as above all the finite ones.
 
     Returns
     -------
     xarray.Dataset
-        ``estimate``, ``low``, ``high``, ``n_runs``, ``n_censored``, and a ``note`` that says why
-        a limit is missing, and warns of skew, ties, runs left out and dependent records. One run
-        gives NaN limits, and a mean over inf is NaN.
+        ``estimate``, ``low`` and ``high``; ``n_runs`` with a value, of which ``n_censored``;
+        ``n_missing``; and a ``note`` that says why a number is NaN or a limit infinite. The
+        estimate is that of the runs with a value, and NaN unless they are the majority.
 
     Examples
     --------
-    >>> found = dc.interval(xr.DataArray([1.0, 2.0, 3.0, 4.0], dims="seed"))
-    >>> [round(float(found[name]), 3) for name in ("low", "estimate", "high")]
-    [0.446, 2.5, 4.554]
+    >>> found = dc.interval(xr.DataArray([3.0, 1, 4, 1.5, 90, 2, 6, 5], dims="seed"))
+    >>> [round(float(found[name]), 2) for name in ("low", "estimate", "high")]
+    [1.47, 3.5, 11.41]
     """
     replicates.require_numbers("values", values)
     level = rules.FRACTION("level", level)
-    quantile = None if quantile is None else rules.FRACTION("quantile", quantile)
+    statistic = rules.choose("statistic", statistic, limits.ESTIMATORS)
+    if quantile is not None:
+        quantile = rules.FRACTION("quantile", quantile)
+        if statistic == "mean":
+            raise BadValueError("give a quantile or statistic='mean', not both")
+        statistic = f"{quantile:g} quantile"
+    elif values.dtype == bool:
+        statistic = "share"
     values = _with_runs_along(values, dim)
     if not values.sizes[dim]:
         raise BadValueError(f"values must not be empty along {dim}")
-    variable = values.variable.to_base_variable().astype(float)
-    counts = counted(values, dim) & xr.Variable(dim, np.ones(values.sizes[dim], bool))
+    if dim == "seed" and "random" in values.coords:
+        replicates.require_distinct_seeds(values)
     cells = _cell_count(values, dim, simultaneous)
-    results = xr.apply_ufunc(
-        _interval,
-        variable.chunk({dim: -1}) if variable.chunks else variable,
-        counts.compute(),
-        kwargs={
-            "level": 1 - (1 - level) / cells,
-            "quantile": quantile,
-            "boolean": values.dtype == bool,
-            "serial": dim in _CLOCKS,
-        },
-        input_core_dims=[[dim], [dim]],
-        output_core_dims=[[]] * 6,
-        dask="parallelized",
-        output_dtypes=[float, float, float, int, int, _NOTES.dtype],
-        keep_attrs=False,
-    )
-    what = values.attrs.get("long_name", values.name or "values")
-    statistic = "mean" if quantile is None else f"{quantile:g} quantile"
-    units = values.attrs.get("units", "1")
     limit = f"{100 * level:g}% {'simultaneous ' if cells > 1 else ''}confidence limit"
-    fields = {
-        "estimate": schema.Meaning(f"{statistic} of {what}", units),
-        "low": schema.Meaning(f"lower {limit}", units),
-        "high": schema.Meaning(f"upper {limit}", units),
-    } | _FIELDS
-    kept = {name: c.variable for name, c in values.coords.items() if dim not in c.dims}
-    return schema.describe(xr.Dataset(dict(zip(fields, results, strict=True)), kept), fields)
+    outputs = {
+        "estimate": Output(f"{statistic} of {replicates.described_as(values)}"),
+        "low": Output(f"lower {limit}"),
+        "high": Output(f"upper {limit}"),
+        **replicates.COUNTS,
+        "note": _NOTES.output(),
+    }
+    (runs,) = censoring.censored(censored_at, values)
+    inputs = [(variable, [dim]) for variable in (*runs, replicates.has_run(values))]
+    random = replicates.random_flags(values) if dim == "seed" else xr.Variable((), True)
+    function = functools.partial(
+        _interval,
+        tail=(1 - level) / cells / 2,
+        statistic=statistic,
+        quantile=quantile,
+        serial=dim in _CLOCKS,
+        times=censoring.ENDS_KEY in values.encoding,
+    )
+    result = replicates.across(function, values, [*inputs, (random, [])], outputs)
+    for name in limits.Estimate._fields:
+        result[name].attrs["units"] = values.attrs.get("units", "1")
+    return result

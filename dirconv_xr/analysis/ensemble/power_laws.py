@@ -2,9 +2,8 @@
 
 import functools
 import itertools
-import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -13,120 +12,109 @@ from ...values import rules
 from ...values.errors import BadTypeError, BadValueError
 from ...values.rules import Array
 from ..per_run import Output
-from . import replicates, tobit
+from . import censoring, limits, regression, replicates
 
 # A local exponent that changes by less than this over the range is not worth calling curved.
 _LEAST_BEND = 0.02
-# Draws of a prior never repeat, so their range is unseen once uncensored runs span less of it.
-_LEAST_SEEN = 0.8
+# The share of seeds that may be censored or missing at either end of the range that is fitted.
+_MOST_UNKNOWN = {"median": 0.2, "mean": 0.0}
+# A prior's draws never repeat, so the end of their range is this share of them.
+_END_SHARE = 0.2
 _NOTES = replicates.Notes(
     negative="values must be positive: for a logarithm such as log_gap, pass its exp",
-    unidentified="too few runs are uncensored, at different values of the parameters",
-    fixed=replicates.NOT_RANDOM,
-    single=replicates.ONE_SEED,
-    fragile="too few seeds have uncensored runs to give an interval",
-    curved="a power law does not fit: the exponent is an average over this range",
-    untested="curvature is not tested: that needs three values, and an interval",
-    extrapolated="most runs are censored, so the answer leans on a log-normal law",
-    unseen="at some values every run is censored, and the power law is only assumed there",
-    zero="values of 0 have no logarithm, and are left out",
-    missing=replicates.LEFT_OUT,
+    unknown="too few runs have a known value, at different values of the parameters",
+    **{name: replicates.REASONS[name] for name in ("fixed", "few", "open")},
+    untested="curvature is not tested: that needs three values, and finite limits",
 )
 
 
-class _Design(NamedTuple):
-    """The logarithms of the parameters, with one row per run and the seed varying fastest."""
-
-    logs: Array
-    # How many parameters vary with the seed alone, each of which costs a degree of freedom.
-    drawn: int
-
-    @property
-    def linear(self) -> Array:
-        """A constant, and each logarithm about its mean."""
-        return np.column_stack([np.ones(len(self.logs)), self.logs - self.logs.mean(axis=0)])
+def _ends_of_range(logs: Array, kept: Any) -> list[Any]:
+    """Mark the kept runs at the low end of one parameter, and those at its high end."""
+    share = 0.0 if (logs == logs[:1]).all() else _END_SHARE
+    low, high = np.quantile(logs[kept], [share, 1 - share])
+    return [kept & (logs <= low), kept & (logs >= high)]
 
 
-def _bends(
-    design: Array, residuals: Array, censored: Any, weights: Any, freedom: float, level: float
-) -> tuple[Any, Any]:
-    """Score-test each square and product of the logarithms; return what is curved, and tested.
+def _known_range(runs: limits.Sample, logs: Array, most_unknown: float) -> Any:
+    """Mark the runs to fit: cut off the worst end of a parameter's range, while one is too unknown.
 
-    The first weighting is the whole sample, and the others, if any, are the jackknife's.
+    Where many runs are censored, an exponent could only be assumed.
     """
-    count = design.shape[1] - 1
-    curved, tested, terms = np.zeros(count, bool), np.zeros(count, bool), {}
-    for i, j in itertools.combinations_with_replacement(range(count), 2):
-        wider = np.column_stack([design, design[:, i + 1] * design[:, j + 1]])
-        if tobit.identified(wider, weights).all():
-            terms[i, j] = tobit.least_squares(wider, residuals, weights)[:, -1]
-            tested[i] |= i == j and tobit.identified(wider, ~censored[None])[0]
-    spans = np.ptp(design[:, 1:], axis=0)
-    for (i, j), bend in terms.items():
-        noise = 0.0
-        if len(bend) > 1:
-            quantile = replicates.t_quantile(freedom, 1 - (1 - level) / len(terms))
-            noise = quantile * math.sqrt(replicates.jackknife_variance(bend[1:]))
-        change = abs(bend[0]) * max(spans[i], spans[j]) * (2 if i == j else 1)
-        curved[[i, j]] |= abs(bend[0]) > noise and change > _LEAST_BEND
+    kept, unknown = runs.counts, ~np.isfinite(runs.value)
+    while (kept & unknown).any():
+        cuttable = [
+            end
+            for column in np.moveaxis(logs, -1, 0)
+            for end in _ends_of_range(column, kept)
+            if (end & unknown).any(axis=1).sum() > most_unknown * end.any(axis=1).sum()
+            and regression.identified(logs[kept & ~end])
+        ]
+        if not cuttable:
+            break
+        kept = kept & ~max(cuttable, key=lambda end: unknown[end].mean())
+    return kept
+
+
+def _curvature(
+    runs: limits.Sample, logs: Array, tail: float, statistic: str, exact: bool
+) -> tuple[Any, Any]:
+    """Test each square and product of the logarithms. Flag the parameters: curved, and tested."""
+    count, used = logs.shape[-1], logs[runs.counts]
+    curved, tested, centred = np.zeros(count, bool), np.zeros(count, bool), logs - used.mean(axis=0)
+    terms = {
+        (i, j): np.dstack([logs, centred[..., i] * centred[..., j]])
+        for i, j in itertools.combinations_with_replacement(range(count), 2)
+    }
+    terms = {pair: x for pair, x in terms.items() if regression.identified(x[runs.counts])}
+    for (i, j), x in terms.items():
+        bend, low, high = regression.slopes(runs, x, tail / len(terms), statistic)[:, -1]
+        low, high = (bend, bend) if exact else (low, high)
+        change = abs(bend) * np.ptp(used[:, [i, j]], axis=0).max() * (2 if i == j else 1)
+        curved[[i, j]] |= (low > 0 or high < 0) and change > _LEAST_BEND
+        tested[i] |= i == j and np.isfinite([low, high]).all()
     return curved, tested
 
 
+def _logarithms(values: Array, ends: Array, present: Any) -> limits.Sample:
+    """Return the sample of logarithms. A value of 0 has none, and counts as missing."""
+    ends = censoring.resolved(ends, censoring.greatest_finite(values, None))
+    with np.errstate(divide="ignore"):
+        logs = np.log(np.where(values > 0, values, np.nan)), np.log(np.maximum(ends, 0))
+    return limits.Sample.of(*logs, present)
+
+
 def _scaling(
-    values: Array, limits: Array, random: Any, *, design: _Design, level: float
+    values: Array, ends: Array, present: Any, random: Any, *, x: Array, level: float, statistic: str
 ) -> tuple[Any, ...]:
-    """Fit one cell of the dimensions that are kept. The last axis is the seed's."""
-    if (np.isposinf(values) & np.isposinf(limits)).any():
-        raise BadValueError(
-            "some values are inf, as for runs that never arrive, and leaving them out would bias "
-            "the exponents; pass censored_at, the value that they lie beyond, such as the last step"
-        )
-    fixed, used, censored = replicates.fixed_cells(values, random), values > 0, values > limits
-    counts = [replicates.count_once(flags, fixed).sum() for flags in (used, censored, ~used)]
-    flags = {
-        "negative": (values < 0).any(),
-        "zero": (values == 0).any(),
-        "missing": np.isnan(values).any(),
-    }
-    exponent, half = np.full((2, design.logs.shape[1]), np.nan)
-    curved, prefactor = np.zeros(exponent.shape, bool), math.nan
-    x, y = design.linear[used.ravel()], np.log(np.minimum(values, limits)[used])
-    seeds, seed_of_row = np.unique(np.nonzero(used)[-1], return_inverse=True)
-    unseen = (censored.any(axis=-1) & (censored == used).all(axis=-1)).any()
-    censored, weights = censored[used], np.ones((1, len(y)))
-    flags["unidentified"] = (
-        not tobit.identified(x, weights * ~censored)[0] and not flags["negative"]
+    """Fit one cell of the dimensions that are kept. ``x`` has the axes (seed, cell, parameter)."""
+    fixed, seeds = replicates.fixed_cells(values, random, present), values.shape[-1]
+    exact = bool(fixed.all() and (x == x[:1]).all())
+    distinct = replicates.independent(present, fixed)
+    used = distinct if exact else present
+    runs = _logarithms(*(part.reshape(-1, seeds).T for part in (values, ends, used)))
+    counts = replicates.counts_of(_logarithms(values.ravel(), ends.ravel(), distinct.ravel()))
+    logs, tail, count = np.log(x), (1 - level) / 2, x.shape[-1]
+    found, span, prefactor = np.full((3, count), np.nan), np.full((2, count), np.nan), np.nan
+    curved = tested = np.zeros(count, bool)
+    negative = (values < 0).any()
+    if not negative and regression.identified(logs[runs.counts & np.isfinite(runs.value)]):
+        runs = runs._replace(counts=_known_range(runs, logs, _MOST_UNKNOWN[statistic]))
+        found = regression.slopes(runs, logs, tail, statistic)
+        span = np.array([x[runs.counts].min(axis=0), x[runs.counts].max(axis=0)])
+        curved, tested = _curvature(runs, logs, tail, statistic, exact)
+        if np.isfinite(found[0]).all():
+            rest = (runs.value - logs @ found[0])[runs.counts & ~np.isnan(runs.value)]
+            with np.errstate(over="ignore"):
+                prefactor = np.exp(np.median(rest) if statistic == "median" else rest.mean())
+    note = _NOTES(
+        negative=negative,
+        unknown=np.isnan(found[0]),
+        fixed=exact,
+        few=np.isnan(found[1]),
+        open=np.isinf(found[1:]).any(axis=0),
+        untested=~(tested | curved),
     )
-    if not (flags["negative"] or flags["unidentified"]):
-        groups = replicates.jackknife_groups(len(seeds))[:, seed_of_row]
-        freedom = len(groups) - 1 - design.drawn
-        resampled = (
-            not fixed.all() and freedom > 0 and tobit.identified(x, groups & ~censored).all()
-        )
-        weights = np.vstack([weights, groups]) if resampled else weights
-        coefficients, residuals = tobit.fit(x, y, censored, weights)
-        exponent, tested = coefficients[0, 1:], curved
-        with np.errstate(over="ignore"):
-            prefactor = np.exp(coefficients[0, 0] - exponent @ design.logs.mean(axis=0))
-        if resampled:
-            error = np.sqrt(replicates.jackknife_variance(coefficients[1:, 1:]))
-            # No number of seeds shows where censored runs lie, and a bend among them may pass the
-            # test. So each may be anywhere from its limit to twice as far beyond as the fit has it.
-            beyond = np.where(censored, x @ coefficients[0] + residuals[0] - y, 0.0)
-            doubt = np.abs(np.linalg.pinv(x)[1:]) @ beyond
-            half = np.hypot(replicates.t_quantile(freedom, level) * error, doubt)
-        if resampled or fixed.all():
-            curved, tested = _bends(x, residuals, censored, weights, freedom, level)
-        flags |= {
-            "fixed": fixed.all(),
-            "single": len(seeds) == 1 and not fixed.all(),
-            "fragile": len(seeds) > 1 and not (resampled or fixed.all()),
-            "untested": ~(tested | curved),
-            "extrapolated": censored.mean() > 0.5,
-            "unseen": unseen or (np.ptp(x[~censored], 0) < _LEAST_SEEN * np.ptp(x, 0)).any(),
-        }
-    note = _NOTES(curved=curved, **flags)
-    return exponent, exponent - half, exponent + half, curved, prefactor, *counts, note
+    return *found, *span, curved, prefactor, *counts, note
 
 
 def _parameter(values: xr.DataArray, name: Any) -> xr.Variable:
@@ -158,59 +146,42 @@ def parameters(values: xr.DataArray, against: Any) -> dict[str, xr.Variable]:
     return found
 
 
-def censoring_limits(values: xr.DataArray, censored_at: Any) -> xr.Variable:
-    """Check the argument ``censored_at``; inf stands for none."""
-    if censored_at is None:
-        return xr.Variable((), np.inf)
-    if not isinstance(censored_at, xr.DataArray):
-        return xr.Variable((), rules.POSITIVE("censored_at", censored_at))
-    limits = None
-    if set(censored_at.dims) <= set(values.dims) and censored_at.dtype.kind in "iuf":
-        limits = censored_at.reindex_like(values).variable.to_base_variable().compute()
-    if limits is None or not (limits > 0).all():
-        raise BadValueError(
-            "censored_at must have a number above 0 for every label of the values, and no other "
-            "dimension, as runs.flow_time.isel(time=-1) has"
-        )
-    return limits.astype(float)
-
-
 def scaling(
     values: xr.DataArray,
     against: str | Sequence[str],
     censored_at: float | xr.DataArray | None = None,
     level: float = 0.95,
+    *,
+    statistic: str = "median",
 ) -> xr.Dataset:
-    """Fit the power law values ≈ prefactor · Π parameter^exponent, allowing for censored runs.
+    """Fit the power law values ≈ prefactor · Π parameter^exponent, over the range that is known.
 
-    It is a censored normal (Tobit) regression of the logarithms, which without censoring is least
-    squares. The interval is a jackknife over seeds, so runs that share a seed may be correlated.
-    It is widened by as much as the answer relies on the law beyond ``censored_at``.
+    Each seed has its own least-squares slopes of the logarithms, and an exponent is their median,
+    with the limits of `interval`. For a parameter that each seed has one value of, such as a
+    prior's draw, it is the slope of a median regression across the seeds.
+
+    The ends of a parameter's range at which over a fifth of the seeds are censored or missing are
+    cut off. The limits allow for wherever the remaining such runs might lie.
 
     Parameters
     ----------
     values : xarray.DataArray
-        One positive value per run, such as ``hitting_time(runs, 1e-3).passage_time``. NaN and 0
-        are left out, and counted.
+        One positive value per run, such as ``hitting_time(runs, 1e-3).passage_time``. A value of 0
+        counts as missing.
     against : str or sequence of str
         Numeric coordinates, such as ``"learning_rate"``, ``"distribution_df"`` or the draws of a
         prior. Their dimensions and ``seed`` are used up, and the others are kept.
-    censored_at : float or xarray.DataArray, optional
-        A value above this, inf included, is known only to lie beyond it.
-    level : float, default 0.95
-        The confidence level.
+    censored_at, level, statistic
+        As for `interval`. The mean is that of the slopes, over the range where all runs are known.
 
     Returns
     -------
     xarray.Dataset
-        Along ``parameter``: ``exponent``, ``low``, ``high``, a ``note``, and ``curved``, which is
-        true where the exponent changes over the range, by more than 0.02 and beyond noise. Also
-        ``prefactor``, ``n_runs``, ``n_censored`` and ``n_missing``.
-
-    Raises
-    ------
-    ValueError
-        If a value is inf and there is no ``censored_at``; for lazy values, when they are computed.
+        Along ``parameter``: ``exponent``, ``low`` and ``high``; the range that they are about,
+        from ``range_start`` to ``range_end``; a ``note``; and ``curved``, which is true where the
+        exponent changes over that range, by more than 0.02 and beyond noise, with the parameter
+        itself or with another. Also ``prefactor``, and the whole sweep's ``n_runs``,
+        ``n_censored`` and ``n_missing``.
 
     Examples
     --------
@@ -220,13 +191,14 @@ def scaling(
     array([-1.])
     """
     values, level = replicates.per_run_values("values", values), rules.FRACTION("level", level)
+    statistic = rules.choose("statistic", statistic, limits.ESTIMATORS)
     found = parameters(values, against)
     swept = {str(dim) for variable in found.values() for dim in variable.dims}
     core = [*(str(dim) for dim in values.dims if dim in swept - {"seed"}), "seed"]
     sizes = {dim: values.sizes[dim] for dim in core}
-    logs = np.log(np.column_stack([v.set_dims(sizes).values.ravel() for v in found.values()]))
-    design = _Design(logs, sum(variable.dims == ("seed",) for variable in found.values()))
-    if not tobit.identified(design.linear, np.ones((1, len(logs))))[0]:
+    columns = [v.set_dims(sizes).values.reshape(-1, sizes["seed"]).T for v in found.values()]
+    x = np.dstack(columns)
+    if not regression.identified(np.log(x).reshape(-1, len(found))):
         raise BadValueError(
             f"{' and '.join(found)} vary together, so their exponents cannot be told apart; "
             "leave one out of against"
@@ -235,16 +207,16 @@ def scaling(
     outputs = {
         "exponent": Output(f"scaling exponent of {replicates.described_as(values)}", along),
         **replicates.limit_outputs(level, *along),
+        "range_start": Output("least value of the parameter that was fitted", along),
+        "range_end": Output("greatest value of the parameter that was fitted", along),
         "curved": Output("whether a power law is rejected", along, bool),
         "prefactor": Output("fitted value where every parameter is 1"),
         **replicates.COUNTS,
         "note": _NOTES.output(*along),
     }
-    inputs = [
-        (values.variable.astype(float), core),
-        (censoring_limits(values, censored_at), core),
-        (replicates.random_flags(values), core[:-1]),
-    ]
-    function = functools.partial(_scaling, design=design, level=level)
+    (runs,) = censoring.censored(censored_at, values)
+    inputs = [(variable, core) for variable in (*runs, replicates.has_run(values))]
+    inputs.append((replicates.random_flags(values), core[:-1]))
+    function = functools.partial(_scaling, x=x, level=level, statistic=statistic)
     labels = {"parameter": list(found)}
     return replicates.across(function, values, inputs, outputs, labels, vectorize=True)

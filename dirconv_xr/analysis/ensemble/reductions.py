@@ -10,6 +10,7 @@ import xarray as xr
 from ...dataset import decoding, schema
 from ..rates.arrival import is_rough
 from ..rates.predictions import late_laws
+from .censoring import ENDS_KEY
 from .intervals import counted, interval
 
 _FIELDS = {
@@ -59,8 +60,7 @@ def over_seeds(values: xr.Variable) -> xr.Variable:
 def estimate(values: xr.DataArray, level: float) -> dict[str, xr.Variable]:
     """Return ``name_estimate``, ``name_low``, ``name_high`` and ``name_note`` for ``name``.
 
-    The estimate is the median. Exponents, rates, times and gaps can all be skewed, and with a few
-    seeds no interval for their mean can be trusted.
+    The estimate is the median, even of values that happen to be zeros and ones.
     """
     found = interval(values, level=level, quantile=0.5)
     return {f"{values.name}_{part}": found[part].variable for part in _PARTS}
@@ -121,6 +121,16 @@ def fit_statistics(fits: xr.Dataset, level: float) -> dict[str, xr.Variable]:
     return exponents | estimate(rates, level) | _described(found)
 
 
+def with_ends(times: xr.Dataset, values: xr.DataArray) -> xr.DataArray:
+    """Return values as a ``passage_time`` that is censored at each run's own end.
+
+    A summary does not store ``watched_until``. A run that never arrives has it in ``passage_low``.
+    """
+    found = times["passage_time"].copy(data=values.transpose(*times["passage_time"].dims).data)
+    found.encoding = {ENDS_KEY: "watched_until"}
+    return found.assign_coords(watched_until=times["passage_low"].variable)
+
+
 def passage_statistics(times: xr.Dataset, level: float) -> dict[str, xr.Variable]:
     """Summarise first passages, with limits that allow for the interpolation between records.
 
@@ -131,12 +141,16 @@ def passage_statistics(times: xr.Dataset, level: float) -> dict[str, xr.Variable
     width = (high.where(high < np.inf) - low - step).clip(0)
     error = (width**2 / abs(high).where(width > 0)).fillna(0)
     error = xr.ufuncs.ceil(error) if step else error
-    earliest, latest = np.fmax(passage - error, low), np.fmin(passage + error, high)
-    lower, upper = (estimate(passage.copy(data=edge.data), level) for edge in (earliest, latest))
-    limits = {"passage_time_low": lower, "passage_time_high": upper}
-    widened = {name: found[name] for name, found in limits.items()}
+    earliest, latest = xr.ufuncs.fmax(passage - error, low), xr.ufuncs.fmin(passage + error, high)
+    lower, middle, upper = (
+        estimate(with_ends(times, edge), level) for edge in (earliest, passage, latest)
+    )
+    widened = {
+        "passage_time_low": lower["passage_time_low"],
+        "passage_time_high": upper["passage_time_high"],
+    }
     rough = count(times, is_rough(low.variable, high.variable, step))
-    return estimate(passage, level) | widened | _described({"n_rough": rough})
+    return middle | widened | _described({"n_rough": rough})
 
 
 def predictions(data: xr.Dataset) -> dict[str, xr.Variable]:

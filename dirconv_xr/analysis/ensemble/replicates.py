@@ -5,47 +5,65 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from scipy import special
 
 from ...dataset import schema
 from ...values.errors import BadTypeError, BadValueError
 from ...values.rules import Array
 from ..per_run import Output
+from .censoring import WATCHED
+from .limits import FEWEST_RUNS, Estimate, Sample
 
 COUNTS = {
-    "n_runs": Output("number of runs used", dtype=int),
+    "n_runs": Output("number of runs with a value", dtype=int),
     "n_censored": Output("number of those runs whose value is censored", dtype=int),
-    "n_missing": Output("number of runs left out", dtype=int),
+    "n_missing": Output("number of runs without a value", dtype=int),
 }
-LEFT_OUT = "some runs diverged or have no value, and are left out"
-NOT_RANDOM = "nothing depends on the seed, so there is no interval"
-ONE_SEED = "one seed gives no interval (rename the dimension of independent runs to seed)"
-
-# The jackknife leaves out groups of seeds, so that its cost stays linear in their number.
-_MOST_GROUPS = 50
+# Why an estimate or a limit is not a finite number.
+REASONS = {
+    "empty": "no run has a value",
+    "fixed": "nothing depends on the seed, so there is no interval",
+    "missing": "half of the runs or more have no value",
+    "no_mean": "a mean needs every run's value, and some are censored or missing",
+    "few": f"an interval needs {FEWEST_RUNS} independent runs",
+    "open": "too few runs have a known value to bound this on both sides",
+}
 
 
 class Notes:
-    """The remarks that a result may carry. A note joins those that apply."""
+    """The reasons that a result may give for a missing number."""
 
-    def __init__(self, **remarks: str) -> None:
-        self.remarks = remarks
-        self.dtype = np.array("; ".join(remarks.values())).dtype
+    def __init__(self, **reasons: str) -> None:
+        self.reasons = reasons
+        self.dtype = np.array(list(reasons.values())).dtype
 
     def __call__(self, **applies: Any) -> Any:
-        """Write a note for each element of the flags, which broadcast."""
-        order = list(self.remarks)
-        codes = sum(np.asarray(flags, int) << order.index(name) for name, flags in applies.items())
-        distinct, positions = np.unique(codes, return_inverse=True)
-        texts = [
-            "; ".join(text for bit, text in enumerate(self.remarks.values()) if code >> bit & 1)
-            for code in distinct
-        ]
-        return np.array(texts, self.dtype)[positions].reshape(np.shape(codes))
+        """Return, for each element of the flags, the first of the reasons that applies."""
+        names = [name for name in self.reasons if name in applies]
+        texts = np.array([*(self.reasons[name] for name in names), ""], self.dtype)
+        first = np.select([np.asarray(applies[name]) for name in names], range(len(names)), -1)
+        return np.asarray(texts[first], self.dtype)
 
     def output(self, *dims: str) -> Output:
         """Describe the variable that holds the notes."""
-        return Output("why an answer is missing, or may not hold", dims, self.dtype)
+        return Output("why a number is missing", dims, self.dtype)
+
+
+def reasons(sample: Sample, found: Estimate, fixed: Any, statistic: str) -> dict[str, Any]:
+    """Flag which of the `REASONS` apply to an estimate."""
+    return {
+        "empty": sample.count(~np.isnan(sample.value)) == 0,
+        "fixed": fixed,
+        "missing": sample.mostly_missing,
+        "no_mean": np.isnan(found.estimate) & (statistic == "mean"),
+        "few": np.isnan(found.low),
+        "open": np.isinf(found.low) | np.isinf(found.high),
+    }
+
+
+def counts_of(sample: Sample) -> tuple[Any, Any, Any]:
+    """Return the `COUNTS` of a sample."""
+    missing = np.isnan(sample.value)
+    return sample.count(~missing), sample.count(np.isinf(sample.value)), sample.count(missing)
 
 
 def require_numbers(name: str, values: Any) -> None:
@@ -68,7 +86,14 @@ def per_run_values(name: str, values: xr.DataArray) -> xr.DataArray:
     for dim in (dim for dim, size in values.sizes.items() if not size):
         raise BadValueError(f"{name} must not be empty; nothing is selected along {dim}")
     require_distinct_seeds(values)
-    return values if "seed" in values.dims else values.expand_dims("seed")
+    return values if "seed" in values.dims else with_seed(values)
+
+
+def with_seed(values: xr.DataArray) -> xr.DataArray:
+    """Give one run a ``seed`` dimension, and keep the encoding that names its end."""
+    expanded = values.expand_dims("seed")
+    expanded.encoding = values.encoding
+    return expanded
 
 
 def random_flags(values: xr.DataArray) -> xr.Variable:
@@ -79,35 +104,27 @@ def random_flags(values: xr.DataArray) -> xr.Variable:
     return flags.any("seed") if "seed" in flags.dims else flags
 
 
-def fixed_cells(values: Array, random: Any) -> Any:
+def has_run(values: xr.DataArray | xr.Dataset) -> xr.Variable:
+    """Mark the cells that hold a run. Imported or joined runs need not fill their grid."""
+    if "has_run" not in values.coords:
+        return xr.Variable((), True)
+    return values.coords["has_run"].variable.to_base_variable().compute() == 1
+
+
+def fixed_cells(values: Array, random: Any, present: Any = True) -> Any:
     """Mark the cells whose seeds, along the last axis, are all one run.
 
     A fixed cell minus a random one keeps the first's coordinates, so the values have a say too.
     """
-    first = values[..., :1]
-    return ~random & ((values == first) | (np.isnan(values) & np.isnan(first))).all(axis=-1)
+    present = np.broadcast_to(present, values.shape)
+    first = np.take_along_axis(values, present.argmax(axis=-1, keepdims=True), axis=-1)
+    same = (values == first) | (np.isnan(values) & np.isnan(first))
+    return ~random & (same | ~present).all(axis=-1)
 
 
-def count_once(flags: Any, fixed: Any) -> Any:
-    """Count flagged runs along the last axis, those of a fixed cell as one."""
-    return np.where(fixed, flags[..., 0], flags.sum(axis=-1))
-
-
-def jackknife_groups(seeds: int) -> Any:
-    """Return, for each replicate of the jackknife, which seeds it keeps."""
-    groups = min(seeds, _MOST_GROUPS)
-    return np.arange(seeds) % groups != np.arange(groups)[:, None]
-
-
-def jackknife_variance(replicates: Array) -> Array:
-    """Estimate a statistic's variance from its leave-one-out values, along the first axis."""
-    variance: Array = (len(replicates) - 1) * replicates.var(axis=0)
-    return variance
-
-
-def t_quantile(freedom: Any, level: Any) -> Any:
-    """Return the half-width of a two-sided t interval, in standard errors."""
-    return special.stdtrit(freedom, (1 + level) / 2)
+def independent(present: Any, fixed: Any) -> Any:
+    """Mark the runs that count, along the last axis: of a fixed cell only the first."""
+    return present & (~fixed[..., None] | (present.cumsum(axis=-1) == 1))
 
 
 def limit_outputs(level: float, *dims: str, prefix: str = "") -> dict[str, Output]:
@@ -164,7 +181,7 @@ def across(
     kept = {
         name: coordinate.variable
         for name, coordinate in values.coords.items()
-        if set(coordinate.dims) <= dims and name not in outputs
+        if set(coordinate.dims) <= dims and name not in {*outputs, *WATCHED.values(), "has_run"}
     }
     result = xr.Dataset(variables, kept).assign_coords(labels)
     return schema.describe(result, {n: schema.Meaning(o.long_name) for n, o in outputs.items()})

@@ -9,12 +9,12 @@ import numpy as np
 import xarray as xr
 
 from ...compiling.jit import kernel
-from ...dataset import schema
+from ...dataset import schema, user_names
 from ...problem.angles import log_gap_to_u
 from ...theory.stretches import stretches
 from ...values import rules
-from ...values.errors import BadValueError
 from ...values.rules import Array
+from ..ensemble.censoring import ENDS_KEY, WATCHED
 from ..per_run import Group, Output, as_floats, map_runs
 from .windows import log_resolution
 
@@ -31,6 +31,10 @@ _NOTES = np.array(
         "",
     ]
 )
+_ENDS = {
+    "watched_until": schema.Meaning("time until which the run was watched"),
+    "watched_until_flow_time": schema.Meaning("flow time until which the run was watched"),
+}
 _INPUTS = ("log_gap", "best_log_gap", "start_log_gap", "resolution", "status")
 
 
@@ -85,7 +89,34 @@ def _interpolate(group: Group, goal: float, levels: Array, low: Any, high: Any) 
     return [passage, np.interp(passage, time, t)]
 
 
-def _arrive(group: Group, goal: float) -> list[Any]:
+def _last_watched(group: Group) -> Any:
+    """Return the index of each run's last record; -1 if it has none.
+
+    A run that diverged arrives at no later time either, so it counts as watched throughout.
+    """
+    known = ~np.isnan(group.variables["log_gap"])
+    diverged = group.variables.get("status", np.array([["ok"]])) == "diverged"
+    return np.max(np.where(known | diverged, np.arange(group.time.size), -1), axis=1)
+
+
+def _ends(group: Group) -> list[Array]:
+    last = _last_watched(group)
+    return [np.where(last < 0, np.nan, clock[last]) for clock in (group.time, group.t)]
+
+
+def _watched_until(runs: xr.Dataset, throughout: bool) -> dict[str, xr.Variable]:
+    """Return the coordinates that say until when the runs were watched."""
+    if throughout:
+        clocks = (runs.variables[name].to_base_variable() for name in ("time", "flow_time"))
+        ends = [clock.isel(time=-1).astype(float) for clock in clocks]
+    else:
+        outputs = {name: Output(meaning.long_name) for name, meaning in _ENDS.items()}
+        found = map_runs(runs, _ends, ("log_gap", "status"), outputs)
+        ends = [found.variables[name] for name in _ENDS]
+    return dict(zip(_ENDS, ends, strict=True))
+
+
+def _arrive(group: Group, goal: float, throughout: bool) -> list[Any]:
     log_gap = as_floats(group.variables["log_gap"])
     best = as_floats(group.variables.get("best_log_gap", log_gap))
     watched = ~np.isnan(best[:, 0]) & ("best_log_gap" in group.variables)
@@ -103,6 +134,10 @@ def _arrive(group: Group, goal: float) -> list[Any]:
     if unresolved.any():
         unresolved = unresolved & (np.fmin(log_gap, best) <= limit).any(axis=1)
     absent = (after < 0) & ((status == "unsolved") | ((before < 0) & (status != "diverged")))
+    if (never := after < 0).any():
+        last = _last_watched(group)
+        low = np.where(never & (status == "diverged"), group.time[last], low)
+        absent |= never & throughout & (last < group.time.size - 1)
     times = [
         *(np.where(hit < 0, np.inf, clock[hit]) for clock in (group.time, group.t)),
         *(np.where(after < 0, np.inf, value) for value in passage),
@@ -114,10 +149,10 @@ def _arrive(group: Group, goal: float) -> list[Any]:
     return [*(np.where(absent | unresolved, np.nan, value) for value in times), note]
 
 
-def _hitting_time(goals: Array, group: Group) -> list[Any]:
+def _hitting_time(goals: Array, throughout: bool, group: Group) -> list[Any]:
     if not goals.ndim:
-        return _arrive(group, float(goals))
-    each = (_arrive(group, goal) for goal in goals)
+        return _arrive(group, float(goals), throughout)
+    each = (_arrive(group, goal, throughout) for goal in goals)
     return [np.stack(values, axis=-1) for values in zip(*each, strict=True)]
 
 
@@ -131,6 +166,7 @@ def _with_start(runs: xr.Dataset) -> xr.Dataset:
     return runs.assign(start_log_gap=np.log((2 * np.sin(angle / 2) ** 2).clip(1e-300)))
 
 
+@user_names.kept_apart
 def hitting_time(runs: xr.Dataset, gap: float | Sequence[float]) -> xr.Dataset:
     """Find when each run (and neuron) first has 1 - cos θ ≤ gap, or what `gap_of` made the gap.
 
@@ -151,8 +187,9 @@ def hitting_time(runs: xr.Dataset, gap: float | Sequence[float]) -> xr.Dataset:
         over twofold. ``hit_time`` and ``hit_flow_time`` are the first *record* at the gap, which
         may be much later.
 
-        A run that never arrives, diverged or not, has inf, which `interval` counts as censored.
-        Where the time is not known it is NaN, and ``passage_note`` says why.
+        A run that never arrives, diverged or not, has inf. It is censored at the coordinate
+        ``watched_until``, or ``watched_until_flow_time``, which `interval`, `compare`, `scaling`
+        and `best` read. Where the time is not known it is NaN, and ``passage_note`` says why.
 
     Examples
     --------
@@ -164,8 +201,6 @@ def hitting_time(runs: xr.Dataset, gap: float | Sequence[float]) -> xr.Dataset:
     """
     schema.require_runs(runs)
     gaps = np.array(rules.Sweepable(gap_rule(runs))("gap", gap))
-    if gaps.ndim and "gap" in runs.variables:
-        raise BadValueError("a sequence of gaps makes a dimension 'gap'; rename that of the runs")
     dims, goal = (("gap",), "the gap") if gaps.ndim else ((), schema.goal_words(runs, float(gaps)))
     outputs = {
         "hit_time": Output(f"time of the first record at {goal}", dims),
@@ -176,10 +211,18 @@ def hitting_time(runs: xr.Dataset, gap: float | Sequence[float]) -> xr.Dataset:
         "passage_high": Output("first record at or after the first passage", dims),
         "passage_note": Output("why the passage is missing, rough or late", dims, _NOTES.dtype),
     }
-    function = functools.partial(_hitting_time, np.log(gaps))
+    # Arithmetic would compute a lazy coordinate. Simulated runs need none, as they end together.
+    simulated = "source" in runs.coords and bool((runs["source"] == "simulated").all())
+    throughout = simulated and bool(
+        runs["log_gap"].chunks or runs["log_gap"].isel(time=-1).notnull().all()
+    )
+    function = functools.partial(_hitting_time, np.log(gaps), throughout)
     found = map_runs(
         _with_start(runs), function, _INPUTS, outputs, sizes=dict.fromkeys(dims, gaps.size)
     )
+    found = schema.describe(found.assign_coords(_watched_until(runs, throughout)), _ENDS)
+    for name, coordinate in WATCHED.items():
+        found.variables[name].encoding[ENDS_KEY] = coordinate
     if not dims:
         return found
     return schema.describe(found.assign_coords(gap=gaps), {"gap": schema.Meaning("gap to reach")})

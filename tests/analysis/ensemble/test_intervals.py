@@ -25,43 +25,11 @@ def limits(found):
 
 @given(samples.filter(lambda values: set(values) != {0, 1}), levels)
 def test_the_mean_has_students_interval(values, level):
-    found = over_seeds([np.nan, *values], level=level)
+    found = over_seeds(values, level=level, statistic="mean")
     expected = stats.ttest_1samp(values, 0).confidence_interval(level)
     assert limits(found) == pytest.approx(tuple(expected), abs=1e-8)
     assert found.estimate.item() == pytest.approx(np.mean(values))
     assert (found.n_runs, found.n_censored) == (len(values), 0)
-    assert "left out" in found.note.item()
-
-
-@given(samples, levels, st.sampled_from([0.1, 0.25, 0.5, 0.9]))
-def test_a_quantile_has_the_interval_of_order_statistics(values, level, quantile):
-    found = over_seeds([*values, np.nan], level=level, quantile=quantile)
-    low, high = stats.quantile_test(values, p=quantile).confidence_interval(level)
-    assert limits(found) == (np.nan_to_num(low, nan=-np.inf), np.nan_to_num(high, nan=np.inf))
-    assert found.estimate.item() == pytest.approx(np.quantile(values, quantile))
-    assert ("too few" in found.note.item()) == np.isnan([low, high]).any()
-
-
-def test_censored_runs_are_counted_and_never_dropped():
-    values = [1, 2, 3, 4, 5, 6, np.inf, np.inf, np.inf]
-    mean, median = over_seeds(values), over_seeds(values, quantile=0.5)
-    assert np.isnan([mean.estimate, *limits(mean)]).all()
-    assert "quantile" in mean.note.item()
-    assert (median.estimate, *limits(median)) == (5, 2, np.inf)
-    assert (median.n_runs, median.n_censored) == (9, 3)
-    assert over_seeds(values, quantile=0.7).estimate == np.inf
-
-
-@pytest.mark.parametrize("quantile", [None, 0.5])
-def test_one_run_gives_no_interval_and_says_so(quantile):
-    for values in (xr.DataArray(3.0), xr.DataArray([3.0, np.nan], dims="seed")):
-        found = dc.interval(values, quantile=quantile)
-        assert (found.estimate, found.n_runs) == (3, 1)
-        assert np.isnan(limits(found)).all()
-        assert "one run" in found.note.item()
-    empty = over_seeds([np.nan, np.nan], quantile=quantile)
-    assert empty.n_runs == 0
-    assert np.isnan([empty.estimate, *limits(empty)]).all()
 
 
 def test_a_cell_that_is_not_random_is_one_run():
@@ -79,7 +47,7 @@ def test_differences_are_paired_by_seed():
     method = dc.SGD(0.01, 16, 100)
     runs = dc.simulate(dc.Linear([2, 3]), method, seed=range(8), time=[100], **PAPER)
     first, second = runs.angle.isel(time=0).compute()
-    found = dc.interval(first - second.isel(seed=slice(None, None, -1)))
+    found = dc.interval(first - second.isel(seed=slice(None, None, -1)), statistic="mean")
     assert limits(found) == pytest.approx(stats.ttest_rel(first, second).confidence_interval())
     assert np.ptp(limits(found)) < np.ptp(stats.ttest_ind(first, second).confidence_interval()) / 3
 
@@ -93,27 +61,14 @@ def test_differences_are_paired_by_seed():
         (xr.DataArray([1.0], dims="seed"), {"dim": "seeds"}, "seed"),
         (xr.DataArray([1.0], dims="seed"), {"level": 95}, "level"),
         (xr.DataArray([1.0], dims="seed"), {"quantile": 1}, "quantile"),
+        (xr.DataArray([1.0], dims="seed"), {"statistic": "mode"}, "median"),
+        (xr.DataArray([1.0], dims="seed"), {"statistic": "mean", "quantile": 0.5}, "not both"),
+        (xr.DataArray([1.0], dims="seed"), {"censored_at": "late"}, "censored_at"),
     ],
 )
 def test_bad_arguments_are_refused(values, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         dc.interval(values, **options)
-
-
-def test_intervals_from_eight_seeds_cover_the_noise_free_fit():
-    options = {"seed": range(8 * 1000), "time": np.arange(0, 301, 6), **PAPER}
-    runs = dc.simulate(dc.Linear(), dc.SGD(0.05, 256, 300), **options).compute()
-    exact = dc.population(runs.isel(seed=[0]), "gd")
-    # Some exponents are beneath the search, and have no mean. With 8 seeds a median covers 99.2%.
-    for name, exponent, quantile, level in (
-        ("exponent", None, 0.5, 0.992),
-        ("rate", 0.5, None, 0.95),
-    ):
-        truth = dc.fit_rate(exact, exponent=exponent)[name].values[0]
-        fitted = dc.fit_rate(runs, exponent=exponent)[name].values.reshape(1000, 8)
-        found = dc.interval(xr.DataArray(fitted, dims=("experiment", "seed")), quantile=quantile)
-        assert (found.n_runs == 8).all()
-        assert abs(((found.low <= truth) & (truth <= found.high)).mean() - level) <= 0.02
 
 
 def test_a_fixed_cell_minus_a_random_one_counts_every_seed():
@@ -122,7 +77,7 @@ def test_a_fixed_cell_minus_a_random_one_counts_every_seed():
     difference = (last - last.sel(initialization="random", drop=True)).compute()
     found = dc.interval(difference).sel(initialization="fixed")
     assert found.n_runs == 8
-    assert found.estimate == pytest.approx(difference.values[0].mean())
+    assert found.estimate == pytest.approx(np.median(difference.values[0]))
 
 
 def test_a_repeated_seed_is_not_taken_for_another_run():
@@ -143,24 +98,8 @@ def test_booleans_have_exact_limits(flags, level):
 def test_masked_booleans_keep_their_exact_limits():
     flags = xr.DataArray([True] * 7 + [False] * 2, dims="seed")
     found = dc.interval(flags.where(np.arange(9) < 8))
-    assert limits(found) == pytest.approx(tuple(stats.binomtest(7, 8).proportion_ci()))
-    assert found.note == "some runs diverged or have no value, and are left out"
-
-
-def test_rounding_is_not_skew():
-    assert "skewed" not in over_seeds([1.0] * 7 + [1 + 2e-16]).note.item()
-
-
-def test_a_note_carries_every_warning_that_applies():
-    assert over_seeds([10.1, 10.4, 9.7, 9.9, 10.2]).note == ""
-    assert "tied" in over_seeds([900] * 8).note.item()
-    assert "tied" in over_seeds([800, 900, 900, 900, 1000, 1000], quantile=0.5).note.item()
-    # Whole steps may tie by chance.
-    assert over_seeds([889, 890, 883, 887, 885, 891, 886, 886]).note == ""
-    assert over_seeds([840, 852, 852, 871, 880, 903, 911, 935], quantile=0.5).note == ""
-    skewed, missing, tied = over_seeds([0, 0, 0, 0, 90, np.nan]).note.item().split("; ")
-    assert ("skewed" in skewed, "diverged" in missing, "tied" in tied) == (True, True, True)
-    assert over_seeds([1, 2, 3, 4, 5, 6, 900], quantile=0.5).note == ""
+    if_false, if_true = (stats.binomtest(hits, 9).proportion_ci() for hits in (7, 8))
+    assert limits(found) == pytest.approx((if_false.low, if_true.high))
 
 
 def test_runs_along_another_dimension_are_not_taken_for_one():
@@ -174,7 +113,8 @@ def test_runs_along_another_dimension_are_not_taken_for_one():
         assert (dc.interval(single).n_runs == 1).all()
     for single in (angle.isel(seed=0), fixed):
         assert (dc.interval(single.rename(depth="layers")).n_runs == 1).all()
-    assert dc.interval(angle, dim="time").note.compute().str.contains("not independent").all()
+    serial = dc.interval(angle, dim="time").compute()
+    assert (serial.low.isnull() & serial.note.str.contains("not independent")).all()
 
 
 @pytest.mark.parametrize("kind", ["mean", "median", "share"])
@@ -184,10 +124,10 @@ def test_simultaneous_limits_hold_over_all_cells_at_once(kind):
     values, truth = (values > 0, 0.5) if kind == "share" else (values, 0)
 
     def coverage(**options):
-        found = dc.interval(values, quantile=0.5 if kind == "median" else None, **options)
+        found = dc.interval(values, statistic=kind.replace("share", "median"), **options)
         return ((found.low <= truth) & (truth <= found.high)).all(["depth", "time"]).mean()
 
-    assert coverage() < coverage(simultaneous="time") < 0.92
+    assert coverage() < coverage(simultaneous="time") < 0.94
     assert 0.935 < coverage(simultaneous=["depth", "time"]) < 0.99
 
 
@@ -197,28 +137,79 @@ def test_simultaneous_names_other_dimensions(name):
         dc.interval(xr.DataArray(np.eye(2), dims=("time", "seed")), simultaneous=name)
 
 
-def drawn_laws(rng):
-    """Laws like those of exponents, norms, gaps, their logarithms, times and differences."""
-    for _ in range(25):
-        yield stats.norm(rng.uniform(0, 20))
-        yield stats.t(rng.uniform(3, 10), rng.uniform(0, 2))
-        yield stats.lognorm(np.exp(rng.uniform(np.log(0.02), np.log(2))))
-        yield stats.gamma(np.exp(rng.uniform(np.log(0.5), np.log(50))))
-        yield stats.loggamma(rng.uniform(0.5, 5), -rng.uniform(5, 20))
-        yield stats.invgauss(np.exp(rng.uniform(np.log(0.01), 0)))
+@given(samples.filter(lambda values: len(values) > 2), levels, st.sampled_from([0.1, 0.25, 0.5]))
+def test_a_limit_lies_between_the_exact_order_statistic_and_the_next(values, level, quantile):
+    found, ordered = over_seeds(values, level=level, quantile=quantile), np.sort(values)
+    assert found.estimate.item() == pytest.approx(np.quantile(values, quantile))
+    low, high = stats.quantile_test(values, p=quantile).confidence_interval(level)
+    if np.isfinite([low, high]).all():
+        assert low <= found.low <= ordered[ordered > low][0]
+        assert high >= found.high >= ordered[ordered < high][-1]
 
 
-@pytest.mark.parametrize("seeds", [3, 8, 30])
-def test_a_mean_without_a_warning_is_covered(seeds):
-    rng = np.random.default_rng(0)
-    laws = list(drawn_laws(rng))
-    values = [law.rvs((400, seeds), random_state=rng) for law in laws]
-    found = dc.interval(xr.DataArray(values, dims=("law", "experiment", "seed")))
-    truth = xr.DataArray([law.mean() for law in laws], dims="law")
-    missed, quiet = (truth < found.low) | (found.high < truth), found.note == ""
-    worst, worst_quiet = (x.mean("experiment").max().item() for x in (missed, missed & quiet))
-    coverage, warned = 1 - missed.where(quiet).mean().item(), 1 - quiet.mean().item()
-    print(f"{seeds} seeds: {coverage=:.3f} {warned=:.3f} {worst_quiet=:.3f} {worst=:.3f}")
-    assert coverage > 0.92
-    assert warned < 0.4
-    assert worst_quiet < 0.11 < 0.25 < worst
+def test_the_interpolation_is_hettmansperger_and_sheathers():
+    outer, inner = 1 - 2 * stats.binom.cdf([0, 1], 8, 0.5)
+    excess = (outer - 0.95) / (outer - inner)
+    weight = 7 * excess / (1 + 6 * excess)
+    assert limits(over_seeds(range(2, 10))) == pytest.approx((2 + weight, 9 - weight))
+
+
+@pytest.mark.parametrize("seeds", [3, 4, 5])
+def test_limits_beyond_the_runs_are_exact_for_a_uniform_law(seeds):
+    values = np.random.default_rng(seeds).uniform(-1, 1, (40_000, seeds))
+    found = dc.interval(xr.DataArray(values, dims=["experiment", "seed"]))
+    assert ((found.low < 0) & (found.high > 0)).mean() == pytest.approx(0.95, abs=0.005)
+
+
+@pytest.mark.parametrize("seeds", range(6, 16))
+def test_even_two_distant_modes_are_covered_nine_times_in_ten(seeds):
+    rng = np.random.default_rng(seeds)
+    values = rng.uniform(-1, 1, (5000, seeds))
+    found = dc.interval(xr.DataArray(values + 1e6 * np.sign(values), dims=["experiment", "seed"]))
+    assert ((found.low < -1e6) & (found.high > 1e6)).mean() > 0.9
+
+
+@given(
+    st.lists(st.tuples(st.integers(2, 99), st.sampled_from("kkkcm")), min_size=3, max_size=20),
+    st.sampled_from([0.25, 0.5]),
+)
+def test_limits_hold_wherever_the_unknown_runs_lie(runs, quantile):
+    values, fates = map(np.array, zip(*runs, strict=True))
+    seen = np.select([fates == "c", fates == "m"], [np.inf, np.nan], values)
+    ends = xr.DataArray(np.where(fates == "c", values - 1, 100), dims="seed")
+    whole = over_seeds(values, quantile=quantile)
+    found = over_seeds(seen, quantile=quantile, censored_at=ends)
+    assert found.low <= whole.low + 1e-9
+    assert found.high >= whole.high - 1e-9
+    assert (found.n_censored, found.n_missing) == ((fates == "c").sum(), (fates == "m").sum())
+
+
+def test_survivors_do_not_stand_for_runs_that_diverged():
+    found = over_seeds([*np.linspace(0.9, 1.1, 6), *[np.nan] * 10])
+    assert limits(found) == (-np.inf, np.inf)
+    assert found.estimate.isnull()
+    assert "no value" in found.note.item()
+
+
+@pytest.mark.parametrize("unknown", [np.nan, np.inf])
+def test_a_mean_needs_every_run(unknown):
+    found = over_seeds([2, 3, 4, unknown], statistic="mean")
+    assert np.isnan([found.estimate, *limits(found)]).all()
+    assert "a mean needs" in found.note.item()
+
+
+@pytest.mark.parametrize("values", [[3], [2, 4]])
+def test_under_three_runs_give_no_limits(values):
+    found = over_seeds(values)
+    assert found.estimate == 3
+    assert np.isnan(limits(found)).all()
+    assert "needs 3" in found.note.item()
+
+
+def test_a_seed_that_one_part_never_ran_is_not_missing():
+    parts = {str(n): dc.simulate(dc.Linear(), dc.SGD(0.1, 4, 5), seed=range(n)) for n in (3, 8)}
+    final = dc.side_by_side(parts).log_gap.isel(time=-1).compute()
+    found = dc.interval(final)
+    assert (found.n_runs.values.tolist(), found.n_missing.sum()) == ([3, 8], 0)
+    assert np.isfinite(found.low).all()
+    assert dc.compare(*final).low == 0

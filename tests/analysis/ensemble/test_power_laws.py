@@ -1,19 +1,11 @@
 import numpy as np
 import pytest
 import xarray as xr
-from scipy import optimize, stats
+from scipy import stats
 
 import dirconv_xr as dc
 
 GRID = {"rate": [0.01, 0.03, 0.1, 0.3], "batch": [1, 4, 16]}
-
-# Tobin's (1958) households, as `tobin` in R's package survival: durable, age and quant.
-TOBIN = """
-    0 57.7 236    0.7 50.9 283    0 48.5 207      0 41.7 220      0 47.7 238
-    0 59.8 216    0 44.3 284      3.7 45.1 221    0 51.7 275      3 50 269
-    10.4 46.8 207 0 58 249        0 58.9 246      0 40 277        1.5 34.1 231
-    0 39.9 219    0 33.4 240      3.5 48.1 266    6.1 46.6 214    0 53.1 251
-"""
 
 
 def power_law(noise=0.5, seeds=12, trials=()):
@@ -23,66 +15,6 @@ def power_law(noise=0.5, seeds=12, trials=()):
     dims = [*["trial"] * len(trials), *GRID, "seed"]
     values = xr.DataArray(np.exp(noise * errors), GRID, dims)
     return 3 * values / values.rate / values.batch**0.5
-
-
-def test_tobins_regression():
-    """R's survreg(Surv(durable, durable > 0, type="left") ~ age + quant, dist="gaussian")."""
-    durable, age, quant = np.array(TOBIN.split(), float).reshape(-1, 3).T
-    coords = {"age": ("seed", np.exp(age)), "quant": ("seed", np.exp(quant))}
-    # Censoring from the left is censoring of the negative from the right.
-    values = xr.DataArray(np.where(durable > 0, np.exp(-durable), np.inf), coords, "seed")
-    found = dc.scaling(values, ["age", "quant"], censored_at=1)
-    np.testing.assert_allclose(-found.exponent, [-0.129059284, -0.045541663], rtol=1e-6)
-    assert -np.log(found.prefactor) == pytest.approx(15.14486636)
-    assert (found.n_runs, found.n_censored) == (20, 13)
-
-
-def test_the_interval_is_a_jackknife_of_the_likelihoods_maximum():
-    values = power_law(seeds=6).isel(batch=0)
-    x, y, limit = np.log(GRID["rate"])[:, None], np.log(values.values), np.log(100)
-
-    def fit(y):
-        def cost(p):
-            law = p[0] + p[1] * x, np.exp(p[2])
-            return -np.where(
-                y > limit, stats.norm.logsf(limit, *law), stats.norm.logpdf(y, *law)
-            ).sum()
-
-        return optimize.minimize(cost, [1, -1, 0]).x
-
-    again = [fit(np.delete(y, seed, axis=1))[1] for seed in range(6)]
-    found = dc.scaling(values.where(values <= 100, np.inf), "rate", 100).squeeze()
-    constant, slope, log_noise = fit(y)
-    means, noise = constant + slope * x[:, 0], np.exp(log_noise)
-    beyond = stats.truncnorm.mean((limit - means) / noise, np.inf, means, noise) - limit
-    # The slope moves most when each cell's censored runs all move one way.
-    moves = np.diag(beyond * (y > limit).mean(axis=1))
-    doubt = np.abs(np.polyfit(x[:, 0], moves, 1)[0]).sum()
-    half = np.hypot(stats.t.ppf(0.975, 5) * np.sqrt(5 * np.var(again)), doubt)
-    np.testing.assert_allclose([found.low, found.high], [slope - half, slope + half], rtol=1e-4)
-
-
-def test_it_covers_with_a_third_censored_where_dropping_them_does_not():
-    values, truth = power_law(trials=[150]), xr.DataArray([-1, -0.5], dims="parameter")
-    limit = float(values.quantile(2 / 3))
-    found = dc.scaling(values.where(values <= limit, np.inf), list(GRID), limit)
-    dropped = dc.scaling(values.where(values <= limit), list(GRID))
-    assert ((found.low < truth) & (truth < found.high)).mean() > 0.95
-    assert (abs(found.exponent.mean("trial") - truth) < 0.02).all()
-    assert (found.high - found.low).mean() < 0.7
-    assert ((dropped.low < truth) & (truth < dropped.high)).mean() < 0.6
-    assert found.curved.mean() < 0.08
-    assert (dropped.n_missing == found.n_censored).all()
-
-
-def test_it_covers_where_the_law_bends_among_the_censored_runs():
-    values = power_law(noise=0.1, trials=[50]).isel(batch=0)
-    values = values * np.exp(0.08 * np.log(values.rate / 0.3) ** 2)
-    truth = dc.scaling(values, "rate").exponent.mean()
-    found = dc.scaling(values, "rate", censored_at=300)
-    assert found.exponent.mean() - truth > 0.05
-    assert ((found.low < truth) & (truth < found.high)).mean() > 0.9
-    assert (found.high - found.low < 0.6).all()
 
 
 @pytest.mark.parametrize("limit", [None, 50])
@@ -102,8 +34,6 @@ def test_curvature_is_found_where_it_is():
         False,
     ]
     assert dc.scaling(values * values.rate ** np.log(values.batch), list(GRID)).curved.all()
-    # The largest rate never arrives, though the line says that it should be the first to.
-    assert dc.scaling(values.where(values.rate < 0.3, np.inf), "rate", 1e3).curved.all()
     assert "not tested" in dc.scaling(values.isel(rate=[0, 1], batch=0), "rate").note.item()
 
 
@@ -122,10 +52,9 @@ def test_it_is_lazy_and_takes_a_limit_for_each_cell():
     ("change", "words"),
     [
         (np.log, "pass its exp"),
-        (lambda v: v.where(v.rate == 0.1, np.inf), "too few runs are uncensored"),
+        (lambda v: v.where(v.rate == 0.1, np.inf), "too few runs"),
         (lambda v: v * np.nan, "too few runs"),
-        (lambda v: v.isel(seed=0), "one seed"),
-        (lambda v: v.where((v.rate == 0.1) | (v.seed == 0), np.inf), "too few seeds"),
+        (lambda v: v.isel(seed=0), "needs 3"),
     ],
 )
 def test_what_cannot_be_answered_has_a_note(change, words):
@@ -148,16 +77,71 @@ def test_mistakes_are_named():
     ]:
         with pytest.raises((ValueError, TypeError), match=words):
             dc.scaling(values, against)
-    with pytest.raises(ValueError, match="pass censored_at"):
-        dc.scaling(values.where(values < 100, np.inf), "rate")
 
 
-@pytest.mark.parametrize("dim", ["rate", "seed"])
-def test_a_range_in_which_no_run_arrives_is_said_to_be_assumed(dim):
-    rate = xr.DataArray([1.0, 1, 3, 3, 9, 9], dims="seed")
-    rate = rate if dim == "seed" else rate[::2].rename(seed="rate")
-    times = (xr.DataArray(np.linspace(90, 110, 6), dims="seed") / rate).assign_coords(rate=rate)
-    some, none = (dc.scaling(times, "rate", censored_at=limit).note.item() for limit in (105, 50))
-    assert "only assumed" not in some
-    assert "only assumed" in none
-    assert "curvature is not tested" in none
+@pytest.mark.parametrize("statistic", ["median", "mean"])
+def test_it_is_the_interval_of_the_seeds_own_slopes(statistic):
+    values = power_law().isel(batch=0)
+    own = xr.DataArray(np.polyfit(np.log(values.rate), np.log(values), 1)[0], dims="seed")
+    found = dc.scaling(values, "rate", statistic=statistic).squeeze()
+    expected = dc.interval(own, statistic=statistic)
+    np.testing.assert_allclose(
+        [found.low, found.exponent, found.high], [expected.low, expected.estimate, expected.high]
+    )
+
+
+def test_a_bend_among_the_censored_runs_is_outside_the_range_that_is_named():
+    noise = np.exp(np.random.default_rng(0).normal(0, 0.02, (4, 8)))
+    times = xr.DataArray(
+        np.c_[[20000, 333, 100, 33]] * noise, {"rate": GRID["rate"]}, ["rate", "seed"]
+    )
+    found = dc.scaling(times.where(times < 1000, np.inf), "rate", 1000).squeeze()
+    assert (found.range_start, found.range_end) == (0.03, 0.3)
+    assert -1.05 < found.low < -1 < found.high < -0.95
+    assert dc.table(found)["range"].item() == "0.03 to 0.3"
+
+
+def test_a_few_censored_runs_widen_the_limits_and_leave_the_range():
+    values = power_law(seeds=30).isel(batch=0)
+    whole = dc.scaling(values, "rate").squeeze()
+    found = dc.scaling(values, "rate", np.sort(values[0])[-6]).squeeze()
+    assert found.range_start == 0.01
+    assert -np.inf < found.low < whole.low < whole.high <= found.high < np.inf
+
+
+def with_priors(rng, seeds, noise):
+    rate, decay = stats.loguniform(0.01, 1).rvs((2, seeds), rng)
+    values = 3 / rate * decay**0.5 * np.exp(noise * (1 + rate) * rng.laplace(size=seeds))
+    return xr.DataArray(values, {"rate": ("seed", rate), "decay": ("seed", decay)}, "seed")
+
+
+def test_against_priors_it_is_the_median_regression():
+    regressor = pytest.importorskip("sklearn.linear_model").QuantileRegressor(alpha=0)
+    values = with_priors(np.random.default_rng(0), 41, 0.5)
+    expected = regressor.fit(np.log(np.c_[values.rate, values.decay]), np.log(values.values)).coef_
+    np.testing.assert_allclose(dc.scaling(values, ["rate", "decay"]).exponent, expected, atol=1e-6)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seeds", [4, 8, 30])
+def test_the_exponents_in_two_priors_are_covered(seeds):
+    rng = np.random.default_rng(seeds)
+    fits = [dc.scaling(with_priors(rng, seeds, 0.3), ["rate", "decay"]) for _ in range(150)]
+    low, high = (np.array([fit[name].values for fit in fits]) for name in ("low", "high"))
+    assert ((low < [-1, 0.5]) & (high > [-1, 0.5])).mean() > 0.9
+    assert np.median(high - low) < 30 / seeds
+
+
+def test_a_prior_is_cut_to_the_draws_at_which_runs_arrive():
+    values = with_priors(np.random.default_rng(0), 100, 0.05)
+    found = dc.scaling(values / values.decay**0.5, "rate", censored_at=60).squeeze()
+    assert 0.04 < found.range_start < 0.15
+    assert found.exponent == pytest.approx(-1, abs=0.05)
+    assert found.high - found.low < 0.2
+
+
+def test_cells_with_seeds_of_their_own_are_regressed_across_seeds():
+    values = power_law(noise=0.05, seeds=24).isel(batch=0)
+    own = values.seed % 4 == xr.DataArray(range(4), dims="rate")
+    found = dc.scaling(values.where(own).assign_coords(has_run=own), "rate").squeeze()
+    assert -1.1 < found.low < -1 < found.high < -0.9

@@ -28,15 +28,13 @@ def test_the_ishigami_indices_on_a_grid():
     found = dc.variance_shares(ishigami(grid("x1", 8), grid("x2", 8), grid("x3", 400)))
     assert found.factor.values.tolist() == ["x1", "x2", "x3"]
     np.testing.assert_allclose([found.share, found.total_share], [ALONE, TOTAL], atol=1e-4)
-    assert found.low.isnull().all()
 
 
 def test_the_ishigami_indices_with_two_inputs_drawn():
     values = ishigami(grid("x1", 6), draws("start_seed", 60), draws("seed", 70))
     found = dc.variance_shares(values)
     assert found.factor.values.tolist() == ["x1", "start_seed", "seed"]
-    assert ((found.low <= ALONE) & (found.high >= ALONE)).all()
-    assert (found.high - found.low < 0.4).all()
+    np.testing.assert_allclose(found.share, ALONE, atol=0.1)
     np.testing.assert_allclose(found.total_share, TOTAL, atol=0.1)
 
 
@@ -50,12 +48,11 @@ def test_noise_is_credited_to_no_factor():
 
 
 @given(st.integers(0, 99), st.sampled_from([-1e-9, 3.0, 1e9]))
-def test_shares_have_no_units_and_lie_within_their_limits(seed, scale):
+def test_shares_have_no_units(seed, scale):
     rng = np.random.default_rng(seed)
     values = xr.DataArray(rng.normal(size=(3, 5)) + rng.normal(size=(3, 1)), dims=["x", "seed"])
     found, other = dc.variance_shares(values), dc.variance_shares((scale * (values + 7)).T.chunk(1))
-    np.testing.assert_allclose(found.high, other.high, atol=1e-7)
-    assert (np.diff([0 * found.low, found.low, found.share, found.high], axis=0) >= 0).all()
+    np.testing.assert_allclose(found.share, other.share, atol=1e-7)
 
 
 def test_missing_runs_take_their_seed_along_and_are_counted():
@@ -63,7 +60,6 @@ def test_missing_runs_take_their_seed_along_and_are_counted():
     found = dc.variance_shares(values.where((values.x > 0) | (values.seed > 0)))
     np.testing.assert_allclose(found.share, dc.variance_shares(values[:, 1:]).share)
     assert (found.n_runs, found.n_missing) == (24, 3)
-    assert "left out" in found.note[0].item()
     flows = dc.variance_shares((grid("x", 3) + 0 * values).assign_coords(random=False))
     np.testing.assert_allclose(flows.share, [1, 0], atol=1e-12)
     assert flows.n_runs == 3
@@ -82,11 +78,3 @@ def test_what_cannot_be_answered_has_a_note(change, words):
     found = dc.variance_shares(change(grid("x", 3) + draws("seed", 9)))
     assert found.share.isnull().all()
     assert words in found.note[0].item()
-
-
-def test_a_small_share_is_covered_when_the_seeds_hide_it():
-    noise = np.random.default_rng(0).standard_normal((400, 2, 30))
-    values = xr.DataArray(noise + np.c_[[-0.2, 0.2]], dims=["experiment", "x", "seed"])
-    found, truth = dc.variance_shares(values, "x").sel(factor="x"), 0.04 / 1.04
-    assert ((found.low <= truth) & (truth <= found.high)).mean() > 0.94
-    assert found.high.median() < 0.25

@@ -53,7 +53,7 @@ def test_a_smooth_passage_is_not_rounded_to_a_record():
     time = dc.simulate(dc.Linear(), dc.GD(0.01, 30_000), **PAPER).time.sel(time=slice(1000)).values
     runs = dc.simulate(dc.Linear(), dc.SGD(0.01, 1000, 1000), seed=range(8), time=time, **PAPER)
     times = dc.hitting_time(runs, 1e-2).compute()
-    found = dc.interval(times.passage_time)
+    found = dc.interval(times.passage_time, statistic="mean")
     assert [found.low, found.estimate, found.high] == pytest.approx([884.2, 886.8, 889.3], abs=1)
     assert (times.hit_time == 900).all()
     np.testing.assert_allclose(times.hit_flow_time, 9)
@@ -97,3 +97,41 @@ def test_a_gap_beneath_the_resolution_is_not_judged():
 def test_bad_gaps_are_refused(gap):
     with pytest.raises((ValueError, TypeError), match="gap"):
         dc.hitting_time(dc.simulate(dc.Linear(), dc.Flow(1), **PAPER), gap)
+
+
+@pytest.fixture(scope="module")
+def ragged():
+    """Arrivals at 1 of 50/t, logged to step 20, and of 100/t and 1000/t, logged to step 200."""
+    rows = [
+        {"variant": name, "seed": seed, "step": step, "loss": (1 + seed / 100) * scale / step}
+        for name, scale, end in [("fast", 50, 20), ("slow", 100, 200), ("slowest", 1000, 200)]
+        for seed in range(8)
+        for step in range(1, end + 1)
+    ]
+    runs = dc.from_table(pd.DataFrame(rows), dims=["variant", "seed"], missing="skip")
+    return dc.hitting_time(dc.gap_of(runs, "loss"), 1)
+
+
+@pytest.mark.parametrize("name", ["passage_time", "hit_time", "passage_flow_time"])
+def test_each_run_is_censored_at_its_own_end(ragged, name):
+    times = ragged[name]
+    np.testing.assert_allclose(dc.interval(times).low, [20, 101, 200], atol=1)
+    assert dc.compare(times[0], times[1]).probability.isnull()
+    assert dc.compare(times[2], times[1]).low == pytest.approx(94, abs=1)
+    for scaled in (times, np.log(times), times / 1000):
+        assert dc.best(scaled, "variant").contender.values.tolist() == [True, True, False]
+
+
+def test_an_end_is_not_read_in_other_units_than_its_own(ragged):
+    assert (dc.interval(np.log(ragged.passage_time)).low < np.log([50, 105, 1000])).all()
+    cost = xr.DataArray([1, 1, 0.01], dims="variant", name="cost")
+    assert dc.best(ragged.passage_time * cost, "variant").contender.all()
+
+
+def test_the_ends_of_simulated_runs_are_known_without_simulating(simulated):
+    runs = dc.simulate(dc.Linear(), dc.SGD([0.001, 0.002], 4, 10), seed=range(3), **PAPER)
+    times = dc.hitting_time(runs, 1e-9)
+    np.testing.assert_allclose(times.watched_until_flow_time, [0.01, 0.02])
+    assert times.watched_until == 10
+    assert (times.passage_time[0] - times.passage_time[1]).chunks
+    assert not simulated

@@ -75,7 +75,7 @@ def test_fits_beyond_the_search_are_censored():
     assert beyond.sizes["seed"] == 15
     assert all("search's limit" in reason for reason in beyond.fit_reason.values)
     assert beyond.rate.isnull().all()
-    mean = dc.interval(fits.exponent)
+    mean = dc.interval(fits.exponent, statistic="mean")
     assert (np.isnan(mean.estimate), mean.n_censored) == (True, 15)
 
 
