@@ -1,16 +1,27 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+LOWEST ?= .venv-lowest
+# What to test, as in `make test TESTS=tests/io`. The default is everything.
+TESTS ?=
+PARALLEL ?= -n auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test lint benchmark pictures
+.PHONY: demo quick test test-lowest lint benchmark pictures
 
 demo: $(VENV)/.core
 	mkdir -p demo
 	$(BIN)/dirconv run figure2 -o demo/figure2.nc
 	$(BIN)/dirconv report demo/figure2.nc -o demo/report
 
+quick: $(VENV)/.test
+	$(BIN)/pytest $(PARALLEL) -m "not slow" $(TESTS)
+
 test: $(VENV)/.test
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest $(PARALLEL) $(TESTS)
+
+# The tests on the lowest versions that pyproject.toml allows, in an environment of their own.
+test-lowest: $(LOWEST)/.installed
+	$(LOWEST)/bin/pytest $(PARALLEL) $(TESTS)
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
@@ -23,6 +34,12 @@ benchmark: $(VENV)/.benchmark
 
 pictures: $(VENV)/.core
 	$(BIN)/python docs/pictures/make.py
+
+$(LOWEST)/.installed: pyproject.toml
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/python -m pip install --quiet uv
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct -e '.[test]'
+	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
