@@ -19,7 +19,8 @@ def default_times(method: Method) -> Array:
     continuous, end = method.continuous, method.end
     first = min(0.01, end / 1e4) if continuous else 1
     geometric = np.array([float(f"{t:.2e}") for t in np.geomspace(first, end, 201)[:-1]])
-    even = [float(f"{t:.11e}") for t in end * np.arange(300) / 300]
+    # Scaling by a power of two changes no digit, and keeps the product from overflowing.
+    even = [float(f"{t:.11e}") for t in end / 512 * np.arange(300) / 300 * 512]
     times = np.concatenate([even, geometric[geometric < end], [end]])
     return np.unique(times if continuous else np.rint(times).astype(np.int64))
 

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import re
+import sys
 import threading
 import warnings
 from collections.abc import Iterator
@@ -69,10 +70,24 @@ def _titles(picture: Picture, panels: list[Panel]) -> list[str]:
     return ["\n".join(map(wrapped, title)) for title in titles]
 
 
+def _keep_finite(axis: Any) -> None:
+    """Keep the margins and ticks of a log axis within the range of floats.
+
+    Both reach a share of the axis's span beyond the data, and overflow if that is 300 decades.
+    """
+    if axis.get_scale() != "log":
+        return
+    low, high = axis.get_minpos(), axis.get_data_interval()[1]
+    if low < high and 2 * np.log10(high) - np.log10(low) > sys.float_info.max_10_exp:
+        axis.axes.set(**{f"{axis.axis_name}lim": (low, high)})
+        axis.set_ticks([tick for tick in axis.get_majorticklocs() if low <= tick <= high])
+
+
 def _label(picture: Picture, panel: Panel, title: str) -> None:
     ax, facets, (width, height) = panel.axes, picture.facets, panel.inches
     row, col = panel.place["row"], panel.place["col"]
     for name, axis in (("xtick", ax.xaxis), ("ytick", ax.yaxis)):
+        _keep_finite(axis)
         if not style.rc(f"{name}.minor.visible"):
             axis.minorticks_off()
     if title:
@@ -89,6 +104,7 @@ def _along(height: float) -> int:
     return style.characters(1.15 * height, "axes.labelsize")
 
 
+@np.errstate(over="ignore")  # Of margins and ticks that `_keep_finite` then drops.
 def paint(picture: Picture, axes: Any, layout: Layout) -> Painted:
     """Fill a grid of axes. Unless they are the user's own, their figure is laid out too."""
     from . import legends

@@ -127,6 +127,20 @@ def test_a_mistake_is_a_message_and_status_2(tmp_path):
     assert output.startswith("error: unknown study 'figur2'; did you mean 'figure2'?")
 
 
+@pytest.mark.parametrize("command", ["run", "report", "info", "merge"])
+def test_a_missing_argument_shows_the_usage(command):
+    result = CliRunner().invoke(cli.app, [command])
+    assert (result.exit_code, "Usage:" in result.output) == (2, True)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("error:overflow")
+def test_a_flow_to_the_end_of_floats_gives_a_result(dirconv, tmp_path):
+    (tmp_path / "far.toml").write_text('model = "linear"\nmethod = {kind = "flow", until = 1e308}')
+    assert "Saved far.nc" in dirconv("run", "far.toml")
+    assert dc.load("far.nc").time[-1] == 1e308
+
+
 @pytest.mark.parametrize(
     ("error", "status"),
     [
