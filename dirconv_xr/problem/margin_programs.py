@@ -57,7 +57,7 @@ def least_linf(rows: Array) -> Array:
     return _linear_program(cost, np.column_stack([-rows, np.ones(len(rows))]), 0.0, bounds)[:-1]
 
 
-def least_spectral(rows: Array, outputs: int) -> Array:
+def _semidefinite_program(rows: Array, outputs: int) -> Array:
     """Maximise the margin subject to [[I, W], [Wᵀ, I]] ⪰ 0, which says that ‖W‖₂ ≤ 1."""
     count, size = rows.shape
     side = outputs + size // outputs
@@ -90,3 +90,15 @@ def least_spectral(rows: Array, outputs: int) -> Array:
     if not reached >= bound * (1 - 1e-6):
         raise ArithmeticError(f"Clarabel came only within {1 - reached / bound:.0e} of it")
     return weight
+
+
+def least_spectral(rows: Array, outputs: int) -> Array:
+    """Solve within the contrasts of the classes and the span of the inputs.
+
+    Nothing outside them changes a margin, and the solver would lose digits to that freedom.
+    """
+    matrices, contrasts = rows.reshape(len(rows), outputs, -1), linalg.helmert(outputs)
+    axes = linalg.orth(np.concatenate(matrices).T)
+    reduced = (contrasts @ matrices @ axes).reshape(len(rows), -1)
+    weight = _semidefinite_program(reduced, outputs - 1).reshape(outputs - 1, -1)
+    return (contrasts.T @ weight @ axes.T).ravel()

@@ -109,7 +109,9 @@ def _separate(
             return weight, working[weights > 0]
         # Slack constraints may leave as long as the norm rises, since no working set then recurs.
         if (norm := float(np.linalg.norm(weight))) > reached:
-            working, reached = working[(weights > 0) | (margins[working] < 1.1)], norm
+            order = np.argsort(np.where(weights > 0, 0.0, margins[working]), kind="stable")
+            working = working[order[: np.count_nonzero(weights) + constraints.batch]]
+            reached = norm
         working = np.append(working, violated)
 
 
@@ -197,6 +199,15 @@ def solve(
     except ArithmeticError as error:
         return _unsolved(constraints.size, f"the solver for the {norm} margin failed: {error}")
     return _solution(constraints, weight, norm, 1e3 * tolerance)
+
+
+def support_shares(inputs: Array, labels: Array, outputs: int, direction: Array) -> Array:
+    """Write the ℓ2 max-margin direction as a mixture of the binding z, as evenly as possible."""
+    constraints = _Constraints(inputs, labels, outputs)
+    margins = constraints.margins(direction)
+    rows = constraints.rows(np.flatnonzero(margins <= margins.min() * (1 + 1e-9) + 1e-14))
+    shares = np.linalg.lstsq(rows.T, direction)[0]
+    return shares / shares.sum()
 
 
 def _outside(constraints: _Constraints, span: Array) -> Indices:

@@ -1,11 +1,12 @@
 """A fixed set of inputs and labels."""
 
+import copy
 import hashlib
 import threading
 import weakref
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -17,6 +18,15 @@ from .labelled_data import checked
 from .max_margin import MaxMargin
 
 T = TypeVar("T")
+
+
+class _Name(NamedTuple):
+    """What JSON says of a set."""
+
+    digest: str
+    size: int
+    dimension: int
+    outputs: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,48 +69,53 @@ class TrainingSet(Distribution):
         for array in (inputs, labels):
             hashed.update(array.astype("<f8", copy=False).data)
         digest, outputs = hashed.hexdigest()[:32], len(classes) if len(classes) > 2 else 1
-        self.__setstate__((digest, inputs.shape, outputs, classes, _Data(inputs, labels)))
+        self.__setstate__(
+            (_Name(digest, len(inputs), inputs.shape[1], outputs), classes, (inputs, labels))
+        )
 
     def __getstate__(self) -> tuple[Any, ...]:
-        return self.digest, self._shape, self.outputs, self.classes, self._data
+        own = vars(self)["_own"]
+        return self._name, self.classes, own and (own.inputs, own.labels)
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        digest, data = state[0], state[-1]
-        if data is not None and digest not in _DATA:
-            # Unpickled arrays may be read-only, which compiled code takes for another type.
-            arrays = (np.require(array, float, ["C", "W"]) for array in (data.inputs, data.labels))
-            data = _Data(*arrays)
-        data = _DATA.get(digest) if data is None else _DATA.setdefault(digest, data)
-        vars(self)["_state"] = (*state[:-1], data)
+        name, classes, arrays = state
+        own = arrays and _DATA.get(name.digest)
+        if arrays and not own:
+            # Arrays from another process may be read-only, which numba takes for another type.
+            own = _Data(*(np.require(array, float, ["C", "W"]) for array in arrays))
+            own = _DATA.setdefault(name.digest, own)
+        vars(self).update(_named=name, _classes=classes, _own=own)
+
+    def holding(self, inputs: Array, labels: Array) -> Self:
+        """Return a set that was rebuilt from JSON with its arrays, which are taken on trust."""
+        whole = copy.copy(self)
+        whole.__setstate__((self._name, self.classes, (inputs, labels)))
+        return whole
+
+    @property
+    def _name(self) -> _Name:
+        return vars(self)["_named"]
 
     @property
     def digest(self) -> str:
         """A hash of the inputs and of which class each is in, whatever the classes are called."""
-        return vars(self)["_state"][0]
-
-    @property
-    def _shape(self) -> tuple[int, int]:
-        return vars(self)["_state"][1]
+        return self._name.digest
 
     @property
     def outputs(self) -> int:
         """The number of a model's outputs: 1 for two classes, and else one for each."""
-        return vars(self)["_state"][2]
+        return self._name.outputs
 
     @property
     def classes(self) -> tuple[Any, ...]:
         """The labels as they were given, in order."""
-        return vars(self)["_state"][3]
-
-    @property
-    def _data(self) -> _Data | None:
-        return vars(self)["_state"][4] or _DATA.get(self.digest)
+        return vars(self)["_classes"]
 
     def _require_data(self) -> _Data:
-        if (data := self._data) is None:
+        if (data := _DATA.get(self.digest)) is None:
             raise BadValueError(
-                f"the data of {self.label} is not at hand: keep the coordinates training_inputs "
-                "and training_labels with the runs, or build the TrainingSet again"
+                f"the data of {self.label} is not at hand; keep the runs' coordinates "
+                "training_inputs_... and training_labels_..., or make the TrainingSet again"
             )
         return data
 
@@ -117,17 +132,17 @@ class TrainingSet(Distribution):
     @property
     def sample_size(self) -> int:
         """The number of points."""
-        return self._shape[0]
+        return self._name.size
 
     @property
     def dimension(self) -> int:
         """The number of features."""
-        return self._shape[1]
+        return self._name.dimension
 
     @property
     def runnable(self) -> bool:
         """Whether the data is at hand, as it may not be in a set rebuilt from JSON."""
-        return self._data is not None
+        return self.digest in _DATA
 
     def sample(self, rng: np.random.Generator, size: int, dimension: int) -> Array:
         """Draw inputs with replacement."""
@@ -157,6 +172,15 @@ class TrainingSet(Distribution):
             "limit", lambda: solvers.limit_direction(self.inputs, self.labels, self.outputs)
         )
 
+    @property
+    def support_shares(self) -> Array:
+        """The share of each binding constraint in the ℓ2 max-margin direction, if there is one."""
+        direction = self.max_margin().direction
+        return self._once(
+            "shares",
+            lambda: solvers.support_shares(self.inputs, self.labels, self.outputs, direction),
+        )
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, TrainingSet) and self.digest == other.digest
 
@@ -174,20 +198,16 @@ class TrainingSet(Distribution):
 
     def to_data(self) -> Any:
         """Return the digest and the shape, but not the data."""
-        shape = {"size": self.sample_size, "dimension": self.dimension, "outputs": self.outputs}
-        return {"kind": self.kind, "digest": self.digest} | shape
+        return {"kind": self.kind} | self._name._asdict()
 
     @classmethod
     def from_arguments(cls, table: Mapping[str, Any]) -> Self:
-        """Rebuild a set from `to_data`. It has its data if an equal set in this process does."""
-        if set(table) != {"digest", "size", "dimension", "outputs"}:
+        """Rebuild a set from `to_data`. It has data while an equal set in memory holds that."""
+        if set(table) != set(_Name._fields):
             raise BadValueError("a training_set needs the path of a CSV file, and its label column")
-        size, dimension, outputs = (
-            COUNT(key, table[key]) for key in ("size", "dimension", "outputs")
-        )
-        classes = tuple(range(outputs)) if outputs > 1 else (-1, 1)
-        found = cls.__new__(cls)
+        sizes = (COUNT(key, table[key]) for key in _Name._fields[1:])
+        name, found = _Name(text("digest", table["digest"]), *sizes), cls.__new__(cls)
         found.__setstate__(
-            (text("digest", table["digest"]), (size, dimension), outputs, classes, None)
+            (name, tuple(range(name.outputs)) if name.outputs > 1 else (-1, 1), None)
         )
         return found
