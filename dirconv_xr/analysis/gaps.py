@@ -1,6 +1,7 @@
 """Follow a loss, an error or any other quantity in place of the direction."""
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,9 @@ _KEPT = ("loss", "error", "imbalance", "status")
 
 def _log_gap(values: Array, limit: float) -> Array:
     """Measure runs, along the last axis, from the side of the limit on which each begins."""
+    if math.isinf(limit):
+        size = np.sign(limit) * values
+        return -np.log(np.where((size > 0) & (size < np.inf), size, np.nan))
     gap = np.where(np.isfinite(values), values - limit, np.nan)
     first = np.take_along_axis(gap, (np.abs(gap) > 0).argmax(axis=-1)[..., None], axis=-1)
     with np.errstate(divide="ignore"):
@@ -28,7 +32,13 @@ def _log_gap(values: Array, limit: float) -> Array:
 
 
 def _resolution(values: Array, limit: float) -> float:
-    return float(Rounding.of(values).error(limit))
+    return 0.0 if math.isinf(limit) else float(Rounding.of(values).error(limit))
+
+
+def _words(name: str, limit: float) -> str:
+    if math.isinf(limit):
+        return f"1/{name}" if limit > 0 else f"−1/{name}"
+    return f"|{name} {'−' if limit > 0 else '+'} {to_label(abs(limit))}|" if limit else name
 
 
 def _series(runs: xr.Dataset, variable: Any) -> str:
@@ -61,7 +71,8 @@ def gap_of(runs: xr.Dataset, variable: str, limit: float = 0) -> xr.Dataset:
         A variable over time, such as ``loss``, ``error``, or one of a table's ``metrics``.
     limit : float, default 0
         The value that it tends to. A run that begins beneath it, as an accuracy does beneath 1,
-        has the gap limit - variable.
+        has the gap limit - variable. With inf the gap is 1/variable, so that a quantity which grows
+        as t^p has the power law with the exponent p.
 
     Returns
     -------
@@ -78,7 +89,9 @@ def gap_of(runs: xr.Dataset, variable: str, limit: float = 0) -> xr.Dataset:
     (0.33, 'loss')
     """
     schema.require_runs(runs, gap=False)
-    runs, limit = with_coordinates(runs), rules.REAL("limit", limit)
+    runs = with_coordinates(runs)
+    grows = isinstance(limit, float | np.floating) and math.isinf(limit)
+    limit = float(limit) if grows else rules.REAL("limit", limit)
     name = _series(runs, variable)
     values = runs[name].variable.astype(float)
     values = values.chunk({"time": -1}) if values.chunks else values
@@ -100,7 +113,7 @@ def gap_of(runs: xr.Dataset, variable: str, limit: float = 0) -> xr.Dataset:
     result = result.drop_dims({"neuron", "coordinate"} - {*values.dims}, errors="ignore")
     if "neuron" not in values.dims:
         result = result.drop_vars("neuron", errors="ignore")
-    words = name if not limit else f"|{name} {'−' if limit > 0 else '+'} {to_label(abs(limit))}|"
+    words = _words(name, limit)
     meanings = {
         "log_gap": schema.Meaning(f"ln {words}"),
         "resolution": schema.Meaning(f"smallest {words} that is trusted"),

@@ -61,7 +61,7 @@ def labelled(
 def all_nan(runs: xr.Dataset, outputs: Mapping[str, Output], reason: str) -> xr.Dataset:
     """Return NaN for every run, with the reason."""
     variables = {
-        name: xr.Variable((), reason if name == "reason" else np.nan).set_dims(
+        name: xr.Variable((), {"reason": reason, "law": ""}.get(name, np.nan)).set_dims(
             {dim: n for dim, n in runs["log_gap"].sizes.items() if dim != "time" or output.dims}
         )
         for name, output in outputs.items()

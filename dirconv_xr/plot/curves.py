@@ -9,14 +9,15 @@ import numpy as np
 import xarray as xr
 
 from ..analysis.claims.verdicts import Restart, claims_for, verdicts
-from ..analysis.rates import slopes
+from ..analysis.rates import local_exponents
 from ..analysis.rates.noise_floor import noise_floor
-from ..analysis.rates.predictions import asymptote
+from ..analysis.rates.predictions import predictions
 from ..dataset import decoding, schema
 from ..engines import dispatch
 from ..problem.methods import GD, Flow
 from ..problem.optimizers import Plain
 from ..problem.setting import Setting
+from ..sweep.local import computed
 from ..sweep.simulate import population_where_known
 from ..theory import catalogue
 from ..values import rules
@@ -311,6 +312,7 @@ imbalance = OfNetwork("imbalance", "imbalance of the layers").plot
 def local_exponent(
     runs: xr.Dataset,
     *,
+    law: str | None = None,
     hue: str | None = None,
     col: str | None = None,
     row: str | None = None,
@@ -320,31 +322,42 @@ def local_exponent(
     band: float = 0.9,
     **layout: Unpack[Keywords],
 ) -> Picture:
-    """Plot d ln u/d ln t over time, against the limit that `asymptote` predicts.
+    """Plot a law's local exponent over time, against the limit that `asymptote` predicts.
 
-    The axis is fitted to the late records, since the slope is infinite where the angle passes 90°.
-    The parameters are those of `convergence`.
+    ``law`` is "stretched", "power" or "logarithmic". By default it is the predicted law, or else
+    the one whose local exponent is flattest at the end. The axes are fitted to the late records,
+    since early ones may have no exponent, or a huge one. The other parameters are those of
+    `convergence`.
     """
     schema.require_runs(runs)
     runs, facets = arrange(runs, hue=hue, col=col, row=row)
+    needed = [name for name in ("log_gap", "resolution", "status") if name in runs]
+    runs, theory = runs.assign(computed(runs[needed]).data_vars.variables), predictions(runs)
+    if law is None:
+        known = {*np.ravel(theory["predicted_law"]).tolist()}
+        law = known.pop() if len(known) == 1 else ""
+        law = law or local_exponents.flattest_law(runs)
 
-    def slope(data: xr.Dataset) -> xr.Variable:
-        return slopes.local_exponent(data)["exponent"].variable
+    def exponent(data: xr.Dataset) -> xr.Variable:
+        return local_exponents.local_exponent(data, law)["exponent"].variable
 
-    guides, notes = _noise_free(runs, flow, slope)
+    values = exponent(runs)
+    guides, notes = _noise_free(runs, flow, exponent)
     if not decoding.unstated(runs):
-        limit = asymptote(runs)["exponent"].variable
+        limit = theory["predicted_exponent"] * xr.where(theory["predicted_law"] == law, 1.0, np.nan)
         guides.append(Guide(limit, "predicted limit", "--", 0.6))
-    what = r"$\mathrm{d}\ln u\,/\,\mathrm{d}\ln t$"
-    what = f"of {literal(name)}" if (name := schema.gap_name(runs)) else what
+    shown = {
+        "time": slice(int(values.notnull().any({*values.dims} - {"time"}).values.argmax()), None)
+    }
+    of = f" of {literal(name)}" if (name := schema.gap_name(runs)) else ""
     return over_time(
-        runs,
+        runs.isel(shown),
         facets,
-        slope(runs),
-        VerticalAxis(f"local exponent {what}", (-0.1, math.inf)),
+        values.isel(shown),
+        VerticalAxis(f"local {law} exponent{of}", (-0.1, math.inf)),
         x=x,
         band=band,
         log_time=log_time,
         notes=notes,
-        guides=guides,
+        guides=[g._replace(values=g.values.isel(shown, missing_dims="ignore")) for g in guides],
     )

@@ -7,21 +7,26 @@ import xarray as xr
 
 from ..analysis.ensemble import reductions
 from ..analysis.rates import arrival
-from ..analysis.rates.fits import fit_rate
+from ..analysis.rates.fits import AUTO, fit_rate
+from ..analysis.rates.predictions import predictions
+from ..analysis.rates.reasons import IDENTIFIED
 from ..dataset import schema
 from ..sweep.local import computed
 from ..values import rules
 from ..values.errors import BadValueError
 from . import labels
 from .canvas import Picture
-from .facets import Facets, arrange, compute
+from .facets import Facets, arrange
 from .layout import Keywords
 from .points import Flag, Wording, per_cell
 from .style import literal
 
 DEFAULT_GAP = 1e-3
 # What the figures read, of those that are there.
-FIT_VARIABLES = ("rate", "exponent", "fit_status", "law")
+FIT_VARIABLES = (
+    *("slope", "slope_low", "slope_high", "law", "exponent", "rate", "low", "high"),
+    *("window_start", "window_end", "fit_status"),
+)
 ARRIVAL_VARIABLES = ("passage_time", "passage_low", "passage_high", "crossing_time")
 
 
@@ -35,6 +40,33 @@ def _statistic(facets: Facets, level: float) -> str:
     return f"median of {facets.seeds} seeds, with its {100 * level:g}% confidence interval"
 
 
+def _fit_estimates(fits: xr.Dataset, value: str, held: bool, level: float) -> xr.Dataset:
+    """Return a fitted value with its limits: its own, or those of its median over seeds."""
+    parts = ("estimate", "low", "high")
+    if "seed" in fits.dims:
+        found = reductions.estimate(fits[value], level)
+        return xr.Dataset({part: found[f"{value}_{part}"] for part in parts})
+    if value == "slope":
+        limits = [fits.variables["slope_low"], fits.variables["slope_high"]]
+    else:
+        limited = value == ("rate" if held else "exponent")
+        limits = [fits.variables[name].where(limited) for name in ("low", "high")]
+    return xr.Dataset(dict(zip(parts, [fits.variables[value], *limits], strict=True)))
+
+
+def _fit_axis(fits: xr.Dataset, value: str, laws: list[str], exponent: float | None) -> str:
+    of = f" of {literal(name)}" if (name := schema.gap_name(fits)) else ""
+    if value == "slope":
+        return f"log-log slope{of}, last decade"
+    axis = " ".join([*laws, value]) + of
+    axis += f" at exponent {exponent:g}" if exponent is not None and value == "rate" else ""
+    if not laws:
+        return axis
+    fitted = fits.where(fits[value].notnull())
+    start, end = float(fitted["window_start"].min()), float(fitted["window_end"].max())
+    return f"{axis}\nwindows within {start:.3g} to {end:.3g}"
+
+
 def rates(
     runs: xr.Dataset,
     *,
@@ -44,18 +76,19 @@ def rates(
     col: str | None = None,
     row: str | None = None,
     value: str | None = None,
-    law: str = "stretched",
+    law: str = AUTO,
     exponent: float | None = None,
     window: tuple[float, float] | None = None,
     level: float = 0.95,
     **layout: Unpack[Keywords],
 ) -> Picture:
-    """Plot the median exponent or rate over seeds, with its interval. Drifting fits are marked.
+    """Plot the exponent, the rate or the slope of each cell, with its interval.
 
     Parameters
     ----------
     runs : xarray.Dataset
-        Runs, or the result of `fit_rate`.
+        Runs, whose seeds are pooled, or the result of `fit_rate`. Of fits to single runs, the
+        median over seeds is shown.
     x : str, optional
         The dimension along the horizontal axis. The default is the first without another role.
     y : str, optional
@@ -63,41 +96,50 @@ def rates(
         of starts, such as ``polar_angle``, count as dimensions.
     hue, col, row : str, optional
         As for `convergence`.
-    value : {"exponent", "rate"}, optional
-        The default is the exponent, or the rate if ``exponent`` is given.
+    value : {"exponent", "rate", "slope"}, optional
+        The default is the rate if ``exponent`` is given, the exponent if the cells that have a law
+        all have the same, and else the slope. A named law that is not identified is drawn hollow.
     law, exponent, window : optional
         As for `fit_rate`.
     level : float, default 0.95
-        The confidence level of the intervals for the medians.
+        The confidence level of the intervals.
     """
     if not (isinstance(runs, xr.Dataset) and "fit_status" in runs):
-        runs = fit_rate(runs, law, exponent, window)
-    elif (law, window) != ("stretched", None):
+        runs = fit_rate(runs, law, exponent, window, "seed", level)
+    elif (law, window) != (AUTO, None):
         raise BadValueError("these are fits already; pass law and window to fit_rate")
     held, level = exponent is not None, rules.FRACTION("level", level)
-    value = rules.choose("value", value or ("rate" if held else "exponent"), ("exponent", "rate"))
-    fits = runs[[name for name in FIT_VARIABLES if name in runs.data_vars]]
-    fits, facets = _arrange(fits, x=x, y=y, hue=hue, col=col, row=row)
+    if missing := [name for name in FIT_VARIABLES if name not in runs]:
+        raise BadValueError(f"these fits have no {labels.listing(missing)}; call fit_rate anew")
+    fits, facets = _arrange(runs[list(FIT_VARIABLES)], x=x, y=y, hue=hue, col=col, row=row)
     fits = computed(fits)
-    found = compute(reductions.fit_statistics(fits, level) | reductions.predictions(fits))
-    has_rate = found["rate_estimate"].notnull() | (found["n_beyond_search"] > 0)
-    stretched = has_rate | (found["n_fitted"] == 0)
-    if value == "rate" and not stretched.all():
-        raise BadValueError("value must be 'exponent': only the stretched law has a rate")
-    # A rate has the units of its exponent, so the predicted one is comparable only at that.
-    comparable = abs(found["exponent_estimate"] - found["predicted_exponent"]) < 0.01
-    data = xr.Dataset({part: found[f"{value}_{part}"] for part in ("estimate", "low", "high")})
-    data["predicted"] = found[f"predicted_{value}"].where(
-        comparable if value == "rate" else has_rate | stretched.all()
-    )
-    data["flag"] = found["n_settled"] < found["n_fitted"]
-    total = reductions.count(fits, fits["fit_status"].variable != "")
-    data["short"] = (total - found["n_fitted"].variable).where(found["n_fitted"].variable > 0, 0)
-    axis = f"fitted {value}" + (f" of {literal(name)}" if (name := schema.gap_name(fits)) else "")
-    axis += f" at exponent {exponent:g}" if held and value == "rate" else ""
-    flag = Flag("drifting: describes its window, not the limit", "o", "drifting")
-    words = ("no fit", "without a fit", "beyond the search's limit")
-    return per_cell(data, facets, Wording(axis, _statistic(facets, level), flag, *words))
+    laws = np.unique(fits["law"].values[fits["exponent"].notnull().values]).tolist()
+    default = "rate" if held else "exponent" if len(laws) == 1 else "slope"
+    value = rules.choose("value", value or default, ("exponent", "rate", "slope"))
+    if value != "slope" and len(laws) > 1:
+        raise BadValueError(
+            f"the cells follow the {labels.listing(laws)} laws, whose {value}s do not compare; "
+            "select some, name a law, or pass value='slope'"
+        )
+    if value == "rate" and laws and laws != ["stretched"]:
+        raise BadValueError("value must be 'exponent' or 'slope': a rate is the stretched law's")
+    data, theory = _fit_estimates(fits, value, held, level), predictions(fits)
+    comparable = theory["predicted_law"] == laws[0] if laws else theory["predicted_law"] != ""
+    if value == "rate":  # It has the units of its exponent.
+        fitted = _fit_estimates(fits, "exponent", held, level)["estimate"].variable
+        comparable = comparable & (abs(fitted - theory["predicted_exponent"]) < 0.01)
+    predicted = theory.get(f"predicted_{value}", xr.Variable((), np.nan))
+    data["predicted"] = predicted * xr.where(comparable, 1.0, np.nan)
+    known = fits[value].variable.notnull()
+    doubtful = known & (fits["fit_status"].variable != IDENTIFIED) & (value != "slope")
+    data["flag"] = reductions.count(fits, doubtful) > 0
+    data["short"] = reductions.count(fits, ~known).where(data["estimate"].variable.notnull(), 0)
+    flag = Flag("the law is not identified", "o", "unidentified")
+    statistic = f"{100 * level:g}% confidence interval"
+    statistic = _statistic(facets, level) if "seed" in fits.dims else statistic
+    missing_words = "no slope" if value == "slope" else "no law"
+    words = (statistic, flag, missing_words, f"with {missing_words}", "infinite")
+    return per_cell(data, facets, Wording(_fit_axis(fits, value, laws, exponent), *words))
 
 
 def hitting_time(

@@ -32,9 +32,9 @@ def stored_options(data: xr.Dataset) -> dict[str, Any]:
 
 
 def stored_rates(path: PathLike) -> xr.Dataset:
-    """Open the group ``rates``. One of format 1 has no first passages, and is made anew."""
+    """Open the group ``rates``. One of format 1 or 2 has no slopes, and is made anew."""
     stored = reading.load(path, "rates")
-    if "passage_time" in stored:
+    if "flow_law" in stored.data_vars:
         return stored
     with stored, reading.load(path) as runs:
         return computed(rates_of(runs, Options(**stored_options(stored))))
@@ -50,10 +50,7 @@ def findings(path: PathLike) -> Findings:
             "goal": labels.printable(schema.goal_words(rates, options["gap"])),
         }
         options |= words
-        fits, arrivals = (
-            rate_tables.fit_cells(rates, options["law"]),
-            rate_tables.arrival_cells(rates),
-        )
+        fits, arrivals = rate_tables.fit_cells(rates), rate_tables.arrival_cells(rates)
         unit = "step" if labels.counts_steps(rates) else "time"
         refuted, on_claims, claim_tables = claim_findings(path, options, unit)
         drawn = bool(decoding.drawn_cells(rates).any())
@@ -61,7 +58,7 @@ def findings(path: PathLike) -> Findings:
     sentences = [
         *refuted,
         *headlines.divergence(arrivals),
-        *headlines.fits(fits, options),
+        *headlines.fits(fits, options, unit),
         *on_claims,
         *headlines.arrivals(arrivals, options, unit),
         *on_sweep,

@@ -1,18 +1,21 @@
 """Sentences that say what a study found, computed from its tables."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
 from ..analysis.rates.arrival import ON_RECORDS, ROUGH
-from .rate_tables import Row, fitted_name, median, searched
+from ..analysis.rates.reasons import IDENTIFIED
+from .rate_findings import Law, RateFinding
+from .rate_tables import median, rate_finding, window_words
 from .tabulation import Cells, number
 
 _MOST_CASES, _MOST_REASONS = 4, 3
-# SGD follows the noise-free run if their fits surely differ by less than this share.
-_CLOSE = 0.05
+_TRENDS = {"steady": ", and steady", "faster": ", and growing", "slower": ", and shrinking", "": ""}
 _BROKEN_OFF = {
     "n_diverged": "{} diverged{}. No claim counts as holding for those.",
     "n_unsolved": "The solver gave up on {}{}, which says nothing about their dynamics.",
@@ -33,99 +36,81 @@ def which_cases(cells: Cells, rows: pd.DataFrame, out_of: int) -> str:
     return f" ({'; '.join(cells.case(row) for row in rows.to_dict('records'))})"
 
 
-def _sentence(cells: Cells, row: Row, words: str) -> str:
-    words = f"for {cells.case(row)}, {words}" if cells.names else words
-    return f"{words[0].upper()}{words[1:]}."
+def _law_words(law: Law, unit: str) -> str:
+    words = f"the {law.name} law with the exponent {law.exponent}"
+    words += f" and the rate {law.rate}" if law.rate else ""
+    words += f" and a floor of {number(law.floor)}" if law.floor else ""
+    return f"{words}, from {unit} {window_words(law)}"
 
 
-def _relation(row: Row, name: str) -> str:
-    """Say how SGD's fits stand to the noise-free ones, if the seeds can tell."""
-    low, high = row["excess_low"], row["excess_high"]
-    if max(-low, high) < _CLOSE * abs(row[f"noise_free_{name}"]):
-        return "follows"
-    return "departs from" if low > 0 or high < 0 else ""
+def _one_rate(found: RateFinding, unit: str) -> str:
+    """Give a cell's slope, its law and the limit of its flow, each in a sentence of its own."""
+    words = f"the gap's log-log slope over the last decade is {found.slope}{_TRENDS[found.trend]}."
+    sentences = [f"For {found.case}, {words}" if found.case else f"T{words[1:]}"]
+    if exact := found.noise_free:
+        opening = f"SGD {exact.relation} {exact.method}, whose" if exact.relation else ""
+        opening = opening or f"For {exact.method} the"
+        sentences.append(f"{opening} slope is {number(exact.slope)}.")
+    if found.law:
+        verb = "The gap follows" if found.status == IDENTIFIED else "Least squares gives"
+        sentences.append(f"{verb} {_law_words(found.law, unit)}.")
+    predicted = number(found.predicted_exponent, 4)
+    if found.flow_law:
+        law = _law_words(found.flow_law, "flow time")
+        sentences.append(f"Run on, the flow follows {law}; the predicted limit is {predicted}.")
+    elif found.predicted_law:
+        limit = f"the {found.predicted_law} law with the exponent {predicted}"
+        sentences.append(f"The flow's predicted limit is {limit}.")
+    return " ".join(sentences)
 
 
-def _roughly(value: float) -> str:
-    rounded = float(f"{value:.2g}")
-    return f"{rounded:,.0f}" if 10 <= rounded < 1e7 else f"{rounded:g}"
+def _span(values: list[float]) -> str:
+    low, high = number(min(values)), number(max(values))
+    return f"is {low}" if low == high else f"ranges from {low} to {high}"
 
 
-def _limit(row: Row) -> str:
-    """Give the predicted exponent, and for a fit that is not there yet, how long it takes."""
-    if math.isnan(row["predicted_exponent"]):
-        return ""
-    limit, settles = number(row["predicted_exponent"], 4), row["settling_time"]
-    if row["fit_status"] == "settled" or not math.isfinite(settles):
-        return f" The predicted limit is {limit}."
-    words = f" The flow's exponent settles on its limit, {limit}, by flow time {_roughly(settles)}"
-    longer = settles / row["final_flow_time"]
-    return words + (
-        f", which is {_roughly(longer)} times as long as this." if longer > 1.2 else "."
-    )
-
-
-def _one_fit(cells: Cells, row: Row, options: Mapping[str, Any]) -> str:
-    name, value = fitted_name(options), median(row, fitted_name(options))
-    if options["law"] != "stretched":
-        name = f"{row['typical_law']} law's exponent"
-    words = f"the {name} {'has settled at' if row['fit_status'] == 'settled' else 'is'} {value}"
-    if row["n_fitted"] < row["n_runs"]:
-        words += f" in the {row['n_fitted']:,} of {row['n_runs']:,} runs with a fit"
-    exact, method = row[f"noise_free_{fitted_name(options)}"], row["noise_free_method"]
-    if not math.isnan(exact):
-        words += f", and the same fit to {method} gives {searched(exact)}"
-        if relation := _relation(row, fitted_name(options)):
-            words = f"SGD {relation} {method}: {words}"
-    return _sentence(cells, row, words) + ("" if "exponent" in options else _limit(row))
-
-
-def _many_fits(fitted: pd.DataFrame, name: str) -> Iterator[str]:
-    low, high = map(searched, fitted[f"{name}_estimate"].agg(["min", "max"]))
-    settled = fitted[fitted["fit_status"] == "settled"]
-    words = f"The {name} ranges from {low} to {high} over {len(fitted):,} cases, "
-    words += f"and has settled in {len(settled):,} of them." if len(settled) else "none settled."
-    errors = (settled["exponent_estimate"] - settled["predicted_exponent"]).abs().dropna()
-    if name == "exponent" and len(errors):
-        words += f" Where predicted, those are within {number(errors.max(), 2)} of the limit."
-    yield words
-    relations = pd.Series([_relation(row, name) for row in fitted.to_dict("records")])
-    counts = relations[relations != ""].value_counts()
-    if parts := [f"{how} the noise-free run in {counting(n, 'case')}" for how, n in counts.items()]:
+def _many_rates(found: list[RateFinding], unit: str) -> Iterator[str]:
+    slopes = _span([each.slope.value for each in found if each.slope])
+    yield f"The gap's log-log slope over the last decade {slopes} in {len(found):,} cases."
+    relations = Counter(each.noise_free.relation for each in found if each.noise_free)
+    parts = [
+        f"{how} the noise-free run in {counting(n, 'case')}" for how, n in relations.items() if how
+    ]
+    if parts:
         yield f"SGD {', and '.join(parts)}."
+    laws = [each.law for each in found if each.law and each.status == IDENTIFIED]
+    for name, count in Counter(law.name for law in laws).most_common():
+        own = [law for law in laws if law.name == name]
+        window = min(law.window[0] for law in own), max(law.window[1] for law in own)
+        fitted = _span([(law.rate or law.exponent).value for law in own])
+        yield (
+            f"The {name} law is identified in {counting(count, 'case')}, on windows within {unit} "
+            f"{window_words(replace(own[0], window=window))}. "
+            f"Its {'rate' if own[0].rate else 'exponent'} {fitted}."
+        )
+    flows = [(each.flow_law, each.predicted_exponent) for each in found if each.flow_law]
+    if flows:
+        error = max(abs(law.exponent.value - predicted) for law, predicted in flows)
+        yield (
+            f"Run on, the flow's exponent {_span([law.exponent.value for law, _ in flows])} in "
+            f"{counting(len(flows), 'case')}, within {number(max(error, 0.001), 2)} of the "
+            "predicted limit."
+        )
 
 
-def _reasons(cells: Cells, status: str, opening: str) -> Iterator[str]:
-    """Give each of the commonest reasons once, with the cases that it is for."""
-    rows, total = cells.frame[cells.frame["fit_status"] == status], len(cells.frame)
-    reasons = rows["typical_reason"].value_counts().index[:_MOST_REASONS]
-
-    def where(own: pd.DataFrame) -> str:
-        return "" if len(own) == total else which_cases(cells, own, total)
-
-    if len(reasons) == 1:
-        yield f"{opening}{where(rows)}: {reasons[0]}."
-    elif len(reasons):
-        sentences = [f"{opening}{where(rows)}."]
-        for reason in reasons:
-            cause, stop, advice = reason.partition("; ")
-            cases = where(rows[rows["typical_reason"] == reason])
-            sentences.append(f"{cause[0].upper()}{cause[1:]}{cases}{stop}{advice}.")
-        yield " ".join(sentences)
-
-
-def fits(cells: Cells, options: Mapping[str, Any]) -> Iterator[str]:
-    """Say what the fits show, and which of them are not to be read as limits."""
-    fitted = cells.frame[cells.frame["n_fitted"] > 0]
-    if len(fitted) <= _MOST_CASES:
-        yield from (_one_fit(cells, row, options) for row in fitted.to_dict("records"))
+def fits(cells: Cells, options: Mapping[str, Any], unit: str) -> Iterator[str]:
+    """Say how fast the gaps fall and by what law, and why no law is identified where none is."""
+    frame = cells.frame
+    found = [rate_finding(cells, row, options) for row in frame.to_dict("records")]
+    if len(found := [each for each in found if each.slope]) <= _MOST_CASES:
+        yield from (_one_rate(each, unit) for each in found)
     else:
-        yield from _many_fits(fitted, fitted_name(options))
-    if beyond := fitted["n_beyond_search"].sum():
-        total = counting(fitted["n_fitted"].sum(), "fit")
-        yield f"In {beyond:,} of {total} the exponent is beyond the search, and counts as censored."
-    yield from _reasons(cells, "drifting", "The fits are drifting, so they are not the limit")
-    yield from _reasons(cells, "no_fit", "No rate could be fitted")
+        yield from _many_rates(found, unit)
+    reasons = frame["fit_reason"][frame["fit_status"] != IDENTIFIED].value_counts()
+    for reason in reasons.index[:_MOST_REASONS]:
+        rows = frame[frame["fit_reason"] == reason]
+        where = "" if len(rows) == len(frame) else which_cases(cells, rows, len(frame))
+        yield f"No law is identified{where}: {reason}."
 
 
 def _once_per_run(frame: pd.DataFrame) -> pd.DataFrame:

@@ -4,17 +4,15 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import numpy as np
-import pandas as pd
 import xarray as xr
 
-from ..analysis.ensemble.limits import FEWEST_RUNS
-from ..analysis.rates.fits import AUTO
-from ..analysis.rates.least_squares import HIGHEST_EXPONENT, LOWEST_EXPONENT
-from ..typesetting.tables import with_limits
+from ..analysis.rates import fits, noise_free
+from ..analysis.rates.predictions import PREDICTED
+from ..analysis.rates.reasons import IDENTIFIED
+from ..summary.references import SEEDS_COMPARED
+from .rate_findings import Estimate, Law, RateFinding, Row
 from .tabulation import Cells, Table, brief_table, number
 
-Row = Mapping[str, Any]
 Columns = dict[str, Callable[[Row], str]]
 
 _PARTS = ("estimate", "low", "high", "note")
@@ -23,95 +21,90 @@ _MOST_REASONS = 3
 _EVENTS = ("diverged", "unsolved", "crossed")
 
 
-def fitted_name(options: Mapping[str, Any]) -> str:
-    """Name the number that the fits are for."""
-    return "rate" if "exponent" in options else "exponent"
-
-
 def _log_gap(options: Mapping[str, Any]) -> str:
     return f"ln {options['gap_name']}" if options["gap_name"] else "log_gap"
-
-
-def searched(value: float, digits: int = 3) -> str:
-    """Write an exponent, which is infinite if it lies beyond the search."""
-    beyond = {math.inf: f">{HIGHEST_EXPONENT:g}", -math.inf: f"<{LOWEST_EXPONENT:g}"}
-    return beyond.get(value) or number(value, digits)
 
 
 def median(row: Row, name: str) -> str:
     """Write a median with its limits, unless the runs are too few to give either."""
     middle, low, high = (row[f"{name}_{part}"] for part in _PARTS[:3])
-    write = searched if name == "exponent" else number
-    if math.isinf(middle) or (math.isinf(low) and math.isinf(high)):
-        return write(middle)
-    if math.isinf(low) or math.isinf(high):
-        return f"{write(middle)} [{write(low)}, {write(high)}]"
-    return with_limits(middle, low, high)
+    if not math.isfinite(middle) or not (math.isfinite(low) or math.isfinite(high)):
+        return number(middle)
+    return str(Estimate(middle, low, high))
 
 
-def _on_medians(cells: Cells, level: float) -> list[str]:
-    """Say what the estimates are."""
-    if cells.frame["n_runs"].max() <= 1:
-        return []
-    return [f"Medians over seeds, with {100 * level:g}% intervals from {FEWEST_RUNS} seeds up."]
+def window_words(law: Law) -> str:
+    """Write the window of a law."""
+    return " to ".join(number(edge) if edge < 1e7 else f"{edge:.3g}" for edge in law.window)
 
 
-def _without_prediction(frame: pd.DataFrame) -> list[str]:
-    reasons = [str(reason) for reason in frame["unpredicted_reason"].unique() if reason]
-    return [f"{reason[0].upper()}{reason[1:]}." for reason in reasons[:_MOST_REASONS]]
+def fit_cells(rates: xr.Dataset) -> Cells:
+    """Flatten the slopes, the laws and the limits."""
+    beside = [*noise_free.BESIDE_NOISE_FREE, "noise_free_method", *noise_free.FAR_FLOW]
+    return Cells.of(rates, [*fits.OUTPUTS, *beside, *PREDICTED.values(), "n_runs"])
 
 
-def fit_status(row: Row) -> str:
-    """Give the status of a cell's fits, with counts if they differ."""
-    counts = {
-        "settled": row["n_settled"],
-        "drifting": row["n_fitted"] - row["n_settled"],
-        "no_fit": row["n_runs"] - row["n_fitted"],
-    }
-    found = {status: count for status, count in counts.items() if count > 0} or {"no_fit": 0}
-    return next(iter(found)) if len(found) == 1 else "\n".join(f"{n} {s}" for s, n in found.items())
+def rate_finding(cells: Cells, row: Row, options: Mapping[str, Any]) -> RateFinding:
+    """Read one row of `fit_cells`."""
+    return RateFinding.of(row, cells.case(row), "exponent" in options)
 
 
-def fit_cells(rates: xr.Dataset, law: str) -> Cells:
-    """Flatten the fits over seeds. The predictions are kept beside the stretched law only."""
-    numbers = [f"{name}_{part}" for name in ("exponent", "rate", "excess") for part in _PARTS]
-    noise_free = [f"noise_free_{name}" for name in ("exponent", "rate", "method")]
-    predicted = ["predicted_exponent", "predicted_rate", "settling_time"]
-    counts = ["n_runs", "n_fitted", "n_settled", "n_beyond_search"]
-    others = ["final_flow_time", "typical_law", "typical_reason", "unpredicted_reason"]
-    cells = Cells.of(rates, [*numbers, *noise_free, *predicted, *counts, *others])
-    frame = cells.frame if law == AUTO else cells.frame.assign(typical_law=law)
-    frame.loc[frame["typical_law"] != "stretched", predicted] = np.nan
-    drifting = frame["n_settled"] < frame["n_fitted"]
-    worst = np.select([frame["n_fitted"] == 0, drifting], ["no_fit", "drifting"], "settled")
-    return cells._replace(frame=frame.assign(fit_status=worst))
+def _slope_cell(found: RateFinding) -> str:
+    return f"{found.slope}\n{found.trend}".strip() if found.slope else "–"
+
+
+def _noise_free_cell(found: RateFinding) -> str:
+    if found.noise_free is None:
+        return "–"
+    relation = found.noise_free.relation.removesuffix(" from")
+    return f"{number(found.noise_free.slope)}\n{relation}".strip()
+
+
+def _law_cell(found: RateFinding) -> str:
+    if (law := found.law) is None:
+        return f"none: {found.status}"
+    lines = [
+        f"rate {law.rate}" if law.rate else f"{law.name} {law.exponent}",
+        f"floor {number(law.floor)}" if law.floor else "",
+        f"over {window_words(law)}",
+        "" if found.status == IDENTIFIED else found.status,
+    ]
+    return "\n".join(filter(None, lines))
+
+
+def _limit_cell(found: RateFinding) -> str:
+    if not found.predicted_law:
+        return "–"
+    fitted = f"\n{number(found.flow_law.exponent.value, 4)} fitted" if found.flow_law else ""
+    return f"{found.predicted_law}{fitted}\n{number(found.predicted_exponent, 4)} predicted"
 
 
 def rates_table(cells: Cells, options: Mapping[str, Any]) -> Table:
-    """Tabulate the fitted laws."""
-    frame, law, fitted = cells.frame, options["law"], fitted_name(options)
-    columns: Columns = {"law": lambda row: row["typical_law"]} if law == AUTO else {}
-    columns[fitted] = lambda row: median(row, fitted)
-    notes = []
-    if (frame["fit_status"] == "drifting").any():
-        notes.append("A drifting fit describes its window, not the limit.")
-    if frame[f"noise_free_{fitted}"].notna().any():
-        columns["noise-free"] = lambda row: searched(row[f"noise_free_{fitted}"])
-        notes.append(f"Noise-free is the {fitted} of the same fit without the noise of batches.")
-    if fitted == "exponent" and frame["predicted_exponent"].notna().any():
-        columns["predicted"] = lambda row: number(row["predicted_exponent"], 4)
-        notes.append("Predicted is the flow's late exponent.")
-    if fitted == "exponent" and frame["rate_estimate"].notna().any():
-        columns["rate"] = lambda row: median(row, "rate")
-    columns["fit_status"] = fit_status
-    power = f"{options['exponent']:g}" if "exponent" in options else "exponent"
-    about = f" of {options['gap_name']}" if options["gap_name"] else ""
-    titles = {
-        "stretched": f"{_log_gap(options)} = intercept - rate·t^{power}",
-        AUTO: "the law that suits",
-    }
-    title = f"Fitted rates{about}: {titles.get(law, f'the {law} law')}"
-    notes = [*_on_medians(cells, options["level"]), *notes, *_without_prediction(frame)]
+    """Tabulate the three answers side by side: the slope, the law, and the flow's limit."""
+    frame = cells.frame
+    writers = {"slope": _slope_cell}
+    notes = ["The slope is -d ln gap / d ln t over the last decade."]
+    if (most := frame["n_runs"].max()) > 1:
+        seeds = f"the first {SEEDS_COMPARED} seeds" if most > SEEDS_COMPARED else "the seeds"
+        notes.append(f"Fits pool {seeds}, and have {100 * options['level']:g}% intervals.")
+    if frame["noise_free_slope"].notna().any():
+        writers["noise-free"] = _noise_free_cell
+        notes.append("Noise-free is the slope without the noise of batches.")
+    writers["law"] = _law_cell
+    held = f" at the exponent {options['exponent']:g}" if "exponent" in options else ""
+    notes.append(f"A law{held} holds over its window, and need not be the limit.")
+    if (frame["predicted_law"] != "").any():
+        writers["the flow's limit"] = _limit_cell
+    if frame["flow_exponent"].notna().any():
+        notes.append(f"The flow is fitted up to flow time {noise_free.FAR_TIMES[-1]:g}.")
+    reasons = [str(reason) for reason in frame["unpredicted_reason"].unique() if reason]
+    notes += [f"{reason[0].upper()}{reason[1:]}." for reason in reasons[:_MOST_REASONS]]
+
+    def column(write: Callable[[RateFinding], str]) -> Callable[[Row], str]:
+        return lambda row: write(rate_finding(cells, row, options))
+
+    columns = {head: column(write) for head, write in writers.items()}
+    title = f"Rates of {options['gap_name'] or 'convergence'}"
     return brief_table("rates", title, " ".join(notes), cells, frame, columns)
 
 
@@ -132,7 +125,8 @@ def arrivals_table(cells: Cells, options: Mapping[str, Any], unit: str) -> Table
     for name in _EVENTS:
         if f"n_{name}" in cells.frame and cells.frame[f"n_{name}"].any():
             columns[name] = lambda row, name=name: str(row[f"n_{name}"])  # type: ignore[misc]
-    notes = _on_medians(cells, options["level"])
+    several = cells.frame["n_runs"].max() > 1
+    notes = [f"Medians over seeds, with {100 * options['level']:g}% intervals."] if several else []
     notes.append("Arrival is the first passage, and ∞ for a run that never arrives.")
     if columns.keys() & {"diverged", "unsolved"}:
         notes.append(f"A run that broke off has no final {_log_gap(options)}.")

@@ -10,7 +10,6 @@ import xarray as xr
 
 from ..analysis.claims.verdicts import claims_for
 from ..analysis.ensemble.reductions import is_exact
-from ..analysis.rates.fits import AUTO
 from ..dataset import decoding, schema, user_names
 from ..plot import across, curves, estimates, labels, plane, verdict_map
 from ..plot.canvas import Picture
@@ -160,12 +159,7 @@ def _over_time(runs: xr.Dataset, flow: xr.Variable | None) -> Iterator[_Figure]:
         caption = "The angles to the target: neuron 1 should reach 0, and neuron 2 π."
         yield _Figure("angle", caption, part, curves.convergence, {"y": "angle"})
     if runs["time"].max() > 0:
-        caption = "The slope of ln u against ln t, which tends to the exponent of convergence."
-        if name:
-            caption = (
-                f"The log-log slope of how far ln {name} has fallen. It tends to the stretched "
-                "law's exponent, and to 0 under a power law."
-            )
+        caption = "The local exponent, which is flat wherever its law holds."
         yield _Figure("local_exponent", caption, part, curves.local_exponent)
     if _has(part.data, "norm"):
         yield _Figure("norm", "The norm of the weights.", part, curves.norm, time)
@@ -188,10 +182,9 @@ def _per_cell(groups: Mapping[str, xr.Dataset], options: Options) -> Iterator[_F
         if computed((part.data["n_runs"] + part.data["n_undecided"]).any()):
             caption = "The runs that break each bound, out of those that could be judged."
             yield _Figure("violations", caption, part, verdict_map.violations)
-    if computed(rates["n_fitted"].any()):
-        part = _cells(rates[[name for name in estimates.FIT_VARIABLES if name in rates.data_vars]])
-        law = "law that suits it" if options.law == AUTO else f"{options.law} law"
-        caption = f"Each run's fit of the {law}."
+    if computed(rates["slope"].notnull().any()):
+        part = _cells(rates[list(estimates.FIT_VARIABLES)])
+        caption = "How fast each case falls: by its law, or if none is known by its slope."
         yield _Figure(
             "rates", caption, part, estimates.rates, level | {"exponent": options.exponent}
         )

@@ -13,6 +13,7 @@ import numpy as np
 import xarray as xr
 
 from ..analysis.claims.verdicts import Restart
+from ..analysis.rates.fits import AUTO, Request
 from ..dataset import schema, user_names
 from ..io.studies import OPTIONS_ATTRIBUTE
 from ..plot.estimates import DEFAULT_GAP
@@ -29,7 +30,7 @@ class Options:
 
     claims: catalogue.Claims | None = None
     restart: Restart = None
-    law: str = "stretched"
+    law: str = AUTO
     exponent: float | None = None
     window: tuple[float, float] | None = None
     gap: float = DEFAULT_GAP
@@ -37,6 +38,7 @@ class Options:
 
     def require_suited(self, runs: xr.Dataset) -> None:
         """Check every option, by reducing one lazy run. Nothing is computed."""
+        Request.of(runs, self.law, self.exponent, self.window, self.level)
         one = runs.isel({dim: slice(1) for dim in schema.sweep_dims(runs)})
         one = user_names.rename(one, user_names.suffixed(one))
         reduce_runs(one.assign({name: one[name].variable.chunk() for name in one}), self, as_it_is)
@@ -69,7 +71,7 @@ class Reduced(NamedTuple):
 
 
 def _rate_runs(runs: xr.Dataset, options: Options, keep: Keep) -> Rates:
-    return rate_runs(runs, options.law, options.exponent, options.window, options.gap, keep)
+    return rate_runs(runs, options.gap, options.level, keep)
 
 
 def reduce_runs(runs: xr.Dataset, options: Options, keep: Keep) -> Reduced:
@@ -81,8 +83,9 @@ def reduce_runs(runs: xr.Dataset, options: Options, keep: Keep) -> Reduced:
 
 def summary_groups(runs: xr.Dataset, reduced: Reduced, options: Options) -> dict[str, xr.Dataset]:
     """Build the groups from the reduced runs, without computing anything."""
-    law, exponent, level = options.law, options.exponent, options.level
-    rates = rate_group(runs, reduced.rates, reduced.references.compared, law, exponent, level)
+    law, exponent, window, level = options.law, options.exponent, options.window, options.level
+    noise_free_gap = reduced.references.compared
+    rates = rate_group(runs, reduced.rates, noise_free_gap, law, exponent, window, level)
     groups = {"rates": rates.assign_attrs({OPTIONS_ATTRIBUTE: options.to_json()})}
     if reduced.verdicts:
         groups |= claim_groups(runs, reduced.verdicts, options.claims, options.restart, level)

@@ -1,4 +1,4 @@
-"""The summary group ``rates``: fits and arrivals, of each run and over seeds."""
+"""The summary group ``rates``: arrivals of each run and over seeds, and fits over seeds."""
 
 from typing import NamedTuple
 
@@ -6,23 +6,22 @@ import numpy as np
 import xarray as xr
 
 from ..analysis.ensemble import reductions
-from ..analysis.rates import arrival, noise_free
-from ..analysis.rates.fits import fit_rate
+from ..analysis.rates import arrival, fits, noise_free
+from ..analysis.rates.predictions import predictions
 from ..analysis.sparse import final_log_gap
 from ..dataset import schema
 from .references import first_seeds
 from .stored import Keep, kept
 
-# Each of these first seeds has its flow followed until it settles.
-SEEDS_TIMED = 5
+SEEDS_TIMED = 1
 
 _FIELDS = {
     "final_log_gap": schema.Meaning("log_gap at the last record"),
-    "final_flow_time": schema.Meaning("flow time of the last record"),
-    "noise_free_exponent": schema.Meaning("median exponent of the same fits to noise-free runs"),
-    "noise_free_rate": schema.Meaning("median rate of the same fits to noise-free runs"),
-    "noise_free_method": schema.Meaning("method of those runs"),
-    "settling_time": schema.Meaning("flow time by which the flow's exponent settles"),
+    "noise_free_method": schema.Meaning("method of the noise-free runs"),
+    "predicted_law": schema.Meaning("predicted late law of the flow"),
+    "predicted_exponent": schema.Meaning("predicted late exponent of the flow"),
+    "predicted_rate": schema.Meaning("predicted late rate of the flow"),
+    "unpredicted_reason": schema.Meaning("why nothing is predicted"),
     "n_runs": schema.Meaning("number of distinct runs"),
     "n_diverged": schema.Meaning("number of runs that diverged"),
     "n_unsolved": schema.Meaning("number of runs on which the solver gave up"),
@@ -38,20 +37,12 @@ class Rates(NamedTuple):
 
     per_run: xr.Dataset
     endings: dict[str, xr.Variable]
-    settling_time: xr.Variable
+    far_flow: dict[str, xr.Variable]
 
 
-def rate_runs(
-    runs: xr.Dataset,
-    law: str,
-    exponent: float | None,
-    window: tuple[float, float] | None,
-    gap: float,
-    keep: Keep,
-) -> Rates:
-    """Fit and time each run on its own."""
-    times = arrival.hitting_time(runs, arrival.gap_rule(runs)("gap", gap))
-    found = fit_rate(runs, law, exponent, window).assign(times.data_vars.variables)
+def rate_runs(runs: xr.Dataset, gap: float, level: float, keep: Keep) -> Rates:
+    """Time each run on its own, and run the flow far on from each cell's first start."""
+    found = arrival.hitting_time(runs, arrival.gap_rule(runs)("gap", gap))
     found["final_log_gap"] = final_log_gap(runs)
     if "crossing_time" in runs:
         found["crossing_time"] = runs["crossing_time"].variable
@@ -65,32 +56,8 @@ def rate_runs(
     return Rates(
         found.assign(kept(keep, "rates", found.data_vars.variables)),
         kept(keep, "endings", endings),
-        keep("settling_time", noise_free.settling_time(first_seeds(runs, SEEDS_TIMED))),
+        kept(keep, "far_flow", noise_free.far_flow(first_seeds(runs, 1), level)),
     )
-
-
-def _beside_noise_free(
-    runs: xr.Dataset,
-    log_gap: xr.Variable,
-    fits: xr.Dataset,
-    law: str,
-    exponent: float | None,
-    level: float,
-) -> dict[str, xr.Variable]:
-    """Fit the noise-free runs alike. ``excess`` is SGD's fitted value less theirs, seed by seed."""
-    fits = first_seeds(reductions.of_one_law(fits))
-    exact = noise_free.noise_free_fits(first_seeds(runs), log_gap, fits, law, exponent)
-    exact = {
-        name: values.where(fits["exponent"].variable.notnull()) for name, values in exact.items()
-    }
-    name = "exponent" if exponent is None else "rate"
-    excess = fits[name] - exact[name].where(abs(exact[name]) < np.inf)
-    excess.attrs = {"long_name": f"the {name} less that of the noise-free run"}
-    return {
-        **{f"noise_free_{name}": reductions.over_seeds(values) for name, values in exact.items()},
-        "noise_free_method": noise_free.method_words(runs),
-        **reductions.estimate(excess.rename("excess"), level),
-    }
 
 
 def _counts(runs: xr.Dataset, rates: Rates) -> dict[str, xr.Variable]:
@@ -111,20 +78,20 @@ def rate_group(
     noise_free_gap: xr.Variable,
     law: str,
     exponent: float | None,
+    window: tuple[float, float] | None,
     level: float,
 ) -> xr.Dataset:
-    """Add what holds over the seeds. Of the runs, only the coordinates are read."""
+    """Add what holds over the seeds. Of the runs, only the first seeds' gaps are read."""
+    pooled = first_seeds(runs).assign({noise_free.NOISE_FREE_GAP: noise_free_gap})
     per_run = rates.per_run
-    per_seed = {
-        "settling_time": rates.settling_time,
-        "final_flow_time": runs.variables["flow_time"].to_base_variable().isel(time=-1),
-    }
+    fitted = fits.fit_rate(pooled, law, exponent, window, "seed", level)
     result = per_run.assign(
         _counts(runs, rates)
-        | reductions.fit_statistics(per_run, level)
-        | _beside_noise_free(runs, noise_free_gap, per_run, law, exponent, level)
-        | {name: reductions.over_seeds(values) for name, values in per_seed.items()}
-        | reductions.predictions(runs)
+        | dict(fitted.data_vars.variables)
+        | noise_free.beside_noise_free(pooled, fits.Request.of(runs, law, exponent, window, level))
+        | {"noise_free_method": noise_free.method_words(runs)}
+        | {name: v.isel(seed=0, missing_dims="ignore") for name, v in rates.far_flow.items()}
+        | predictions(runs)
         | reductions.passage_statistics(per_run, level)
         | reductions.estimate(per_run["hit_time"], level)
         | reductions.estimate(per_run["final_log_gap"], level)

@@ -1,4 +1,4 @@
-"""The noise-free runs that fits and figures are compared with, shared with the claims."""
+"""The noise-free runs that slopes and figures are compared with, shared with the claims."""
 
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from ..problem.setting import Setting
 from ..sweep.simulate import population_where_known
 from .stored import Keep
 
-# Only these first seeds are drawn, or have their fits compared.
+# Only these first seeds are drawn, and pooled for a fit.
 SEEDS_COMPARED = 200
 
 _NOTHING = xr.Variable((), np.nan)
@@ -23,7 +23,7 @@ _NOTHING = xr.Variable((), np.nan)
 class References(NamedTuple):
     """The log_gap of the first seeds' noise-free runs."""
 
-    compared: xr.Variable  # NaN where a fit has nothing to be compared with.
+    compared: xr.Variable  # NaN where a slope has nothing to be compared with.
     flow: xr.Variable | None  # None unless it was run for every cell that has one.
 
 

@@ -12,7 +12,7 @@ import dask.base
 import xarray as xr
 
 from ..analysis.claims.verdicts import Restart
-from ..analysis.rates.fits import LAW_CHOICES
+from ..analysis.rates.fits import AUTO, LAW_CHOICES
 from ..compiling import fingerprint
 from ..dataset import decoding, schema, user_names
 from ..io import paths, reading
@@ -139,7 +139,7 @@ def summarize(
     *,
     claims: catalogue.Claims | None = None,
     restart: Restart = None,
-    law: str = "stretched",
+    law: str = AUTO,
     exponent: float | None = None,
     window: tuple[float, float] | None = None,
     gap: float = DEFAULT_GAP,
@@ -148,7 +148,7 @@ def summarize(
 ) -> xr.DataTree:
     """Compute the runs, fit them, check them and draw them, into one netCDF file.
 
-    Each block of runs is simulated, fitted and checked in one go, under the active scheduler, and
+    Each block of runs is simulated, timed and checked in one go, under the active scheduler, and
     streamed to disk. This process then reduces over seeds and draws. The file appears only once it
     is whole. If `simulate` had a ``store``, a summary that was cut short carries on from there.
 
@@ -161,7 +161,7 @@ def summarize(
     claims, restart : optional
         As for `check`.
     law, exponent, window : optional
-        As for `fit_rate`.
+        As for `fit_rate`, which is given the first 200 seeds of each cell to pool.
     gap : float, default 1e-3
         The gap for hitting times: 1 - cos θ, or what `gap_of` made it.
     level : float, default 0.95

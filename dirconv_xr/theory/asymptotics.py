@@ -1,8 +1,7 @@
-"""Laws of convergence beyond the paper: the shapes that are fitted, and what theory predicts."""
+"""The laws of convergence, and the one that theory predicts for the flow."""
 
 import functools
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -15,33 +14,18 @@ from ..problem.setting import Setting
 from ..values.rules import Array
 
 LATE_LAW_KNOWN = Scope([Linear], allows=["weight_decay", "teacher"])
-_ANY_INPUTS = Scope([Linear], allows=["weight_decay", "distribution"])
 
-
-class RateLaw(NamedTuple):
-    """A shape for log_gap against a clock c, a function of flow time.
-
-    Curved, it is intercept - rate·exp(exponent·c). Otherwise it is intercept - exponent·c.
-    """
-
-    clock: Callable[[Array], Array]
-    curved: bool
-
-
-RATE_LAWS = {
-    "stretched": RateLaw(np.log, curved=True),
-    "power": RateLaw(np.log, curved=False),
-    # The gap as a power of ln t, as on a finite sample (Soudry et al., 2018).
-    "logarithmic": RateLaw(lambda t: np.log(np.log(t)), curved=False),
-}
+# As log_gap: -rate·t^exponent, -exponent·ln t, and -exponent·ln ln t.
+LAWS = ("stretched", "power", "logarithmic")
+STRETCHED, POWER, LOGARITHMIC = range(3)
 
 
 class LateLaw(NamedTuple):
-    """The flow's log_gap ~ -rate·t^exponent, or NaN and the reason."""
+    """The law that the flow tends to, one of `LAWS`; or none, and the reason."""
 
+    law: str = ""
     exponent: float = math.nan
     rate: float = math.nan
-    norm: float = math.nan  # Where the norm stops, if the rate depends on that.
     reason: str = ""
 
 
@@ -78,31 +62,16 @@ def late_law(setting: Setting) -> LateLaw:
     if moment <= 0:
         return LateLaw(reason="nothing is predicted for labels that are pure noise")
     if depth == 2:  # Exact, whatever the norm does.
-        return LateLaw(1.0, speed)
+        return LateLaw("stretched", 1.0, speed)
     if setting.weight_decay or mislabelled:
         if math.isnan(norm := _stopping_norm(setting, mislabelled)):
             return LateLaw(
                 reason="nothing is predicted for a weight decay that collapses every run"
             )
-        return LateLaw(1.0, speed * norm ** (1 - 2 / depth), norm)
+        return LateLaw("stretched", 1.0, speed * norm ** (1 - 2 / depth))
     if math.isinf(profile.density_at_zero):
         return LateLaw(reason="nothing is predicted for inputs whose density is infinite at x1 = 0")
     exponent = 2 * depth / (depth + 2)
     growth = (depth + 2) * profile.density_at_zero * math.pi**2 / 6
-    return LateLaw(exponent, speed * growth ** ((depth - 2) / (depth + 2)) / exponent)
-
-
-def transient_laws(setting: Setting) -> list[str]:
-    """Name the laws that a run may follow for decades of time, though they are not its limit."""
-    if setting.finite:  # The gap to the target ends on a plateau.
-        return ["stretched", "power"]
-    if setting.spherical and math.isnan(late_law(setting).exponent):
-        # An infinite density adds logarithms of t, which drift too slowly to be seen.
-        return list(RATE_LAWS) if math.isinf(profile_of(setting).density_at_zero) else []
-    covariance = setting.distribution.gaussian_covariance
-    if covariance is None or setting not in _ANY_INPUTS:
-        return []
-    target = setting.frame.leave(np.eye(1, setting.dimension)[0])
-    image = covariance @ target
-    on_an_axis = np.allclose(image / (image @ target), target, rtol=0, atol=1e-12)
-    return [] if on_an_axis else ["stretched"]
+    rate = speed * growth ** ((depth - 2) / (depth + 2)) / exponent
+    return LateLaw("stretched", exponent, rate)

@@ -39,7 +39,7 @@ def test_the_main_job(dirconv, tmp_path, simulated):
     output = dirconv("run", "mine.toml")
     assert sum(setting.stochastic for setting, _ in simulated) == 8
     assert "[red]Figure 2:" in output
-    assert "drifting" in output
+    assert "log-log slope" in output
     assert "Theorem 5's lower bound as printed fails" in output
     assert sorted(path.name for path in tmp_path.iterdir()) == ["mine.nc", "mine.toml"]
     assert "rates, rates/variance_shares, claims, violations, figures" in dirconv("info", "mine.nc")

@@ -40,7 +40,9 @@ def test_the_gap_is_the_distance_from_the_limit(sign, limit, name):
     fit = dc.fit_rate(runs)
     assert_allclose([fit.exponent, fit.rate], [0.5, 0.3], rtol=1e-5)
     assert dc.hitting_time(runs, 5).hit_time == np.ceil((np.log(90 / 5) / 0.3) ** 2)
-    assert_allclose(dc.local_exponent(runs).exponent[-10], 0.5 / (1 - N[-10] ** -0.5), rtol=1e-3)
+    assert_allclose(
+        dc.local_exponent(runs, "stretched").exponent[-10], 0.5 / (1 - N[-10] ** -0.5), rtol=1e-3
+    )
 
 
 def test_a_run_beyond_its_limit_has_arrived():
@@ -126,10 +128,10 @@ def test_a_functions_runs_are_reported_under_the_quantitys_name(tmp_path):
     runs = dc.gap_of(runs, name)
     with dc.summarize(runs, tmp_path / "runs.nc", law="power", gap=3) as tree:
         assert set(tree.children) == {"rates", "figures"}
-        assert_allclose(tree["rates"].exponent_estimate, [0.5, 1])
+        assert_allclose(tree["rates"].exponent, [0.5, 1])
     assert f"4 of 4 runs reached {name} ≤ 3" in " ".join(findings(tmp_path / "runs.nc").headlines)
     page = dc.report(tmp_path / "runs.nc", tmp_path).read_text("utf-8")
-    assert "Fitted rates of err_$&lt;b&gt;$" in page
+    assert "Rates of err_$&lt;b&gt;$" in page
     assert name not in page
     assert "cos θ" not in page
     assert "log_gap" not in page.partition("Parameters")[0]

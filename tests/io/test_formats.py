@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import numpy as np
 import pytest
 import xarray as xr
 
@@ -30,7 +29,11 @@ def test_the_summaries_open_and_agree_with_a_new_analysis(version, tmp_path):
     runs, claims = dc.load(path), dc.load(path, "claims")
     verdict = dc.check(runs, claims.claim.values.tolist()).verdict
     assert (verdict == claims.verdict).all()
-    np.testing.assert_allclose(dc.fit_rate(runs).exponent, dc.load(path, "rates").exponent, 1e-6)
+    stored = dc.load(path, "rates").compute()
+    first = dict.fromkeys(stored.exponent.dims, 0)
+    window = tuple(stored[edge].isel(first).item() for edge in ("window_start", "window_end"))
+    again = dc.fit_rate(runs.isel(first), "stretched", window=window).exponent
+    assert again.compute().item() == pytest.approx(stored.exponent.isel(first).item(), rel=1e-6)
     assert "kept for good" in dc.report(path, tmp_path).read_text(encoding="utf-8")
     assert [png.read_bytes()[:4] for png in tmp_path.glob("*.png")] == [b"\x89PNG"]
 

@@ -10,7 +10,6 @@ from dask.callbacks import Callback
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from scipy import stats
 
 import dirconv_xr as dc
 from dirconv_xr.plot.spread import _quantiles
@@ -211,23 +210,31 @@ def test_labels_stay_text():
     dc.plot.hitting_time(runs).figure.canvas.draw()
 
 
-def test_rates_show_medians_the_prediction_and_drift(sgd):
-    fits = dc.fit_rate(sgd, window=(20, 400))
+def test_rates_show_the_slope_where_no_law_is_known(sgd):
+    fits, grid = dc.fit_rate(sgd, dim="seed"), dc.plot.rates(sgd)
+    np.testing.assert_allclose(grid.data["estimate"], fits.slope)
+    np.testing.assert_allclose(grid.data["low"], fits.slope_low)
+    assert grid.data["predicted"].isna().all()
+
+
+def test_rates_mark_a_named_law_that_is_not_identified(sgd):
+    fits = dc.fit_rate(sgd, "stretched", window=(20, 400))
     grid = dc.plot.rates(fits)
-    exponents = fits.exponent.sel(depth=1).values
-    expected = stats.quantile_test(exponents).confidence_interval()
-    np.testing.assert_allclose(grid.ax.collections[0].get_segments()[0][:, 1], expected)
-    assert lines(grid.ax, markerfacecolor="white")[0].get_ydata()[0] == pytest.approx(
-        np.median(exponents)
-    )
+    hollow = lines(grid.ax, markerfacecolor="white")[0]
+    np.testing.assert_allclose(hollow.get_ydata(), fits.exponent.median("seed"))
     np.testing.assert_allclose(lines(grid.ax, marker="_")[0].get_ydata(), [2 / 3, 4 / 3])
-    free = lines(dc.plot.rates(fits, value="rate").ax, markerfacecolor="white")[0]
-    np.testing.assert_allclose(free.get_ydata(), fits.rate.median("seed"))
+    assert "20 to 400" in grid.ax.get_ylabel()
 
 
-def test_a_settled_fit_is_not_marked():
+def test_the_local_exponent_is_that_of_the_runs_law_and_fills_its_axes(sgd):
+    assert dc.plot.local_exponent(sgd, hue="depth").ax.get_xlim()[0] > 10
+    loss = dc.gap_of(dc.simulate(dc.Linear(), dc.Flow(1e6), **PAPER), "loss")
+    assert dc.plot.local_exponent(loss).ax.get_ylabel() == "local power exponent of loss"
+
+
+def test_an_identified_law_is_not_marked():
     grid = dc.plot.rates(dc.simulate(dc.Linear(2), dc.Flow(1e4), **PAPER))
-    assert keys(grid) == ["predicted limit"]
+    assert keys(grid) == ["95% confidence interval", "predicted limit"]
 
 
 def test_runs_that_never_arrive_count():

@@ -14,29 +14,26 @@ PAPER = {"initialization": [0.6, -0.8], "target": [0, 1]}
 def summary(runs, **options):
     """Return the group, its sentences, and its table of fits."""
     rates = rates_of(runs, Options(**options)).compute()
-    options = {"law": "stretched", "level": 0.95, "gap_name": "", "goal": "the gap"} | options
-    fits, arrivals = rate_tables.fit_cells(rates, options["law"]), rate_tables.arrival_cells(rates)
+    options = {"level": 0.95, "gap_name": "", "goal": "the gap"} | options
+    fits, arrivals = rate_tables.fit_cells(rates), rate_tables.arrival_cells(rates)
     sentences = [
         *headlines.divergence(arrivals),
-        *headlines.fits(fits, options),
+        *headlines.fits(fits, options, "step"),
         *headlines.arrivals(arrivals, options, "step"),
     ]
     assert len(set(sentences)) == len(sentences)
     return rates, " ".join(sentences), rate_tables.rates_table(fits, options)
 
 
-def test_the_demo_sets_sgd_beside_the_flow_and_says_when_that_settles(figure2):
-    runs = figure2.sel(depth=4).squeeze()
-    rates, text, _ = summary(runs)
-    flow = dc.population(runs.isel(seed=[0])).compute()
-    windows = zip(rates.window_start.values, rates.window_end.values, strict=True)
-    same = [dc.fit_rate(flow, window=window).exponent.item() for window in windows]
-    assert rates.noise_free_exponent == pytest.approx(np.median(same))
-    assert "the same fit to the flow gives 4.01" in text
-    assert "settles on its limit, 1.333, by flow time" in text
-    for share, status in ((0.7, "drifting"), (1.1, "settled")):
-        flow = dc.simulate(dc.Linear(4), dc.Flow(share * rates.settling_time.item()), **PAPER)
-        assert dc.fit_rate(flow).fit_status == status
+def test_the_demo_gives_the_three_answers(figure2):
+    rates, text, table = summary(figure2)
+    flow = dc.fit_rate(dc.population(figure2.isel(seed=0)))
+    np.testing.assert_allclose(rates.noise_free_slope, flow.slope, rtol=1e-6)
+    np.testing.assert_allclose(rates.flow_exponent.squeeze(), [2 / 3, 4 / 3], atol=1e-3)
+    assert (rates.law == "").all()
+    assert text.count("SGD follows the flow") == 2
+    assert "the predicted limit is 1.333" in text
+    assert table.brief["the flow's limit"][0] == "stretched\n0.6667 fitted\n0.6667 predicted"
 
 
 @pytest.mark.parametrize(("steps", "relation"), [(1000, "follows"), (10, "departs from")])
@@ -44,15 +41,22 @@ def test_small_steps_follow_the_flow_and_large_ones_do_not(steps, relation):
     method = dc.SGD(10 / steps, 200_000 // steps, steps)
     runs = dc.simulate(dc.Linear(2), method, seed=range(8), **PAPER).compute()
     _, text, _ = summary(runs, exponent=1, window=(steps // 2, steps))
-    assert text.startswith(f"SGD {relation} the flow: the rate is ")
+    assert f"SGD {relation} the flow" in text
+    assert "the exponent 1 and the rate " in text
 
 
-def test_fits_beyond_the_search_are_not_averaged():
-    runs = dc.simulate(dc.Linear(4), dc.SGD(0.05, 16, 1500), seed=range(16), **PAPER).compute()
+def test_a_law_is_given_with_its_window():
+    runs = dc.simulate(dc.Linear([1, 2, 3, 4, 6]), dc.Flow(1e6), **PAPER).compute()
     _, text, table = summary(runs)
-    assert table.display["exponent"].item() == ">5"
-    assert "rate" not in table.display
-    assert "In 15 of 16 fits the exponent is beyond the search" in text
+    assert "identified in 5 cases, on windows within step 100 to 1000000" in text
+    assert table.brief["law"].str.fullmatch(r"stretched .*\nover 100 to 1000000").all()
+    assert "The gap follows the stretched law" in summary(runs.sel(depth=2))[1]
+
+
+def test_parameters_may_have_the_names_of_results():
+    runs = dc.simulate(dc.Linear(), dc.SGD(0.1, 8, 50), seed=range(3), **PAPER).compute()
+    rates, _, _ = summary(runs.expand_dims(slope=[1, 2]).assign_coords(floor=3, rate=4))
+    assert rates.slope.dims == ("slope_",)
 
 
 def test_the_limits_of_arrival_allow_for_sparse_records():
@@ -78,14 +82,13 @@ def test_unsolved_runs_are_counted_apart_from_diverged_ones():
     rates, text, table = summary(runs.assign(lost | {"status": status}))
     assert "1 of 4 runs diverged" in text
     assert "The solver gave up on 1 of 4 runs" in text
-    assert "solver gave up" in rates.fit_reason.values[2]
+    assert "solver gave up" in rates.fit_reason.item()
     np.testing.assert_array_equal(rates.passage_time[2:], [np.nan, np.inf])
-    assert table.display["exponent"].item() == "–"
-    assert "in the 2 of 4 runs with a fit" in text
+    assert table.brief["law"].item() == "none: no_fit"
 
 
 def test_a_table_says_why_nothing_is_predicted():
     method = dc.GD(0.1, 50, optimizer=[dc.Plain(), dc.Momentum()])
     _, _, table = summary(dc.simulate(dc.Linear(), method, **PAPER).compute())
-    assert table.display["predicted"].tolist() == ["0.6667", "–"]
+    assert table.brief["the flow's limit"].str[-16:].tolist() == ["0.6667 predicted", "–"]
     assert table.note.endswith("Nothing is predicted for the optimizer momentum.")

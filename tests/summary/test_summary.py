@@ -10,7 +10,6 @@ import pandas as pd
 import pytest
 import xarray as xr
 from dask.callbacks import Callback
-from scipy import stats
 
 import dirconv_xr as dc
 from dirconv_xr.io.netcdf import LOCK
@@ -61,13 +60,9 @@ def test_each_group_opens_alone_in_plain_xarray(demo, figure2):
 
 def test_the_groups_are_the_analysis_of_the_runs(demo, figure2):
     _, tree, options = demo
-    rates, fits = tree["rates"], dc.fit_rate(figure2)
-    np.testing.assert_array_equal(rates.exponent, fits.exponent)
-    np.testing.assert_allclose(rates.rate_estimate, fits.rate.median("seed"))
-    limits = [stats.quantile_test(row).confidence_interval() for row in fits.exponent.squeeze()]
-    np.testing.assert_allclose(
-        np.c_[rates.exponent_low.squeeze(), rates.exponent_high.squeeze()], limits
-    )
+    rates, fits = tree["rates"], dc.fit_rate(figure2, dim="seed")
+    for name in ("slope", "slope_low", "slope_high", "exponent"):
+        np.testing.assert_allclose(rates[name], fits[name])
     np.testing.assert_allclose(rates.predicted_exponent.squeeze(), [2 / 3, 4 / 3])
     first = figure2.time.where(figure2.log_gap <= np.log(1e-3)).min("time")
     assert (rates.hit_time == first).all()
@@ -90,7 +85,7 @@ def test_the_demo_finds_the_misprint_and_not_the_noise(demo):
     assert "by noise and step size alone" in about_theorem1[1]
     assert len(about_theorem1) == 2
     rates, claims, *_ = found.tables
-    assert rates.display["fit_status"].tolist() == ["drifting", "drifting"]
+    assert rates.display["law"].tolist() == ["none: rejected"] * 2
     assert (len(claims.frame), len(claims.display)) == (12, 5)
     conclusions = claims.display["conclusion"].str.split().str[0].tolist()
     assert conclusions == ["noise", "violated", "noise", "violated", "noise"]

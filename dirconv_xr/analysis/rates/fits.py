@@ -1,54 +1,84 @@
-"""Fit rates of convergence to single runs."""
+"""`fit_rate`: the slope of a gap, and its law where the data leave only one."""
 
 import functools
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 
-from ...dataset import schema
+from ...dataset import schema, user_names
+from ...theory.asymptotics import LAWS, POWER, STRETCHED
 from ...values import rules
 from ...values.errors import BadTypeError, BadValueError
-from ..per_run import Group, Output, map_runs, with_coordinates
-from . import settling, windows
-from .candidates import LAW_NAMES, Candidates
-from .least_squares import EXPONENT, INTERCEPT, RATE
-from .windows import Window
+from ...values.rules import Array
+from ..ensemble.replicates import require_distinct_seeds
+from ..per_run import Group, Output, map_runs, text, with_coordinates
+from . import windows
+from .identification import identify
+from .named_law import fit_named
+from .pooling import distinct, map_cells, on_common_records
+from .reasons import NO_FIT, REASONS, STATUSES, Outcome
+from .slopes import TRENDS, slopes
+from .windows import FEWEST_RECORDS, Window
 
 AUTO = "auto"
-LAW_CHOICES = (*LAW_NAMES.tolist(), AUTO)
+LAW_CHOICES = (*LAWS, AUTO)
 
-_OUTPUTS = {
-    "rate": Output("fitted rate"),
-    "exponent": Output("fitted or given exponent"),
-    "intercept": Output("fitted intercept"),
+INPUTS = ("log_gap", "resolution", "status")
+OUTPUTS = {
+    "slope": Output("-d ln gap / d ln t over the last decade"),
+    "slope_low": Output("lower confidence limit of the slope"),
+    "slope_high": Output("upper confidence limit of the slope"),
+    "trend": Output("how the slope changes within that decade", dtype=TRENDS.dtype),
+    "law": Output("law over the window", dtype=text(LAWS)),
+    "exponent": Output("exponent of the law"),
+    "low": Output("lower confidence limit of the exponent, or at a given one of the rate"),
+    "high": Output("upper confidence limit of the exponent, or at a given one of the rate"),
+    "rate": Output("rate of the law"),
+    "intercept": Output("intercept of the law"),
+    "floor": Output("gap at which the law levels off"),
     "window_start": Output("first time fitted"),
     "window_end": Output("last time fitted"),
-    "fit_status": Output("settled, drifting or no_fit", dtype=settling.STATUSES.dtype),
-    "fit_reason": Output("why the fit is not settled", dtype=settling.REASONS.dtype),
+    "fit_status": Output("identified, ambiguous, rejected or no_fit", dtype=STATUSES.dtype),
+    "fit_reason": Output("why no law is identified", dtype=REASONS.dtype),
 }
-_LAW = {"law": Output("law that suits the run", dtype=LAW_NAMES.dtype)}
+_OF_LAW = ("exponent", "low", "high", "rate", "intercept", "floor")
 
 
-def _fit_group(
-    law: str, exponent: float, given: Window | None, partial: bool, group: Group
-) -> list[Any]:
-    window = windows.default_window(group) if given is None else given
-    candidates = Candidates.of(group, window, exponent)
-    fit = candidates.choose(candidates.best if law == AUTO else LAW_CHOICES.index(law))
-    cause = settling.diagnose(group, window, fit, partial)
-    fitted = settling.STATUSES[cause] != "no_fit"
-    numbers = (*fit.whole[:, [RATE, EXPONENT, INTERCEPT]].T, *group.time[fit.records].T)
-    return [
-        *(np.where(fitted, column, np.nan) for column in numbers),
-        settling.STATUSES[cause],
-        settling.REASONS[cause, np.where(fitted, fit.better, -1)],
-        *([np.where(fitted, LAW_NAMES[fit.law], "")] if law == AUTO else []),
-    ]
+class Request(NamedTuple):
+    """The checked arguments of `fit_rate`."""
+
+    law: str = AUTO
+    exponent: float = math.nan
+    records: slice | None = None  # The user's window.
+    level: float = 0.95
+
+    @classmethod
+    def of(cls, runs: xr.Dataset, law: Any, exponent: Any, window: Any, level: Any) -> "Request":
+        """Check the arguments."""
+        law = rules.choose("law", law, LAW_CHOICES)
+        if exponent is not None and law not in (AUTO, LAWS[STRETCHED]):
+            raise BadValueError(
+                f"exponent is what law={law!r} fits; leave it out, or use 'stretched'"
+            )
+        return cls(
+            law if exponent is None else LAWS[STRETCHED],
+            math.nan if exponent is None else rules.POSITIVE("exponent", exponent),
+            None if window is None else _records(window, runs["time"].values),
+            rules.FRACTION("level", level),
+        )
+
+    def curves(self, group: Group) -> Array:
+        """Return the ``log_gap`` that may be fitted, with NaN or -inf in place of the rest."""
+        if self.records is None:
+            return windows.resolved(group)
+        chosen = np.full(group.variables["log_gap"].shape, np.nan)
+        chosen[:, self.records] = group.variables["log_gap"][:, self.records]
+        return chosen
 
 
-def _given_window(window: Any, time: Any) -> Window:
+def _records(window: Any, time: Array) -> slice:
     wanted = f"a pair (first, last) of times that overlaps the records, {time[0]} to {time[-1]}"
     if not rules.is_sequence(window) or len(window) != 2:
         raise BadTypeError(rules.complaint("window", wanted, window))
@@ -56,69 +86,167 @@ def _given_window(window: Any, time: Any) -> Window:
         default if edge in (None, math.inf) else rules.REAL("window", edge)
         for edge, default in zip(window, (time[0], time[-1]), strict=True)
     )
-    first, last = np.searchsorted(time, low), np.searchsorted(time, high, side="right") - 1
-    if low >= high or first > last:
+    first, stop = np.searchsorted(time, low), np.searchsorted(time, high, side="right")
+    if low >= high or first >= stop:
         raise BadValueError(rules.complaint("window", wanted, window))
-    return Window(int(first), int(last), given=True)
+    return slice(int(first), int(stop))
 
 
+def _default_window(log_t: Array, curves: Array, whole: Window, law: str) -> Window:
+    if law == LAWS[STRETCHED]:
+        return windows.steep_window(log_t, curves, whole)
+    if law == LAWS[POWER]:
+        return windows.last_decade(log_t, curves, whole.last)
+    return windows.long_window(log_t, curves, whole)
+
+
+def broken_off(request: Request, group: Group) -> Any:
+    """Return the outcome of each run that broke off, and 0 for others. A window may end before."""
+    status = group.variables.get("status", np.array([["ok"]]))[:, 0]
+    outcome = np.select(
+        [status == "diverged", status == "unsolved"], [Outcome.DIVERGED, Outcome.UNSOLVED]
+    )
+    if request.records is None:
+        return outcome
+    return outcome * np.isnan(group.variables["log_gap"][:, request.records.stop - 1 :]).all(axis=1)
+
+
+def _fit(
+    request: Request, time: Array, t: Array, curves: Array, broken: Any, seeds: Array | None = None
+) -> list[Any]:
+    """Fit curves that share a clock. With ``seeds``, there is one curve, which is their mean."""
+    log_t, known = np.log(np.maximum(t, 0)), np.isfinite(curves)
+    window = whole = windows.extent(known)
+    course = 0
+    if request.records is None:
+        window = _default_window(log_t, curves, whole, request.law)
+    if request.records is None or request.law == AUTO:
+        course = windows.course(log_t, curves, whole)
+    index = np.arange(t.size)
+    inside = known & (window.first[:, None] <= index) & (index <= window.last[:, None])
+    few, window = inside.sum(axis=1) < FEWEST_RECORDS, windows.extent(inside)
+    top, bottom = (
+        curves.max(1, where=known, initial=-np.inf),
+        curves.min(1, where=known, initial=np.inf),
+    )
+    obstacle = np.select(
+        [
+            broken > 0,
+            (known.sum(axis=1) < FEWEST_RECORDS) & np.isneginf(curves).any(axis=1),
+            (whole.first < whole.last) & (top - bottom <= 1e-12 * np.abs(top)),
+            course > 0,
+            few,
+        ],
+        [broken, Outcome.AT_LIMIT, Outcome.CONSTANT, course, Outcome.FEW_RECORDS],
+    )
+    found: dict[str, Any] = {name: np.full(len(curves), np.nan) for name in _OF_LAW}
+    found |= {"outcome": obstacle, "law": np.full(len(curves), "", OUTPUTS["law"].dtype)}
+    found |= {"first": window.first.copy(), "last": window.last.copy()}
+    if request.law == AUTO:
+        tried = [window] * 3
+        if request.records is None:
+            tried[1:] = (
+                windows.widest_window(log_t, curves, whole),
+                windows.late_window(log_t, window),
+            )
+        for row in np.flatnonzero(obstacle == 0):
+            own = [Window(first[row], last[row]) for first, last in tried]
+            for name, value in identify(log_t, curves[row], own, seeds, request.level).items():
+                found[name][row] = value
+    else:
+        law, held = LAWS.index(request.law), request.exponent
+        named = fit_named(log_t, curves, window, seeds, law, held, request.level)
+        for name, values in (named | {"law": request.law}).items():
+            found[name] = np.where(obstacle == 0, values, found[name])
+    for name, values in slopes(log_t, curves, whole, seeds, request.level).items():
+        found[name] = np.where(broken > 0, "" if name == "trend" else np.nan, values)
+    found |= {"fit_status": STATUSES[found["outcome"]], "fit_reason": REASONS[found["outcome"]]}
+    for name, edge in (("window_start", "first"), ("window_end", "last")):
+        found[name] = np.where(found["fit_status"] == NO_FIT, np.nan, time[found[edge]])
+    return [found[name] for name in OUTPUTS]
+
+
+@np.errstate(all="ignore")
+def fit_each(request: Request, group: Group) -> list[Any]:
+    """Return the `OUTPUTS` for each run of a group."""
+    return _fit(request, group.time, group.t, request.curves(group), broken_off(request, group))
+
+
+@np.errstate(all="ignore")
+def _fit_mean(request: Request, group: Group) -> list[Any]:
+    t, seeds = on_common_records(group.t, request.curves(group))
+    broken = broken_off(request, group).max(keepdims=True)
+    several = distinct(seeds)
+    mean = seeds[:1] if several is None else seeds.mean(axis=0, keepdims=True)
+    return _fit(request, group.time, t, mean, broken, several)
+
+
+@user_names.kept_apart
 def fit_rate(
     runs: xr.Dataset,
-    law: str = "stretched",
+    law: str = AUTO,
     exponent: float | None = None,
     window: tuple[float, float] | None = None,
+    dim: str | None = None,
+    level: float = 0.95,
 ) -> xr.Dataset:
-    """Fit a law of convergence to each run (and neuron), by least squares against flow time.
+    """Measure how fast the gap falls, and name its law if the data rule out the others.
+
+    A law is a statement about its window. For the limit, see `asymptote`.
 
     Parameters
     ----------
     runs : xarray.Dataset
-        Simulated, loaded or imported runs.
-    law : {"stretched", "power", "logarithmic", "auto"}, default "stretched"
+        Simulated, loaded or imported runs. The clock t is their flow time, in any unit.
+    law : {"auto", "stretched", "power", "logarithmic"}, default "auto"
         log_gap = intercept - rate·t^exponent; intercept - exponent·ln t; or
-        intercept - exponent·ln ln t. Only the first has a ``rate``. "auto" takes the one that
-        suits each run, and names it in ``law``.
+        intercept - exponent·ln ln(rate·t). "auto" tries all three, with a floor and a transient.
+        A law that you name is fitted by plain least squares, with neither.
     exponent : float, optional
-        Hold the stretched law's exponent at this value. Otherwise it is sought from 0.02 to 5,
-        and beyond those is -inf or inf, which `interval` counts as censored.
+        Hold the stretched law's exponent at this value. Otherwise a named one is sought from 0.02
+        to 5, and is NaN beyond those.
     window : pair of time labels, optional
-        The default is each run's last decade of flow time, after twice its turning time and
-        before its noise floor (the predicted one, or else the one it shows) or the limit of its
-        resolution. A run that diverged, or whose gap ends at its largest, has none.
+        By default "auto" and "logarithmic" take the last two decades, or the later half of ln t
+        if that is longer, until the gap levels off. "power" takes the last decade, and "stretched"
+        the decade before the gap falls fastest against ln t. None of these begins before the
+        largest gap, or has records near the run's ``resolution``.
+    dim : str, optional
+        Fit the mean ``log_gap`` along this dimension of independent runs, usually "seed", over the
+        times that all of them span. By default each run, and each neuron, is fitted on its own.
+    level : float, default 0.95
+        The confidence level of the limits and the tests.
 
     Returns
     -------
     xarray.Dataset
-        Lazy: ``rate``, ``exponent``, ``intercept``, ``window_start``, ``window_end``,
-        ``fit_status`` and ``fit_reason``. A ``settled`` fit is the limit: its window spans a decade
-        whose halves agree, and it is no plateau or transient, nor at odds with `asymptote`. A
-        ``drifting`` fit describes its window only. For that and for ``no_fit``, ``fit_reason``
-        gives the cause and what to do, and names a law that suits better.
+        As lazy as ``runs``.
 
-    Raises
-    ------
-    ValueError
-        Without a ``window``, if a selection has dropped something that the default one needs.
+        - ``slope`` is -d ln gap / d ln t over the last decade, for any run that did not break off.
+          ``slope_low`` and ``slope_high`` need ``dim``. ``trend`` is ``steady``, ``faster``,
+          ``slower``, or empty if the data cannot tell.
+        - ``law``, ``exponent``, ``rate``, ``intercept`` and ``floor`` hold from ``window_start``
+          to ``window_end``. Under "auto" they are empty or NaN unless one law is left. ``floor``
+          is a gap, and 0 if none is needed.
+        - ``low`` and ``high`` are the limits of the exponent, or where that is given of the rate.
+          For a named law they need ``dim``, and allow only for the scatter between runs.
+        - ``fit_status`` is ``identified``, ``ambiguous``, ``rejected`` or ``no_fit``, and
+          ``fit_reason`` explains the last three.
 
     Examples
     --------
     >>> runs = dc.simulate(dc.Linear(1), dc.Flow(1e6), initialization=[0.6, -0.8], target=[0, 1])
     >>> fit = dc.fit_rate(runs).compute()
-    >>> round(fit.exponent.item(), 3), fit.fit_status.item()
-    (0.667, 'settled')
+    >>> fit.law.item(), round(fit.exponent.item(), 2), fit.fit_status.item()
+    ('stretched', 0.67, 'identified')
     """
     schema.require_runs(runs)
-    law = rules.choose("law", law, LAW_CHOICES)
-    if exponent is not None and law != "stretched":
-        raise BadValueError(f"exponent is what law={law!r} fits; leave it out, or use 'stretched'")
-    held = math.nan if exponent is None else rules.POSITIVE("exponent", exponent)
-    given = None if window is None else _given_window(window, runs["time"].values)
+    request = Request.of(runs, law, exponent, window, level)
     runs = with_coordinates(runs)
-    if (lost := windows.dropped(runs)) and given is None:
-        raise BadValueError(
-            f"the default window depends on {', '.join(lost)}, which these runs have lost; select "
-            "without drop=True and keep their variables, or give a window"
-        )
-    function = functools.partial(_fit_group, law, held, given, bool(lost))
-    outputs = _OUTPUTS | _LAW if law == AUTO else _OUTPUTS
-    return map_runs(runs, function, [*windows.INPUTS, "status"], outputs)
+    if dim is None:
+        each = functools.partial(fit_each, request)
+        return map_runs(runs, each, INPUTS, OUTPUTS)
+    if dim == "seed" and dim not in runs.dims:  # Without seeds, each cell is one run.
+        return fit_rate(runs, law, exponent, window, level=level)
+    dim = rules.choose("dim", dim, [str(d) for d in runs["log_gap"].dims if d != "time"])
+    require_distinct_seeds(runs)
+    return map_cells(runs, dim, functools.partial(_fit_mean, request), INPUTS, OUTPUTS)

@@ -1,28 +1,36 @@
-"""Compiled least squares for the rate laws.
+"""Plain least squares for one law, with no floor and no transient.
 
-For a given exponent a curved law is a straight line, so only the exponent is searched for.
+Each law is a straight line in a function of s = ln(t / the last time) that has at most one
+parameter k: exp(k·s) - 1, s itself, or ln(1 + k·s). So only k is searched for, by variable
+projection.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...compiling.elementary import expm1
 from ...compiling.jit import kernel, summing
+from ...theory.asymptotics import POWER, STRETCHED
 from ...values.rules import Array
+from ..per_run import as_floats
+from .windows import FEWEST_RECORDS, Window
 
-LOWEST_EXPONENT, HIGHEST_EXPONENT = 0.02, 5.0
-FEWEST_POINTS = 5
-DECADE = 10 * (1 - 1e-9)  # With room for rounding.
-# What a fit holds. MISFIT is the mean squared residual. COUNT is the number of points, and
-# INDEPENDENT what they are worth, given the residuals' autocorrelation. ERROR is the standard error
-# of the exponent, or where that is given the rate's, relative to it.
-EXPONENT, RATE, INTERCEPT, MISFIT, COUNT, INDEPENDENT, ERROR = range(7)
+_LOG_ZERO = -1e4  # At t = 0 a stretched law is its intercept, which this stand-in gives too.
+
+
+class Line(NamedTuple):
+    """Each curve's fit y = at_end + scale·x(k, s), and its sum of squared residuals."""
+
+    k: Array
+    scale: Array
+    at_end: Array
+    squares: Array
 
 
 @summing
-def _centred_sums(x: Array, slope: Array, y: Array) -> tuple[float, ...]:
+def _sums(x: Array, slope: Array, y: Array) -> tuple[float, ...]:
     """Return the mean of x, then the centred sums xx, xy, xs, ss and sy; y is centred already."""
     mean_x = mean_slope = xx = xy = xs = ss = sy = 0.0
     for i in range(y.size):
@@ -37,101 +45,79 @@ def _centred_sums(x: Array, slope: Array, y: Array) -> tuple[float, ...]:
 
 
 @summing
-def _describe_residuals(x: Array, y: Array, mean: float, scale: float, out: Array) -> float:
-    """Write the misfit and the counts; return the variance that an independent point would have."""
-    count = y.size
-    squares, products = (y[0] - scale * (x[0] - mean)) ** 2, 0.0
-    for i in range(count - 1):
-        residual = y[i + 1] - scale * (x[i + 1] - mean)
-        squares += residual * residual
-        products += residual * (y[i] - scale * (x[i] - mean))
-    correlation = products / squares if products > 0.0 else 0.0
-    out[MISFIT], out[COUNT] = squares / count, count
-    out[INDEPENDENT] = max(count * (1.0 - correlation) / (1.0 + correlation), 1.0)
-    return squares / out[INDEPENDENT]
+def _centre(y: Array) -> tuple[float, float]:
+    """Subtract the mean. Return it, and the sum of squares."""
+    mean = squares = 0.0
+    for i in range(y.size):
+        mean += y[i] * (1.0 / y.size)
+    for i in range(y.size):
+        y[i] -= mean
+        squares += y[i] * y[i]
+    return mean, squares
 
 
-@summing
-def _centre(values: Array, centred: Array) -> float:
-    level = 0.0
-    for i in range(values.size):
-        level += values[i] * (1.0 / values.size)
-    for i in range(values.size):
-        centred[i] = values[i] - level
-    return level
+@kernel
+def _search(
+    s: Array, y: Array, law: int, lowest: float, highest: float, tolerance: float, work: Array
+) -> tuple[float, float, float, float]:
+    """Find k by Gauss-Newton steps on the residual of the line, kept within a bracket."""
+    x, slope = work[0, : y.size], work[1, : y.size]
+    level, squares = _centre(y)
+    low, high = -math.inf, math.inf
+    k = min(max(1.0, lowest), highest) if law == STRETCHED else 0.5 * (lowest + highest)
+    for _ in range(100):
+        if law == STRETCHED:
+            for i in range(y.size):
+                x[i] = expm1(k * s[i])
+                slope[i] = s[i] * (x[i] + 1.0)
+        else:
+            for i in range(y.size):
+                x[i] = s[i] if law == POWER else math.log(1.0 + k * s[i])
+                slope[i] = s[i] / (1.0 + k * s[i])
+        mean, xx, xy, xs, ss, sy = _sums(x, slope, y)
+        scale = xy / xx
+        step = (sy - scale * xs) / (scale * (ss - xs * xs / xx))
+        low, high = (k, high) if step > 0.0 else (low, k)
+        small = tolerance * abs(k)
+        if low == highest or high == lowest or not abs(step) > small or high - low < small:
+            break
+        k = k + step if low < k + step < high else 0.5 * (low + high)
+        k = min(max(k, lowest), highest)
+    return k, scale, level - scale * mean, max(squares - scale * xy, 0.0)
 
 
 @kernel
 def _fit(
-    clock: Array, values: Array, curved: bool, given: float, guess: float, work: Array, out: Array
+    log_t: Array, curves: Array, edges: Any, law: int, bounds: Array, tolerance: float, out: Array
 ) -> None:
-    """Fit one window. An exponent beyond an end of the search is ±inf, and has no rate."""
-    count = values.size
-    if count < FEWEST_POINTS:
-        return
-    y, x, slope = work[0, :count], work[1, :count], work[2, :count]
-    level = _centre(values, y)
-    if not curved:
-        mean, xx, xy, _, _, _ = _centred_sums(clock, clock, y)
-        out[EXPONENT], out[INTERCEPT] = -xy / xx, level - xy / xx * mean
-        out[ERROR] = math.sqrt(_describe_residuals(clock, y, mean, xy / xx, out) / xx)
-        return
-    low, high, origin, free = -math.inf, math.inf, clock[count - 1], math.isnan(given)
-    exponent = guess if free else given
-    for _ in range(100):
-        for i in range(count):
-            x[i] = expm1(exponent * (clock[i] - origin))
-            slope[i] = (clock[i] - origin) * (x[i] + 1.0)
-        mean, xx, xy, xs, ss, sy = _centred_sums(x, slope, y)
-        scale, curvature = xy / xx, ss - xs * xs / xx
-        # Gauss-Newton on the residual that is left after the line is fitted, kept in a bracket.
-        step = (sy - scale * xs) / (scale * curvature)
-        low, high = (exponent, high) if step > 0.0 else (low, exponent)
-        beyond = low == HIGHEST_EXPONENT or high == LOWEST_EXPONENT
-        if not free or beyond or not abs(step) > 1e-9 or high - low < 1e-9:
-            break
-        exponent = exponent + step if low < exponent + step < high else 0.5 * (low + high)
-        exponent = min(max(exponent, LOWEST_EXPONENT), HIGHEST_EXPONENT)
-    variance = _describe_residuals(x, y, mean, scale, out)
-    out[ERROR] = math.sqrt(variance / (curvature if free else xx)) / abs(scale)
-    if free and beyond:
-        out[EXPONENT] = math.inf if step > 0.0 else -math.inf
-        return
-    out[EXPONENT], out[RATE] = exponent, -scale * math.exp(-exponent * origin)
-    out[INTERCEPT] = level - scale * (mean + 1.0)
-
-
-@kernel
-def fit_windows(
-    t: Array, clock: Array, log_gap: Array, first: Any, last: Any, curved: bool, given: float
-) -> tuple[Array, Any]:
-    """Fit each run's window whole and in halves, leaving out values that are not finite.
-
-    Return the fits, of shape (run, 3, 7), and the first and last records used (-1 if none). Under
-    a decade a curved law cannot be settled, and is spared its halves.
-    """
-    fits, used = np.full((len(log_gap), 3, ERROR + 1), np.nan), np.full((len(log_gap), 2), -1)
-    kept, work = np.empty((3, t.size)), np.empty((3, t.size))
-    times, clocks, values = kept[0], kept[1], kept[2]
-    for run in range(len(log_gap)):
-        count, varies, out = 0, False, fits[run]
-        for i in range(first[run], last[run] + 1):
-            if math.isfinite(log_gap[run, i]) and math.isfinite(clock[i]):
-                times[count], clocks[count], values[count] = t[i], clock[i], log_gap[run, i]
-                used[run, 0], used[run, 1] = (used[run, 0] if count else i), i
-                varies |= abs(values[count] - values[0]) > 1e-12 * abs(values[0])
+    kept, work = np.empty((2, curves.shape[1])), np.empty((2, curves.shape[1]))
+    for row in range(len(curves)):
+        clock, count = log_t[row % len(log_t)], 0
+        for i in range(edges[0, row], edges[1, row] + 1):
+            if math.isfinite(curves[row, i]) and (law == STRETCHED or clock[i] > -math.inf):
+                kept[0, count] = max(clock[i] - clock[edges[1, row]], _LOG_ZERO)
+                kept[1, count] = curves[row, i]
                 count += 1
-        out[0, COUNT] = count
-        if not varies:
-            continue
-        _fit(clocks[:count], values[:count], curved, given, 1.0, work, out[0])
-        guess = out[0, EXPONENT]
-        if curved and not (math.isfinite(guess) and times[count - 1] >= DECADE * times[0]):
-            continue
-        earliest = times[0] if times[0] > 0.0 else times[1]
-        middle, half = math.sqrt(earliest) * math.sqrt(times[count - 1]), 0
-        while half < count and times[half] < middle:
-            half += 1
-        for part, (low, high) in enumerate(((0, half), (half, count))):
-            _fit(clocks[low:high], values[low:high], curved, given, guess, work, out[1 + part])
-    return fits, used
+        if count >= FEWEST_RECORDS:
+            s, y = kept[0, :count], kept[1, :count]
+            found = _search(s, y, law, bounds[0, row], bounds[1, row], tolerance, work)
+            out[0, row], out[1, row], out[2, row], out[3, row] = found
+
+
+def fit_line(
+    log_t: Array,
+    curves: Array,
+    window: Window,
+    law: int,
+    bounds: tuple[Any, Any] = (0.0, 0.0),
+    tolerance: float = 1e-9,
+) -> Line:
+    """Fit each curve's finite values, with k within ``bounds``; NaN if they are too few.
+
+    ``log_t`` is shared, or has a row for each curve.
+    """
+    edges = np.array([np.full(len(curves), edge, np.int64) for edge in window])
+    limits = np.array([np.full(len(curves), bound, float) for bound in bounds])
+    out = np.full((4, len(curves)), np.nan)
+    _fit(as_floats(np.atleast_2d(log_t)), as_floats(curves), edges, law, limits, tolerance, out)
+    return Line(*out)

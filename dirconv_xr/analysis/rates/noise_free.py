@@ -1,4 +1,4 @@
-"""What the noise-free run does: its fit on each run's own window, and when the flow settles."""
+"""What the noise-free run does: its slope beside SGD's, and the law of the flow run far on."""
 
 import dataclasses
 import functools
@@ -16,16 +16,25 @@ from ...problem.setting import Setting
 from ...problem.starts import Polar, Vector
 from ...theory.asymptotics import late_law
 from ..per_run import Group, Output, map_runs
-from . import settling
-from .candidates import LAW_NAMES, STRETCHED, Candidates
-from .fits import AUTO
-from .least_squares import EXPONENT, RATE
-from .windows import Window
+from . import fits
+from .pooling import distinct, map_cells, on_common_records
+from .slopes import slopes
+from .windows import extent
 
-_PER_DECADE = 20
-# The flow is followed to each of these powers of ten in turn, until it has settled.
-_HORIZONS = (4, 7, 10)
-_EARLIEST = -3
+NOISE_FREE_GAP = "noise_free_log_gap"
+# The flow is fitted at these times. A start of norm 100 delays its law until about 1e8.
+FAR_TIMES = np.geomspace(1e8, 1e12, 61)
+
+BESIDE_NOISE_FREE = {
+    "noise_free_slope": Output("slope of the noise-free runs, over the same decade"),
+    "excess_low": Output("lower confidence limit of the slope less that of the noise-free runs"),
+    "excess_high": Output("upper confidence limit of the slope less that of the noise-free runs"),
+}
+_OF_FLOW = ("law", "exponent", "low", "high", "window_start", "window_end")
+FAR_FLOW = {
+    f"flow_{name}": fits.OUTPUTS[name]._replace(long_name=f"{name} of the flow run far on")
+    for name in _OF_FLOW
+}
 
 
 def _dynamics(setting: Setting) -> type[Method]:
@@ -41,25 +50,14 @@ def method_words(runs: xr.Dataset) -> xr.Variable:
     return decoding.each(lambda s: s.following(_dynamics(s)).algorithm.words, settings).astype(str)
 
 
-def _refit(exponent: float, group: Group) -> list[Any]:
-    start, end, law = (
-        group.variables[n][:, 0] for n in ("window_start", "window_end", "fitted_law")
-    )
-    first, last = np.searchsorted(group.time, start), np.searchsorted(group.time, end)
-    window = Window(first, np.where(np.isnan(end), -1, last))
-    chosen = (law[:, None] == LAW_NAMES).argmax(axis=1)
-    whole = Candidates.of(group, window, exponent).choose(chosen).whole
-    return [whole[:, EXPONENT], whole[:, RATE]]
-
-
 def compared_with(setting: Setting) -> type[Method] | None:
-    """Return the noise-free method whose fits a setting's are set beside, if any."""
+    """Return the noise-free method whose slope a setting's is set beside, if any."""
     # On a finite sample each seed has a path of its own, which costs more than its SGD.
     return _dynamics(setting) if setting.stochastic and not setting.finite else None
 
 
 def compared(runs: xr.Dataset, dynamics: type[Method]) -> xr.Variable:
-    """Mark the cells whose fits are set beside those of this noise-free method."""
+    """Mark the cells whose slopes are set beside those of this noise-free method."""
     if decoding.unstated(runs) or "initialization_spec" not in runs.coords:
         return xr.Variable((), False)
     return decoding.each(
@@ -67,56 +65,53 @@ def compared(runs: xr.Dataset, dynamics: type[Method]) -> xr.Variable:
     )
 
 
-def noise_free_fits(
-    runs: xr.Dataset, log_gap: xr.Variable, fits: xr.Dataset, law: str, exponent: float | None
-) -> dict[str, xr.Variable]:
-    """Fit each SGD run's law, on its window, to the ``log_gap`` of its noise-free run."""
-    names = ("exponent", "rate")
-    if not log_gap.ndim:
-        return dict.fromkeys(names, log_gap)
-    inputs = {name: fits[name].variable for name in ("window_start", "window_end")}
-    inputs |= {
-        "fitted_law": fits["law"].variable if law == AUTO else xr.Variable((), law),
-        "log_gap": log_gap,
-    }
-    outputs = {name: Output(f"{name} of the noise-free run") for name in names}
-    function = functools.partial(_refit, exponent or math.nan)
-    found = map_runs(runs.assign(inputs), function, list(inputs), outputs)
-    return {name: found[name].variable for name in names}
+@np.errstate(all="ignore")
+def _beside(request: fits.Request, group: Group) -> list[Any]:
+    own, exact = request.curves(group), group.variables[NOISE_FREE_GAP]
+    if np.isnan(exact).all() or fits.broken_off(request, group).any():
+        return [np.nan] * len(BESIDE_NOISE_FREE)
+
+    def pooled(curves: Any) -> dict[str, Any]:
+        t, seeds = on_common_records(group.t, np.where(np.isfinite(own), curves, np.nan))
+        mean = seeds.mean(axis=0, keepdims=True)
+        return slopes(np.log(t), mean, extent(np.isfinite(mean)), distinct(seeds), request.level)
+
+    excess = pooled(own - exact)
+    return [pooled(exact)["slope"], excess["slope_low"], excess["slope_high"]]
+
+
+def beside_noise_free(runs: xr.Dataset, request: fits.Request) -> dict[str, xr.Variable]:
+    """Set each cell's slope beside that of the variable `NOISE_FREE_GAP`, seed by seed."""
+    if not runs[NOISE_FREE_GAP].ndim:
+        return {name: xr.Variable((), np.nan) for name in BESIDE_NOISE_FREE}
+    function, inputs = functools.partial(_beside, request), [*fits.INPUTS, NOISE_FREE_GAP]
+    found = map_cells(runs, "seed", function, inputs, BESIDE_NOISE_FREE)
+    return {name: found[name].variable for name in BESIDE_NOISE_FREE}
 
 
 @functools.lru_cache(maxsize=1024)
-def _flow_settles(flow: Setting, angle: float, norm: float) -> float:
-    """Return the flow time from which a fit to the last decade is settled; inf if none is found."""
+def _fit_flow(flow: Setting, angle: float, norm: float, level: float) -> list[Any]:
     start = Polar(angle, norm) if norm else Vector((0.0, 0.0))
-    for horizon in _HORIZONS:
-        t = np.logspace(_EARLIEST, horizon, (horizon - _EARLIEST) * _PER_DECADE + 1)
-        setting = flow.replace(until=t[-1])
-        (track,) = dispatch.run([dispatch.begin(setting, [start], [None])[1]], t)
-        last = np.arange(_PER_DECADE, t.size, 2)
-        paths = {"log_gap": u_to_log_gap(track.u[0]), "norm": track.norm[0]}
-        copies = {name: np.repeat(path, last.size, axis=0) for name, path in paths.items()}
-        group, window = Group(setting, t, t, copies), Window(last - _PER_DECADE, last)
-        fit = Candidates.of(group, window, math.nan).choose(STRETCHED)
-        settled = settling.diagnose(group, window, fit) == settling.SETTLED
-        if settled[-1]:
-            return float(t[last[np.logical_and.accumulate(settled[::-1])[::-1].argmax()]])
-    return math.inf
+    (path,) = dispatch.run([dispatch.begin(flow, [start], [None])[1]], FAR_TIMES)
+    group = Group(flow, FAR_TIMES, FAR_TIMES, {"log_gap": u_to_log_gap(path.u[0])})
+    found = dict(zip(fits.OUTPUTS, fits.fit_each(fits.Request(level=level), group), strict=True))
+    return [found[name][0] for name in _OF_FLOW]
 
 
-def _settling_time(group: Group) -> list[Any]:
-    setting = group.setting
-    if setting is None or math.isnan(late_law(setting).exponent):
-        return [np.nan]
-    flow = dataclasses.replace(setting, algorithm=Flow(1.0, setting.weight_decay))
+def _far_flow(level: float, group: Group) -> list[Any]:
+    setting, nothing = group.setting, ["", *[np.nan] * (len(_OF_FLOW) - 1)]
+    if setting is None or not late_law(setting).law:
+        return nothing
+    flow = dataclasses.replace(setting, algorithm=Flow(FAR_TIMES[-1], setting.weight_decay))
     angles, norms = (group.variables[name][:, 0].tolist() for name in ("start_angle", "start_norm"))
     starts = [(angle if norm else 0.0, norm) for angle, norm in zip(angles, norms, strict=True)]
-    return [[_flow_settles(flow, *s) if math.isfinite(sum(s)) else np.nan for s in starts]]
+    rows = [_fit_flow(flow, *s, level) if math.isfinite(sum(s)) else nothing for s in starts]
+    return list(zip(*rows, strict=True))
 
 
-def settling_time(runs: xr.Dataset) -> xr.Variable:
-    """Find by when the exponent of the flow from each start settles; NaN with no `asymptote`."""
+def far_flow(runs: xr.Dataset, level: float) -> dict[str, xr.Variable]:
+    """Fit the flow from each run's start at `FAR_TIMES`, wherever `asymptote` predicts its law."""
     inputs = ["start_angle", "start_norm"]
     runs = runs.assign({name: np.nan for name in inputs if name not in runs})
-    output = {"settling_time": Output("flow time by which the flow's exponent settles")}
-    return map_runs(runs, _settling_time, inputs, output)["settling_time"].variable
+    found = map_runs(runs, functools.partial(_far_flow, level), inputs, FAR_FLOW)
+    return {name: found[name].variable for name in FAR_FLOW}

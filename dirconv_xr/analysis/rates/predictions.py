@@ -3,26 +3,50 @@
 import numpy as np
 import xarray as xr
 
-from ...dataset import decoding, schema
-from ...theory.asymptotics import late_law
+from ...dataset import decoding, schema, user_names
+from ...theory.asymptotics import LateLaw, late_law
 from ..per_run import Output, all_nan, labelled
+
+PREDICTED = {
+    "law": "predicted_law",
+    "exponent": "predicted_exponent",
+    "rate": "predicted_rate",
+    "reason": "unpredicted_reason",
+}
 
 
 def late_laws(runs: xr.Dataset) -> dict[str, xr.Variable]:
-    """Return ``exponent``, ``rate`` and ``reason``, along the dimensions of the settings."""
+    """Return the fields of `LateLaw`, along the dimensions of the settings."""
     cells = decoding.settings(runs)
     laws = [late_law(setting) for setting in cells.values.flat]
     return {
         name: xr.Variable(cells.dims, np.reshape([getattr(law, name) for law in laws], cells.shape))
-        for name in ("exponent", "rate", "reason")
+        for name in LateLaw._fields
     }
 
 
-def asymptote(runs: xr.Dataset) -> xr.Dataset:
-    """Predict the late law log_gap ~ -rate·t^exponent of the flow.
+def predictions(data: xr.Dataset) -> dict[str, xr.Variable]:
+    """Return what `asymptote` predicts for each cell of runs or fits, as a median over seeds."""
+    if decoding.unstated(data):
+        what = "a logged quantity" if schema.gap_name(data) else "runs whose setting is not stated"
+        nothing = LateLaw(reason=f"nothing is predicted for {what}")
+        found = {name: xr.Variable((), value) for name, value in nothing._asdict().items()}
+    else:
+        found = late_laws(data)
+    for name, values in found.items():
+        if "seed" in values.dims:  # A prior may give each seed a rate of its own.
+            numeric = values.dtype.kind == "f"
+            found[name] = values.median("seed", skipna=False) if numeric else values.isel(seed=0)
+    return {PREDICTED[name]: values for name, values in found.items()}
 
-    The exponent is 2N/(N + 2). Weight decay or a noisy teacher stops the norm: the exponent is then
-    1, and the rate is that at this norm, for runs that do not collapse to the origin.
+
+@user_names.kept_apart
+def asymptote(runs: xr.Dataset) -> xr.Dataset:
+    """Predict the law that the flow tends to, in the terms of `fit_rate`.
+
+    It is stretched, log_gap ~ -rate·t^exponent, and at depth N the exponent is 2N/(N + 2).
+    Weight decay or a noisy teacher stops the norm: the exponent is then 1, and the rate is that at
+    this norm, for runs that do not collapse to the origin.
 
     Parameters
     ----------
@@ -32,8 +56,9 @@ def asymptote(runs: xr.Dataset) -> xr.Dataset:
     Returns
     -------
     xarray.Dataset
-        ``exponent`` and ``rate``. They are predicted for linear networks on spherical inputs,
-        under plain steps on the logistic loss. Elsewhere they are NaN, and ``reason`` says why.
+        ``law``, ``exponent`` and ``rate``. They are predicted for linear networks on spherical
+        inputs, under plain steps on the logistic loss. Elsewhere they are empty or NaN, and
+        ``reason`` says why.
 
     Examples
     --------
@@ -43,6 +68,7 @@ def asymptote(runs: xr.Dataset) -> xr.Dataset:
     """
     schema.require_runs(runs)
     outputs = {
+        "law": Output("predicted late law of the flow"),
         "exponent": Output("predicted late exponent of the flow"),
         "rate": Output("predicted late rate of the flow"),
         "reason": Output("why nothing is predicted"),

@@ -1,56 +1,68 @@
-"""The slope of a run's gap."""
+"""How fast a gap is falling now: -d ln gap / d ln t over its last decade."""
 
-import functools
 from typing import Any
 
 import numpy as np
-import xarray as xr
+from scipy import special
 
-from ...problem.angles import log_gap_to_u
 from ...values.rules import Array
-from ..per_run import Group, Output, map_runs
-from ..sparse import on_own_records
-from .windows import log_resolution
+from .bins import binned
+from .local_exponents import local_exponent as local_exponent
+from .windows import DECADE, Window, extent, from_time
 
-_HALF_WIDTH = 0.05
+TRENDS = np.array(["steady", "faster", "slower", ""])
+_BINS = 8
+# The slope is steady if the halves of the decade surely differ by less than this share of it.
+_STEADY = 0.1
 
 
-def _first(values: Array) -> Array:
-    return np.take_along_axis(values, np.isfinite(values).argmax(axis=1)[:, None], axis=1)
+def half_width(values: Array, level: float) -> float:
+    """Return the half-width of Student's interval for the mean of independent values."""
+    count = len(values)
+    return float(special.stdtrit(count - 1, (1 + level) / 2) * values.std(ddof=1) / count**0.5)
 
 
-def _local_exponent(group: Group) -> list[Any]:
-    log_gap, t = group.variables["log_gap"], group.t
+def _lines(s: Array, y: Array) -> tuple[Array, Array, Array]:
+    """Regress rows of y on s. Return -slope, and the sums of squares of s and of the residuals."""
+    known = ~np.isnan(y)
+    count = known.sum(axis=1, keepdims=True)
+    s, y = (np.where(known, v - np.nansum(v, axis=1, keepdims=True) / count, 0.0) for v in (s, y))
+    spread = (s * s).sum(axis=1)
+    slope = (s * y).sum(axis=1) / spread
+    return -slope, spread, ((y - slope[:, None] * s) ** 2).sum(axis=1)
+
+
+def _measure(log_t: Array, curves: Array, whole: Window) -> tuple[Array, Array, Array, Any]:
+    """Return the slope, its change between the halves, and that change's error and freedom."""
+    first = from_time(log_t, log_t[whole.last] - DECADE)
+    # With a single record in the last decade, reach back to the one before.
+    earlier = np.isfinite(curves) & (np.arange(log_t.size) < whole.last[:, None])
+    first = np.maximum(np.minimum(first, extent(earlier).last), whole.first)
+    s, _, y = binned(log_t, curves, first, whole.last, _BINS)
+    freedom = (~np.isnan(y)).sum(axis=1) - 4
     with np.errstate(all="ignore"):
-        resolved = np.where(log_gap > log_resolution(group), log_gap, np.nan)
-        u = log_gap_to_u(resolved) if group.angular else _first(log_gap) - resolved
-        index, log_t, log_u = np.arange(t.size), np.log(t), np.log(np.where(u > 0, u, np.nan))
-        # A difference across close records would be mostly noise, so it spans at least 10% in t.
-        before = np.minimum(np.searchsorted(log_t, log_t - _HALF_WIDTH), index - 1)
-        after = np.maximum(np.searchsorted(log_t, log_t + _HALF_WIDTH) - 1, index + 1)
-        before, after = np.maximum(before, int(t[0] == 0)), np.minimum(after, t.size - 1)
-        before = np.minimum(before, index)
-        slope = (log_u[:, after] - log_u[:, before]) / (log_t[after] - log_t[before])
-    return [np.where(np.isfinite(slope) & (t > 0), slope, np.nan)]
+        early, late = map(_lines, np.hsplit(s, 2), np.hsplit(y, 2))
+        variance = (early[2] + late[2]) / freedom * (1 / early[1] + 1 / late[1])
+        return _lines(s, y)[0], late[0] - early[0], np.sqrt(variance), freedom
 
 
-def local_exponent(runs: xr.Dataset) -> xr.Dataset:
-    """Return d ln u/d ln t over time, which tends to the stretched law's exponent.
+def slopes(
+    log_t: Array, curves: Array, whole: Window, seeds: Array | None, level: float
+) -> dict[str, Any]:
+    """Return ``slope``, its limits and ``trend``. With ``seeds``, the one curve is their mean.
 
-    Here u = artanh cos θ, which is about -log_gap/2 once the gap is small. After `gap_of`, u
-    is how far log_gap has fallen since the first record.
-
-    Parameters
-    ----------
-    runs : xarray.Dataset
-        Simulated, loaded or imported runs.
-
-    Returns
-    -------
-    xarray.Dataset
-        ``exponent`` over time, lazy: a difference across the records within 5% of each time, or
-        else its neighbours. It is NaN while the angle is over 90°, and beneath the resolution.
+    One run gets no limits, since its noise may wander too slowly to be seen in it.
     """
-    output = {"exponent": Output("local exponent d ln u / d ln t", ("time",))}
-    function = functools.partial(on_own_records, _local_exponent)
-    return map_runs(runs, function, ["log_gap", "resolution"], output)
+    slope, change, error, freedom = _measure(log_t, curves, whole)
+    reach = np.nan
+    doubt = error * special.stdtrit(np.arange(_BINS), (1 + level) / 2)[np.maximum(freedom, 0)]
+    if seeds is not None:
+        own, changes, _, _ = _measure(log_t, seeds, extent(np.isfinite(seeds)))
+        reach, doubt = half_width(own, level), half_width(changes, level)
+    trends = [np.abs(change) + doubt < _STEADY * np.abs(slope), change > doubt, change < -doubt]
+    return {
+        "slope": slope + 0.0,  # Not -0.
+        "slope_low": slope - reach,
+        "slope_high": slope + reach,
+        "trend": TRENDS[np.select(trends, range(3), 3)],
+    }

@@ -1,39 +1,31 @@
-"""Choose, from each run alone, the records that a rate is fitted to."""
+"""Choose, from a curve alone, the records that a law is fitted to."""
 
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
-import xarray as xr
 
-from ...dataset import decoding, schema
-from ...problem.models import Linear
-from ...problem.scope import Scope
-from ...problem.task import Task
-from ...theory.noise_floor import FLOOR_CLEARANCE, FLOOR_KNOWN, log_floor
 from ...values.rules import Array
-from ..per_run import Group, as_floats
-from .noise_floor import SMOOTH
-from .shown_floor import clear_of_shown_floor
+from ..per_run import Group
+from .bins import binned
+from .reasons import Outcome
 
-INPUTS = ("log_gap", "norm", "turning_time", "resolution")
-
-# Where the turning time tells when convergence sets in.
-_TURNING = Scope([Linear], allows=["weight_decay", "distribution"])
-
+# Rounding must not decide whether a record lies in a window, or the unit of time would.
+ROUNDING = 1e-9
+DECADE = math.log(10)
+FEWEST_RECORDS = 5
+SHORTEST = math.log(30)  # The least length in ln t over which laws can be told apart.
 _RESOLUTION_CLEARANCE = 100.0
-# An angle's largest gap is sought back to t_end over this.
-_PEAK_RANGE = 20.0
+_OVERVIEW_BINS = 48
+# What is left of the fall when a gap counts as having levelled off.
+_LAST_OF_FALL = 0.03
 
 
 class Window(NamedTuple):
-    """Each run's first and last record, and what kept it from going on."""
+    """The index of each curve's first and last record."""
 
     first: Any
     last: Any
-    at_floor: Any = False
-    at_resolution: Any = False
-    given: bool = False  # Whether the user chose it.
 
 
 def log_resolution(group: Group, clearance: float = 1.0) -> Array:
@@ -47,75 +39,114 @@ def log_resolution(group: Group, clearance: float = 1.0) -> Array:
         return np.log(angle**2 / 2 if group.angular else least)
 
 
-def _clear_of_floor(group: Group, turned: Any) -> Any:
-    """Flag the records before the noise floor: the predicted one, or else the one observed."""
-    setting, log_gap = group.setting, as_floats(group.variables["log_gap"])
-    if setting is not None and setting in SMOOTH:
-        return True
-    predicted: Any = False
-    known: Any = np.False_
-    if setting is not None and setting in FLOOR_KNOWN and "norm" in group.variables:
-        floor, _ = log_floor(setting, group.time, group.variables["norm"])
-        near = log_gap < floor + math.log(FLOOR_CLEARANCE)
-        # Near the origin the floor is high, so an approach counts only once the run was clear.
-        begun = np.logical_or.accumulate(turned & ~near, axis=1)
-        predicted = begun & ~np.logical_or.accumulate(near & begun, axis=1)
-        known = ~(np.isnan(floor) & np.isfinite(log_gap)).any(axis=1, keepdims=True)
-    if known.all():
-        return predicted
-    axes = setting.dimension - 1.0 if setting is not None and setting.stochastic else math.inf
-    observed = clear_of_shown_floor(as_floats(group.t), log_gap, axes)
-    return np.where(known, predicted, observed)
+def resolved(group: Group) -> Array:
+    """Return ``log_gap`` after t = 0, with -inf where it is too near its resolution."""
+    log_gap = group.variables["log_gap"]
+    lowest = log_resolution(group, _RESOLUTION_CLEARANCE)
+    return np.where(group.t > 0, np.where(log_gap <= lowest, -np.inf, log_gap), np.nan)
 
 
-def default_window(group: Group) -> Window:
-    """Return each run's first and last record: [max(2T, t_end/10), t_end].
+def extent(known: Any) -> Window:
+    """Return the first and the last index that is flagged in each row; (0, 0) if none is."""
+    last = known.shape[1] - 1 - known[:, ::-1].argmax(axis=1)
+    return Window(known.argmax(axis=1), np.where(known.any(axis=1), last, 0))
 
-    t_end is the last record before the gap comes within a factor of 100 of the noise floor, or
-    the angle within that factor of the resolution. Where no turning time T tells when convergence
-    sets in, the window begins no earlier than the largest gap since t_end/20.
+
+def from_time(log_t: Array, start: Any) -> Any:
+    """Return the index of the first record at or after ln t = ``start``."""
+    return np.searchsorted(log_t, start - ROUNDING)
+
+
+def until_time(log_t: Array, end: Any) -> Any:
+    """Return the index of the last record at or before ln t = ``end``; 0 if there is none."""
+    return np.maximum(np.searchsorted(log_t, end + ROUNDING, side="right") - 1, 0)
+
+
+def course(log_t: Array, curves: Array, whole: Window) -> Any:
+    """Flag curves that do not converge, as `Outcome.GROWS` or `Outcome.REBOUNDS`; others get 0.
+
+    Such a curve ends nearer to its top than to its lowest point, and is not on its way down again.
     """
-    t, log_gap, index = group.t, group.variables["log_gap"], np.arange(group.t.size)
-    turning: Array = np.full((1, 1), np.nan)
-    if group.setting is not None and group.setting in _TURNING:
-        turning = group.variables.get("turning_time", turning)
-    turned = (t > 0) & ~(t < 2 * turning)
-    limit = log_resolution(group, _RESOLUTION_CLEARANCE)
-    resolved = turned & np.isfinite(t) & (log_gap > limit)
-    usable = resolved & _clear_of_floor(group, turned)
-    last = _last_true(usable)
-    at_floor, at_resolution = _last_true(resolved) > last, _last_true(log_gap <= limit) > last
-    decade = np.searchsorted(t, t[last] / 10 * (1 + 1e-12), side="right") - 1
-    late = usable & (index >= decade[:, None])
-    first = late.argmax(axis=1)
-    if (unknown := np.isnan(turning[:, 0])).any():
-        # Under jitter the largest gap within the decade would cut every window short of one.
-        recent = late | (usable & (t >= t[last, None] / _PEAK_RANGE))
-        peak = np.where(recent if group.angular else usable, log_gap, -np.inf).argmax(axis=1)
-        first = np.where(unknown, np.maximum(peak, first), first)
-    return Window(first, last, at_floor, at_resolution)
+    y = binned(log_t, curves, *whole, _OVERVIEW_BINS).y
+    # A bin would average away a blow-up in the last records.
+    closing = np.take_along_axis(curves, np.maximum(whole.last[:, None] - np.arange(3), 0), axis=1)
+    final = np.fmax(y[:, -1], np.fmin.reduce(closing, axis=1))
+    lowest = np.fmin.reduce(y, axis=1)
+    earlier = np.arange(_OVERVIEW_BINS) <= (y == lowest[:, None]).argmax(axis=1)[:, None]
+    before, after = (np.fmax.reduce(np.where(p, y, np.nan), axis=1) for p in (earlier, ~earlier))
+    fall, rise = before - lowest, final - lowest
+    astray = (rise > 0.5 * fall) & (rise > 0.75 * (after - lowest))
+    # Noise gives a rising curve a small first fall.
+    fell = fall > 3 * np.fmin.reduce(np.abs(np.diff(y, 2, axis=1)), axis=1) + 0.02 * rise
+    return np.where(astray, np.where(fell, Outcome.REBOUNDS, Outcome.GROWS), 0)
 
 
-def _last_true(flags: Any) -> Any:
-    return np.where(flags.any(axis=1), flags.shape[1] - 1 - flags[:, ::-1].argmax(axis=1), -1)
+def _peak(curves: Array, last: Any) -> Any:
+    early = np.isfinite(curves) & (np.arange(curves.shape[1]) <= last[:, None])
+    return np.where(early, curves, -np.inf).argmax(axis=1)
 
 
-def dropped(runs: xr.Dataset) -> list[str]:
-    """Name what the runs once had and the default window depends on, but a selection has lost."""
-    if schema.gap_name(runs):
-        return [] if "resolution" in runs else ["resolution"]
-    unstated = decoding.unstated(runs)
-    if "source" not in runs.coords or (runs["source"] != "simulated").all():
-        # An import may leave its model or method unsaid, but never one of their parameters.
-        said = {"model", "method"} <= set(runs.coords)
-        lost = [name for name in unstated if said and name not in Task.declared]
-        return lost + ([] if "resolution" in runs or "status" in runs else ["resolution"])
-    if unstated:
-        return unstated
-    settings = set(decoding.settings(runs).values.flat)
-    needed = {
-        "norm": any(setting.stochastic and setting in FLOOR_KNOWN for setting in settings),
-        "turning_time": any(setting in _TURNING for setting in settings),
-        "resolution": any(setting not in FLOOR_KNOWN for setting in settings),
-    }
-    return [name for name, wanted in needed.items() if wanted and name not in runs.variables]
+def long_window(log_t: Array, curves: Array, whole: Window) -> Window:
+    """Return the window in which laws are told apart: two decades, or the later half in ln t.
+
+    It ends at twice the time by which the gap has levelled off, so that a long floor does not
+    crowd out the fall, and it begins no earlier than the largest gap.
+    """
+    peak = _peak(curves, whole.last)
+    s, _, y = binned(log_t, curves, peak, whole.last, _OVERVIEW_BINS)
+    top, bottom = np.fmax.reduce(y, axis=1), np.fmin.reduce(y, axis=1)
+    done = (y <= (bottom + _LAST_OF_FALL * (top - bottom))[:, None]).argmax(axis=1)
+    levelled = np.nan_to_num(s[np.arange(len(s)), done]) + math.log(2)
+    last = until_time(log_t, log_t[whole.last] + np.minimum(levelled, 0))
+    start = np.minimum(log_t[last] - 2 * DECADE, (log_t[whole.first] + log_t[last]) / 2)
+    return Window(np.maximum(until_time(log_t, start), peak), last)
+
+
+def late_window(log_t: Array, window: Window) -> Window:
+    """Return the last factor of 30 in time of a window."""
+    first = until_time(log_t, log_t[window.last] - SHORTEST)
+    return Window(np.maximum(first, window.first), window.last)
+
+
+def widest_window(log_t: Array, curves: Array, whole: Window) -> Window:
+    """Return all of the fall but its first factor of 3 in time."""
+    start = log_t[_peak(curves, whole.last)] + math.log(3)
+    return Window(np.minimum(from_time(log_t, start), whole.last), whole.last)
+
+
+def last_decade(log_t: Array, curves: Array, last: Any) -> Window:
+    """Return the decade that ends at the record ``last``, from the largest gap on."""
+    return Window(np.maximum(until_time(log_t, log_t[last] - DECADE), _peak(curves, last)), last)
+
+
+def steep_window(log_t: Array, curves: Array, whole: Window) -> Window:
+    """Return the decade before the gap falls fastest, without the bends at either end.
+
+    The gap of a direction starts on a plateau, and may end on a noise floor. A factor of 10 in
+    the gap is left out at each, or a fifth of the fall if that is less.
+    """
+    # The largest gap still to come, which the dips of a noise floor do not move.
+    known = np.isfinite(curves)
+    ceiling = np.fmax.accumulate(np.where(known, curves, np.nan)[:, ::-1], axis=1)[:, ::-1]
+    end = _steepest(log_t, ceiling, known, whole)
+    top, bottom = ceiling[:, :1], np.take_along_axis(ceiling, end[:, None], axis=1)
+    bend = np.minimum(DECADE, (top - bottom) / 5)
+    clear = extent(known & (ceiling >= bottom + bend)).last
+    first, last = last_decade(log_t, curves, np.where(end < whole.last, clear, end))
+    first_clear = (ceiling <= top - bend).argmax(axis=1)
+    return Window(np.maximum(first, np.minimum(first_clear, last - FEWEST_RECORDS + 1)), last)
+
+
+def _steepest(log_t: Array, ceiling: Array, known: Any, whole: Window) -> Any:
+    """Return the record by which the gap has fallen most since half the time.
+
+    A stretched law steepens against ln t without end, so it holds no further.
+    """
+    half = until_time(log_t, log_t - math.log(2))
+    with np.errstate(invalid="ignore"):
+        fall = (ceiling[:, half] - ceiling) / (log_t - log_t[half])
+    late = known & (log_t >= log_t[whole.first, None] + DECADE / 2)
+    fall = np.where(late & (fall > 0), fall, 0.0)
+    record = extent(late & (fall >= (1 - 1e-6) * fall.max(axis=1, keepdims=True))).last
+    # A curve that never steepens has no such point, and is fitted at its end.
+    return np.where(record > late.argmax(axis=1), record, whole.last)

@@ -86,7 +86,7 @@ def test_a_noisy_teacher_stops_the_norm(teacher, norm, rate):
     np.testing.assert_allclose(runs.norm.isel(time=-1), norm, rtol=1e-6)
     fits = dc.fit_rate(runs, exponent=1)
     np.testing.assert_allclose(fits.rate, predicted.rate, rtol=0.01)
-    assert (fits.fit_status == "settled").all()
+    assert (fits.fit_status == "identified").all()
 
 
 def test_weight_decay_gives_the_rate_that_the_flow_has():
