@@ -11,20 +11,24 @@ NAMES = (*_STEPS, "epoch", "time")
 _UNIX_SECONDS, _UNIX_SHARE = 9e8, 0.1
 
 
-def counter(table: pd.DataFrame) -> str | None:
-    """Return the header of the count of steps or else of epochs, if there is one."""
-    return cells.find(table.dropna(axis=1, how="all"), *_STEPS, "epoch")
+def is_count(header: str) -> bool:
+    """Tell whether a header names a count of steps or epochs."""
+    return bool(cells.find([header], *_STEPS, "epoch"))
+
+
+def counters(table: pd.DataFrame, time: str) -> list[str]:
+    """Return the counts of epochs and of steps that order the rows, unless the clock is one."""
+    found = [] if is_count(time) else [cells.find(table, "epoch"), cells.find(table, *_STEPS)]
+    return [h for h in found if h and table[h].dtype.kind in "iuf" and table[h].notna().all()]
 
 
 def choose(table: pd.DataFrame, time: str | None) -> str:
-    """Return the header of the clock: the one named, or else a `counter`, or else ``time``."""
-    if time is None:
-        steps = [header for name in _STEPS if (header := cells.find(table, name))]
-        if len(steps) > 1 and (table[steps].apply(cells.as_numbers).std(axis=1) > 0).any():
-            raise BadValueError(f"the columns {steps} count different steps; choose one with time=")
-    header = (
-        (counter(table) or cells.find(table, "time")) if time is None else cells.find(table, time)
-    )
+    """Return the header of the clock: the one named, or else steps, epochs or ``time``."""
+    filled = table.dropna(axis=1, how="all")
+    steps = [header for name in _STEPS if time is None and (header := cells.find(filled, name))]
+    if len(steps) > 1 and (table[steps].apply(cells.as_numbers).std(axis=1) > 0).any():
+        raise BadValueError(f"the columns {steps} count different steps; choose one with time=")
+    header = cells.find(filled, *NAMES) if time is None else cells.find(table, time)
     if header is None:
         raise BadValueError(
             f"frame needs a column {time or 'step'!r} of times; got {list(table.columns)}"
@@ -49,5 +53,5 @@ def read(column: pd.Series) -> pd.Series:
 def is_time_of_day(times: pd.Series) -> bool:
     """Tell whether times are Unix times, which have to be counted from each run's first row."""
     first, last = times.min(), times.max()
-    counts = cells.find([str(times.name)], *_STEPS)
-    return bool(not counts and first > _UNIX_SECONDS and last - first < _UNIX_SHARE * first)
+    late = first > _UNIX_SECONDS and last - first < _UNIX_SHARE * first
+    return bool(late and not is_count(str(times.name)))

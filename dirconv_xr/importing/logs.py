@@ -58,22 +58,6 @@ def _within(column: pd.Series, low: float, high: float) -> pd.Series:
     return column.clip(low, high).mask(astray, math.inf)
 
 
-def _infer_dims(
-    table: pd.DataFrame, time: str, quantities: Sequence[str], stated: Collection[str]
-) -> tuple[list[str], list[str]]:
-    """Find the columns that tell runs apart, from the rows that hold a record."""
-    count = clocks.counter(table)
-    if count and (table[count].isna().any() or not cells.all_numbers(table[count])):
-        count = None
-    if count:
-        table = table.assign(**{count: cells.as_numbers(table[count])})
-    dims, aliases = run_labels.infer(table, count or time, quantities, time, stated)
-    # Only whole steps can be sorted safely: 500, 1.000 and 1.500 may have been read as decimals.
-    if time != count or (table[time] % 1).any():
-        records.require_rising(table, dims, time, None if time == count else count)
-    return dims, aliases
-
-
 def _with_standard_headers(table: pd.DataFrame, used: Collection[str]) -> pd.DataFrame:
     """Respell headers such as ``Seed``. A column of text is a dimension under its own header."""
     numeric = [name for name in table if name not in used and cells.all_numbers(table[name])]
@@ -88,9 +72,11 @@ def _place(
     table[time], aliases = clocks.read(table[time]), list[str]()
     filled = table[quantities].notna().any(axis=1)
     records.require_placed(table[filled], [], time)
+    counts = clocks.counters(table[filled], time)
     if dims is None:
         table = _with_standard_headers(table, [time, *quantities])
-        dims, aliases = _infer_dims(table[filled], time, quantities, stated)
+        step = counts[-1] if counts else time
+        dims, aliases = run_labels.infer(table[filled], step, quantities, time, stated)
     else:
         headers = {cells.require(table, name): str(name).strip() for name in dims}
         headers.pop(time, None)
@@ -102,6 +88,9 @@ def _place(
     table = cells.without(table, ~filled & table[[time, *dims]].isna().any(axis=1))
     table = table.astype(dict.fromkeys(quantities, float))
     records.require_placed(table, dims, time)
+    # Only whole steps can be sorted safely: 500, 1.000 and 1.500 may have been read as decimals.
+    if not clocks.is_count(time) or (table[time] % 1).any():
+        records.require_rising(table[filled[table.index]], dims, time, counts)
     if clocks.is_time_of_day(table[time]):
         table[time] -= table[time].groupby(numbered(table, dims)).transform("min")
     return records.without_repeats(table, dims, time, quantities), dims, aliases

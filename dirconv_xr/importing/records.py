@@ -34,17 +34,18 @@ def require_placed(table: pd.DataFrame, dims: Sequence[str], time: str) -> None:
         raise BadValueError(f"the column neuron must be 1 or 2, with both; got {found}")
 
 
-def require_rising(table: pd.DataFrame, dims: Sequence[str], time: str, count: str | None) -> None:
-    """Refuse a clock that goes back as the count of steps, or else the rows, go on.
+def require_rising(table: pd.DataFrame, dims: Sequence[str], time: str, counts: list[str]) -> None:
+    """Refuse a clock that goes back as the counts of epochs and steps, or else the rows, go on.
 
     Seconds restart when a run is resumed, so sorting by them would shuffle its records.
     """
-    rows = table if count is None else table.sort_values([count, time])
+    rows = table.sort_values([*counts, time]) if counts else table
     if (back := rows[time].groupby(numbered(rows, dims)).diff() < 0).any():
+        sorting = f"drop {counts} and sort" if counts else "sort"
         raise BadValueError(
             f"the clock goes back within a run, at {words(table, [*dims, time], back.idxmax())}. "
-            "If it restarts, name a count of steps in time=; if another run begins, add a column "
-            f"that tells them apart; if sorting by it is right, pass dims={list(dims)}"
+            "If it restarts, name a count of steps in time=; if another run begins, name in dims= "
+            f"what tells them apart; if the rows are only out of order, {sorting} them by {time}"
         )
 
 

@@ -133,7 +133,7 @@ def _require_no_other(
     """Refuse to fuse runs that a column of numbers, such as ``fold``, would put in order."""
     if not _goes_back(table, dims, step) and not table.duplicated([*dims, step]).any():
         return
-    unused = (n for n in table if n not in (*used, *dims) and not cells.find([n], *clocks.NAMES))
+    unused = (n for n in table if n not in (*used, *dims) and not clocks.is_count(n))
     counts = {n: table[n].nunique() for n in unused if table[n].notna().all()}
     for name in sorted(
         (n for n in counts if 1 < counts[n] <= len(table) / 2), key=counts.__getitem__

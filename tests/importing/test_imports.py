@@ -216,7 +216,7 @@ def test_each_column_gives_the_same_direction(name, column, request):
     original = request.getfixturevalue(name)
     extended = original.assign(cosine=np.cos(original.angle), gap=np.exp(original.log_gap))
     shuffled = table_of(extended, column, "loss").sample(frac=1, random_state=0)
-    runs = dc.from_table(shuffled, dims=original.log_gap.dims)
+    runs = dc.from_table(shuffled.sort_values("time"))
     assert_same_values(runs, original, ["angle", "log_gap", "loss", "start_angle", "status"])
 
 

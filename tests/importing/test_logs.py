@@ -92,8 +92,16 @@ def test_seconds_that_restart_do_not_reorder_a_run(count):
     with pytest.raises(ValueError, match="repeated within a run"):
         dc.from_table(frame.assign(**{count: [1, 2, 1, 2]}))
     for table, time in (frame, "time"), (frame.drop(columns=count), None):
-        with pytest.raises(ValueError, match="the clock goes back"):
-            dc.from_table(table, time=time)
+        for dims in None, []:
+            with pytest.raises(ValueError, match="the clock goes back"):
+                dc.from_table(table, time=time, dims=dims)
+
+
+def test_steps_that_restart_in_each_epoch_need_another_clock():
+    frame = ONE.assign(epoch=N // 100, step=N % 100, samples=32 * N)
+    with pytest.raises(ValueError, match=r"repeated within a run.*finer clock in time="):
+        dc.from_table(frame)
+    assert arrival(dc.from_table(frame, time="samples")) == 32 * 161
 
 
 def test_runs_at_times_of_their_own_are_not_fused():
