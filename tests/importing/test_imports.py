@@ -254,7 +254,7 @@ def test_runs_of_unequal_length(dtype):
     assert runs.optimizer.dtype.kind == "U"
     assert runs.log_gap.count("time").values.tolist() == [100, 30]
     assert (runs.status == "ok").all()
-    assert_allclose(dc.fit_rate(runs).rate, [0.1, 0.3], rtol=1e-5)
+    assert_allclose(dc.fit_rate(runs, "stretched").rate, [0.1, 0.3], rtol=1e-5)
     assert dc.hitting_time(runs, 1e-5).hit_time.values.tolist() == [np.inf, 40]
 
 

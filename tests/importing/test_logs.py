@@ -210,9 +210,9 @@ def test_the_median_of_falling_runs_falls(own_steps):
 
 def test_each_run_is_analysed_on_its_own_records(own_steps):
     runs = dc.from_table(own_steps)
-    exponents = dc.local_exponent(runs).exponent
+    exponents = dc.local_exponent(runs, "stretched").exponent
     assert_array_equal(exponents.count("time"), 200)
-    alone = dc.local_exponent(dc.from_table(own_steps[own_steps.seed == 3])).exponent
+    alone = dc.local_exponent(dc.from_table(own_steps[own_steps.seed == 3]), "stretched").exponent
     assert_allclose(exponents.sel(seed=[3], time=alone.time), alone)
     assert_allclose(dc.fit_rate(runs, exponent=1).rate, 0.01)
     final = final_log_gap(runs)
