@@ -1,10 +1,14 @@
-"""Join the shards of one study."""
+"""Join the shards of one study into the Dataset that a single sweep would have given.
+
+First the shards are given the same coordinates and variables, or refused if they differ in more
+than their labels. Then they are concatenated along each dimension in which their labels differ.
+"""
 
 import functools
 import math
 import reprlib
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -54,7 +58,7 @@ def _require_equal(shards: Shards, name: str, hint: str = "") -> None:
     first = _labels(shards[0], name)
     for other in (_labels(shard, name) for shard in shards):
         if other != first:
-            # Long lists are shown from where they part.
+            # Long lists are shown from their first difference.
             skip = next(
                 (i for i, (a, b) in enumerate(zip(first, other, strict=False)) if a != b), 0
             )
@@ -66,8 +70,8 @@ def _require_equal(shards: Shards, name: str, hint: str = "") -> None:
             raise _different(what, next(shown), next(shown), hint)
 
 
-def _meanings(shard: xr.Dataset, dim: str) -> list[str]:
-    """Return what each label stands for: a prior, or else a value. Imported starts have none."""
+def _definitions(shard: xr.Dataset, dim: str) -> list[str]:
+    """Return the JSON of each label's prior, or else of its value. Imported starts have none."""
     spec, prior = (shard.coords.get(f"{dim}_{part}") for part in ("spec", "prior"))
     if spec is None or not set(spec.dims) <= ({dim} if prior is None else {dim, "seed"}):
         return []
@@ -80,16 +84,16 @@ def _is_drawn(shard: xr.Dataset, name: str) -> bool:
     return name in schema.with_priors(shard) and shard[name].dtype.kind == "f"
 
 
-def _require_one_meaning(shards: Shards, dim: str) -> None:
+def _require_same_definitions(shards: Shards, dim: str) -> None:
     """Refuse a label that stands for different values, or a number for different priors."""
     if any(_is_drawn(shard, dim) for shard in shards):
         _require_equal(shards, f"{dim}_prior")
         return
-    meanings: dict[Any, str] = {}
+    seen: dict[Any, str] = {}
     for shard in shards:
-        for label, meaning in zip(_labels(shard, dim), _meanings(shard, dim), strict=False):
-            if meanings.setdefault(label, meaning) != meaning:
-                raise _different(f"the {dim} {label!r}", meanings[label], meaning)
+        for label, definition in zip(_labels(shard, dim), _definitions(shard, dim), strict=False):
+            if seen.setdefault(label, definition) != definition:
+                raise _different(f"the {dim} {label!r}", seen[label], definition)
 
 
 def _with_common_parameters(shards: Shards) -> Shards:
@@ -105,7 +109,7 @@ def _with_common_parameters(shards: Shards) -> Shards:
     return [completed(shard) for shard in shards] if stated else shards
 
 
-def _spelt_out(shard: xr.Dataset, name: str) -> xr.Dataset:
+def _with_text_labels(shard: xr.Dataset, name: str) -> xr.Dataset:
     """Give a shard a parameter's labels as text, with their JSON, as a mixed sweep has them."""
     labels = shard.variables[name]
     found = {name: decoding.each(to_label, labels.astype(object), dtype=str)}
@@ -115,11 +119,13 @@ def _spelt_out(shard: xr.Dataset, name: str) -> xr.Dataset:
 
 
 def _with_common_labels(shards: Shards) -> Shards:
-    """Label the shards as one sweep would: each parameter in one way."""
+    """Label a parameter with text in all shards, unless they all label it in the same way."""
     for name in (name for name, parameter in PARAMETERS.items() if parameter.family):
         if all(name in shard.coords for shard in shards):
             ways = {(s[name].dtype.kind == "f", f"{name}_spec" in s.coords) for s in shards}
-            shards = [_spelt_out(shard, name) for shard in shards] if len(ways) > 1 else shards
+            shards = (
+                [_with_text_labels(shard, name) for shard in shards] if len(ways) > 1 else shards
+            )
     return shards
 
 
@@ -133,7 +139,7 @@ def _depends_on(shard: xr.Dataset, name: str) -> bool:
 
 
 def _with_common_seeds(shards: Shards, name: str) -> Shards:
-    """Repeat the runs that do not depend on a kind of seed for each that the others have."""
+    """Repeat a shard in which nothing is random for each seed that the other shards have."""
     seeds = sorted({seed for shard in shards for seed in _labels(shard, name)})
 
     def seeded(shard: xr.Dataset) -> xr.Dataset:
@@ -145,8 +151,8 @@ def _with_common_seeds(shards: Shards, name: str) -> Shards:
     return [seeded(shard) for shard in shards]
 
 
-def _fillings(shards: Shards) -> dict[str, tuple[str, Any]]:
-    """Find what one sweep has if any run does: the dimension that decides, and the filling."""
+def _fill_values(shards: Shards) -> dict[str, tuple[str, Any]]:
+    """List the coordinates that only some shards may have: each one's dimension and fill value."""
     found: dict[str, tuple[str, Any]] = {"sample_size": ("distribution", math.inf)}
     for dim in _SWEEPABLE:
         fields = (name for shard in shards for name in schema.field_coordinates(shard, dim))
@@ -162,11 +168,12 @@ def _applies(name: str, shard: xr.Dataset) -> bool:
 
 
 def _with_common_variables(shards: Shards) -> Shards:
+    """Fill in or drop what only some shards have, as one sweep would. Refuse anything else."""
     everywhere = set.intersection(*(set(shard.variables) for shard in shards))
     partial = {name for shard in shards for name in shard.variables} - everywhere
-    fillings = _fillings(shards)
+    fill_values = _fill_values(shards)
     for shard in shards:
-        for name in partial - {*_ALL_OR_NONE, *fillings, "coordinate", *shard.variables}:
+        for name in partial - {*_ALL_OR_NONE, *fill_values, "coordinate", *shard.variables}:
             if name not in MEASUREMENTS or _applies(str(name), shard):
                 hint = "; select the variables that all have"
                 raise _different(str(name), "present", "absent", hint)
@@ -175,12 +182,42 @@ def _with_common_variables(shards: Shards) -> Shards:
     def completed(shard: xr.Dataset) -> xr.Dataset:
         filled = {
             name: (shard[dim].dims, np.full(shard[dim].shape, value))
-            for name, (dim, value) in fillings.items()
+            for name, (dim, value) in fill_values.items()
             if name in partial and name not in shard.variables
         }
         return shard.assign_coords(filled).drop_vars(dropped, errors="ignore")
 
     return [completed(shard) for shard in shards]
+
+
+def _data_coordinates(shard: xr.Dataset) -> list[Hashable]:
+    """Name the coordinates whose dimensions no variable has, such as those of a training set."""
+    used = {*schema.RUN_DIMS, *(dim for variable in shard.values() for dim in variable.dims)}
+    return [name for name, c in shard.coords.items() if c.dims and used.isdisjoint(c.dims)]
+
+
+def _merged_data_coordinates(shards: Shards) -> dict[Hashable, xr.Variable]:
+    found: dict[Hashable, xr.Variable] = {}
+    for shard in shards:
+        for name in _data_coordinates(shard):
+            if not found.setdefault(name, shard.variables[name]).equals(shard.variables[name]):
+                raise BadValueError(f"these are not shards of one study: their {name} differ")
+    return found
+
+
+def _with_common_shapes(shards: Shards) -> Shards:
+    """Pad with NaN the dimensions within a run, such as the coordinates of the weights."""
+    swept = {dim for shard in shards for dim in schema.sweep_dims(shard)}
+    within = {dim for shard in shards for dim in shard.dims} - swept
+    for dim in (dim for dim in within if not any(dim in shard.indexes for shard in shards)):
+        size = max(shard.sizes.get(dim, 0) for shard in shards)
+        shards = [
+            s.pad({dim: (0, size - s.sizes[dim])}, keep_attrs=True)
+            if s.sizes.get(dim, size) < size
+            else s
+            for s in shards
+        ]
+    return xr.align(*shards, join="outer", exclude=swept, copy=False)
 
 
 def _differing_dims(shards: Shards) -> list[str]:
@@ -205,22 +242,26 @@ def _select(shard: xr.Dataset, dim: str, labels: list[Any]) -> xr.Dataset:
 
 
 def _join(shards: Shards, dims: list[str]) -> xr.Dataset:
-    """Join any tiling: cut it into slabs along one dimension, and join each along the others."""
+    """Join shards that tile a grid in any way.
+
+    Labels of the first dimension are grouped by the shards that hold them. Each group is joined
+    along the other dimensions, and the groups are concatenated.
+    """
     if not dims:
         if len(shards) > 1:
             names = [name for name in _SWEEPABLE if name in shards[0].coords]
             run = ", ".join(f"{name}={_labels(shards[0], name)[0]}" for name in names)
             raise BadValueError(f"the shards overlap: two hold the run {run}; give each run once")
         return shards[0]
-    dim, holders, slabs = dims[0], defaultdict(list), defaultdict(list)
+    dim, holders, groups = dims[0], defaultdict(list), defaultdict(list)
     for index, shard in enumerate(shards):
         for label in _labels(shard, dim):
             holders[label].append(index)
     for label, indices in holders.items():
-        slabs[tuple(indices)].append(label)
+        groups[tuple(indices)].append(label)
     parts = [
         _join([_select(shards[index], dim, labels) for index in indices], dims[1:])
-        for indices, labels in slabs.items()
+        for indices, labels in groups.items()
     ]
     if len(parts) == 1:
         return parts[0]
@@ -286,13 +327,15 @@ def merge(datasets: Iterable[xr.Dataset | PathLike]) -> xr.Dataset:
         schema.require_runs(shard, gap=False)
     for name in _SHARED:
         _require_equal(shards, name)
-    seeded = functools.reduce(_with_common_seeds, _SEEDS, shards)
+    data = _merged_data_coordinates(shards)
+    rest: Shards = [shard.drop_vars(_data_coordinates(shard)) for shard in shards]
+    seeded = functools.reduce(_with_common_seeds, _SEEDS, rest)
     labelled = _with_common_labels(_with_common_parameters(seeded))
     for dim in _SWEEPABLE:
-        _require_one_meaning(labelled, dim)
+        _require_same_definitions(labelled, dim)
     dims = _differing_dims(labelled)
-    runs = _join(_with_common_variables(labelled), dims).drop_encoding()
-    runs = runs.transpose(*schema.sweep_dims(runs), *schema.RUN_DIMS, missing_dims="ignore")
+    runs = _join(_with_common_shapes(_with_common_variables(labelled)), dims).drop_encoding()
+    runs = runs.transpose(*schema.sweep_dims(runs.get("log_gap", runs)), ...).assign_coords(data)
     if "random" in runs.coords:
         runs.coords["random"] = coordinates.squeeze(runs.variables["random"])
     runs.attrs = _attributes(shards)

@@ -106,6 +106,29 @@ def test_shards_may_order_their_labels_differently(grid):
     assert_same(dc.merge(shards), grid)
 
 
+def test_data_in_coordinates_and_arrays_within_a_run_survive_files(grid, tmp_path):
+    inputs = np.random.default_rng(0).normal(size=(3, 50, 4))
+
+    def holding(runs, *sets):
+        return runs.assign_coords({f"set{i}": ((f"row{i}", f"column{i}"), inputs[i]) for i in sets})
+
+    layer = grid.norm * xr.DataArray(np.arange(6.0).reshape(2, 3), dims=["my row", "unit"])
+    whole = grid.assign(layer=layer)
+    dc.save(holding(whole.sel(depth=[1]), 0, 1), tmp_path / "a.nc")
+    dc.save(holding(whole.sel(depth=[2, 3]), 0, 2), tmp_path / "b.nc")
+    assert isinstance(dc.load(tmp_path / "a.nc").set0.data, np.ndarray)
+    assert_same(dc.merge([tmp_path / "a.nc", tmp_path / "b.nc"]), holding(whole, 0, 1, 2))
+    other = holding(whole.sel(depth=[2]), 0)
+    with pytest.raises(ValueError, match="their set0 differ"):
+        dc.merge([tmp_path / "a.nc", other.assign_coords(set0=other.set0.variable + 1)])
+
+
+def test_a_shorter_dimension_within_a_run_is_padded_and_cuts_nothing(grid):
+    merged = dc.merge([grid.sel(depth=[1], coordinate=[0]), grid.sel(depth=[2, 3])])
+    expected = grid.weight.where((grid.depth > 1) | (grid.coordinate == 0))
+    xr.testing.assert_equal(merged.weight, expected)
+
+
 def test_merging_computes_nothing_and_changes_no_shard():
     def refuse(*arguments, **keywords):
         raise AssertionError("something was computed")
