@@ -20,9 +20,31 @@ _MANIFEST_DIMENSION = "dirconv_sealed"
 # A step takes a group and its path ("/" for the runs, "/rates", ...), and returns the group.
 Step = Callable[[xr.Dataset, str], xr.Dataset]
 
+
+def _add_conclusions(data: xr.Dataset, group: str) -> xr.Dataset:
+    """Conclude from format 1's verdicts on the noise-free run; its test of the mean was unsound."""
+    if group != "/violations" or "conclusion" in data or "n_violations" not in data:
+        return data
+    verdict = data.get("reference_verdict", xr.DataArray(""))
+    dips, decided = data["n_violations"] > 0, data["n_undecided"] == 0
+    conclusion = xr.where(~dips & decided & (data["n_runs"] > 0), "holds", "not_tested")
+    conclusion = xr.where(dips & decided & (verdict == "holds"), "noise", conclusion)
+    conclusion = xr.where(verdict == "violated", "violated", conclusion).transpose(*dips.dims)
+    conclusion = conclusion.drop_attrs(deep=False).variable
+    why = "the file's summary is of format 1; summarize it again"
+    return data.assign(
+        uncovered_reason="",
+        tested_from=np.nan,
+        tested_until=np.nan,
+        conclusion=conclusion,
+        conclusion_reason=xr.where(conclusion == "not_tested", why, ""),
+        beyond_noise=conclusion == "violated",
+    )
+
+
 # By format, the steps that lead to the next one. A step keeps variables lazy, and leaves alone what
 # is up to date already: plain xarray can save an upgraded Dataset under its old version number.
-_STEPS: dict[int, list[Step]] = {1: [], 2: []}
+_STEPS: dict[int, list[Step]] = {1: [], 2: [_add_conclusions]}
 
 
 def upgrade(data: xr.Dataset, group: str, version: float) -> xr.Dataset:

@@ -10,7 +10,6 @@ import xarray as xr
 from ..analysis.claims.check import check
 from ..analysis.claims.verdicts import Restart
 from ..analysis.claims.violations import violations as count_violations
-from ..analysis.claims.violations import with_conclusion
 from ..sweep.local import computed
 from ..theory import catalogue
 from ..values.errors import BadValueError
@@ -146,7 +145,7 @@ def violations(
     elif claims is not None or restart is not None:
         raise BadValueError("these are checked already; pass claims and restart to check")
     found = runs if "beyond_noise" in runs else count_violations(runs, level)
-    found = with_conclusion(found)[_SHOWN]
+    found = found[_SHOWN]
     found = found.expand_dims([dim for dim in ("claim", "form") if dim not in found.dims])
     found, facets = arrange(found, x=x, hue=hue, col=col, row=row)
     names, data = _lines(computed(found))

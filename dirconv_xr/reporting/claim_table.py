@@ -9,15 +9,13 @@ import pandas as pd
 import xarray as xr
 
 from ..analysis.claims.check import BETWEEN_REASONS
-from ..analysis.claims.violations import with_conclusion
 from ..plot import labels
 from .tabulation import MOST_ROWS, Cells, Table, brief_table, number
 
 
 def claim_cells(violations: xr.Dataset) -> Cells:
     """Flatten the verdicts over seeds."""
-    found = with_conclusion(violations)
-    return Cells.of(found, [str(name) for name in found])
+    return Cells.of(violations, [str(name) for name in violations])
 
 
 def applicable(frame: pd.DataFrame) -> pd.DataFrame:

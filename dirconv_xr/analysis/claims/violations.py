@@ -255,29 +255,3 @@ def violations(checks: xr.Dataset, level: float = 0.95) -> xr.Dataset:
 
 def _broadcast(variables: Variables, model: xr.Variable) -> Variables:
     return {name: values.set_dims(model.sizes) for name, values in variables.items()}
-
-
-def with_conclusion(found: xr.Dataset) -> xr.Dataset:
-    """Give a conclusion to violations of the first release, whose test proved untrustworthy.
-
-    Its verdicts on the reference stand, though they looked at the recorded times only.
-    """
-    if "conclusion" in found:
-        return found
-    verdict = found.variables.get("reference_verdict", xr.Variable((), ""))
-    dips, clean = found["n_violations"].variable > 0, found["n_undecided"].variable == 0
-    cases = {
-        "violated": verdict == "violated",
-        "noise": dips & clean & (verdict == "holds"),
-        "holds": ~dips & clean & (found["n_runs"].variable > 0),
-    }
-    conclusion = _first_of(cases, "not_tested", _OUTPUTS["conclusion"].dtype)
-    why = "the file was summarised by the first release; summarize it again"
-    reason = _first_of({why: conclusion == "not_tested"}, "", text([why]))
-    unknown: dict[str, Any] = {
-        "uncovered_reason": "",
-        "tested_from": np.nan,
-        "tested_until": np.nan,
-    }
-    concluded = {"conclusion": conclusion, "conclusion_reason": reason}
-    return found.assign(unknown | concluded | {"beyond_noise": conclusion == "violated"})
