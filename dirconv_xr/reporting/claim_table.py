@@ -83,9 +83,10 @@ def claims_table(cells: Cells, rows: pd.DataFrame, options: Mapping[str, Any], u
     }
     note = _note(rows, options["level"], unit)
     if len(rows) > MOST_ROWS:
-        rows = rows.assign(refuted=rows["reference_verdict"] == "violated")
+        # The underscore keeps the column apart from a user's dimension named refuted.
+        rows = rows.assign(refuted_=rows["reference_verdict"] == "violated")
         # Taking turns among the claims lets each of them show its worst case.
-        rows = rows.sort_values(["refuted", "beyond_noise", "probability"], ascending=False)
+        rows = rows.sort_values(["refuted_", "beyond_noise", "probability"], ascending=False)
         rows = rows.iloc[rows.groupby(["claim", "form"]).cumcount().argsort(kind="stable")]
         rows = pd.concat([rows.head(MOST_ROWS).sort_index(), rows.iloc[MOST_ROWS:]])
     chosen = ", the worst cases of each claim"
