@@ -10,7 +10,7 @@ import optax
 
 import dirconv_xr as dc
 from dirconv_xr.dataset.decoding import settings
-from dirconv_xr.engines.general.inspection import held_out_size
+from dirconv_xr.engines.general.data import held_out_size
 
 from .measure import best_times, show, use_one_core
 

@@ -1,4 +1,4 @@
-"""What to subclass for a distribution, schedule, start, activation, optimizer, teacher or loss.
+"""What to subclass for a model, optimizer, distribution, schedule, start, teacher or loss.
 
 A subclass's annotated attributes are its arguments. Annotate one as ``float``, ``int``, ``bool``
 or ``str``, or with a rule such as ``Annotated[float, POSITIVE]``.
@@ -7,7 +7,8 @@ or ``str``, or with a rule such as ``Annotated[float, POSITIVE]``.
 from .problem.activations import Activation
 from .problem.distributions import Distribution, Spherical
 from .problem.losses import LossFunction
-from .problem.optimizers import Optimizer
+from .problem.models import LinearModel, Model
+from .problem.optimizer import Optimizer
 from .problem.schedules import Schedule
 from .problem.starts import VectorStart
 from .problem.teachers import Teacher
@@ -23,7 +24,9 @@ __all__ = [
     "Activation",
     "Distribution",
     "Law",
+    "LinearModel",
     "LossFunction",
+    "Model",
     "Optimizer",
     "Schedule",
     "Spherical",

@@ -28,9 +28,9 @@ def simulated(monkeypatch):
 
     seen, run = [], dispatch.run
 
-    def counting(cohorts, time):
-        seen.extend((cohort.setting, seed) for cohort in cohorts for seed in cohort.seeds)
-        return run(cohorts, time)
+    def counting(batches, time):
+        seen.extend((batch.setting, seed) for batch in batches for seed in batch.seeds)
+        return run(batches, time)
 
     monkeypatch.setattr(dispatch, "run", counting)
     return seen

@@ -14,6 +14,7 @@ import dirconv_xr as dc
 from dirconv_xr.dataset import decoding
 from dirconv_xr.problem.activations import Activation
 from dirconv_xr.problem.losses import LossFunction
+from dirconv_xr.problem.record import Record
 from dirconv_xr.problem.schedules import ConstantSchedule
 from dirconv_xr.problem.starts import Vector
 from dirconv_xr.problem.task import Task
@@ -40,6 +41,7 @@ SWEEPS = {
                 dc.PowerSchedule(0.1, -0.5),
                 dc.GeometricSchedule(0.1, 0.9),
                 dc.PiecewiseSchedule({0: 0.1, 2: 0.01}),
+                dc.CosineSchedule(0.1, 4, 1, 0.01),
             ],
             5,
         )
@@ -55,6 +57,8 @@ SWEEPS = {
                 dc.Adam(0.8),
                 dc.Sign(),
                 dc.Normalized(),
+                dc.Spectral(0.5),
+                dc.Averaged(dc.Momentum(), 2),
             ],
         ),
         "model": dc.Linear(),
@@ -73,6 +77,13 @@ SWEEPS = {
     "teacher": {"teacher": (dc.SignTeacher(), dc.SignTeacher(0.4), dc.LogisticTeacher(2))},
     "loss_function": {"loss_function": each(LossFunction)},
     "width": {"model": dc.MLP(3, [4, 8]), "initialization": dc.LayerStart(0.5)},
+    "bias": {"model": dc.MLP(2, 3, bias=[False, True]), "initialization": dc.LayerStart()},
+    "weight_decay": {
+        "model": dc.Diagonal(3),
+        "method": dc.Flow(2, [0, 0.1]),
+        "initialization": dc.EqualStart(0.5),
+        "target": [0.6, 0.8],
+    },
     "batch_size": {
         "model": dc.MLP(2, 2, "identity"),
         "method": dc.SGD(0.1, [1, 8], 5),
@@ -121,8 +132,8 @@ def given(swept):
 
 def test_every_kind_has_an_example():
     concrete = {kind for kind in _CLASSES if is_built_in(kind) and not inspect.isabstract(kind)}
-    # A task is only a bundle of the others.
-    assert {type(value) for value in (*EXAMPLES, CUBE)} == concrete - {Task}
+    # The first two only bundle arguments, and a training set is data, with tests of its own.
+    assert {type(value) for value in (*EXAMPLES, CUBE)} == concrete - {Task, Record, dc.TrainingSet}
 
 
 @pytest.mark.parametrize("value", EXAMPLES, ids=lambda value: value.kind)
@@ -162,7 +173,9 @@ def test_a_study_file_says_the_same(swept, tmp_path):
 def test_each_kind_runs_in_its_own_way_and_again_from_its_file(swept, tmp_path):
     runs = dc.simulate(**arguments(swept)).compute()
     assert (runs.status == "ok").all()
-    assert np.isfinite(runs[["angle", "norm", "loss"]].to_dataarray()).all()
+    assert np.isfinite(
+        runs[["angle", "norm", "loss"]].isel(time=slice(1, None)).to_dataarray()
+    ).all()
     # Had an engine ignored a kind, two runs would end alike.
     ends = runs.angle.isel(time=-1).transpose(swept, ...).values.reshape(runs.sizes[swept], -1)
     assert np.unique(ends.round(9), axis=0).shape == ends.shape

@@ -15,7 +15,7 @@ from dirconv_xr.compiling.jit import lean
 from dirconv_xr.dataset import decoding
 from dirconv_xr.problem import setting  # noqa: F401  (our own kinds must outlast a notebook)
 from dirconv_xr.problem.activations import activate
-from dirconv_xr.problem.optimizers import transform
+from dirconv_xr.problem.optimizer import transform
 from dirconv_xr.values import value
 
 S = {"initialization": [0.6, -0.8], "target": [0, 1]}

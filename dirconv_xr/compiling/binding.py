@@ -126,21 +126,25 @@ class Pinned:
         write(record, self.address)
 
 
-_compiled = functools.cache(unfused)
+@functools.cache
+def _compiled(method: Any, compiler: Callable[[Any], Any]) -> Any:
+    return compiler(method)
 
 
 @functools.cache
-def _code(method: Any, reference: _Reference, signature: Any) -> tuple[_Method, int]:
+def _code(dispatcher: Any, reference: _Reference, signature: Any) -> tuple[_Method, int]:
     whole = signature.replace(args=(reference, *signature.args))
-    return _Method(signature), compiled_address(_compiled(method), whole)
+    return _Method(signature), compiled_address(dispatcher, whole)
 
 
 class Bound:
-    """A method of a NamedTuple, for kernels to call. It must not allocate, and is `unfused`."""
+    """A method of a NamedTuple, for kernels to call. It must not allocate."""
 
-    def __init__(self, method: Any, signature: Any) -> None:
-        pinned = Pinned(method.__self__)
-        self._numba_type_, code = _code(method.__func__, pinned._numba_type_, signature)
+    def __init__(
+        self, method: Any, signature: Any, compiler: Callable[[Any], Any] = unfused
+    ) -> None:
+        pinned, dispatcher = Pinned(method.__self__), _compiled(method.__func__, compiler)
+        self._numba_type_, code = _code(dispatcher, pinned._numba_type_, signature)
         self._owned = pinned, np.array([code, pinned.address], np.uintp)
         self.address = self._owned[1].ctypes.data
 

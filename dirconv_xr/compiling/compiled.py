@@ -1,6 +1,6 @@
-"""Values with a method that runs inside kernels: activations, optimizers, teachers and losses.
+"""Values with methods that run inside kernels: models, optimizers, activations, teachers, losses.
 
-A kernel gets such a value as a *record*: a NamedTuple of its fields, whose class has that method.
+A kernel gets such a value as a *record*: a NamedTuple of its fields, whose class has those methods.
 numba compiles once for each class, whatever the numbers, and the package's own hit the cache.
 """
 
@@ -39,7 +39,7 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 # Loops that call the C library's versions of these do not vectorise.
-_VECTORISED = {name: vars(elementary)[name] for name in ("exp", "expm1", "log")}
+_VECTORISED = {name: vars(elementary)[name] for name in ("exp", "expm1", "log", "log1p")}
 # Users' code may allocate arrays, and a wrong index in it must not overwrite a run's memory.
 _guarded = numba.njit(**OPTIONS, boundscheck=True, _nrt=True)
 _versions = itertools.count(1)
@@ -85,12 +85,13 @@ def _record_method(function: Any) -> Any:
 
 
 @functools.cache
-def _record_class(cls: Any, definition: str) -> Any:
+def _record_class(cls: Any, definition: str, fields: tuple[str, ...]) -> Any:
     # numba tells NamedTuples apart by their names alone, and the cache finds them here by name.
     name = f"{cls.__name__}Record{next(_versions) if definition else ''}"
-    record = cast(Any, collections.namedtuple)(name, cls.declared, module=__name__)
+    record = cast(Any, collections.namedtuple)(name, fields, module=__name__)
     record.from_user = bool(definition)
-    setattr(record, cls.compiled_method, _record_method(getattr(cls, cls.compiled_method)))
+    for method in cls.compiled_methods:
+        setattr(record, method, _record_method(getattr(cls, method)))
     return globals().setdefault(name, record)
 
 
@@ -107,20 +108,26 @@ def rebinds(function: Any, position: int) -> bool:
 
 
 class Compiled(Value):
-    """A value with a method that numba compiles.
+    """A value with methods that numba compiles.
 
-    The method may read the value's fields, and use arithmetic, `math`, NumPy, conditions, and plain
-    functions of the same module. A user's version is tried out as soon as a value is made.
+    They may read the value's fields, and use arithmetic, `math`, NumPy, conditions, and plain
+    functions of the same module. A user's versions are tried out as soon as a value is made.
     """
 
     listed = False
-    compiled_method: ClassVar[str]
+    compiled_methods: ClassVar[tuple[str, ...]]
+
+    @property
+    def record_fields(self) -> dict[str, Any]:
+        """The fields as kernels see them."""
+        return {n: v.record if isinstance(v, Compiled) else v for n, v in self.arguments.items()}
 
     @property
     def record(self) -> Self:
-        """What stands in for the value in kernels. It has only the fields and that method."""
+        """What stands in for the value in kernels. It has only the fields and those methods."""
         cls: Any = type(self)
-        return _record_class(cls, self.definition)(**self.arguments)
+        fields = self.record_fields
+        return _record_class(cls, self.definition, tuple(fields))(**fields)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -129,28 +136,27 @@ class Compiled(Value):
 
     def _try_out(self) -> None:
         """Refuse a user's method that breaks what the engines rely on."""
-        self._call(1.0)
+        self._call(self.compiled_methods[0], 1.0)
 
-    def _refusal(self, reason: str) -> BadValueError:
-        return BadValueError(f"{type(self).__name__}.{self.compiled_method} {reason}")
+    def _refusal(self, member: str, reason: str) -> BadValueError:
+        return BadValueError(f"{type(self).__name__}.{member} {reason}")
 
-    def _call(self, *arguments: Any) -> Any:
+    def _call(self, method: str, *arguments: Any, record: Any = None) -> Any:
         """Call a user's method as kernels will, and require the result that its family declares."""
-        method = self.compiled_method
         try:
-            result = getattr(self.record, method)(*arguments)
+            result = getattr(self.record if record is None else record, method)(*arguments)
         except (numba.NumbaError, UnsupportedBytecodeError) as error:
             raise BadTypeError(
                 f"{type(self).__name__}.{method} cannot be compiled. It may use the class's "
                 "fields, arithmetic, math, NumPy, conditions and plain functions. numba says: "
                 f"{error}"
             ) from None
-        family = next(base for base in type(self).__mro__ if "compiled_method" in vars(base))
+        family = next(base for base in type(self).__mro__ if "compiled_methods" in vars(base))
         declared = get_type_hints(getattr(family, method))["return"]
         shape = (len(get_args(declared)),) if get_args(declared) else ()
         if np.shape(result) != shape or (result is None) != (declared is types.NoneType):
             wanted = "nothing, and work in place" if declared is types.NoneType else declared
-            raise self._refusal(f"must return {wanted}; got {result!r}")
+            raise self._refusal(method, f"must return {wanted}; got {result!r}")
         return result
 
 

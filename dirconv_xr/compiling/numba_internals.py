@@ -7,7 +7,7 @@ import secrets
 from typing import Any
 
 import llvmlite
-from numba.core import bytecode, caching, cgutils, compiler, config, registry, serialize
+from numba.core import bytecode, caching, cgutils, compiler, config, imputils, registry, serialize
 
 _SETTINGS = ("OPT", "LOOP_VECTORIZE", "SLP_VECTORIZE", "BOUNDSCHECK", "USING_SVML")
 
@@ -85,3 +85,38 @@ def load_constant(context: Any, builder: Any, kind: Any, address: Any, index: in
     item = builder.load(cgutils.gep_inbounds(builder, whole, 0, index))
     item.set_metadata("invariant.load", builder.module.add_metadata([]))
     return context.data_model_manager[kind[index]].from_data(builder, item)
+
+
+def borrowed_matrix(
+    context: Any, builder: Any, kind: Any, array: Any, first: Any, rows: Any, columns: Any
+) -> Any:
+    """Emit a matrix within a contiguous array of floats. It does not keep that array alive."""
+    source = context.make_array(kind)(context, builder, array)
+    matrix = context.make_array(kind.copy(ndim=2, layout="C", readonly=False))(context, builder)
+    context.populate_array(
+        matrix,
+        data=builder.gep(source.data, [first]),
+        shape=[rows, columns],
+        strides=[builder.mul(columns, first.type(8)), first.type(8)],
+        itemsize=first.type(8),
+        meminfo=None,
+    )
+    return matrix._getvalue()
+
+
+def struct(context: Any, builder: Any, kind: Any, fields: dict[str, Any]) -> Any:
+    """Emit a value of a structured type, which holds references of its own to its fields."""
+    made = context.make_helper(builder, kind)
+    for name, value in fields.items():
+        setattr(made, name, value)
+    return imputils.impl_ret_borrowed(context, builder, kind, made._getvalue())
+
+
+def unbox_attributes(c: Any, kind: Any, value: Any, fields: dict[str, Any]) -> Any:
+    """Emit a value of a structured type from a Python object's attributes of these types."""
+    made = c.context.make_helper(c.builder, kind)
+    for name, field in fields.items():
+        attribute = c.pyapi.object_getattr_string(value, name)
+        setattr(made, name, c.unbox(field, attribute).value)
+        c.pyapi.decref(attribute)
+    return made._getvalue()

@@ -11,7 +11,9 @@ import xarray as xr
 from ..problem.distributions import Distribution
 from ..problem.frame import length
 from ..problem.methods import Method
-from ..problem.models import Model
+from ..problem.models import MLP, Model
+from ..problem.other_inputs import FiniteSample
+from ..problem.record import Record
 from ..problem.schedules import Schedule
 from ..problem.setting import PARAMETERS
 from ..problem.starts import Start, start
@@ -19,11 +21,13 @@ from ..problem.task import Task
 from ..values import limits, rules
 from ..values.errors import BadValueError, at
 from ..values.grids import grid_size
+from ..values.parameters import Parameter
 from ..values.rules import Array, Labelled, complaint, distinct, is_sequence
-from ..values.value import Value, canonical, to_json
+from ..values.value import DEFINITION, Value, canonical, to_json
 from .axis import Axis, Coordinates, axis_length, holds_prior
 from .decoding import each
-from .schema import OPTIONAL_COORDINATE, Meaning
+from .measurements import MEASUREMENTS
+from .schema import COORDINATES, OPTIONAL_COORDINATE, Meaning
 
 _SEEDS = rules.Sweepable(rules.INDEX, limit=limits.SEEDS)
 
@@ -46,12 +50,12 @@ def live_values(*found: Axis) -> dict[str, Value]:
     return live
 
 
-def of_parameter(name: str, value: Any, seeds: Any = None) -> Coordinates:
+def of_parameter(name: str, parameter: Parameter, value: Any, seeds: Any = None) -> Coordinates:
     """Describe one parameter, from its checked value.
 
     With a prior, the JSON is that of each seed's draw, so that nothing else needs to know of it.
     """
-    parameter, axis = PARAMETERS[name], Axis.of(name, value)
+    axis = Axis.of(name, value)
     named = parameter.by_name and axis.labels == axis.values
     result = axis.coordinates(spelt=bool(parameter.family) and not named)
     if any(axis.has_prior):
@@ -69,12 +73,38 @@ def of_parameter(name: str, value: Any, seeds: Any = None) -> Coordinates:
 def parameter_coordinates(*parts: Value, seeds: Any = None) -> Coordinates:
     """Describe a task, and a model and a method if they are known."""
     stated = {name: value for part in parts for name, value in part.stated.items()}
-    result = {k: v for name in stated for k, v in of_parameter(name, stated[name], seeds).items()}
-    if optional := sorted(name for name in stated if PARAMETERS[name].optional):
+    declared = {name: parameter for part in parts for name, parameter in part.declared.items()}
+    result: Coordinates = {}
+    for name, value in stated.items():
+        result |= of_parameter(name, declared[name], value, seeds)
+    if optional := sorted(name for name in stated if declared[name].optional):
         result[OPTIONAL_COORDINATE] = " ".join(optional)
     inputs = Axis.of("distribution", stated["distribution"])
     sizes = np.array([item.sample_size for item in inputs.values], dtype=float)
     return result | {"sample_size": inputs.along(sizes)} if np.isfinite(sizes).any() else result
+
+
+def model_coordinates(model: Model) -> Coordinates:
+    """Name the model's class. Its fields become coordinates, so their names must be free."""
+    if not model.definition:
+        return {"model": model.kind}
+    for name in model.declared.keys() & {*PARAMETERS, *COORDINATES, *MEASUREMENTS} - {
+        *MLP.declared
+    }:
+        raise BadValueError(
+            f"the name {name!r} is taken in the runs; rename that field of the model"
+        )
+    spec = canonical({"kind": model.kind, DEFINITION: model.definition})
+    return {"model": model.kind, "model_spec": spec}
+
+
+def require_free_names(record: Record, found: Coordinates) -> None:
+    """Refuse to record under a name that the runs use."""
+    for name in {*record.names} & {*found, *COORDINATES, *MEASUREMENTS, "margin_norm", "output"}:
+        raise BadValueError(
+            f"the name {name!r} is taken in the runs; give another, as in "
+            f"record={{'my_{name}': function}}"
+        )
 
 
 def clock_coordinates(method: Method, time: Array, seeds: Any = None) -> Coordinates:
@@ -186,7 +216,7 @@ def require_few_runs(
 def random_cells(stochastic: bool, found: Mapping[str, Axis], starts: Axis | None) -> xr.Variable:
     """Mark the cells that depend on the seed. The starts are None if they have their own."""
     inputs = found["distribution"]
-    flags = inputs.along([stochastic or math.isfinite(d.sample_size) for d in inputs.values])
+    flags = inputs.along([stochastic or isinstance(d, FiniteSample) for d in inputs.values])
     if starts:
         flags = flags | starts.along([item.random for item in starts.values])
     for axis in (axis for axis in found.values() if any(axis.has_prior)):

@@ -1,6 +1,7 @@
 """From coordinates back to the settings and starts that they describe."""
 
 import functools
+import json
 import operator
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -15,7 +16,7 @@ from ..problem.starts import Seeded, Start
 from ..problem.task import Task
 from ..values.errors import BadValueError
 from ..values.parameters import Parameter
-from ..values.value import Value
+from ..values.value import DEFINITION, Value
 from .schema import OPTIONAL_COORDINATE, gap_name, with_priors
 
 # Values by their JSON, for those that JSON alone cannot rebuild.
@@ -26,8 +27,12 @@ def _labels(runs: xr.Dataset, name: str) -> list[str]:
     return np.unique(runs[name].astype(str)).tolist() if name in runs.coords else []
 
 
-def _model_classes(runs: xr.Dataset) -> dict[str, type[Value]]:
-    return {kind: Model.class_of(kind) for kind in _labels(runs, "model")}
+def _model_classes(runs: xr.Dataset) -> dict[str, type[Model]]:
+    own = {s["kind"]: s[DEFINITION] for s in map(json.loads, _labels(runs, "model_spec"))}
+    return {
+        kind: Model.class_defined_as(kind, own[kind]) if kind in own else Model.class_of(kind)
+        for kind in _labels(runs, "model")
+    }
 
 
 def _method_classes(runs: xr.Dataset) -> dict[str, type[Value]]:
@@ -159,4 +164,4 @@ def drawn_cells(runs: xr.Dataset) -> xr.Variable:
 
 def model_class(runs: xr.Dataset) -> type[Model]:
     """Return the class of the runs' model."""
-    return Model.class_of(_labels(runs, "model")[0])
+    return next(iter(_model_classes(runs).values()))

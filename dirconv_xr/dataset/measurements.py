@@ -1,66 +1,53 @@
 """What the Dataset reports of each run. A measurement is one record here, and nothing else."""
 
+import functools
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engines import dispatch
-from ..engines.batches import HELD_OUT_SIZE, training_set
-from ..engines.general.inspection import FEWEST_HELD_OUT
+from ..engines.batches import HELD_OUT_SIZE
+from ..engines.engine import Measure
+from ..engines.general.data import FEWEST_HELD_OUT
+from ..engines.general.snapshots import Snapshots
 from ..engines.gradients import populations
 from ..engines.mistakes import disagreement
 from ..engines.sides import RESOLUTION, clear_sides
-from ..engines.track import Track
 from ..problem.angles import to_u, toward_goal, u_to_angle, u_to_log_gap
-from ..problem.frame import Frame, length
-from ..problem.models import Linear
+from ..problem.frame import length
+from ..problem.max_margin import NOT_SEPARABLE, past_limit
+from ..problem.models import MLP, Linear, VectorModel
 from ..problem.setting import Setting
-from ..values.caching import cached_property
+from ..values.errors import BadValueError
 from ..values.rules import Array
+from . import of_parameters
+from .outcome import Outcome
 
-# A status is computed and stored as its index here.
 STATUSES = np.array(["ok", "diverged", "unsolved"])
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """The finished runs of one setting, and whatever several measurements need of them."""
-
-    track: Track
-    frame: Frame
-    stated: Setting | None = None  # Imported runs may have none.
-    seeds: Sequence[int | None] = (None,)
-
-    @property
-    def setting(self) -> Setting:
-        """The setting, for the measurements that need one."""
-        assert self.stated is not None
-        return self.stated
-
-    @cached_property
-    def turning_points(self) -> Array:
-        """Rows of the flow time, angle and norm at which each start's flow stops shrinking."""
-        return dispatch.turning_points(self.setting, self.track.start, self.seeds)
-
-    @cached_property
-    def max_margin_direction(self) -> Array:
-        """The direction that separates each run's training set most widely."""
-        samples = {seed: training_set(self.setting, seed or 0) for seed in set(self.seeds)}
-        best = {seed: populations.max_margin_direction(points) for seed, points in samples.items()}
-        return np.array([best[seed] for seed in self.seeds])
+MARGIN_REASONS = np.array(
+    [
+        "",
+        "no plane through the origin separates the training set, so there is no margin_gap",
+        "the greatest margin is known only for linear predictors, so there is no margin_gap",
+        "the network is not homogeneous, so it has no normalized_margin",
+        "the training set is too large to solve for its greatest margin in every norm",
+    ]
+)
 
 
 class Measurement(NamedTuple):
-    """One data variable of the runs."""
+    """One data variable of the runs.
+
+    It is a function of the parameters and the data, ``of_params``. Or, since the fast engines keep
+    more digits than the parameters would hold, it is read off the runs' trajectory by ``compute``.
+    """
 
     long_name: str
     # Returns an array along the runs and ``dims``, a number for all, or None if they cannot tell.
-    compute: Callable[[Outcome], Any]
-    # Within one run; a model of one weight vector has no ``neuron``.
-    dims: tuple[str, ...] = ()
+    compute: Callable[[Outcome], Any] | None = None
+    # Within one run. The Dataset has no ``neuron`` or ``output`` where there is only one.
+    dims: tuple[str, ...] = ("time",)
     units: str = "1"
     # A sweep has the variable if it applies to any run, and is NaN in the others.
     applies: Callable[[Setting], bool] = lambda setting: True
@@ -71,55 +58,68 @@ class Measurement(NamedTuple):
     comment: Callable[[Setting], str] = lambda setting: ""
     # The property of an `Outcome` that it reads, if others read that too.
     shares: str = ""
+    of_params: Callable[[Snapshots], Array] | None = None
+    # The settings for ``of_params``, if it has both functions.
+    needs_params: Callable[[Setting], bool] = lambda setting: True
+    # For text: the words, whose indices are what is computed and stored.
+    words: Any = None
+
+
+def _to_target(compute: Callable[[Outcome], Any]) -> Callable[[Outcome], Any]:
+    """Make a measurement NaN on a training set that leads in no direction, such as XOR."""
+
+    def masked(runs: Outcome) -> Any:
+        found = compute(runs)
+        aimless = found is not None and runs.stated and runs.stated.target is None
+        return np.full_like(found, np.nan) if aimless else found
+
+    return masked
 
 
 def _best_log_gap(runs: Outcome) -> Array | None:
-    if runs.track.best_u is None:
+    if runs.trajectory.best_u is None:
         return None
-    return u_to_log_gap(runs.track.running_best())
-
-
-def _weight(runs: Outcome) -> Array | None:
-    weights = runs.track.weights
-    return None if weights is None or weights.shape[-1] > 2 else runs.frame.leave(weights)
+    return u_to_log_gap(runs.trajectory.running_best())
 
 
 def _start_side(runs: Outcome) -> Array:
-    start = runs.track.start
+    start = runs.trajectory.start
     known = np.isfinite(start).all(axis=(1, 2)) & (start.shape[-1] == 2)
     return np.where(known[:, None], clear_sides(start, RESOLUTION), np.nan)
 
 
 def _step_slack(runs: Outcome) -> Array:
-    track = runs.track
-    return np.full(track.u[:, 0].shape, np.nan) if track.slack is None else track.slack
+    trajectory = runs.trajectory
+    return (
+        np.full(trajectory.u[:, 0].shape, np.nan) if trajectory.slack is None else trajectory.slack
+    )
 
 
-def _max_margin_angle(runs: Outcome) -> Array:
-    assert runs.track.weights is not None
-    weights, best = runs.track.weights[:, 0], runs.max_margin_direction[:, None]
-    along = (weights * best).sum(axis=-1)
-    return u_to_angle(to_u(np.stack([along, length(weights - along[..., None] * best)], axis=-1)))
+def _max_margin_offset(runs: Outcome) -> Array:
+    directions = np.array([found.direction for found in runs.max_margins])
+    return u_to_angle(to_u(runs.frame.enter(directions)))
 
 
-def _loss(runs: Outcome) -> Array | None:
-    if not runs.setting.model.follows_vectors:
-        return runs.track.from_layers.get("loss")
-    return populations.population_loss(runs.setting, runs.track)
+def _margin_reason(runs: Outcome) -> Any:
+    setting = runs.setting
+    if not (model := setting.model).linear:
+        return 3 if model.degree is None else 2
+    shape, outputs = (int(setting.distribution.sample_size), setting.dimension), setting.outputs
+    large = any(past_limit(shape, outputs, norm) for norm in of_parameters.margin_norms(setting))
+    return np.array([1.0 if m.reason == NOT_SEPARABLE else 4.0 * large for m in runs.max_margins])
 
 
-def _error(runs: Outcome) -> Array | None:
-    if not runs.setting.model.linear:
-        return runs.track.from_layers.get("error")
-    return disagreement(runs.setting, runs.track)
+def _loss_of_params(at: Snapshots) -> Array:
+    with np.errstate(over="ignore"):
+        return at.held_out[0] if at.setting.has_population else np.exp(at.training.log_loss)
 
 
 def _held_out_comment(setting: Setting) -> str:
-    if populations.has_exact_loss(setting):
+    if not setting.has_population or populations.has_exact_loss(setting):
         return ""
-    if not setting.model.follows_vectors:
+    if setting.held_out:
         return (
-            "For a nonlinear MLP this is estimated on a held-out sample of each seed's own, of "
+            "For a nonlinear network this is estimated on a held-out sample of each seed's own, of "
             f"{FEWEST_HELD_OUT} to {HELD_OUT_SIZE} inputs: the longer the training, the more."
         )
     return (
@@ -129,81 +129,138 @@ def _held_out_comment(setting: Setting) -> str:
     )
 
 
-def _linear(setting: Setting) -> bool:
-    return setting.model.linear
-
-
-def _separable_sample(setting: Setting) -> bool:
-    return setting.model.linear and setting.finite and not setting.noisy
-
-
-def _layered(setting: Setting) -> bool:
-    return setting.model.layered
+def _directed(setting: Setting) -> bool:
+    return setting.neurons > 0
 
 
 def _has_pair(setting: Setting) -> bool:
     return setting.neurons > 1
 
 
-_EACH, _OVER_TIME = ("neuron",), ("neuron", "time")
+def _can_turn(setting: Setting) -> bool:
+    return setting.has_population and setting.model.balanced is not None
+
+
+def _finite(setting: Setting) -> bool:
+    return setting.finite
+
+
+def _linear_on_finite(setting: Setting) -> bool:
+    return setting.model.linear and setting.finite
+
+
+def _linear_on_clean(setting: Setting) -> bool:
+    return _linear_on_finite(setting) and not setting.noisy
+
+
+def _has_weight(setting: Setting) -> bool:
+    return _directed(setting) and (setting.dimension == 2 or setting.task.record.weight)
+
+
+_EACH, _OVER_TIME, _BY_NORM = ("neuron",), ("neuron", "time"), ("time", "margin_norm")
+_OF_DIRECTION: dict[str, Any] = {"applies": _directed, "needs_setting": False}
+_OF_TURN: dict[str, Any] = {"dims": (), "applies": _can_turn, "shares": "turning_points"}
 
 MEASUREMENTS = {
     "angle": Measurement(
         "angle to the target",
-        lambda runs: u_to_angle(runs.track.u),
+        _to_target(lambda runs: u_to_angle(runs.trajectory.u)),
         _OVER_TIME,
         "rad",
-        needs_setting=False,
+        **_OF_DIRECTION,
     ),
     "log_gap": Measurement(
         "ln(1 - cosine to the neuron's goal)",
-        lambda runs: u_to_log_gap(toward_goal(runs.track.u, 1)),
+        _to_target(lambda runs: u_to_log_gap(toward_goal(runs.trajectory.u, 1))),
         _OVER_TIME,
-        needs_setting=False,
+        **_OF_DIRECTION,
     ),
     "best_log_gap": Measurement(
         "least log_gap at any step so far, recorded or not",
-        _best_log_gap,
+        _to_target(_best_log_gap),
         _OVER_TIME,
+        applies=_directed,
         all_or_none=True,
     ),
     "norm": Measurement(
         "norm of the weights",
-        lambda runs: runs.track.norm.copy(),  # The loss may yet read it.
+        lambda runs: runs.trajectory.norm.copy(),  # The loss may yet read it.
         _OVER_TIME,
-        needs_setting=False,
+        **_OF_DIRECTION,
     ),
-    "loss": Measurement("population loss", _loss, ("time",), comment=_held_out_comment),
+    "loss": Measurement(
+        "population loss, or on a TrainingSet the training loss",
+        lambda runs: populations.population_loss(runs.setting, runs.trajectory),
+        comment=_held_out_comment,
+        of_params=_loss_of_params,
+        needs_params=lambda setting: setting.held_out or not setting.has_population,
+    ),
     "error": Measurement(
         "share of inputs on which the network disagrees with sgn(v·x)",
-        _error,
-        ("time",),
-        applies=_layered,
+        lambda runs: disagreement(runs.setting, runs.trajectory),
+        applies=lambda s: s.has_population and not isinstance(s.model, VectorModel),
         comment=_held_out_comment,
+        of_params=lambda at: at.held_out[1],
+        needs_params=lambda setting: setting.held_out,
     ),
     "imbalance": Measurement(
         "largest imbalance between neighbouring layers",
-        lambda runs: runs.track.from_layers.get("imbalance"),
-        ("time",),
-        applies=_layered,
+        of_params=of_parameters.imbalance,
+        applies=lambda setting: isinstance(setting.model, MLP),
     ),
     "weight": Measurement(
         "weight vector",
-        _weight,
-        (*_OVER_TIME, "coordinate"),
-        applies=lambda setting: setting.dimension == 2,
+        lambda runs: runs.weights if runs.stated or runs.trajectory.start.shape[-1] == 2 else None,
+        (*_OVER_TIME, "output", "coordinate"),
+        applies=_has_weight,
         all_or_none=True,
         needs_setting=False,
     ),
+    "log_train_loss": Measurement(
+        "logarithm of the training loss", of_params=lambda at: at.training.log_loss, applies=_finite
+    ),
+    "train_error": Measurement(
+        "share of the training set whose margin is not positive",
+        of_params=lambda at: at.training.error,
+        applies=_finite,
+    ),
+    "normalized_margin": Measurement(
+        "least margin on the training set, over the norm",
+        dims=_BY_NORM,
+        of_params=of_parameters.normalized_margin,
+        applies=_finite,
+    ),
+    "margin_gap": Measurement(
+        "1 - normalized margin / the greatest possible",
+        dims=_BY_NORM,
+        of_params=of_parameters.margin_gap,
+        applies=_linear_on_finite,
+    ),
+    "margin_reason": Measurement(
+        "why normalized_margin or margin_gap is missing",
+        _margin_reason,
+        (),
+        applies=_finite,
+        shares="max_margins",
+        words=MARGIN_REASONS,
+    ),
+    "parameter_norm": Measurement(
+        "norm of all the parameters", of_params=of_parameters.parameter_norm, applies=_finite
+    ),
+    "alignment": Measurement(
+        "cosine between the parameters and minus the training loss's gradient",
+        of_params=lambda at: at.training.alignment,
+        applies=_finite,
+    ),
     "start_angle": Measurement(
         "angle to the target at the start",
-        lambda runs: u_to_angle(to_u(runs.track.start)),
+        _to_target(lambda runs: u_to_angle(to_u(runs.trajectory.start))),
         _EACH,
         "rad",
-        needs_setting=False,
+        **_OF_DIRECTION,
     ),
     "start_norm": Measurement(
-        "norm at the start", lambda runs: length(runs.track.start), _EACH, needs_setting=False
+        "norm at the start", lambda runs: length(runs.trajectory.start), _EACH, **_OF_DIRECTION
     ),
     "start_side": Measurement(
         "side of the target at the start: 1, -1, or 0 on it", _start_side, _EACH, applies=_has_pair
@@ -211,90 +268,125 @@ MEASUREMENTS = {
     "turning_time": Measurement(
         "flow time T at which the flow's norm stops falling",
         lambda runs: runs.turning_points[0],
-        applies=_linear,
-        shares="turning_points",
+        **_OF_TURN,
     ),
     "turning_angle": Measurement(
-        "the flow's angle at T",
-        lambda runs: runs.turning_points[1],
-        units="rad",
-        applies=_linear,
-        shares="turning_points",
+        "the flow's angle at T", lambda runs: runs.turning_points[1], units="rad", **_OF_TURN
     ),
     "turning_norm": Measurement(
-        "the flow's norm at T",
-        lambda runs: runs.turning_points[2],
-        applies=_linear,
-        shares="turning_points",
+        "the flow's norm at T", lambda runs: runs.turning_points[2], **_OF_TURN
     ),
     "crossing_time": Measurement(
         "flow time at which a neuron first crosses the line of the target",
-        lambda runs: runs.track.crossing_time,
+        lambda runs: runs.trajectory.crossing_time,
+        (),
         applies=_has_pair,
     ),
     "step_slack": Measurement(
         "largest delta that has met Theorem 3's condition so far",
         _step_slack,
-        ("time",),
-        applies=lambda setting: isinstance(setting.model, Linear) and not setting.continuous,
+        applies=lambda s: isinstance(s.model, Linear) and s.has_population and not s.continuous,
     ),
     "max_margin_angle": Measurement(
         "angle to the training set's max-margin direction",
-        _max_margin_angle,
-        ("time",),
-        "rad",
-        applies=_separable_sample,
-        shares="max_margin_direction",
+        units="rad",
+        of_params=of_parameters.max_margin_angle,
+        applies=_linear_on_clean,
     ),
     "max_margin_offset": Measurement(
         "angle from the max-margin direction to the target",
-        lambda runs: u_to_angle(to_u(runs.max_margin_direction)),
-        units="rad",
-        applies=_separable_sample,
-        shares="max_margin_direction",
+        _max_margin_offset,
+        (),
+        "rad",
+        applies=_linear_on_clean,
+        shares="max_margins",
     ),
     "c0": Measurement(
         "mean length of the inputs' first two coordinates",
         lambda runs: populations.mean_radius(runs.setting),
+        (),
+        applies=lambda setting: setting.has_population,
     ),
     "resolution": Measurement(
         "smallest angle that is trusted",
-        lambda runs: runs.track.resolution,
-        units="rad",
+        lambda runs: runs.trajectory.resolution,
+        (),
+        "rad",
         needs_setting=False,
     ),
     "status": Measurement(
         "whether the run is ok, diverged or unsolved",
-        lambda runs: np.where(runs.track.unsolved, 2.0, runs.track.diverged),
+        lambda runs: np.where(runs.trajectory.unsolved, 2.0, runs.trajectory.diverged),
+        (),
         needs_setting=False,
+        words=STATUSES,
     ),
 }
 
 
-def names_for(settings: list[Setting]) -> list[str]:
-    """Name the variables of a sweep over these settings."""
-    return [
-        name
-        for name, measurement in MEASUREMENTS.items()
-        if (all if measurement.all_or_none else any)(map(measurement.applies, settings))
-    ]
+def _table(setting: Setting | None) -> dict[str, Measurement]:
+    """Return the measurements that apply to a setting, with those that the user records."""
+    if setting is None:
+        return {name: m for name, m in MEASUREMENTS.items() if not m.needs_setting}
+    record, found = setting.task.record, dict(MEASUREMENTS)
+    for name, function in zip(record.names, record.functions, strict=False):
+        of_params = functools.partial(of_parameters.recorded, name, function)
+        found[name] = Measurement(name, of_params=of_params)
+    return {
+        name: measurement for name, measurement in found.items() if measurement.applies(setting)
+    }
 
 
-def sharing_work(names: Iterable[str]) -> list[list[str]]:
+def _of_params(setting: Setting | None) -> dict[str, Callable[[Snapshots], Array]]:
+    table = _table(setting).items()
+    return {n: m.of_params for n, m in table if m.of_params and setting and m.needs_params(setting)}
+
+
+def parameter_measure(setting: Setting | None) -> Measure | None:
+    """Return what measures a setting's parameters; None if nothing needs them."""
+    if not (functions := _of_params(setting)):
+        return None
+    return lambda at: {name: function(at) for name, function in functions.items()}
+
+
+def sizes_for(settings: Sequence[Setting], records: int) -> dict[str, dict[str, int]]:
+    """Return the variables of a sweep over these settings, each with its dimensions in one run."""
+    found: dict[str, dict[str, int]] = {}
+    sizes = {"time": records, "coordinate": max(setting.dimension for setting in settings)}
+    several = {"neuron": settings[0].neurons, "output": max(s.outputs for s in settings)}
+    sizes |= {dim: size for dim, size in several.items() if size > 1}
+    norms = (of_parameters.margin_norms(setting) for setting in settings if setting.finite)
+    sizes["margin_norm"] = max(map(len, norms), default=0)
+    for name, measurement in MEASUREMENTS.items():
+        if (all if measurement.all_or_none else any)(map(measurement.applies, settings)):
+            found[name] = {dim: sizes[dim] for dim in measurement.dims if dim in sizes}
+    record = settings[0].task.record
+    for name, function in zip(record.names, record.functions, strict=False):
+        trials = {(s.model, s.dimension, s.outputs): s for s in settings}.values()
+        shapes = [of_parameters.recorded_shape(name, function, setting) for setting in trials]
+        if len(set(map(len, shapes))) > 1:
+            raise BadValueError(f"record's {name!r} must return one number of axes; got {shapes}")
+        axes = enumerate(map(max, zip(*shapes, strict=True)))
+        found[name] = {"time": records} | {f"{name}_dim_{axis}": size for axis, size in axes}
+    return found
+
+
+def sharing_work(names: Iterable[str], settings: Sequence[Setting]) -> list[list[str]]:
     """Group those of some variables that are best measured together."""
-    groups = defaultdict(list)
+    groups, of_params = defaultdict(list), _of_params(max(settings, key=_finite))
     for name in names:
-        groups[MEASUREMENTS[name].shares].append(name)
+        groups["series" if name in of_params else MEASUREMENTS[name].shares].append(name)
     return [group for shares, group in groups.items() if shares]
 
 
-def measure(runs: Outcome, names: Container[str] = MEASUREMENTS) -> dict[str, Any]:
+def measure(runs: Outcome, names: Collection[str] | None = None) -> dict[str, Any]:
     """Compute whatever applies to the runs and can be told, as arrays with a first axis of runs."""
+    table = {name: m for name, m in _table(runs.stated).items() if names is None or name in names}
+    of_params = _of_params(runs.stated).keys()
+    series = runs.series(parameter_measure(runs.stated)) if of_params & table.keys() else {}
     found = {
-        name: measurement.compute(runs)
-        for name, measurement in MEASUREMENTS.items()
-        if name in names
-        and (measurement.applies(runs.stated) if runs.stated else not measurement.needs_setting)
+        name: series.get(name) if name in of_params or not m.compute else m.compute(runs)
+        for name, m in table.items()
     }
     return {
         name: values if np.ndim(values) else np.full(len(runs.seeds), values, float)
@@ -303,6 +395,28 @@ def measure(runs: Outcome, names: Container[str] = MEASUREMENTS) -> dict[str, An
     }
 
 
+def fitted(name: str, values: Array, sizes: Mapping[str, int]) -> Array:
+    """Pad runs' values with NaN to the sweep's sizes, as where its widths or dimensions differ."""
+    dims = MEASUREMENTS[name].dims if name in MEASUREMENTS else tuple(sizes)
+    shape = (len(values), *(sizes.get(dim, 1) for dim in dims))
+    if values.shape == shape:
+        return values
+    if values.ndim != len(shape) or np.greater(values.shape, shape).any():
+        raise BadValueError(
+            f"record's {name!r} must always return one shape; got {shape[2:]} in a trial on random "
+            f"parameters, and {values.shape[2:]} in a run"
+        )
+    padding = [(0, wanted - size) for wanted, size in zip(shape, values.shape, strict=True)]
+    return np.pad(values, padding, constant_values=np.nan)
+
+
 def to_status(codes: Array) -> Any:
-    """Word the statuses. A cell that holds no run, and so is NaN, is not ok either."""
-    return np.asarray(STATUSES[np.nan_to_num(codes, nan=1).astype(int)], STATUSES.dtype)
+    """Word the statuses."""
+    return to_words("status", codes)
+
+
+def to_words(name: str, values: Array) -> Any:
+    """Turn a text variable's codes into words. A cell that holds no run is not ``ok`` either."""
+    if name not in MEASUREMENTS or (words := MEASUREMENTS[name].words) is None:
+        return values
+    return np.asarray(words[np.nan_to_num(values, nan=name == "status").astype(int)], words.dtype)

@@ -13,6 +13,7 @@ from ..compiling.fingerprint import numerics
 from ..problem.setting import PARAMETERS, Setting
 from ..values.errors import BadTypeError, BadValueError
 from .measurements import MEASUREMENTS
+from .of_parameters import MARGIN_NORMS
 
 FORMAT_VERSION = 3
 VERSION_ATTRIBUTE = "dirconv_format_version"
@@ -24,12 +25,10 @@ FUNCTION_COORDINATE = "training_function"
 GAP_COORDINATE = "gap_of"
 
 
-# The dimensions of a sweep, in order. Before them come any others: users' own, and late parameters.
+# The last dimensions of a sweep, in order. Any others come before them.
 SWEEP_DIMS = (
-    *(name for name, parameter in PARAMETERS.items() if parameter.sweepable and not parameter.late),
-    "initialization",
-    "start_seed",
-    "seed",
+    *("distribution", "dimension", "depth", "activation", "learning_rate", "batch_size"),
+    *("weight_decay", "initialization", "start_seed", "seed"),
 )
 # Runs that differ only along other dimensions share their batches.
 STREAM_DIMS = ("distribution", "dimension", "batch_size", "seed")
@@ -47,7 +46,12 @@ COORDINATES = {
     "model": Meaning("kind of network"),
     "method": Meaning("gradient method"),
     "source": Meaning("whether the runs were simulated or imported"),
-    **{name: Meaning(p.long_name) for name, p in PARAMETERS.items() if not p.late},
+    "model_spec": Meaning("the user's class of model, as JSON"),
+    **{
+        name: Meaning(parameter.long_name)
+        for name, parameter in PARAMETERS.items()
+        if name in (*SWEEP_DIMS, "target", "until", "steps")
+    },
     **{f"{n}_spec": Meaning(f"{p.long_name}, as JSON") for n, p in PARAMETERS.items() if p.family},
     **{
         f"{name}_prior": Meaning(f"{PARAMETERS[name].long_name} with its priors, as JSON")
@@ -72,6 +76,7 @@ COORDINATES = {
     "neuron": Meaning("hidden neuron"),
     "time": Meaning("time on the method's own clock: t, or the step n"),
     "flow_time": Meaning("flow time: t, or the sum of the learning rates so far"),
+    "margin_norm": Meaning("norm that the margin is measured in"),
     "coordinate": Meaning("index of the weight's coordinate"),
 }
 
@@ -85,8 +90,11 @@ def describe(data: xr.Dataset, meanings: Mapping[str, Meaning]) -> xr.Dataset:
 
 def finish(runs: xr.Dataset, settings: list[Setting]) -> xr.Dataset:
     """Label the dimensions within a run, and describe every variable."""
-    labels = {"neuron": [1, 2], "coordinate": [0, 1]}
-    runs = runs.assign_coords({dim: labels[dim] for dim in labels if dim in runs.sizes})
+    inner = [dim for dim in runs.sizes if dim not in sweep_dims(runs)]
+    labels = {"neuron": [1, 2], "margin_norm": MARGIN_NORMS}
+    for dim in (dim for dim in ("neuron", "output", "coordinate", "margin_norm") if dim in inner):
+        found = np.array(labels.get(dim, range(runs.sizes[dim])))[: runs.sizes[dim]]
+        runs = runs.assign_coords({dim: (dim, found, Meaning(dim)._asdict())})
     for name in MEASUREMENTS.keys() & runs.data_vars.keys():
         measurement = MEASUREMENTS[name]
         describe(runs, {name: Meaning(measurement.long_name, measurement.units)})
@@ -114,6 +122,10 @@ def provenance(title: str | None = None) -> dict[str, Any]:
 def sweep_dims(data: xr.Dataset | xr.DataArray) -> list[str]:
     """Return the dimensions that tell runs apart, including any that a user added."""
     dims = [str(dim) for dim in data.dims if dim not in RUN_DIMS]
+    if isinstance(data, xr.Dataset) and "status" in data.data_vars:
+        # Other variables may have axes of their own, such as margin_norm or those of a record.
+        of_runs = {dim for name in {"status", "log_gap"} & set(data) for dim in data[name].dims}
+        dims = [dim for dim in dims if dim in of_runs]
     return sorted(dims, key=lambda dim: SWEEP_DIMS.index(dim) if dim in SWEEP_DIMS else -1)
 
 

@@ -8,18 +8,20 @@ from typing import Any
 import numpy as np
 
 from ..problem.methods import Flow
+from ..problem.models import VectorModel
 from ..problem.optimizers import Plain
 from ..problem.setting import Setting
 from ..problem.starts import Start
+from ..problem.task import OWN_TARGET
 from ..values.rules import Array
-from .engine import Cohort, Engine
+from .engine import Engine, Measure, RunBatch
 from .general.engine import GENERAL
 from .gradients.populations import has_exact_gradient
 from .gradients.tails import infinite_loss
 from .interrupt import interruptible
 from .polar import flows as polar_flows
 from .polar.engine import POLAR
-from .track import Track
+from .trajectory import Trajectory
 from .vector import flows as vector_flows
 from .vector.engine import VECTOR
 
@@ -32,7 +34,7 @@ def engine_for(setting: Setting) -> Engine:
 
 
 def _without_gradient(setting: Setting) -> str:
-    if setting.spherical and not setting.model.layered:
+    if setting.spherical and not setting.held_out:
         return (
             f"the optimizer {setting.optimizer.label} takes two neurons out of the target's plane, "
             "where GD has no exact gradient; use dimension 2, a FiniteSample or SGD"
@@ -53,6 +55,16 @@ def obstacle(setting: Setting) -> str | None:
         )
     if reason := setting.model.method_obstacle(setting.algorithm):
         return reason
+    if setting.outputs > 1 and not setting.model.multiclass:
+        return (
+            f"{setting.model!r} is defined only for two classes, and {distribution.label} has "
+            f"{setting.outputs}; use Linear(1) or MLP"
+        )
+    if setting.outputs > 1 and setting.task.target != OWN_TARGET:
+        return (
+            f"a target is defined only for two classes, and {distribution.label} has "
+            f"{setting.outputs}; leave it out"
+        )
     if not setting.stochastic and not has_exact_gradient(setting):
         return _without_gradient(setting)
     if reason := infinite_loss(setting):
@@ -66,36 +78,40 @@ def obstacle(setting: Setting) -> str | None:
 
 
 def begin(
-    setting: Setting, starts: Sequence[Start], seeds: Sequence[int | None]
-) -> tuple[list[int], Cohort]:
+    setting: Setting,
+    starts: Sequence[Start],
+    seeds: Sequence[int | None],
+    measure: Measure | None = None,
+) -> tuple[list[int], RunBatch]:
     """Place a setting's starts. Return the numbers of the runs that can be followed, and these."""
+    if not isinstance(setting.model, VectorModel):
+        return list(range(len(starts))), RunBatch(setting, starts, seeds, None, measure)
     place = functools.cache(setting.place)
     placed = [
         place(start, seed if start.random else None)
         for start, seed in zip(starts, seeds, strict=True)
     ]
     kept = [run for run, weights in enumerate(placed) if weights is not None]
-    weights = np.array([placed[run] for run in kept])
-    layered = setting.model.layered
-    layers = [setting.layers(starts[run], seeds[run]) if layered else () for run in kept]
-    return kept, Cohort(setting, [seeds[run] for run in kept], weights, layers)
+    starts, seeds = [starts[run] for run in kept], [seeds[run] for run in kept]
+    return kept, RunBatch(setting, starts, seeds, np.array([placed[run] for run in kept]), measure)
 
 
-def run(cohorts: Sequence[Cohort], time: Array) -> list[Track]:
-    """Simulate cohorts that one engine can take together."""
-    return engine_for(cohorts[0].setting).run(cohorts, time) if cohorts else []
+def run(batches: Sequence[RunBatch], time: Array) -> list[Trajectory]:
+    """Simulate batches of runs that one engine can take together."""
+    return engine_for(batches[0].setting).run(batches, time) if batches else []
 
 
 @functools.lru_cache(maxsize=1024)
 def _free_flow(setting: Setting) -> Setting:
     flow = setting.following(Flow).replace(weight_decay=0.0, optimizer=Plain())
+    assert setting.model.balanced is not None
     return dataclasses.replace(flow, model=setting.model.balanced)
 
 
 def turning_points(setting: Setting, starts: Array, seeds: Sequence[int | None]) -> Array:
     """Return rows of when each flow without weight decay stops shrinking, its angle and norm."""
     flow, points = _free_flow(setting), np.full((3, len(starts)), np.nan)
-    moves = starts.any(axis=(1, 2)) | (not flow.model.stuck_at_zero())
+    moves = starts.any(axis=(1, 2)) | (flow.depth == 1)
     (runs,) = np.nonzero(moves & np.isfinite(starts).all(axis=(1, 2)))
     if runs.size and POLAR.accepts(flow):
         points[:, runs] = polar_flows.turning_points(flow, starts[runs])

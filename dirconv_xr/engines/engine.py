@@ -2,31 +2,40 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from ..problem.scope import Scope
 from ..problem.setting import Setting
+from ..problem.starts import Start
 from ..values.rules import Array
 from .interrupt import interruptible
-from .track import Track
+from .trajectory import Trajectory
+
+# Turns a run's `Snapshots` into series along their times, by name.
+Measure = Callable[[Any], Mapping[str, Array]]
 
 
-class Cohort(NamedTuple):
+class RunBatch(NamedTuple):
     """The runs of one setting, about to be simulated."""
 
     setting: Setting
+    starts: Sequence[Start]
     seeds: Sequence[int | None]
-    weights: Array  # At the start, in the target's frame, along (run, neuron, coordinate).
-    layers: Sequence[Sequence[Array]]  # Of each run, in the user's axes, if its start gives them.
+    # The starts in the target's frame, along (run, neuron, coordinate), if they are of vectors.
+    weights: Any
+    # For an engine whose parameters are too many to keep.
+    measure: Measure | None = None
 
 
-class Begun(NamedTuple):
-    """One run of a cohort."""
+class Job(NamedTuple):
+    """One run of a `RunBatch`."""
 
     setting: Setting
-    weights: Array
-    layers: Sequence[Array]
+    start: Start
+    seed: int | None
+    weights: Any
+    measure: Measure | None
 
 
 class Engine(ABC):
@@ -42,32 +51,33 @@ class Engine(ABC):
     def seconds(self, setting: Setting, records: int) -> float:
         """Estimate one run's processor time, to a factor of about three."""
 
-    def abreast(self, setting: Setting) -> int:
-        """Count the runs of different seeds that take far less time together than apart."""
+    def vector_width(self, setting: Setting) -> int:
+        """Count the runs of different seeds that it steps at once, with vector instructions."""
         return 1
 
     @abstractmethod
-    def run(self, cohorts: Sequence[Cohort], time: Array) -> list[Track]:
-        """Return a track for each cohort. They have one kind of model, method, end and task."""
+    def run(self, batches: Sequence[RunBatch], time: Array) -> list[Trajectory]:
+        """Return a trajectory for each batch. They have one kind of model, method, end and task."""
 
 
 class SeedwiseEngine(Engine):
     """An engine that takes one seed at a time."""
 
     @abstractmethod
-    def run_seed(self, runs: Sequence[Begun], seed: int | None, time: Array) -> list[Track]:
-        """Return a track for each of the runs, which share their samples."""
+    def run_seed(self, jobs: Sequence[Job], time: Array) -> list[Trajectory]:
+        """Return a trajectory for each of the runs, which have one seed and share its samples."""
 
-    def run(self, cohorts: Sequence[Cohort], time: Array) -> list[Track]:
-        """Regroup the runs by seed, and their tracks by cohort."""
-        by_seed: dict[int | None, dict[tuple[int, int], Begun]] = defaultdict(dict)
-        for index, (setting, seeds, weights, layers) in enumerate(cohorts):
+    def run(self, batches: Sequence[RunBatch], time: Array) -> list[Trajectory]:
+        """Regroup the runs by seed, and their trajectories by batch."""
+        by_seed: dict[int | None, dict[tuple[int, int], Job]] = defaultdict(dict)
+        for index, (setting, starts, seeds, weights, measure) in enumerate(batches):
             for run, seed in enumerate(seeds):
-                by_seed[seed][index, run] = Begun(setting, weights[run], layers[run])
-        tracks: dict[tuple[int, int], Track] = {}
-        for seed, runs in interruptible(by_seed.items()):
-            tracks |= zip(runs, self.run_seed(list(runs.values()), seed, time), strict=True)
+                own = None if weights is None else weights[run]
+                by_seed[seed][index, run] = Job(setting, starts[run], seed, own, measure)
+        found: dict[tuple[int, int], Trajectory] = {}
+        for jobs in interruptible(by_seed.values()):
+            found |= zip(jobs, self.run_seed(list(jobs.values()), time), strict=True)
         return [
-            Track.concatenate([tracks[index, run] for run in range(len(cohort.seeds))])
-            for index, cohort in enumerate(cohorts)
+            Trajectory.concatenate([found[index, run] for run in range(len(batch.seeds))])
+            for index, batch in enumerate(batches)
         ]

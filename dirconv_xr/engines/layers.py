@@ -1,4 +1,4 @@
-"""What every descent shares: balanced layers of rank one, w = a^(N-1)·b.
+"""The fast engines' step of balanced layers of rank one, w = a^(N-1)·b.
 
 With f the negative gradient in w, a step on the real weight matrices is exactly
 b += η(a^(N-1) f - λb) and a += η(a^(N-2) b·f - λa).
@@ -6,22 +6,10 @@ b += η(a^(N-1) f - λb) and a += η(a^(N-2) b·f - λa).
 
 import math
 
-from ..compiling.jit import inline, unfused
+from ..compiling.jit import unfused
 
 # Squares overflow above the first norm, and underflow below the second.
 BLOWN_UP, VANISHED = 1e150, 1e-150
-
-
-@inline
-def power(base: float, exponent: int) -> float:
-    """Raise to a whole power, 0 or more, without a call."""
-    result = 1.0
-    while exponent > 0:
-        if exponent & 1:
-            result *= base
-        base *= base
-        exponent >>= 1
-    return result
 
 
 @unfused

@@ -13,7 +13,6 @@ from ..problem.distributions import Sphere
 from ..problem.frame import UNTURNED
 from ..problem.methods import Method
 from ..problem.models import Model
-from ..problem.setting import PARAMETERS
 from ..problem.task import Task
 from ..values import rules
 from ..values.errors import BadTypeError, BadValueError
@@ -92,7 +91,8 @@ class StatedSetting(NamedTuple):
         """Add what is stated as coordinates; also return the settings, if that was all."""
         parts, model = self._parts(target, dimension), self.model
         found: coordinates.Coordinates = {"source": "imported", "random": True}
-        found |= {n: part.kind for n, part in (("model", model), ("method", self.method)) if part}
+        found |= coordinates.model_coordinates(model) if model else {}
+        found |= {"method": self.method.kind} if self.method else {}
         if directed and model and model.neurons != (neurons := data.sizes.get("neuron", 1)):
             raise BadValueError(
                 f"{model!r} has {model.neurons} weight vector(s) per time, and the data has "
@@ -102,7 +102,8 @@ class StatedSetting(NamedTuple):
         if self.distribution is None:
             del found["distribution"], found["distribution_spec"]
         new, axes = xr.Dataset(coords=found), coordinates.axes(*parts)
-        for dim in (name for name in axes if name in found and PARAMETERS[name].sweepable):
+        declared = {name: p for part in parts for name, p in part.declared.items()}
+        for dim in (name for name in axes if name in found and declared[name].sweepable):
             data = _align(data, new[dim])
         runs = data.assign_coords(new.coords)
         runs = runs.transpose(*schema.sweep_dims(runs), *schema.RUN_DIMS, missing_dims="ignore")

@@ -9,14 +9,16 @@ import numpy as np
 import xarray as xr
 
 from ..dataset import schema
-from ..dataset.measurements import MEASUREMENTS, Outcome, measure, to_status
+from ..dataset.measurements import MEASUREMENTS, measure, to_words
+from ..dataset.outcome import Outcome
 from ..engines import sides
 from ..engines.gradients.populations import mean_radius
 from ..engines.layers import step_slack
-from ..engines.track import Track
+from ..engines.trajectory import Trajectory
 from ..problem.angles import toward_goal, u_to_angle
 from ..problem.frame import UNTURNED, Frame, length
 from ..problem.methods import Flow
+from ..problem.models import VectorModel
 from ..problem.setting import Setting
 from ..problem.starts import Pair, Polar, Start, Vector
 from ..values.rules import Array
@@ -30,10 +32,12 @@ class Imported(NamedTuple):
     start: Start | None = None
 
 
-def _measure_track(track: Track, frame: Frame, setting: Setting | None) -> dict[str, Any]:
+def _measure_trajectory(
+    trajectory: Trajectory, frame: Frame, setting: Setting | None
+) -> dict[str, Any]:
     """Measure a run. The user's training set is unknown, but what it was drawn from is not."""
     known = setting and setting.replace(distribution=setting.distribution.population)
-    return {name: values[0] for name, values in measure(Outcome(track, frame, known)).items()}
+    return {name: values[0] for name, values in measure(Outcome(trajectory, frame, known)).items()}
 
 
 def measure_direction(
@@ -57,10 +61,10 @@ def measure_direction(
     if setting and setting.reduced and np.isfinite([start_angle, start_norm]).all():
         start = Polar(start_angle[0], start_norm[0])
         weights = start.place(None, setting.frame, 2, whole=False)[None]
-    track = Track.of_one(
+    trajectory = Trajectory.of_one(
         u, norm, None, start=weights, diverged=bool(np.any(status)), resolution=resolution
     )
-    found = _measure_track(track, UNTURNED, setting)
+    found = _measure_trajectory(trajectory, UNTURNED, setting)
     return Imported(found | {"start_angle": start_angle, "start_norm": start_norm}, start)
 
 
@@ -102,16 +106,16 @@ def measure_weights(
     path = frame.enter(weight.swapaxes(0, 1))
     has_start = time[0] == 0 and not broken[0]
     start = np.where(has_start, path[0], np.nan)
-    track = Track.from_weights(
+    trajectory = Trajectory.from_weights(
         path, start=start, diverged=bool(broken.any()), resolution=resolution
     )
     if setting is not None:
-        track = dataclasses.replace(
-            track,
+        trajectory = dataclasses.replace(
+            trajectory,
             slack=_step_slack(setting, time, path)[None],
             crossing_time=_crossing_time(setting, time, path, resolution),
         )
-    found = _measure_track(track, frame, setting)
+    found = _measure_trajectory(trajectory, frame, setting)
     if "weight" in found:
         found["weight"] = weight  # As given, not rotated there and back.
     if not has_start:
@@ -122,7 +126,12 @@ def measure_weights(
 
 def _spec(setting: Setting | None, start: Start | None) -> str:
     """Return the JSON of a start from which `population` can repeat the run, or else nothing."""
-    if setting is None or start is None or setting.finite or setting.model.layered:
+    if (
+        setting is None
+        or start is None
+        or setting.finite
+        or not isinstance(setting.model, VectorModel)
+    ):
         return ""
     return "" if setting.following(Flow).place(start, None) is None else start.to_json()
 
@@ -145,7 +154,7 @@ def measure_each(
     for name in (name for name in MEASUREMENTS if name in results[0].variables):
         own = {dim: data.sizes[dim] for dim in MEASUREMENTS[name].dims if dim in data.dims}
         values = np.reshape([r.variables[name] for r in results], (*shape, *own.values()))
-        runs[name] = ([*sizes, *own], to_status(values) if name == "status" else values)
+        runs[name] = ([*sizes, *own], to_words(name, values))
     specs = [_spec(setting, r.start) for setting, r in zip(cell.flat, results, strict=True)]
     if all(specs):
         runs.coords["initialization_spec"] = (list(sizes), np.reshape(specs, shape))

@@ -103,7 +103,9 @@ def _with_common_parameters(shards: Shards) -> Shards:
     def completed(shard: xr.Dataset) -> xr.Dataset:
         absent = set(stated) - {*decoding.optional_parameters(shard), *shard.coords}
         for name in absent & PARAMETERS.keys():
-            shard = shard.assign_coords(coordinates.of_parameter(name, PARAMETERS[name].default))
+            shard = shard.assign_coords(
+                coordinates.of_parameter(name, PARAMETERS[name], PARAMETERS[name].default)
+            )
         return shard.assign_coords({schema.OPTIONAL_COORDINATE: " ".join(stated)})
 
     return [completed(shard) for shard in shards] if stated else shards

@@ -6,6 +6,7 @@ from typing import Any
 
 import xarray as xr
 
+from ..dataset import schema
 from ..sweep.local import computed
 from ..values import rules
 from ..values.errors import BadTypeError, BadValueError
@@ -81,7 +82,8 @@ def arrange(data: xr.Dataset, **roles: str | None) -> tuple[xr.Dataset, Facets]:
     if data.sizes.get("neuron", 1) > 1 and "neuron" not in dims.values():
         dims["style"] = "neuron"
     placed = {*dims.values(), *_NOT_SWEPT, "seed"}
-    left = [str(dim) for dim, size in data.sizes.items() if dim not in placed and size > 1]
+    unplaced = set(schema.sweep_dims(data)) - placed
+    left = [str(dim) for dim, size in data.sizes.items() if dim in unplaced and size > 1]
     if left and "x" in roles and "x" not in dims:
         dims["x"] = left.pop(0)
     if left:

@@ -1,9 +1,13 @@
 """Activation functions."""
 
 from abc import ABC, abstractmethod
-from math import exp, expm1, log
+from collections.abc import Sequence
+from math import exp, expm1, isclose, log
 
 from ..compiling.compiled import Compiled, dispatched
+from ..values.caching import cached_property
+from ..values.parameters import Parameter
+from ..values.rules import Sweepable
 
 
 class Activation(Compiled, ABC):
@@ -13,11 +17,24 @@ class Activation(Compiled, ABC):
     """
 
     wanted = "an activation"
-    compiled_method = "activate"
+    compiled_methods = ("activate",)
 
     @abstractmethod
     def activate(self, z: float) -> tuple[float, float]:
         """Return σ(z) and σ'(z)."""
+
+    @cached_property
+    def homogeneous(self) -> bool:
+        """Whether σ(cz) = c·σ(z) for c > 0, as far as a few trials show."""
+        trials = ((z, self.activate(z)[0]) for z in (-40.0, -1.7, -0.01, 0.01, 1.7, 40.0))
+        return all(isclose(y, abs(z) * self.activate(z / abs(z))[0]) for z, y in trials)
+
+    @cached_property
+    def slope_jumps(self) -> tuple[tuple[float, float, float], ...]:
+        """Its kink at 0, if it has one: where, the slope's jump, and the part of it taken at 0."""
+        before, at, after = (self.activate(z)[1] for z in (-1e-300, 0.0, 1e-300))
+        jump = float(after - before)
+        return ((0.0, jump, float(at - before)),) if round(jump, 12) else ()
 
 
 activate = dispatched(Activation.activate)
@@ -81,3 +98,12 @@ class Sigmoid(Activation):
 
 # Those that the paper's statements about any activation have been audited on.
 PAPER_ACTIVATIONS = {kind.kind: kind() for kind in (Relu, LeakyRelu, Softplus, Tanh, Sigmoid)}
+
+Activations = str | Activation | Sequence[str | Activation]
+ACTIVATION = Parameter(
+    Sweepable(Activation.named()),
+    "activation function",
+    in_paper=PAPER_ACTIVATIONS.__contains__,
+    family=Activation,
+    by_name=True,
+)

@@ -1,8 +1,8 @@
 """Loss functions of the margin z, which is the label times the network's output."""
 
 from abc import ABC, abstractmethod
-from math import exp, isclose, log
-from typing import ClassVar
+from math import exp, inf, isclose, log1p
+from typing import ClassVar, NamedTuple
 
 from ..compiling.compiled import Compiled, dispatched
 
@@ -12,6 +12,21 @@ _UNDERFLOW = 700.0
 _TRIAL_MARGINS, _TRIAL_STEP = (-3.1415, -0.7071, 0.2718, 0.8414, 1.6180, 4.6692), 1e-6
 
 
+class Tail(NamedTuple):
+    """Where a loss is an exponential: beyond ``high``, or ``low``, ℓ(z + s) = e^(-rate·s)·ℓ(z).
+
+    So margins out there can be shifted back to where nothing underflows. A rate of NaN says that
+    the slope underflows beyond ``high``, by no such law.
+    """
+
+    low: float
+    high: float
+    rate: float
+
+
+NO_TAIL = Tail(-inf, inf, 0.0)
+
+
 class LossFunction(Compiled, ABC):
     """A loss ℓ(z) of the margin. A subclass defines `evaluate`, which numba compiles.
 
@@ -19,7 +34,7 @@ class LossFunction(Compiled, ABC):
     """
 
     wanted = "a loss function"
-    compiled_method = "evaluate"
+    compiled_methods = ("evaluate",)
     kinks: ClassVar[tuple[float, ...]] = ()
 
     @abstractmethod
@@ -28,13 +43,17 @@ class LossFunction(Compiled, ABC):
 
     def _try_out(self) -> None:
         for z in _TRIAL_MARGINS:
-            value, slope = self._call(z)
-            rise = self._call(z + _TRIAL_STEP)[0] - self._call(z - _TRIAL_STEP)[0]
+            value, slope = self._call("evaluate", z)
+            rise = (
+                self._call("evaluate", z + _TRIAL_STEP)[0]
+                - self._call("evaluate", z - _TRIAL_STEP)[0]
+            )
             difference, rounding = rise / (2 * _TRIAL_STEP), 1e-7 * (1 + abs(value))
             if not isclose(slope, difference, rel_tol=1e-4, abs_tol=rounding):
                 raise self._refusal(
+                    "evaluate",
                     f"must return a value and its slope; at z = {z} it gives the slope "
-                    f"{slope:.6g}, and its values have the slope {difference:.6g}"
+                    f"{slope:.6g}, and its values have the slope {difference:.6g}",
                 )
 
 
@@ -48,7 +67,7 @@ class Logistic(LossFunction):
     def evaluate(self, z: float) -> tuple[float, float]:
         """Return the value and the slope."""
         small = exp(-abs(z)) if z < _UNDERFLOW else 0.0
-        value = log(1.0 + small) + 0.5 * (abs(z) - z)
+        value = log1p(small) + 0.5 * (abs(z) - z)
         return value, -(small if z > 0.0 else 1.0) / (1.0 + small)
 
 

@@ -14,7 +14,8 @@ from ..values.parameters import Parameter, any_value
 from ..values.priors import Uncertain
 from ..values.rules import NON_NEGATIVE, POSITIVE, Array, Sweepable, number
 from ..values.value import Value
-from .optimizers import Optimizer, Plain
+from .optimizer import Optimizer
+from .optimizers import Plain
 from .schedules import ConstantSchedule, Schedule
 
 LearningRate = float | Schedule
@@ -43,9 +44,7 @@ _STEPS = Parameter(
     in_paper=any_value,
 )
 _WEIGHT_DECAY = Parameter(Uncertain(NON_NEGATIVE), departure="weight decay")
-_OPTIMIZER = Parameter(
-    Sweepable(Optimizer.accept, labelled=True), family=Optimizer, late=True, optional=True
-)
+_OPTIMIZER = Parameter(Sweepable(Optimizer.accept, labelled=True), family=Optimizer, optional=True)
 
 
 class Method(Value, ABC):
@@ -173,7 +172,7 @@ class GD(_Stepped):
     weight_decay : float, sequence of float or law, default 0
         λ, for a penalty of λ/2 times each layer's squared norm.
     optimizer : optimizer, or a sequence or dict of them, default Plain()
-        `Plain`, `Momentum`, `Adam`, `Sign` or `Normalized`.
+        `Plain`, `Momentum`, `Adam`, `Sign`, `Normalized`, `Spectral` or `Averaged`.
     """
 
     learning_rate: Annotated[LearningRates, _LEARNING_RATE]
@@ -198,7 +197,7 @@ class SGD(_Stepped):
     weight_decay : float, sequence of float or law, default 0
         λ, for a penalty of λ/2 times each layer's squared norm.
     optimizer : optimizer, or a sequence or dict of them, default Plain()
-        `Plain`, `Momentum`, `Adam`, `Sign` or `Normalized`.
+        `Plain`, `Momentum`, `Adam`, `Sign`, `Normalized`, `Spectral` or `Averaged`.
     """
 
     learning_rate: Annotated[LearningRates, _LEARNING_RATE]

@@ -1,90 +1,29 @@
-"""Optimizers: transformations, with state, from the gradient to the direction of a step."""
+"""The built-in optimizers."""
 
 import math
 import warnings
-from abc import ABC, abstractmethod
-from typing import Annotated, ClassVar
+from operator import attrgetter
+from typing import Annotated, Any
 
 import numpy as np
 
-from ..compiling.compiled import Compiled, dispatched, rebinds
-from ..values.priors import Uncertain
-from ..values.rules import INDEX, POSITIVE, Array, number
+from ..compiling.jit import kernel
+from ..compiling.matrices import Matrices
+from ..values.errors import BadValueError
+from ..values.parameters import Parameter
+from ..values.rules import INDEX, NON_NEGATIVE, Array, complaint, number
+from .optimizer import Optimizer, Step, update
 
 _LIKE_A_LEARNING_RATE = 0.01
+# Singular values beneath this share of the largest are rounding errors of zeros.
+_NULL = 1e-12
 _MEMORY = number("a number from 0 up to, but not including, 1", lambda beta: 0 <= beta < 1)
-
-
-class Optimizer(Compiled, ABC):
-    """A rule for the steps of `GD` and `SGD`. A subclass defines `transform`, which numba compiles.
-
-    Attributes
-    ----------
-    slots : int
-        How many numbers it remembers for each weight.
-    rotation_invariant : bool
-        True only if it does nothing but scale and add whole gradients. Then the layers of a deep
-        `Linear` keep their rank of one, and two neurons their plane.
-    """
-
-    wanted = "an optimizer, such as Momentum(0.9) or Adam()"
-    compiled_method = "transform"
-    widen_rule = Uncertain
-    slots: ClassVar[int] = 0
-    rotation_invariant: ClassVar[bool] = False
-
-    @abstractmethod
-    def transform(self, gradient: Array, state: Array, step: int) -> None:
-        """Turn the gradient, in place, into what the learning rate multiplies.
-
-        ``gradient`` holds all layers in one flat array, weight decay included. ``state`` has
-        ``slots`` rows like it, and begins as zeros. The first ``step`` is 1.
-        """
-
-    @property
-    def decouples_decay(self) -> bool:
-        """Whether weight decay shrinks the weights directly, and stays out of the gradient."""
-        return False
-
-    def _directions(self, gradients: Array) -> Array:
-        """Transform each row in turn, as the steps of one run."""
-        rows, state = gradients.copy(), np.zeros((INDEX("slots", self.slots), gradients.shape[1]))
-        try:
-            for step, row in enumerate(rows, start=1):
-                self._call(row, state, step)
-        except IndexError:
-            raise self._refusal(
-                f"indexes beyond an array. Its state has slots = {self.slots} rows; set slots in "
-                "the class to the number that it needs"
-            ) from None
-        return rows
-
-    def _try_out(self) -> None:
-        rng = np.random.default_rng(0)
-        gradients = np.geomspace(1e-6, 1e6, 25)[:, None] * rng.standard_normal((25, 3))
-        directions = self._directions(gradients)
-        if rebinds(type(self).transform, 1):
-            raise self._refusal(
-                "assigns to the name of its gradient, which leaves the step as it was; write "
-                "`gradient[:] = ...`, not `gradient = ...`"
-            )
-        if self.rotation_invariant:
-            rotation = np.linalg.qr(rng.standard_normal((3, 3))).Q
-            error = np.abs(self._directions(gradients @ rotation) - directions @ rotation)
-            if (error > 1e-6 * np.linalg.norm(directions, axis=1, keepdims=True)).any():
-                raise self._refusal(
-                    "depends on the axes; set rotation_invariant = False in the class"
-                )
-
-
-# Users' versions may allocate arrays, though the kernel that calls them does not.
-transform = dispatched(Optimizer.transform, _nrt=True)
 
 
 class Plain(Optimizer):
     """Steps along the gradient itself, as in the paper."""
 
-    rotation_invariant = True
+    rotation_invariant = proportional = True
 
     def transform(self, gradient: Array, state: Array, step: int) -> None:
         """Leave the gradient as it is."""
@@ -105,7 +44,7 @@ class Momentum(Optimizer):
 
     beta: Annotated[float, _MEMORY] = 0.9
     nesterov: bool = False
-    slots, rotation_invariant = 1, True
+    slots, rotation_invariant, proportional = 1, True, True
 
     def transform(self, gradient: Array, state: Array, step: int) -> None:
         """Step along the velocity."""
@@ -122,16 +61,17 @@ class Adam(Optimizer):
     beta1, beta2 : float, default 0.9 and 0.999
         The memories of the gradient's running mean and mean square.
     epsilon : float, default 1e-8
-        Added to the root of the mean square.
+        Added to the root of the mean square. It may be 0: on separable data Adam then tends to
+        the ℓ∞ max-margin direction, and with any other value it turns back toward ℓ2.
     decoupled : bool, default False
         Apply the method's ``weight_decay`` as AdamW does, and not through the gradient.
     """
 
     beta1: Annotated[float, _MEMORY] = 0.9
     beta2: Annotated[float, _MEMORY] = 0.999
-    epsilon: Annotated[float, POSITIVE] = 1e-8
+    epsilon: Annotated[float, NON_NEGATIVE] = 1e-8
     decoupled: bool = False
-    slots = 2
+    slots, state_degrees = 2, (1, 2)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -142,14 +82,18 @@ class Adam(Optimizer):
                 stacklevel=3,
             )
 
-    def transform(self, gradient: Array, state: Array, step: int) -> None:
+    def update(self, params: Matrices, gradient: Matrices, state: Array, step: Step) -> None:
         """Divide the mean by the root mean square, each corrected for its start at zero."""
-        unbias_mean = 1.0 / (1.0 - self.beta1**step)
-        unbias_square = 1.0 / (1.0 - self.beta2**step)
-        for i in range(gradient.size):
-            mean = state[0, i] = self.beta1 * state[0, i] + (1.0 - self.beta1) * gradient[i]
-            square = state[1, i] = self.beta2 * state[1, i] + (1.0 - self.beta2) * gradient[i] ** 2
-            gradient[i] = unbias_mean * mean / (math.sqrt(unbias_square * square) + self.epsilon)
+        beta1, beta2, flat = self.beta1, self.beta2, gradient.flat
+        root = math.sqrt(1.0 - beta2**step.number)
+        gain, epsilon = root / (1.0 - beta1**step.number), root * self.epsilon
+        if step.log_unit and epsilon:
+            epsilon *= math.exp(-step.log_unit)
+        for i in range(flat.size):
+            mean = state[0, i] = beta1 * state[0, i] + (1.0 - beta1) * flat[i]
+            square = state[1, i] = beta2 * state[1, i] + (1.0 - beta2) * flat[i] ** 2
+            size = math.sqrt(square) + epsilon
+            flat[i] = 0.0 if size == 0.0 else gain * mean / size
 
     @property
     def decouples_decay(self) -> bool:
@@ -160,6 +104,8 @@ class Adam(Optimizer):
 class Sign(Optimizer):
     """Steps by the sign of each coordinate of the gradient."""
 
+    state_degrees = ()
+
     def transform(self, gradient: Array, state: Array, step: int) -> None:
         """Keep only the signs."""
         for i in range(gradient.size):
@@ -169,7 +115,7 @@ class Sign(Optimizer):
 class Normalized(Optimizer):
     """Steps by the gradient of all layers together, over its length."""
 
-    rotation_invariant = True
+    rotation_invariant, state_degrees = True, ()
 
     def transform(self, gradient: Array, state: Array, step: int) -> None:
         """Scale to length 1, even where the squares would underflow."""
@@ -183,3 +129,80 @@ class Normalized(Optimizer):
             squares += gradient[i] ** 2
         for i in range(gradient.size):
             gradient[i] /= math.sqrt(squares)
+
+
+@kernel
+def _orthogonalize(matrix: Array) -> None:
+    """Replace UΣVᵀ by UVᵀ, over the singular values that are not 0."""
+    if not math.isfinite(matrix.sum()):  # The run then diverges, where LAPACK would raise.
+        return
+    left, values, right = np.linalg.svd(matrix, False)
+    for column in range(values.size):
+        for row in range(0 if values[column] > _NULL * values[0] else len(left)):
+            left[row, column] = 0.0
+    np.dot(left, right, matrix)
+
+
+class Spectral(Optimizer):
+    """Spectral descent, or Muon with an exact factor: each layer steps by UVᵀ.
+
+    UΣVᵀ is the singular value decomposition of the running mean of the layer's gradient. Null
+    singular values are dropped. A vector, such as a bias, steps by its unit direction.
+
+    Parameters
+    ----------
+    beta : float, default 0
+        The memory of the running mean.
+    """
+
+    beta: Annotated[float, _MEMORY] = 0.0
+    slots, state_degrees, rotation_invariant = 1, (1,), True
+
+    def update(self, params: Matrices, gradient: Matrices, state: Array, step: Step) -> None:
+        """Average, and then set each matrix's singular values to 1."""
+        flat = gradient.flat
+        for i in range(flat.size):
+            flat[i] = state[0, i] = self.beta * state[0, i] + (1.0 - self.beta) * flat[i]
+        for layer in range(len(gradient)):
+            _orthogonalize(gradient[layer])
+
+
+def _unaveraged(name: str, value: Any) -> Optimizer:
+    if Optimizer.accept(name, value).has_output:
+        raise BadValueError(complaint(name, "one whose own iterates are measured", value))
+    return value
+
+
+class Averaged(Optimizer):
+    """Polyak-Ruppert averaging: train with an optimizer, and measure the mean of its iterates.
+
+    Parameters
+    ----------
+    optimizer : optimizer, default Plain()
+        What takes the steps.
+    since : int, default 0
+        The mean is over the iterates after this step. Until then the iterate itself is measured.
+    """
+
+    optimizer: Annotated[Optimizer, Parameter(_unaveraged, family=Optimizer)] = Plain()
+    since: Annotated[int, INDEX] = 0
+    slots, decouples_decay, rotation_invariant, state_degrees, proportional = (
+        property(attrgetter(f"optimizer.{name}"))
+        for name in (
+            "slots",
+            "decouples_decay",
+            "rotation_invariant",
+            "state_degrees",
+            "proportional",
+        )
+    )
+
+    def update(self, params: Matrices, gradient: Matrices, state: Array, step: Step) -> None:
+        """Step as the optimizer does."""
+        update(self.optimizer, params, gradient, state, step)
+
+    def output(self, params: Matrices, state: Array, step: int, out: Matrices) -> None:
+        """Add the iterate to the mean."""
+        share = 1.0 / max(step - self.since, 1)
+        for i in range(out.flat.size):
+            out.flat[i] = (1.0 - share) * out.flat[i] + share * params.flat[i]

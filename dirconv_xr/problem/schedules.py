@@ -8,9 +8,19 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ..values.errors import BadTypeError, BadValueError
-from ..values.grids import require_single
+from ..values.grids import require_single, within
 from ..values.priors import Uncertain, is_prior
-from ..values.rules import INDEX, POSITIVE, REAL, Array, complaint, distinct
+from ..values.rules import (
+    COUNT,
+    INDEX,
+    NON_NEGATIVE,
+    POSITIVE,
+    REAL,
+    Array,
+    Several,
+    complaint,
+    distinct,
+)
 from ..values.value import Value, to_label
 
 _STEPS_AT_ONCE = 2**16
@@ -130,6 +140,38 @@ class GeometricSchedule(Schedule):
     def formula(self, step: NDArray[np.int64]) -> Array:
         """Return initial·ratio^n."""
         return self.initial * self.ratio ** step.astype(float)
+
+
+class CosineSchedule(Schedule):
+    """A linear warm-up from 0 and a cosine decay, as optax's ``warmup_cosine_decay_schedule``.
+
+    Parameters
+    ----------
+    peak : float
+        The rate at the end of the warm-up.
+    steps : int
+        The step from which the rate stays at ``final``. It counts the warm-up.
+    warmup : int, default 0
+        The number of steps in which the rate rises.
+    final : float, default 0
+        The last rate.
+    """
+
+    peak: Annotated[float, POSITIVE]
+    steps: Annotated[int, COUNT]
+    warmup: Annotated[int, INDEX] = 0
+    final: Annotated[float, NON_NEGATIVE] = 0.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not within(self, Several) and self.warmup >= self.steps:
+            raise BadValueError(complaint("warmup", f"less than steps, {self.steps}", self.warmup))
+
+    def formula(self, step: NDArray[np.int64]) -> Array:
+        """Return the rising line, and then the falling half wave."""
+        done = ((step - self.warmup) / (self.steps - self.warmup)).clip(0, 1)
+        falling = self.final + (self.peak - self.final) * (1 + np.cos(np.pi * done)) / 2
+        return np.where(step < self.warmup, self.peak * step / max(self.warmup, 1), falling)
 
 
 def _pieces(name: str, value: Any) -> tuple[tuple[int, float], ...]:

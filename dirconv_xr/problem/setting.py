@@ -1,15 +1,16 @@
 """One cell of a sweep."""
 
 import dataclasses
-import functools
+import json
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..compiling.matrices import Shape
 from ..values.caching import cached_property
 from ..values.parameters import Parameter
 from ..values.rules import Array
@@ -17,16 +18,20 @@ from ..values.streams import stream
 from ..values.value import Value, canonical, digest
 from .activations import Activation
 from .distributions import Distribution
-from .frame import Frame, flatten, pad
-from .layer_starts import LayeredStart
+from .frame import UNTURNED, Frame, flatten, pad
+from .layer_starts import ParameterStart
 from .losses import LossFunction
+from .max_margin import past_limit
 from .methods import Method
-from .models import Linear, Model
-from .optimizers import Optimizer, Plain
+from .models import Linear, Model, VectorModel
+from .optimizer import Optimizer
+from .optimizers import Plain
+from .record import Record
 from .schedules import Schedule
 from .starts import Start
 from .task import Task
 from .teachers import Teacher
+from .training_set import TrainingSet
 
 
 def _parameters(*families: Iterable[type[Value]]) -> dict[str, Parameter]:
@@ -137,10 +142,37 @@ class Setting:
         """The dimension of the inputs."""
         return int(self._arguments["dimension"])
 
+    @property
+    def outputs(self) -> int:
+        """The number of the model's outputs: 1 for two classes, and else one for each."""
+        return self.distribution.outputs if isinstance(self.distribution, TrainingSet) else 1
+
+    @cached_property
+    def shapes(self) -> Sequence[Shape]:
+        """The shapes of the model's parameter arrays."""
+        return self.model.shapes(self.dimension, self.outputs)
+
+    @cached_property
+    def parameter_count(self) -> int:
+        """The number of the model's parameters."""
+        return sum(map(math.prod, self.shapes))
+
+    @cached_property
+    def target(self) -> tuple[float, ...] | None:
+        """The direction v; None if a training set leads nowhere, or is too large to solve."""
+        if (given := json.loads(self.task.target)) is not None:
+            return tuple(given)
+        if not (isinstance(self.distribution, TrainingSet) and self.neurons):
+            return UNTURNED.target
+        if past_limit(self.distribution.inputs.shape, self.outputs, "l2"):
+            return None
+        found = self.distribution.limit_direction
+        return tuple(found.tolist()) if np.isfinite(found).all() and found.any() else None
+
     @cached_property
     def frame(self) -> Frame:
         """The axes whose first is the target."""
-        return self.task.frame
+        return Frame(self.target) if self.target else UNTURNED
 
     @property
     def teacher(self) -> Teacher:
@@ -163,20 +195,41 @@ class Setting:
         return self.distribution.spherical is not None
 
     @cached_property
+    def has_population(self) -> bool:
+        """Whether the inputs come from a law, as they do unless they are a `TrainingSet`."""
+        return not isinstance(self.distribution, TrainingSet)
+
+    @cached_property
+    def held_out(self) -> bool:
+        """Whether the population's loss needs all the parameters, and so a held-out sample."""
+        return self.has_population and not (
+            self.model.linear or isinstance(self.model, VectorModel)
+        )
+
+    @cached_property
+    def rotation_invariant(self) -> bool:
+        """Whether training is alike in any axes."""
+        return self.model.rotation_invariant and self.optimizer.rotation_invariant
+
+    @cached_property
     def reduced(self) -> bool:
         """Whether the norm and the angle are the whole state, in any dimension."""
-        return self.spherical and isinstance(self.model, Linear) and self.optimizer == Plain()
+        # Noise turns the part across the target, which only a record of the weights would show.
+        seen_whole = self.task.record != Record() and self.stochastic and self.dimension > 2
+        plain = isinstance(self.model, Linear) and self.optimizer == Plain()
+        return self.spherical and plain and not seen_whole
 
     @cached_property
     def planar(self) -> bool:
         """Whether the run is followed in one plane through the target."""
-        symmetric = self.spherical and self.optimizer.rotation_invariant and not self.stochastic
-        return self.dimension == 2 or self.reduced or (symmetric and not self.model.layered)
+        symmetric = self.spherical and self.rotation_invariant and not self.stochastic
+        stays = symmetric and isinstance(self.model, VectorModel)
+        return self.dimension * self.outputs == 2 or self.reduced or stays
 
     @cached_property
     def draws_inputs(self) -> bool:
         """Whether the seed decides batches or a training set."""
-        return self.stochastic or self.finite
+        return self.stochastic or (self.finite and self.has_population)
 
     @cached_property
     def finite(self) -> bool:
@@ -204,25 +257,36 @@ class Setting:
         ]
         return Setting(*changed)
 
-    def layers(self, start: Start, seed: int | None) -> list[Array]:
-        """Return the initial matrices in the user's axes; none if the start is of vectors."""
+    def initial_params(self, start: Start, seed: int | None) -> list[Array]:
+        """Return the arrays of a start of all the parameters, in the user's axes."""
         start, seed = start.drawn_by(seed)
-        if not isinstance(start, LayeredStart):
-            return []
-        return start.layers(self.model.widths(self.dimension), seed)
+        assert isinstance(start, ParameterStart)
+        return self.model.initial(start, self.shapes, seed or 0)
+
+    def _rows(self, start: Start, seed: int | None, whole: bool) -> list[Array]:
+        start, seed = start.drawn_by(seed)
+        parts, rows = start.parts, []
+        for neuron, part in enumerate(parts * (self.neurons // len(parts)), start=1):
+            rng = np.random.default_rng(stream(seed or 0, "start", neuron)) if part.random else None
+            rows.append(part.place(rng, self.frame, self.dimension * self.outputs, whole))
+        return rows
 
     def place(self, start: Start, seed: int | None) -> Array | None:
-        """Return the initial weights in the target's frame, one row per neuron.
+        """Return a start of weight vectors in the target's frame, one row per neuron.
 
         A planar run has two columns, and gives None if its neurons share no plane with the target.
         """
-        start, seed = start.drawn_by(seed)
-        if not (parts := start.parts):
-            return self.frame.enter(functools.reduce(np.matmul, reversed(self.layers(start, seed))))
-        rows = []
-        for neuron, part in enumerate(parts * (self.neurons // len(parts)), start=1):
-            rng = np.random.default_rng(stream(seed or 0, "start", neuron)) if part.random else None
-            rows.append(part.place(rng, self.frame, self.dimension, not self.reduced))
-        width = max(map(len, rows)) if self.planar else self.dimension
+        rows = self._rows(start, seed, whole=not self.reduced)
+        width = max(map(len, rows)) if self.planar else self.dimension * self.outputs
         weights = np.array([row if len(row) == width else pad(row, width) for row in rows])
         return flatten(weights) if self.planar else weights
+
+    def to_user_axes(self, vectors: Array, start: Start, seed: int | None) -> Array:
+        """Turn a run's vectors out of the target's frame, and out of its plane if it has one."""
+        if vectors.shape[-1] < self.dimension:
+            flat, plane = self.place(start, seed), np.eye(2, self.dimension)
+            assert flat is not None
+            if across := flat[row := int(np.abs(flat[:, 1]).argmax()), 1]:
+                plane[1, 1:] = pad(self._rows(start, seed, True)[row], self.dimension)[1:] / across
+            vectors = vectors @ plane
+        return self.frame.leave(vectors)

@@ -1,17 +1,15 @@
 """What a network has to learn."""
 
-import json
 from collections.abc import Mapping, Sequence
 from typing import Annotated
 
-from ..values.caching import cached_property
 from ..values.parameters import Parameter, any_value
 from ..values.rules import Sweepable, number, text
 from ..values.value import Value
 from . import other_inputs  # noqa: F401  (so that their kinds are known)
 from .distributions import Distribution
-from .frame import Frame
 from .losses import Logistic, LossFunction
+from .record import Record
 from .teachers import SignTeacher, Teacher
 
 Distributions = Distribution | Sequence[Distribution] | Mapping[str, Distribution]
@@ -30,25 +28,24 @@ _DIMENSION = Parameter(
     "dimension of the inputs",
     in_paper=any_value,
 )
+# As a target's JSON, this stands for where plain descent on a training set leads.
+OWN_TARGET = "null"
 _TARGET = Parameter(text, "target direction v, as JSON", in_paper=any_value)
-_TEACHER = Parameter(
-    Sweepable(Teacher.accept, labelled=True), family=Teacher, late=True, optional=True
-)
+_TEACHER = Parameter(Sweepable(Teacher.accept, labelled=True), family=Teacher, optional=True)
 _LOSS_FUNCTION = Parameter(
-    Sweepable(LossFunction.named()), family=LossFunction, by_name=True, late=True, optional=True
+    Sweepable(LossFunction.named()), family=LossFunction, by_name=True, optional=True
+)
+_RECORD = Parameter(
+    Record.of, "what is recorded beyond the usual", in_paper=any_value, family=Record, optional=True
 )
 
 
 class Task(Value):
-    """The inputs, their labels and the loss: the keywords of `simulate` that say what they are."""
+    """The inputs, their labels, the loss and what to record, as `simulate` takes them."""
 
     distribution: Annotated[Distributions, _DISTRIBUTION]
     dimension: Annotated[int | Sequence[int], _DIMENSION]
     target: Annotated[str, _TARGET]
     teacher: Annotated[Teachers, _TEACHER] = SignTeacher()
     loss_function: Annotated[LossFunctions, _LOSS_FUNCTION] = Logistic.kind
-
-    @cached_property
-    def frame(self) -> Frame:
-        """The axes whose first is the target."""
-        return Frame(tuple(json.loads(self.target)))
+    record: Annotated[Record, _RECORD] = Record()

@@ -20,7 +20,7 @@ class Teacher(Compiled, ABC):
     """
 
     wanted = "a teacher, such as SignTeacher(flip=0.1) or LogisticTeacher(3)"
-    compiled_method = "flip_probability"
+    compiled_methods = ("flip_probability",)
     widen_rule = Uncertain
 
     @abstractmethod
@@ -29,9 +29,10 @@ class Teacher(Compiled, ABC):
 
     def _try_out(self) -> None:
         for distance in (0.0, *np.geomspace(1e-6, 1e6, 49)):
-            if not 0 <= (chance := self._call(float(distance))) <= 0.5:
+            if not 0 <= (chance := self._call("flip_probability", float(distance))) <= 0.5:
                 raise self._refusal(
-                    f"must return a probability from 0 to 0.5; got {chance} at {distance:g}"
+                    "flip_probability",
+                    f"must return a probability from 0 to 0.5; got {chance} at {distance:g}",
                 )
 
 

@@ -11,7 +11,8 @@ import numpy as np
 
 from ..compiling.fingerprint import numerics
 from ..compiling.threads import serial_blas
-from ..dataset.measurements import Outcome, measure
+from ..dataset.measurements import measure, parameter_measure
+from ..dataset.outcome import Outcome
 from ..engines import dispatch
 from ..engines.interrupt import interruptible
 from ..problem.setting import Setting
@@ -47,7 +48,7 @@ class Jobs(NamedTuple):
 
 
 @functools.lru_cache(maxsize=1024)
-def _company(setting: Setting) -> str:
+def _batch_key(setting: Setting) -> str:
     """Name what runs must have in common for one engine to take them together."""
     engine, model = type(dispatch.engine_for(setting)).__name__, setting.model.kind
     shared = [engine, model, setting.method, setting.end, setting.batch_size]
@@ -107,29 +108,32 @@ class Plan:
         """Group a block's runs that could share batches, by their section of the store."""
         groups = defaultdict(list)
         for jobs in self._jobs(block_id):
-            name = digest(f"{_company(jobs.setting)} {self._times}")
+            name = digest(f"{_batch_key(jobs.setting)} {self._times}")
             groups[f"{self.numerics}/{name}"].append(jobs)
         return groups
 
     def _simulate(self, members: list[Jobs]) -> list[tuple[Jobs, Outcome]]:
         """Return the runs of each setting that can be followed, and what became of them."""
-        followed, cohorts = [], []
+        followed, batches = [], []
         for jobs in members:
-            kept, cohort = dispatch.begin(jobs.setting, jobs.starts, jobs.seeds)
+            kept, batch = dispatch.begin(
+                jobs.setting, jobs.starts, jobs.seeds, parameter_measure(jobs.setting)
+            )
             if kept:
                 followed.append(jobs.take(kept))
-                cohorts.append(cohort)
-        tracks = dispatch.run(cohorts, self.time)
+                batches.append(batch)
+        trajectories = dispatch.run(batches, self.time)
         return [
-            (jobs, Outcome(track, jobs.setting.frame, jobs.setting, cohort.seeds))
-            for jobs, cohort, track in zip(followed, cohorts, tracks, strict=True)
+            (jobs, Outcome(trajectory, jobs.setting.frame, jobs.setting, batch.seeds, batch.starts))
+            for jobs, batch, trajectory in zip(followed, batches, trajectories, strict=True)
         ]
 
-    def _settle(self, outcome: Outcome) -> Any:
-        """Measure runs at once if they are to be stored, or are too large to pass between tasks."""
+    def _measure_now(self, outcome: Outcome) -> Any:
+        """Measure runs at once, unless they are small enough to pass on to later tasks."""
         if self.store:  # They may later serve a sweep that has more variables.
             return measure(outcome)
-        return outcome if outcome.setting.planar else measure(outcome, self.sizes)
+        later = outcome.setting.planar and not outcome.setting.task.record.functions
+        return outcome if later else measure(outcome, self.sizes)
 
     def count_stored(self) -> int:
         """Count the runs that the store already holds, whole."""
@@ -155,11 +159,13 @@ class Plan:
             stored, missing = _fetch(section, self.store, members)
             with serial_blas(), self.user_code.unchanged():
                 outcomes = interruptible(self._simulate(missing))
-                new = [(jobs, self._settle(outcome)) for jobs, outcome in outcomes]
+                new = [(jobs, self._measure_now(outcome)) for jobs, outcome in outcomes]
             if new and self.store:
                 self.store.keep(section, dict(itertools.chain(*(_by_key(*part) for part in new))))
             parts += [Part.of(runs, jobs.places) for jobs, runs in new]
-            parts += [Part.of(run, [places]) for places, run in stored]
+            parts += [
+                Part.of({n: x[None] for n, x in run.items()}, [places]) for places, run in stored
+            ]
         return Block(shape, self.sizes, parts)
 
 

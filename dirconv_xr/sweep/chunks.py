@@ -45,8 +45,10 @@ def default_lengths(sizes: Mapping[str, int], cells: list[Setting], records: int
     """Choose the chunk lengths of a simulation, from what its runs cost and share."""
     sharing = [dim for dim in reversed(list(sizes)) if dim not in STREAM_DIMS]
     total, together = math.prod(sizes.values()), math.prod(sizes[dim] for dim in sharing)
-    width = max(2 if setting.planar else setting.dimension for setting in cells)
-    fits = min(RECORDS_PER_BLOCK // cells[0].neurons, _WEIGHTS_PER_BLOCK // width) // records
+    width = max(2 if s.planar and not s.task.record.weight else s.dimension for s in cells)
+    fits = (
+        min(RECORDS_PER_BLOCK // max(cells[0].neurons, 1), _WEIGHTS_PER_BLOCK // width) // records
+    )
     # Cells without a noise-free run are left empty, at next to no cost.
     seconds = max(1e-6 if obstacle(s) else engine_for(s).seconds(s, records) for s in cells)
     brief, threads = int(_SECONDS_PER_BLOCK / seconds), cores()
@@ -54,9 +56,9 @@ def default_lengths(sizes: Mapping[str, int], cells: list[Setting], records: int
     runs = max(runs, min(int(_LEAST_SECONDS_PER_BLOCK / seconds), total // threads))
     if cells[0].stochastic:
         # Splitting runs that share batches pays for the sampling twice, so it comes last.
-        abreast = max(engine_for(setting).abreast(setting) for setting in cells)
-        runs = max(runs, min(max(together, abreast), total // threads, max(8 * brief, 8)))
-        runs -= runs % abreast if runs > max(together, abreast) else 0
+        at_once = max(engine_for(setting).vector_width(setting) for setting in cells)
+        runs = max(runs, min(max(together, at_once), total // threads, max(8 * brief, 8)))
+        runs -= runs % at_once if runs > max(together, at_once) else 0
     # A block has one distribution, dimension and batch size, so that selecting one runs no other.
     order = [*sharing, *(["seed"] if "seed" in sizes else [])]
     return dict.fromkeys(sizes, 1) | fill(sizes, order, min(runs, fits))

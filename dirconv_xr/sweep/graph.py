@@ -1,10 +1,9 @@
 """Attach lazy measurements to the coordinates that describe them."""
 
-import functools
 import math
 import operator
 import uuid
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -59,16 +58,17 @@ class Blocks(Protocol):
         """Return what gives an array for the name of each variable, as a dict does."""
 
 
-def _pick(names: Sequence[str], block: Any) -> dict[str, Any]:
-    return {name: block[name] for name in names}
-
-
 def with_lazy_variables(
-    coordinates: xr.Dataset, dims: list[str], task: Blocks, together: Iterable[Sequence[str]] = ()
+    coordinates: xr.Dataset,
+    dims: list[str],
+    task: Blocks,
+    together: Iterable[Sequence[str]] = (),
+    text: Container[str] = ("status",),
 ) -> xr.Dataset:
     """Add what a task computes along ``dims``. Runs repeat along any other sweep dimension.
 
-    Variables that share their work are taken from a block ``together``, in one task.
+    Variables that share their work are taken from a block ``together``, in one task. Those in
+    ``text`` may be words.
     """
     if da.array_expr_enabled():
         raise RuntimeError(
@@ -81,11 +81,11 @@ def with_lazy_variables(
     everything = {dim: coordinates.sizes[dim] for dim in schema.sweep_dims(coordinates)}
     variables, sources = {}, dict.fromkeys(task.sizes, blocks)
     for names in together:
-        pick = functools.partial(_pick, names)
+        pick = operator.methodcaller("measured", names)
         shared = blocks.map_blocks(pick, name=f"with-{names[0]}-{token}", meta=meta)
         sources |= dict.fromkeys(names, shared)
     for name, sizes in task.sizes.items():
-        dtype = measurements.STATUSES.dtype if name == "status" else float
+        dtype = measurements.to_words(name, np.zeros(0)).dtype if name in text else float
         array = sources[name].map_blocks(
             operator.itemgetter(name),
             name=f"{name}-{token}",
@@ -110,8 +110,10 @@ class Sweep:
         """Read a study off the coordinates of any Dataset of runs."""
         coordinates = data.coords.to_dataset().compute().drop_encoding()
         coordinates.attrs = schema.provenance(data.attrs.get("title"))
-        limits.RUNS.require(_run_count(coordinates), "the sweep")
         settings = decoding.settings(coordinates, live)
+        if any(setting.finite for setting in settings.values.flat):
+            coordinates = coordinates.drop_vars(["margin_norm", "output"], errors="ignore")
+        limits.RUNS.require(_run_count(coordinates), "the sweep")
         return cls(coordinates, settings, decoding.starts(coordinates, live))
 
     def checked(self, labels: Mapping[Start, str] | None = None) -> "Sweep":
@@ -155,13 +157,7 @@ class Sweep:
         if keep:
             settings = np.where(np.vectorize(keep, otypes=[bool])(settings), settings, None)  # type: ignore[call-overload]
         time = self.coordinates["time"].values
-        own = {"time": time.size, "coordinate": 2}
-        if distinct[0].neurons > 1:
-            own["neuron"] = distinct[0].neurons
-        measured = {
-            name: {dim: own[dim] for dim in measurements.MEASUREMENTS[name].dims if dim in own}
-            for name in measurements.names_for(distinct)
-        }
+        measured = measurements.sizes_for(distinct, time.size)
         layout = choose_chunks(chunks, sizes, default_lengths(sizes, distinct, time.size))
         values = [*(part for setting in distinct for part in setting.parts), *starts.flat]
         code = Snapshot(code for value in values for code in value.user_code)
@@ -172,7 +168,11 @@ class Sweep:
         plan = plan or self.plan()
         result = self.coordinates.drop_vars(["neuron", "coordinate"], errors="ignore")
         result = with_lazy_variables(
-            result, list(self._dims()), plan, measurements.sharing_work(plan.sizes)
+            result,
+            list(self._dims()),
+            plan,
+            measurements.sharing_work(plan.sizes, self.distinct_settings),
+            plan.sizes,
         )
         result = schema.finish(result, self.distinct_settings)
         if "neuron" in self.coordinates.coords:  # Both run, though only one may be selected.

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,7 +10,8 @@ import numpy as np
 from dask.sizeof import sizeof
 
 from ..compiling.threads import serial_blas
-from ..dataset.measurements import Outcome, measure, to_status
+from ..dataset.measurements import fitted, measure, to_words
+from ..dataset.outcome import Outcome
 from ..engines.interrupt import interruptible
 from .store import Measured
 
@@ -30,10 +31,17 @@ class Part(NamedTuple):
         copies = np.repeat(range(size), [*map(len, places)]) if len(cells) > size else slice(None)
         return cls(runs, size, cells, copies)
 
-    def values(self, name: str) -> Any:
+    def measured(self, names: Collection[str]) -> "Part":
+        """Return the part with these variables measured, as far as its runs have them."""
+        runs = measure(self.runs, names) if isinstance(self.runs, Outcome) else self.runs
+        return self._replace(runs=runs)
+
+    def values(self, name: str, sizes: Mapping[str, int]) -> Any:
         """Return a variable along (cell, entry); None if these runs lack it."""
-        found = measure(self.runs, [name]) if isinstance(self.runs, Outcome) else self.runs
-        return np.reshape(found[name], (self.size, -1))[self.copies] if name in found else None
+        found: Any = self.measured([name]).runs
+        if name not in found:
+            return None
+        return fitted(name, found[name], sizes).reshape(self.size, -1)[self.copies]
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,10 +52,19 @@ class Block:
     sizes: Mapping[str, Mapping[str, int]]  # Of each variable, in one run.
     parts: Sequence[Part]
 
+    def measured(self, names: Collection[str]) -> "Block":
+        """Measure variables that share their work, and keep only those."""
+        with serial_blas():
+            parts = [part.measured(names) for part in interruptible(self.parts)]
+        return Block(self.shape, self.sizes, parts)
+
     def __getitem__(self, name: str) -> Any:
         own, cells = self.sizes[name].values(), list(range(math.prod(self.shape)))
         with serial_blas():
-            found = [(part.cells, part.values(name)) for part in interruptible(self.parts)]
+            found = [
+                (part.cells, part.values(name, self.sizes[name]))
+                for part in interruptible(self.parts)
+            ]
         found = [pair for pair in found if pair[1] is not None]
         if found and found[0][0] == cells:  # The usual block, of one setting, needs no copy.
             flat = np.ascontiguousarray(found[0][1], float)
@@ -56,9 +73,11 @@ class Block:
             for filled, values in found:
                 flat[filled] = values
         shaped = flat.reshape((*self.shape, *own))
-        return to_status(shaped) if name == "status" else shaped
+        return to_words(name, shaped)
 
     def __sizeof__(self) -> int:
         """Tell a cluster what the block holds, and what it would cost to move."""
         held = (part.runs for part in self.parts)
-        return sum(sizeof(vars(runs.track) if isinstance(runs, Outcome) else runs) for runs in held)
+        return sum(
+            sizeof(vars(runs.trajectory) if isinstance(runs, Outcome) else runs) for runs in held
+        )

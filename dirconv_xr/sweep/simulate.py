@@ -1,7 +1,6 @@
 """`simulate`, and the noise-free runs that go with its result."""
 
 import dataclasses
-import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -15,9 +14,11 @@ from ..engines import dispatch
 from ..problem.distributions import Sphere
 from ..problem.methods import GD, Flow, Method
 from ..problem.models import Model
+from ..problem.record import Recorded
 from ..problem.setting import Setting
 from ..problem.starts import Start
-from ..problem.task import Distributions, LossFunctions, Task, Teachers
+from ..problem.task import OWN_TARGET, Distributions, LossFunctions, Task, Teachers
+from ..problem.training_set import TrainingSet
 from ..values import rules
 from ..values.errors import BadValueError, at
 from ..values.value import renewed
@@ -38,6 +39,7 @@ def describe_sweep(
     seed: Any = None,
     start_seed: Any = None,
     time: Any = None,
+    record: Any = None,
     title: str | None = None,
 ) -> Sweep:
     """Check the arguments of `simulate`, and turn them into coordinates."""
@@ -58,7 +60,7 @@ def describe_sweep(
         seed = coordinates.seed_labels("seed", seed)
     with at("start_seed"):
         start_seed = coordinates.seed_labels("start_seed", start_seed)
-    optional = {"teacher": teacher, "loss_function": loss_function}
+    optional = {"teacher": teacher, "loss_function": loss_function, "record": record}
     task = Task(
         distribution,
         2 if dimension is None else dimension,
@@ -70,13 +72,15 @@ def describe_sweep(
     inputs = coordinates.distributions(distribution)
     dimension = coordinates.dimensions(dimension, unit, named.values(), inputs)
     task = dataclasses.replace(task, dimension=dimension)
+    if unit is None and any(isinstance(item, TrainingSet) for item in inputs):
+        task = dataclasses.replace(task, target=OWN_TARGET)
     axes, starts = coordinates.axes(model, method, task), coordinates.start_axis(named)
     starts_seeded = start_seed is not None
     random = coordinates.random_cells(method.stochastic, axes, None if starts_seeded else starts)
     with at("seed"):
         seeds = coordinates.seed_coordinate(seed, bool(random.any()), starts_seeded)
     found = {
-        "model": model.kind,
+        **coordinates.model_coordinates(model),
         "method": method.kind,
         "source": "simulated",
         "random": random,
@@ -87,6 +91,8 @@ def describe_sweep(
     }
     with at("start_seed"):
         found |= coordinates.start_seed_coordinates(start_seed, starts, found)
+    with at("record"):
+        coordinates.require_free_names(task.record, found)
     order = [*schema.SWEEP_DIMS, "time", *schema.COORDINATES, *found]
     data = xr.Dataset(coords={n: found[n] for n in order if n in found}, attrs=attributes)
     sweep = Sweep.of(data, coordinates.live_values(*axes.values(), starts))
@@ -106,6 +112,7 @@ def simulate(
     seed: int | Sequence[int] | None = None,
     start_seed: int | Sequence[int] | None = None,
     time: ArrayLike | None = None,
+    record: Recorded | Sequence[Recorded] | Mapping[str, Recorded] | None = None,
     store: str | os.PathLike[str] | None = None,
     chunks: Mapping[str, Any] | None = None,
     title: str | None = None,
@@ -119,8 +126,8 @@ def simulate(
 
     Parameters
     ----------
-    model : Linear or TwoNeuron
-        The network.
+    model : Linear, TwoNeuron, MLP or Diagonal
+        The network, or one of your own from `extend.Model`.
     method : Flow, GD or SGD
         How it is trained.
     distribution : distribution, or a sequence or dict of them, default Sphere()
@@ -144,6 +151,12 @@ def simulate(
         Draws the random starts in place of ``seed``, with which it is crossed.
     time : array_like, optional
         The times or steps to record. The default is about 500, good on linear and log axes.
+    record : "weight" or function, or a list or dict of them, optional
+        More to keep at those times. ``"weight"`` keeps the weight vectors in any dimension. A
+        function takes the list of parameter arrays, in your own axes, and returns a number or an
+        array, which is kept under the function's name or its key. It is plain Python. Above two
+        dimensions, plain SGD of `Linear` on spherical inputs must then draw whole inputs, so that
+        its seeds give other runs of the same law.
     store : path, optional
         A folder that keeps finished runs, so that each is computed once. Every worker must see
         it. Without one, each separate computation simulates again.
@@ -180,6 +193,7 @@ def simulate(
         seed=seed,
         start_seed=start_seed,
         time=time,
+        record=record,
         title=title,
     )
     plan = sweep.plan(chunks)
@@ -196,7 +210,8 @@ def _noise_free(runs: xr.Dataset, dynamics: type[Method]) -> Sweep:
     random = decoding.each(lambda start: start.random, decoding.starts(runs), dtype=bool)
     random = random | decoding.drawn_cells(runs)
     if "sample_size" in runs.coords:
-        random = random | (runs.variables["sample_size"] < math.inf)
+        drawn = decoding.each(lambda s: s.finite and s.has_population, settings, dtype=bool)
+        random = random | drawn
     found = runs.coords.to_dataset().assign_coords(
         method=dynamics.kind, source="simulated", random=coordinates.squeeze(random)
     )

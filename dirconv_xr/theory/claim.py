@@ -165,9 +165,7 @@ class Claim:
 
     def is_about(self, model: Model) -> bool:
         """Tell whether the claim can be evaluated on a model, such as a linear `MLP`."""
-        return isinstance(model, self.model) or (
-            model.linear and isinstance(model.balanced, self.model)
-        )
+        return isinstance(model, self.model) or isinstance(model.balanced, self.model)
 
     def covers(self, setting: Setting) -> bool:
         """Tell whether a setting lies within what the claim promises."""

@@ -43,9 +43,7 @@ class Parameter:
     family: "type[Value] | None" = None
     # Whether the family's own kinds are written as bare names, which need no JSON.
     by_name: bool = False
-    # Whether it came after the first release, whose users may have dimensions of this name.
-    late: bool = False
-    # Whether the coordinate is left out at the default, as it is in every file of format 1.
+    # Whether the coordinate is left out at the default.
     optional: bool = False
     default: Any = (
         ...

@@ -137,7 +137,8 @@ class Value:
     @property
     def _own_code(self) -> list[Any]:
         """The class, if it is the user's, and the user's functions among the fields."""
-        code = [type(self), *(getattr(self, name) for name in self.function_fields)]
+        fields = (getattr(self, name) for name in self.function_fields)
+        code = [type(self), *(f for x in fields for f in (x if isinstance(x, tuple) else [x]))]
         return [item for item in code if not is_built_in(item)]
 
     @cached_property
@@ -261,7 +262,7 @@ class Value:
         return kinds[choose(f"kind of {cls.kind}", kind, kinds)]
 
     @classmethod
-    def _class_defined_as(cls, kind: str, wanted: str) -> type[Self]:
+    def class_defined_as(cls, kind: str, wanted: str) -> type[Self]:
         """Find the version of a user's class that runs were made with."""
         versions = [c for c in cls._classes() if c.kind == kind and not is_built_in(c)]
         if not versions:
@@ -294,7 +295,7 @@ class Value:
             raise BadValueError(complaint(cls.kind, wanted, data))
         with at("kind"):
             if DEFINITION in table and not cls.kinds().get(table["kind"], cls).function_fields:
-                chosen = cls._class_defined_as(table["kind"], table[DEFINITION])
+                chosen = cls.class_defined_as(table["kind"], table[DEFINITION])
             else:
                 chosen = cls.class_of(table["kind"])
         value = chosen.from_arguments({k: table[k] for k in table if k not in ("kind", DEFINITION)})

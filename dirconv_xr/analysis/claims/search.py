@@ -15,7 +15,7 @@ from scipy.optimize import differential_evolution
 from ...dataset import decoding, schema
 from ...dataset.times import default_times
 from ...problem.methods import Method
-from ...problem.models import Model
+from ...problem.models import Model, VectorModel
 from ...problem.setting import Setting
 from ...problem.starts import Pair, Polar, Start
 from ...sweep.progress import StageProgress
@@ -155,7 +155,7 @@ def one_claim(claim: str | Claim, model: Model) -> Claim:
 
 
 def _cells(model: Model, method: Method, task: dict[str, Any]) -> Iterator[Cell]:
-    if Model.accept("model", model).layered:
+    if not isinstance(Model.accept("model", model), VectorModel):
         raise BadValueError(
             "the search is over the angle and norm of a start, which do not fix the layers of "
             f"{model!r}; use Linear, or check runs from LayerStart() over many seeds"

@@ -1,1 +1,1 @@
-"""The engine that steps a network's real layers, and so can follow any setting."""
+"""The definition of training: any model, on any data, under any optimizer."""

@@ -1,138 +1,203 @@
-"""Compiled GD and SGD on explicit layers, under any optimizer."""
+"""The descent loop: GD and SGD of any model, under any optimizer.
 
-from typing import NamedTuple, Protocol
+It is compiled once, and calls the gradient, the optimizer and the predictor by their addresses.
+"""
+
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba import types
 from numpy.typing import NDArray
 
-from ...compiling.compiled import dispatched
-from ...compiling.jit import kernel, lean
-from ...problem.activations import Activation
-from ...problem.losses import LossFunction, evaluate
-from ...problem.optimizers import Optimizer, transform
+from ...compiling.binding import MATRIX, VECTOR, Bound
+from ...compiling.jit import inline, lean, summing
+from ...compiling.matrices import Layout, Matrices, view
+from ...problem.frame import Rotation
+from ...problem.optimizer import Optimizer, Step, output, update
 from ...values.rules import Array
-from ..gradients.fields import Force
-from ..journal import Journal, note
 from ..layers import BLOWN_UP
-from .backprop import TILE, Scratch, backward, forward
-from .stack import Stack, dot, multiply, write_exact_gradient
+from ..recorder import Recorder, note
+from .gradient import Objective, add_scaled, rotate, sum_tiles
 
-# In `Descent.progress`: the next record, the snapshots that await reading, and 1 after a blow-up.
-RECORD, WAITING, DIVERGED = range(3)
+# In `Descent.counters`: the next record, the snapshots that wait to be measured, and the status.
+RECORD, WAITING, STATUS = range(3)
+OK, DIVERGED, UNSOLVED = range(3)
+# In `Descent.scales`: the logarithmic scales of the gradient, and of the optimizer's state.
+_GRADIENT, _STATE = range(2)
+# The state is let grow to e^this in its units, whose square still does not overflow.
+_HEADROOM = 100.0
+
+_UPDATE = types.void(VECTOR, VECTOR, MATRIX, types.int64, types.float64, types.float64)
+_OUTPUT = types.void(VECTOR, MATRIX, types.int64, VECTOR)
+
+
+class _Rule(NamedTuple):
+    optimizer: Any
+    layout: Layout
+
+    def update(
+        self, flat: Array, gradient: Array, state: Array, number: int, rate: float, unit: float
+    ) -> None:
+        params, step = Matrices(flat, self.layout), Step(number, rate, unit)
+        update(self.optimizer, params, Matrices(gradient, self.layout), state, step)
+
+    def output(self, flat: Array, state: Array, number: int, out: Array) -> None:
+        output(
+            self.optimizer, Matrices(flat, self.layout), state, number, Matrices(out, self.layout)
+        )
+
+
+class Stepper(NamedTuple):
+    """An optimizer as the loop calls it, with its state."""
+
+    update: Bound
+    output: Bound
+    state: Array
+    scale_invariant: bool
+    state_degrees: Array
+    coupled_decay: float
+    decoupled_decay: float
+
+    @classmethod
+    def of(cls, optimizer: Optimizer, decay: float, params: Matrices) -> "Stepper":
+        """Compile an optimizer, and begin its state."""
+        rule, decoupled = _Rule(optimizer.record, params.layout), optimizer.decouples_decay
+        return cls(
+            Bound(rule.update, _UPDATE, inline),
+            Bound(rule.output, _OUTPUT, inline),
+            np.zeros((optimizer.slots, params.flat.size)),
+            optimizer.state_degrees is not None,
+            np.array(optimizer.state_degrees or (), float),
+            coupled_decay=0.0 if decoupled else decay,
+            decoupled_decay=decay if decoupled else 0.0,
+        )
 
 
 class Descent(NamedTuple):
-    """The state of one run. Arrays of weights are flat; all but ``weights`` omit fixed layers."""
+    """One run. Arrays of parameters are flat."""
 
-    stack: Stack
-    weights: Array
+    objective: Objective
+    stepper: Stepper
+    params: Array
     gradient: Array
-    summand: Array  # The gradient of a part of a batch.
-    memory: Array  # The optimizer's.
-    coupled_decay: float
-    decoupled_decay: float
-    journal: Journal
-    snapshots: Array  # The weights at the latest records; no rows if none are wanted.
-    progress: NDArray[np.int64]
+    part: Array  # The gradient of the rest of a batch that began in an earlier slice.
+    measured: Array  # The optimizer's output: ``params`` itself, unless it says otherwise.
+    predictor: Bound
+    vectors: Array  # What the predictor writes.
+    to_target: Rotation
+    recorder: Recorder
+    snapshots: Array  # ``measured`` at the latest records; no rows if nothing reads them.
+    counters: NDArray[np.int64]
+    scales: Array
 
 
-class GradientSource(Protocol):
-    """A NamedTuple that gives gradients, summed over numbered samples."""
-
-    def write_gradient(self, run: Descent, first: int, last: int, out: Array) -> None:
-        """Write the share of the samples from ``first`` up to ``last``: a `TILE` at most."""
-
-
-write_gradient = dispatched(GradientSource.write_gradient)
+@summing
+def _square(values: Array) -> float:
+    total = 0.0
+    for i in range(values.size):
+        total += values.flat[i] ** 2
+    return total
 
 
-class Samples(NamedTuple):
-    """Gradients by backpropagation. The records are those of an activation and a loss function."""
-
-    activation: Activation
-    loss_function: LossFunction
-    scratch: Scratch
-    origin: int  # The number of the first row. After the last the rows repeat.
-    rows: Array
-    labels: Array
-    scale: float
-
-    def write_gradient(self, run: Descent, first: int, last: int, out: Array) -> None:
-        """Pass the samples forward and back."""
-        row = (first - self.origin) % len(self.rows)
-        rows, labels = self.rows[row : row + last - first], self.labels[row : row + last - first]
-        forward(run.stack, self.activation, self.scratch, run.weights, rows)
-        outputs, errors = self.scratch.values[-1], self.scratch.slopes[-1]
-        for i in range(labels.size):
-            slope = evaluate(self.loss_function, labels[i] * outputs[i])[1]
-            errors[i] = self.scale * labels[i] * slope
-        backward(run.stack, self.scratch, run.weights, rows, out)
+@summing
+def _move(params: Array, keep: float, rate: float, direction: Array) -> float:
+    square = 0.0
+    for i in range(params.size):
+        params[i] = keep * params[i] - rate * direction[i]
+        square += params[i] ** 2
+    return square
 
 
-class Exact(NamedTuple):
-    """The population's gradient, as if from batches of one sample."""
-
-    write_force: Force
-
-    def write_gradient(self, run: Descent, first: int, last: int, out: Array) -> None:
-        """Carry the field's gradient through the layers."""
-        write_exact_gradient(run.stack, self.write_force, run.weights, out)
+@inline
+def _multiply(values: Array, factor: float) -> None:
+    for i in range(values.size):
+        values[i] *= factor
 
 
 @lean
-def observe(run: Descent, steps_taken: int) -> None:
-    """Look at the weights: stop the run if they have blown up, and else keep what is asked for."""
-    multiply(run.stack, run.weights)
-    vectors, progress = run.stack.vectors, run.progress
-    flat = vectors.reshape(vectors.size)
-    square = dot(flat, flat)
-    if not square + dot(run.weights, run.weights) < BLOWN_UP**2:
-        progress[DIVERGED] = 1
+def _share_units(run: Descent, scale: float) -> float:
+    """Put the gradient and the state in one unit, in which neither overflows. Return its log."""
+    state, degrees, old, unit = (
+        run.stepper.state,
+        run.stepper.state_degrees,
+        run.scales[_STATE],
+        scale,
+    )
+    for row in range(degrees.size):
+        largest = 0.0
+        for i in range(state.shape[1] if degrees[row] else 0):
+            largest = max(largest, abs(state[row, i]))
+        if largest:
+            unit = max(unit, old + math.log(largest) / degrees[row] - _HEADROOM)
+    for row in range(degrees.size):
+        _multiply(state[row], math.exp(min(degrees[row] * (old - unit), 700.0)))
+    _multiply(run.gradient, math.exp(scale - unit))
+    run.scales[_STATE] = unit
+    return unit
+
+
+@inline
+def _step(run: Descent, number: int, rate: float) -> None:
+    stepper, scale, unit = run.stepper, run.scales[_GRADIENT], 0.0
+    if stepper.coupled_decay:
+        scale = add_scaled(run.gradient, scale, stepper.coupled_decay, run.params, 0.0)
+    if math.isnan(scale):  # The gradient underflowed, and this optimizer might have needed it.
+        run.counters[STATUS] = UNSOLVED
         return
-    record = note(run.journal, vectors, np.sqrt(square), steps_taken, progress[RECORD])
-    if record > progress[RECORD] and len(run.snapshots):
-        for i in range(run.weights.size):
-            run.snapshots[progress[WAITING], i] = run.weights[i]
-        progress[WAITING] += 1
-    progress[RECORD] = record
+    if stepper.scale_invariant and (scale or run.scales[_STATE]):
+        unit = _share_units(run, scale)
+    stepper.update(run.params, run.gradient, stepper.state, number, rate, unit)
+    square = _move(run.params, 1.0 - rate * stepper.decoupled_decay, rate, run.gradient)
+    stepper.output(run.params, stepper.state, number, run.measured)
+    if not square < BLOWN_UP**2:
+        run.counters[STATUS] = DIVERGED
+
+
+@inline
+def _observe(run: Descent, steps_taken: int) -> None:
+    """Stop the run if it has blown up, and else record what is due."""
+    counters, rows = run.counters, run.recorder.weights.shape[1]
+    run.predictor(run.measured, run.vectors)
+    square = _square(run.vectors)
+    if not square < BLOWN_UP**2:
+        counters[STATUS] = DIVERGED
+        return
+    # The rows of a predictor with K outputs are followed as one long vector.
+    vectors = view(run.vectors, 0, rows, run.recorder.weights.shape[2])
+    rotate(run.to_target, 1.0, vectors)
+    record = note(run.recorder, vectors, math.sqrt(square), steps_taken, counters[RECORD])
+    if record > counters[RECORD] and len(run.snapshots):
+        for i in range(run.measured.size):
+            run.snapshots[counters[WAITING], i] = run.measured[i]
+        counters[WAITING] += 1
+    counters[RECORD] = record
 
 
 @lean
-def _step(run: Descent, optimizer: Optimizer, rate: float, number: int) -> None:
-    weights, gradient = run.weights, run.gradient
-    for i in range(gradient.size):
-        gradient[i] += run.coupled_decay * weights[i]
-    transform(optimizer, gradient, run.memory, number)
-    keep = 1.0 - rate * run.decoupled_decay
-    for i in range(gradient.size):
-        weights[i] = keep * weights[i] - rate * gradient[i]
-
-
-@kernel
 def advance(
-    run: Descent,
-    optimizer: Optimizer,
-    source: GradientSource,
-    span: tuple[int, int],
-    batch: int,
-    rates: Array,
+    run: Descent, rows: Array, labels: Array, span: tuple[int, int, int], batch: int, rates: Array
 ) -> int:
-    """Feed the samples numbered within ``span`` to a run, which steps whenever a batch is full.
+    """Feed samples to a run, which steps whenever a batch is full.
 
-    ``rates`` begins with the first sample's step. Returns the number of the next sample, which is
-    short of the span's end if the snapshots must be read first.
+    ``span`` has the numbers of the first row's sample, of the next sample, and of the last one plus
+    1; after the last row, the rows repeat. ``rates`` begins with the first row's step. Returns the
+    number of the next sample, which is short of the end if the snapshots must be measured first.
     """
-    sample = span[0]
-    while sample < span[1] and not run.progress[DIVERGED]:
-        if 0 < run.progress[WAITING] == len(run.snapshots):
+    (origin, sample, end), counters, scales = span, run.counters, run.scales
+    while sample < end and counters[STATUS] == OK:
+        if 0 < counters[WAITING] == len(run.snapshots):
             return sample
-        step, opens = sample // batch, sample % batch == 0
-        stop = min((step + 1) * batch, sample + TILE, span[1])
-        write_gradient(source, run, sample, stop, run.gradient if opens else run.summand)
-        for i in range(0 if opens else run.gradient.size):
-            run.gradient[i] += run.summand[i]
-        if stop % batch == 0:
-            _step(run, optimizer, rates[step - span[0] // batch], step + 1)
-            observe(run, step + 1)
-        sample = stop
-    return span[1]
+        step, row = sample // batch, (sample - origin) % len(rows)
+        stop, opens = min((step + 1) * batch, end), sample == step * batch
+        some = view(rows, row * rows.shape[1], stop - sample, rows.shape[1])
+        out = run.gradient if opens else run.part
+        scale = sum_tiles(run.objective, run.params, some, labels[row:], out)
+        if not opens:
+            scale = add_scaled(run.gradient, scales[_GRADIENT], 1.0, run.part, scale)
+        scales[_GRADIENT], sample = scale, stop
+        if stop == (step + 1) * batch:
+            _step(run, step + 1, rates[step - origin // batch])
+            if counters[STATUS] == OK:
+                _observe(run, step + 1)
+    return end

@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from scipy.optimize import nnls
 from scipy.special import ellipe
 
 from ...problem.distributions import Gaussian
@@ -13,7 +12,7 @@ from ...problem.setting import Setting
 from ...values.laws import Law
 from ...values.rules import Array
 from ..batches import HELD_OUT_SIZE, flip_probabilities, held_out, training_flips, training_set
-from ..track import Track
+from ..trajectory import Trajectory
 from . import fields
 from .fields import Force, GradientField, force_of
 from .landscapes import has_closed_form, landscape, landscape_of, losses_at
@@ -40,7 +39,7 @@ def has_exact_loss(setting: Setting) -> bool:
     """Tell whether the population's loss, and so its gradient, has a quadrature."""
     population = setting.distribution.population
     if population.spherical:
-        return setting.model.linear or (setting.planar and setting.model.follows_vectors)
+        return setting.model.linear or (setting.planar and not setting.held_out)
     return setting.model.linear and population.gaussian_covariance is not None
 
 
@@ -118,16 +117,16 @@ def training_force(setting: Setting, seed: int | None) -> Force:
     return force_of(sliding_field(setting, sample) if slides(setting) else sample)
 
 
-def population_loss(setting: Setting, track: Track) -> Array | None:
+def population_loss(setting: Setting, trajectory: Trajectory) -> Array | None:
     """Return the loss along (run, time); None if the weights are not known."""
-    if track.weights is None:
+    if trajectory.weights is None:
         return None
-    population, shape = setting.distribution.population, track.u[:, 0].shape
+    population, shape = setting.distribution.population, trajectory.u[:, 0].shape
     if population.spherical and setting.model.linear:
         with np.errstate(divide="ignore"):
-            log_norms = np.log(track.norm.ravel())
-        return losses_at(landscape_of(setting), track.u.ravel(), log_norms).reshape(shape)
-    path = np.concatenate(track.weights.swapaxes(1, 2))
+            log_norms = np.log(trajectory.norm.ravel())
+        return losses_at(landscape_of(setting), trajectory.u.ravel(), log_norms).reshape(shape)
+    path = np.concatenate(trajectory.weights.swapaxes(1, 2))
     if population.spherical and path.shape[-1] > 2:
         # Only lengths and angles matter, so three coordinates hold both neurons.
         across = np.linalg.qr(np.nan_to_num(path[..., 1:]).mT).R.mT
@@ -136,16 +135,3 @@ def population_loss(setting: Setting, track: Track) -> Array | None:
     else:
         field = population_field(setting)
     return fields.losses(field, path).reshape(shape)
-
-
-def max_margin_direction(points: Array) -> Array:
-    """Return the unit normal of the widest separation of the columns, through the origin."""
-    signed = np.where(points[0] >= 0, points, -points) / length(points.T).max()
-    # Lawson and Hanson's least-distance problem; its dual is positive on the support vectors.
-    goal = np.append(np.zeros(len(signed)), 1.0)
-    dual, _ = nnls(
-        np.vstack([signed, np.ones(signed.shape[1])]), goal, maxiter=50 * sum(signed.shape)
-    )
-    support = signed[:, dual > 0].T
-    direction = np.linalg.lstsq(support, np.ones(len(support)))[0]
-    return direction / length(direction)

@@ -1,4 +1,4 @@
-"""What quadrature has to know of a loss or a teacher, found by evaluating it."""
+"""What the engines have to know of a loss or a teacher, found by evaluating it."""
 
 import functools
 import math
@@ -8,12 +8,13 @@ import numpy as np
 
 from ...compiling.jit import kernel
 from ...problem.activations import Activation
-from ...problem.losses import LossFunction, evaluate
+from ...problem.losses import NO_TAIL, LossFunction, Tail, evaluate
 from ...problem.teachers import Teacher
 from ...values.rules import Array
 from ..batches import flip_probabilities
 
 _DISTANCES = np.geomspace(1e-30, 1e30, 601)
+_MARGINS = np.geomspace(1e-6, 1e12, 1001)
 
 
 @kernel
@@ -22,6 +23,35 @@ def _evaluate_all(loss: Any, margins: Array) -> Array:
     for i in range(margins.size):
         result[0, i], result[1, i] = evaluate(loss, margins[i])
     return result
+
+
+def evaluate_all(loss: LossFunction, margins: Array) -> Array:
+    """Return the values and the slopes at margins of any shape, along a new first axis."""
+    return _evaluate_all(loss.record, margins.ravel()).reshape(2, *margins.shape)
+
+
+@functools.lru_cache(maxsize=256)
+def underflow_margin(loss: LossFunction) -> float:
+    """Return the margin from which the square of the slope underflows; inf if it never does."""
+    sizes = np.abs(evaluate_all(loss, _MARGINS)[1])
+    # A slope that drops straight to 0, as the hinge's does, is 0 in truth.
+    tiny = (sizes > 0) & (sizes < 1e-150)
+    return float(_MARGINS[tiny.argmax()]) if tiny.any() else math.inf
+
+
+@functools.lru_cache(maxsize=256)
+def tail_of(loss: LossFunction) -> Tail:
+    """Find where a loss is an exponential to within rounding, and its rate."""
+    if math.isinf(end := underflow_margin(loss)):
+        return NO_TAIL
+    margins = end * np.array([1 / 8, 1 / 3, 1, -1 / 8])
+    with np.errstate(divide="ignore"):
+        logs = np.log(np.abs(evaluate_all(loss, margins)[1]))
+    rates = (logs[0] - logs[1:]) / (margins[1:] - margins[0])
+    if not math.isclose(rates[0], rates[1], rel_tol=1e-12):
+        return Tail(-math.inf, end, math.nan)
+    low = margins[-1] if math.isclose(rates[2], rates[1], rel_tol=1e-12) else -math.inf
+    return Tail(float(low), float(margins[0]), float(f"{rates[1]:.13g}"))
 
 
 def _first_change(values: Array, size: float) -> float:

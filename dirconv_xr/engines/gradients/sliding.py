@@ -70,22 +70,18 @@ class SlidingField(NamedTuple):
         self.ramped(weights, out)
 
 
-def _activation_jumps(setting: Setting) -> Jumps:
-    before, at, after = (setting.model.nonlinearity.activate(z)[1] for z in (-1e-300, 0.0, 1e-300))
-    return ((0.0, float(after - before), float(at - before)),) if round(after - before, 12) else ()
-
-
 def slides(setting: Setting) -> bool:
     """Tell whether a run can slide along a kink."""
     if not (setting.continuous and setting.finite):
         return False
-    return bool(_activation_jumps(setting) or slope_jumps(setting.loss_function))
+    return bool(setting.model.nonlinearity.slope_jumps or slope_jumps(setting.loss_function))
 
 
 def sliding_field(setting: Setting, sample: SampleField) -> GradientField:
     """Spread the jumps of a sample's field."""
     width = RAMP_WIDTH * float(np.mean(length(sample.points.T)))
-    steepness, jumps = np.empty(1), (_activation_jumps(setting), slope_jumps(setting.loss_function))
+    steepness = np.empty(1)
+    jumps = setting.model.nonlinearity.slope_jumps, slope_jumps(setting.loss_function)
     parts = zip(sample.network, jumps, strict=True)
     ramped = Network(*(Ramped(part, own, steepness) if own else part for part, own in parts))
     return SlidingField(force_of(sample._replace(network=ramped)), steepness, width)

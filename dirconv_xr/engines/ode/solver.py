@@ -42,8 +42,8 @@ class Solver(NamedTuple):
     system: System
     relative: float
     absolute: ArrayLike  # Broadcasts to (run, unknown).
-    # Set if all the unknowns share one scale, so that the largest sets the tolerance of each.
-    one_scale: bool = False
+    # How many of the first unknowns share one scale, so that the largest sets their tolerances.
+    one_scale: int = 0
     constants: int = 0  # How many of a state's last entries are no unknowns.
     seconds: float = 0.0  # An estimate for one velocity, from which the bound on the work follows.
     # How many runs the velocity can take at once, with entry i of run k of n at y[i·n + k].
@@ -71,7 +71,7 @@ class Solver(NamedTuple):
             np.array(firsts, float, order="C"),
             np.full((runs, unknowns), self.absolute, float),
             float(self.relative),
-            self.one_scale,
+            int(self.one_scale),
             np.array(times, float),
             float(until),
             max(_SECONDS_PER_RUN / seconds, float(_FEWEST_EVALUATIONS)),

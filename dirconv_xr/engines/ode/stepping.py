@@ -19,7 +19,7 @@ class Problem(NamedTuple):
     firsts: Array
     absolute: Array  # Along (run, unknown).
     relative: float
-    one_scale: bool
+    one_scale: int
     times: Array
     until: float
     budget: float  # Of evaluations, for each run.
@@ -97,9 +97,9 @@ def set_tolerance(problem: Problem, now: Progress, lane: int, other: Array) -> N
     run, largest = int(now.gauges[lane, RUN]), 0.0
     for i in range(now.tolerance.size):
         now.tolerance[i] = max(abs(now.y[at(now, lane, i)]), abs(other[at(now, lane, i)]))
-        largest = max(largest, now.tolerance[i])
+        largest = max(largest, now.tolerance[i]) if i < problem.one_scale else largest
     for i in range(now.tolerance.size):
-        size = largest if problem.one_scale else now.tolerance[i]
+        size = largest if i < problem.one_scale else now.tolerance[i]
         now.tolerance[i] = problem.absolute[run, i] + problem.relative * size
 
 

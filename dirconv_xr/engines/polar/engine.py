@@ -17,13 +17,13 @@ from ...problem.scope import Scope
 from ...problem.setting import Setting
 from ...values.laws import Law
 from ...values.rules import Array
-from ..engine import Cohort, Engine
+from ..engine import Engine, RunBatch
 from ..gradients.landscapes import landscape_of
 from ..gradients.networks import network_of
 from ..gradients.populations import field_seconds
 from ..gradients.profile import profile_of
 from ..interrupt import interruptible
-from ..track import Track
+from ..trajectory import Trajectory, from_polar
 from . import exact, flows, sgd, small_batches, sources
 from .step import OUTER, RECORDED, WIDTH, Networks, line_up
 
@@ -34,9 +34,9 @@ def _has_small_batches(setting: Setting) -> bool:
     return (setting.batch_size or math.inf) <= sources.SMALL_BATCH
 
 
-def _layers(cohort: Cohort) -> Array:
+def _layers(batch: RunBatch) -> Array:
     """Split the end-to-end starts into a and the two coordinates of b."""
-    weights, depth = cohort.weights[:, 0], cohort.setting.depth
+    weights, depth = batch.weights[:, 0], batch.setting.depth
     outer = length(weights)[:, None] ** (1 / depth if depth > 1 else 0)
     return np.column_stack([outer, weights / outer ** (depth - 1)])
 
@@ -79,16 +79,16 @@ def _descend_on_batches(
         descend(own, source, loss, networks, steps[0], _rates(schedules, steps))
 
 
-def _descend_all(cohorts: Sequence[Cohort], time: Array) -> tuple[Array, Array]:
+def _descend_all(batches: Sequence[RunBatch], time: Array) -> tuple[Array, Array]:
     """Return the records of all the runs in order, and whether each blew up."""
-    shared, layers = cohorts[0].setting, np.concatenate([_layers(cohort) for cohort in cohorts])
-    seeds = [seed for cohort in cohorts for seed in cohort.seeds]
-    cell = np.repeat(np.arange(len(cohorts)), [len(cohort.seeds) for cohort in cohorts])
-    depth, decay = np.array([(c.setting.depth, c.setting.weight_decay) for c in cohorts])[cell].T
+    shared, layers = batches[0].setting, np.concatenate([_layers(batch) for batch in batches])
+    seeds = [seed for batch in batches for seed in batch.seeds]
+    cell = np.repeat(np.arange(len(batches)), [len(batch.seeds) for batch in batches])
+    depth, decay = np.array([(c.setting.depth, c.setting.weight_decay) for c in batches])[cell].T
     records, diverged = np.empty((cell.size, time.size, len(RECORDED))), np.empty(cell.size, bool)
     for runs in _groups(shared, seeds):
         cells, places = np.unique(cell[runs], return_inverse=True)
-        own: list[Any] = [cohorts[index].setting.schedule for index in cells]
+        own: list[Any] = [batches[index].setting.schedule for index in cells]
         schedules = list(dict.fromkeys(own))
         rows = np.array([schedules.index(schedule) for schedule in own])[places]
         networks = line_up(
@@ -105,21 +105,22 @@ def _descend_all(cohorts: Sequence[Cohort], time: Array) -> tuple[Array, Array]:
     return records, diverged
 
 
-def _track(cohort: Cohort, records: Array, diverged: Array) -> Track:
+def _trajectory(batch: RunBatch, records: Array, diverged: Array) -> Trajectory:
     outer, along, across, log_unit, slack, best = np.moveaxis(records, -1, 0)
-    depth = cohort.setting.depth
+    depth = batch.setting.depth
     sign = np.sign(outer) if depth % 2 == 0 else 1.0
     with np.errstate(divide="ignore"):
         log_across = np.log(np.abs(across)) + log_unit
         u, log_inner = exact.to_polar(along, log_across)
         log_norm = log_inner + (depth - 1) * np.log(np.abs(outer))
-    return Track.from_polar(
-        np.where(outer == 0, np.nan, u * sign),
-        log_norm,
-        np.copysign(1.0, across) * sign,
-        start=cohort.weights,
+    return Trajectory(
+        *from_polar(
+            np.where(outer == 0, np.nan, u * sign), log_norm, np.copysign(1, across) * sign
+        ),
+        start=batch.weights,
         diverged=diverged,
-        best_u=(np.arcsinh(best) if cohort.setting.stochastic else best)[:, None],
+        best_u=(np.arcsinh(best) if batch.setting.stochastic else best)[:, None],
+        outer=outer,
         slack=slack if depth == 1 else None,
     )
 
@@ -128,6 +129,10 @@ class PolarEngine(Engine):
     """Follows two numbers, at a cost that is free of the dimension."""
 
     scope = Scope([Linear], allows=["weight_decay", "teacher", "loss_function"])
+
+    def accepts(self, setting: Setting) -> bool:
+        """Take the settings in its scope, unless a record needs more than the two numbers."""
+        return super().accepts(setting) and setting.reduced
 
     def seconds(self, setting: Setting, records: int) -> float:
         """Add up the records, the steps and the samples."""
@@ -145,17 +150,17 @@ class PolarEngine(Engine):
             (1e-9 if _has_small_batches(setting) else 4e-8) + size * sample
         )
 
-    def abreast(self, setting: Setting) -> int:
+    def vector_width(self, setting: Setting) -> int:
         """Ask for enough runs to fill the vector lanes, where a batch does not."""
         return 64 if _has_small_batches(setting) else 1
 
-    def run(self, cohorts: Sequence[Cohort], time: Array) -> list[Track]:
+    def run(self, batches: Sequence[RunBatch], time: Array) -> list[Trajectory]:
         """Integrate the flows of each setting, or step all the descents together."""
-        if cohorts[0].setting.continuous:
-            return [flows.integrate(c.setting, c.weights, time) for c in interruptible(cohorts)]
-        ends = np.cumsum([len(cohort.seeds) for cohort in cohorts])[:-1]
-        records, diverged = (np.split(array, ends) for array in _descend_all(cohorts, time))
-        return [_track(*parts) for parts in zip(cohorts, records, diverged, strict=True)]
+        if batches[0].setting.continuous:
+            return [flows.integrate(c.setting, c.weights, time) for c in interruptible(batches)]
+        ends = np.cumsum([len(batch.seeds) for batch in batches])[:-1]
+        records, diverged = (np.split(array, ends) for array in _descend_all(batches, time))
+        return [_trajectory(*parts) for parts in zip(batches, records, diverged, strict=True)]
 
 
 POLAR = PolarEngine()

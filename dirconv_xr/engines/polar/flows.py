@@ -11,6 +11,7 @@ from ...problem.angles import to_u, u_to_angle
 from ...problem.frame import length
 from ...problem.setting import Setting
 from ...values.rules import Array
+from .. import flows
 from ..gradients.landscapes import (
     DRAG,
     GAP,
@@ -29,7 +30,7 @@ from ..gradients.populations import field_seconds, norm_can_rest, norm_can_turn
 from ..gradients.profile import profile_of
 from ..layers import BLOWN_UP
 from ..ode.solver import Solver, System
-from ..track import Track
+from ..trajectory import Trajectory, from_polar
 from .exact import polar, to_polar
 
 # A turn is not sought beyond this time, nor this far beneath ln r's own scale.
@@ -73,7 +74,7 @@ class Deep(NamedTuple):
     def velocity(self, y: Array, out: Array) -> None:
         """Write the derivatives by time."""
         points, n, power = self.landscape.points, _count_runs(out, 2), 1.0 - 2.0 / self.depth
-        _feel(self.landscape, y, y[2 * n :], n)
+        _find_forces(self.landscape, y, y[2 * n :], n)
         for i in range(n):
             speed = full_exp(power * points[LOG_NORM + i])
             out[i] = speed * points[TURNING + i]
@@ -97,7 +98,7 @@ class Orbit(NamedTuple):
     def velocity(self, y: Array, out: Array) -> None:
         """Write the derivatives by that clock."""
         points, n, power = self.landscape.points, _count_runs(out, 3), 2.0 / self.depth - 1.0
-        _feel(self.landscape, y, y[3 * n :], n)
+        _find_forces(self.landscape, y, y[3 * n :], n)
         for i in range(n):
             out[i] = points[TURNING + i] / self.pull
             out[n + i] = self.depth * points[RADIAL + i] / self.pull
@@ -120,7 +121,7 @@ def _count_runs(out: Array, unknowns: int) -> int:
 
 
 @inline
-def _feel(landscape: Landscape, y: Array, first_u: Array, n: int) -> None:
+def _find_forces(landscape: Landscape, y: Array, first_u: Array, n: int) -> None:
     """Find the forces at states that begin with the change of u and with ln r."""
     points = landscape.points
     for i in range(n):
@@ -146,7 +147,7 @@ def _solver(
     return Solver(system, relative, absolute, constants=constants, seconds=seconds, lanes=lanes)
 
 
-def integrate(setting: Setting, starts: Array, time: Array) -> Track:
+def integrate(setting: Setting, starts: Array, time: Array) -> Trajectory:
     """Integrate the gradient flow from each start, of shape (run, neuron, coordinate)."""
     along, across = starts[:, 0].T
     norms, zeros, relative = length(starts[:, 0]), np.zeros(len(starts)), _tolerance(setting)
@@ -161,24 +162,17 @@ def integrate(setting: Setting, starts: Array, time: Array) -> Track:
     else:
         system = Deep(landscape, decay, setting.depth)
         firsts = np.column_stack([zeros, np.log(norms), to_u(starts[:, 0])])
-    times = setting.flow_time(np.append(time, setting.end))
+
+    def read(states: Array) -> tuple[Array, Array, Array]:
+        first, second = np.moveaxis(states, -1, 0)
+        if setting.depth == 1:
+            u, log_norm = to_polar(first, second + firsts[:, 2:])
+        else:
+            u, log_norm = first + firsts[:, 2:], second
+        return from_polar(u, log_norm, np.copysign(1.0, across)[:, None])
+
     solver = _solver(setting, system, relative, absolute, constants=1)
-    solution = solver.solve(firsts, times)
-    first, second = np.moveaxis(solution.states[:, :-1], -1, 0)
-    if setting.depth == 1:
-        u, log_norm = to_polar(first, second + firsts[:, 2:])
-    else:
-        u, log_norm = first + firsts[:, 2:], second
-    # This flow only ever turns toward the target.
-    return Track.from_polar(
-        u,
-        log_norm,
-        np.copysign(1.0, across)[:, None],
-        start=starts,
-        diverged=solution.found,
-        unsolved=solution.unfinished,
-        best_u=u[:, None],
-    )
+    return flows.integrate(setting, flows.Equations(solver, firsts, read), starts, time)[0]
 
 
 def turning_points(setting: Setting, starts: Array) -> Array:

@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ...compiling.jit import kernel, lean
+from ...problem.models.products import power
 from ...values.rules import Array
 from ..gradients.fields import Force
 from ..gradients.networks import Network, add_force
-from ..journal import SLACK, Journal, note
-from ..layers import BLOWN_UP, VANISHED, power, step_outer, step_slack
+from ..layers import BLOWN_UP, VANISHED, step_outer, step_slack
+from ..recorder import OUTER, SLACK, Recorder, note
 
 
 class Descent(NamedTuple):
@@ -23,13 +24,13 @@ class Descent(NamedTuple):
     inner: Array  # b, the first layer.
     weights: Array  # a^(N-1)·b.
     force: Array
-    journal: Journal
+    recorder: Recorder
 
 
 @lean
 def _step(run: Descent, step: int, rate: float, record: int) -> int:
     """Apply and clear ``run.force``. Return the index of the next record."""
-    inner, weights, force, so_far = run.inner, run.weights, run.force, run.journal.so_far
+    inner, weights, force, so_far = run.inner, run.weights, run.force, run.recorder.so_far
     gain, along = power(run.outer[0], run.depth - 1), inner[0, 0]
     alignment = overlap = square = new_square = 0.0
     for neuron in range(len(inner)):
@@ -46,7 +47,7 @@ def _step(run: Descent, step: int, rate: float, record: int) -> int:
     if run.depth > 1:
         lower_power = power(run.outer[0], run.depth - 2)
         stepped = step_outer(run.outer[0], lower_power, rate, run.decay, alignment)
-        run.outer[0] = 0.0 if new_norm < VANISHED else stepped
+        run.outer[0] = so_far[OUTER] = 0.0 if new_norm < VANISHED else stepped
     gain = power(run.outer[0], run.depth - 1)
     if not new_norm * abs(gain) < BLOWN_UP:
         run.outer[0] = math.nan
@@ -54,13 +55,13 @@ def _step(run: Descent, step: int, rate: float, record: int) -> int:
     for neuron in range(len(inner)):
         for axis in range(inner.shape[1]):
             weights[neuron, axis] = gain * inner[neuron, axis]
-    return note(run.journal, weights, new_norm, step + 1, record)
+    return note(run.recorder, weights, new_norm, step + 1, record)
 
 
 @kernel
 def descend(run: Descent, write_force: Force, first_step: int, rates: Array) -> None:
     """Take a GD step for each rate."""
-    record = int(np.searchsorted(run.journal.recorded, first_step + 1))
+    record = int(np.searchsorted(run.recorder.recorded, first_step + 1))
     for n in range(rates.size):
         if math.isnan(run.outer[0]):
             return
@@ -85,7 +86,7 @@ def consume(
     begin with the first of these samples, and ``rates`` with that sample's step.
     """
     first_step, sample = span[0] // batch_size, span[0]
-    step, record = first_step, int(np.searchsorted(run.journal.recorded, first_step + 1))
+    step, record = first_step, int(np.searchsorted(run.recorder.recorded, first_step + 1))
     while sample < span[1] and not math.isnan(run.outer[0]):
         stop = min((step + 1) * batch_size, span[1])
         part = (sample - span[0], stop - span[0])

@@ -5,34 +5,35 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...problem.models import Linear, TwoNeuron
+from ...problem.models import Linear, TwoNeuron, VectorModel
 from ...problem.scope import Scope
 from ...problem.setting import Setting
 from ...values.rules import Array
-from .. import journal
+from .. import recorder
 from ..batches import sample_slices, sampling_seconds
-from ..engine import Begun, Cohort, SeedwiseEngine
+from ..engine import Job, RunBatch, SeedwiseEngine
 from ..gradients.networks import network_of, workspace
 from ..gradients.populations import field_seconds, mean_radius, training_force
-from ..gradients.sliding import slides
 from ..interrupt import interruptible
-from ..track import Track
+from ..trajectory import Trajectory
 from . import descent, flows
 
 _STEPS_PER_SLICE = 256
 
 
 def _begin(setting: Setting, start: Array, time: Array, c0: float) -> descent.Descent:
-    inner, *outer = setting.model.factorize(start.copy())
+    assert isinstance(setting.model, VectorModel)
+    inner, *others = setting.model.factorize(start.copy())
+    outer = others[0].item() if others else 1.0
     return descent.Descent(
         setting.depth,
         setting.weight_decay,
         c0,
-        outer=outer[0][0] if outer else np.ones(1),
+        outer=np.array([outer]),
         inner=inner,
         weights=start.copy(),
         force=np.zeros(start.shape),
-        journal=journal.begin(start, time),
+        recorder=recorder.begin(start, time, outer),
     )
 
 
@@ -69,29 +70,33 @@ class VectorEngine(SeedwiseEngine):
         allows=["weight_decay", "distribution", "activation", "teacher", "loss_function"],
     )
 
+    def accepts(self, setting: Setting) -> bool:
+        """Take inputs that a teacher labels, but not a flow whose gradient may underflow."""
+        finite_flow = setting.finite and setting.continuous
+        return super().accepts(setting) and setting.has_population and not finite_flow
+
     def seconds(self, setting: Setting, records: int) -> float:
         """Add up the records, and the gradients or the samples."""
         loss, gradient = field_seconds(setting)
         recording = 2e-4 + records * loss
         if setting.continuous:
-            kinks = setting.distribution.sample_size if slides(setting) else 0
-            return recording + (1500 + 8 * kinks * (setting.dimension + 8)) * (gradient + 1e-6)
+            return recording + 1500 * (gradient + 1e-6)
         if not setting.stochastic:
             return recording + setting.end * gradient
         sample = 2e-9 * setting.neurons + sampling_seconds(setting)
         return recording + setting.end * (5e-8 + (setting.batch_size or 1) * sample)
 
-    def run(self, cohorts: Sequence[Cohort], time: Array) -> list[Track]:
+    def run(self, batches: Sequence[RunBatch], time: Array) -> list[Trajectory]:
         """Integrate the flows of each setting, or take the descents seed by seed."""
-        if cohorts[0].setting.continuous:
-            return [flows.integrate(cohort, time) for cohort in cohorts]
-        return super().run(cohorts, time)
+        if batches[0].setting.continuous:
+            return [flows.integrate(batch, time) for batch in batches]
+        return super().run(batches, time)
 
-    def run_seed(self, runs: Sequence[Begun], seed: int | None, time: Array) -> list[Track]:
+    def run_seed(self, jobs: Sequence[Job], time: Array) -> list[Trajectory]:
         """Step each descent; under SGD they share the sampling."""
-        shared, settings = runs[0].setting, [run.setting for run in runs]
+        shared, seed, settings = jobs[0].setting, jobs[0].seed, [job.setting for job in jobs]
         c0 = mean_radius(shared)
-        states = [_begin(run.setting, run.weights, time, c0) for run in runs]
+        states = [_begin(job.setting, job.weights, time, c0) for job in jobs]
         if shared.stochastic:
             assert seed is not None
             _descend_on_batches(settings, states, seed)
@@ -99,8 +104,8 @@ class VectorEngine(SeedwiseEngine):
             for setting, state in zip(settings, states, strict=True):
                 _descend(setting, state, seed)
         return [
-            journal.finish(state.journal, run.setting, run.weights, math.isnan(state.outer[0]))
-            for run, state in zip(runs, states, strict=True)
+            recorder.finish(state.recorder, job.setting, job.weights, math.isnan(state.outer[0]))
+            for job, state in zip(jobs, states, strict=True)
         ]
 
 

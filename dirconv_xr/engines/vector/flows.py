@@ -1,4 +1,4 @@
-"""The gradient flow of whole weight vectors, with its turning point and crossings."""
+"""The gradient flow of whole weight vectors, and its turning point."""
 
 import math
 from typing import Any, NamedTuple
@@ -10,7 +10,9 @@ from ...problem.angles import to_u, u_to_angle
 from ...problem.frame import length
 from ...problem.setting import Setting
 from ...values.rules import Array
-from ..engine import Cohort
+from .. import flows
+from ..engine import RunBatch
+from ..flows import resolution, tolerance
 from ..gradients.fields import Force, norm_of
 from ..gradients.populations import (
     field_seconds,
@@ -24,9 +26,7 @@ from ..interrupt import interruptible
 from ..layers import BLOWN_UP
 from ..ode.solver import Solver
 from ..ode.stepping import Solution
-from ..sides import has_sides
-from ..track import Track
-from ..whole_flows import before_crossing, best_so_far, grid, resolution, tolerance
+from ..trajectory import Trajectory
 
 _TURNING_HORIZON = 1e12
 _STATES_AT_ONCE = 2**19
@@ -57,7 +57,7 @@ class Shallow(NamedTuple):
 
     def velocity(self, y: Array, out: Array) -> None:
         """Write the force, less the decay."""
-        _feel(self, y, 1.0)
+        _write_force(self, y, 1.0)
         for i in range(y.size):
             out[i] = self.force.flat[i] - self.decay * y[i]
 
@@ -68,7 +68,7 @@ class Shallow(NamedTuple):
     def turn(self, y: Array) -> float:
         """Return a number that reaches 0 where the search ends."""
         norm = norm_of(y)
-        return _turn(self, _feel(self, y, 1.0) / max(norm, 1e-308), norm)
+        return _turn(self, _write_force(self, y, 1.0) / max(norm, 1e-308), norm)
 
 
 class Deep(NamedTuple):
@@ -84,7 +84,7 @@ class Deep(NamedTuple):
     def velocity(self, y: Array, out: Array) -> None:
         """Split the force into its radial part and the rest."""
         size = norm_of(y[:-1])
-        radial = _feel(self, y[:-1], math.exp(y[-1]) / size) / size
+        radial = _write_force(self, y[:-1], math.exp(y[-1]) / size) / size
         speed = math.exp((1.0 - 2.0 / self.depth) * y[-1])
         for i in range(y.size - 1):
             out[i] = speed * (self.force[0, i] - radial * y[i] / size)
@@ -97,22 +97,11 @@ class Deep(NamedTuple):
     def turn(self, y: Array) -> float:
         """Return a number that reaches 0 where the search ends."""
         norm = math.exp(y[-1])
-        return _turn(self, _feel(self, y[:-1], norm / norm_of(y[:-1])), norm)
-
-
-class Side(NamedTuple):
-    """A side of the target's line, for one neuron."""
-
-    entry: int
-    sign: float
-
-    def reached(self, y: Array) -> float:
-        """Return how far the neuron is on this side."""
-        return self.sign * y[self.entry]
+        return _turn(self, _write_force(self, y[:-1], norm / norm_of(y[:-1])), norm)
 
 
 @inline
-def _feel(flow: Any, vector: Array, scale: float) -> float:
+def _write_force(flow: Any, vector: Array, scale: float) -> float:
     """Write the force at a multiple of a flat vector, and return the product of the two."""
     for i in range(vector.size):
         flow.weights.flat[i] = scale * vector[i]
@@ -135,7 +124,9 @@ def _solver(setting: Setting, starts: Array, seed: int | None) -> tuple[Solver, 
     )
     if setting.depth == 1:
         absolute = 0.1 * relative * np.where(norms, norms, 1.0).clip(max=1.0)
-        return Solver(Shallow(*parts), relative, absolute, one_scale=True, seconds=seconds), flat
+        return Solver(
+            Shallow(*parts), relative, absolute, one_scale=flat.shape[1], seconds=seconds
+        ), flat
     solver = Solver(Deep(*parts, setting.depth), relative, 0.1 * relative, seconds=seconds)
     return solver, np.column_stack([flat / norms, np.log(norms)])
 
@@ -150,50 +141,24 @@ def _shapes_and_scales(setting: Setting, states: Array) -> tuple[Array, Array]:
         return directions / length(directions)[..., None], np.exp(states[..., None, -1:])
 
 
-def _crossing_time(setting: Setting, solver: Solver, times: Array, path: Array) -> float:
-    earliest = math.inf
-    for neuron in range(setting.neurons):
-        if (before := before_crossing(path, neuron, resolution(setting))) >= 0:
-            span = times[before + 1] - times[before]
-            other = Side(2 * neuron + 1, -math.copysign(1.0, path[before, neuron, 1]))
-            found = solver.search(path[before].reshape(1, -1), span, other.reached).last_time[0]
-            earliest = min(earliest, times[before] + min(found, span))
-    return earliest
+def _integrate_together(setting: Setting, starts: Array, time: Array) -> Trajectory:
+    def directions(states: Array) -> Array:
+        return states[..., : starts[0].size].reshape(len(starts), -1, *starts.shape[1:])
+
+    def read(states: Array) -> tuple[Array, Array, Array]:
+        return flows.describe(*_shapes_and_scales(setting, states))
+
+    equations = flows.Equations(*_solver(setting, starts, None), read, directions)
+    return flows.integrate(setting, equations, starts, time)[0]
 
 
-def _integrate_together(setting: Setting, starts: Array, seed: int | None, time: Array) -> Track:
-    solver, firsts = _solver(setting, starts, seed)
-    times, records, watched = grid(setting, time)
-    solution, crossings = solver.solve(firsts, times), np.full(len(starts), math.nan)
-    shapes, scales = _shapes_and_scales(setting, solution.states[:, records])
-    weights = (shapes * scales).swapaxes(1, 2)
-    paths = solution.states[..., : starts[0].size].reshape(len(starts), -1, *starts.shape[1:])
-    if has_sides(setting):
-        crossings[:] = [
-            _crossing_time(setting, solver._replace(absolute=absolute), times[watched], path)
-            for absolute, path in zip(np.asarray(solver.absolute), paths[:, watched], strict=True)
-        ]
-    return Track(
-        to_u(shapes).swapaxes(1, 2),
-        length(weights),
-        weights,
-        start=starts,
-        diverged=solution.found,
-        unsolved=solution.unfinished,
-        resolution=np.full(len(starts), resolution(setting)),
-        best_u=np.array([best_so_far(path, records) for path in paths]),
-        crossing_time=np.where(solution.unfinished & np.isinf(crossings), math.nan, crossings),
-    )
-
-
-def integrate(cohort: Cohort, time: Array) -> Track:
-    """Integrate the gradient flows, many to a call unless each has a training set of its own."""
-    setting, seeds, starts, _ = cohort
-    fit = _STATES_AT_ONCE // (grid(setting, time).times.size * starts[0].size)
-    count = 1 if setting.finite else max(fit, 1)
-    return Track.concatenate(
+def integrate(batch: RunBatch, time: Array) -> Trajectory:
+    """Integrate the population's flow from each start, as many to a call as memory allows."""
+    setting, starts = batch.setting, batch.weights
+    count = max(_STATES_AT_ONCE // (flows.grid(setting, time).times.size * starts[0].size), 1)
+    return Trajectory.concatenate(
         [
-            _integrate_together(setting, starts[first : first + count], seeds[first], time)
+            _integrate_together(setting, starts[first : first + count], time)
             for first in interruptible(range(0, len(starts), count))
         ]
     )

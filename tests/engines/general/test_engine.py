@@ -17,7 +17,8 @@ from scipy import stats
 import dirconv_xr as dc
 from dirconv_xr.dataset import decoding
 from dirconv_xr.engines import dispatch
-from dirconv_xr.engines.general import engine, samples
+from dirconv_xr.engines.general import engine
+from dirconv_xr.engines.general.data import Axes, Data
 
 TARGET = np.array([2.0, -1.0, 2.0]) / 3
 START = [0.3, 0.9, -0.5]
@@ -288,7 +289,7 @@ def test_the_networks_of_a_seed_hold_one_held_out_sample():
 def test_spherical_batches_have_their_law(distribution, lengths):
     runs = dc.simulate(dc.MLP(), dc.SGD(0.1, 100, 200), distribution=distribution, dimension=5)
     setting = decoding.settings(runs).item()
-    (drawn,) = samples.batch_slices(setting, 0)
+    ((_, drawn),) = Data(setting, 0).batches(Axes.of(setting))
     radii = np.linalg.norm(drawn.rows, axis=1)
     assert stats.kstest(radii, lengths.cdf).pvalue > 0.01
     cosines = drawn.rows @ np.array([1, 2, 2, 0, -4]) / (5 * radii)
@@ -296,7 +297,7 @@ def test_spherical_batches_have_their_law(distribution, lengths):
 
 
 def test_layer_start_has_the_variance_of_its_fan_in():
-    first, second, _ = dc.LayerStart(3).layers([50, 200, 200, 1], 0)
+    first, second, _ = dc.LayerStart(3).params([(200, 50), (200, 200), (1, 200)], 0)
     assert stats.kstest(first.ravel(), stats.norm(scale=3 / 50**0.5).cdf).pvalue > 0.01
     assert stats.kstest(second.ravel(), stats.norm(scale=3 / 200**0.5).cdf).pvalue > 0.01
 
@@ -374,8 +375,9 @@ def test_the_reason_for_no_prediction_names_each_departure():
 
 
 def test_layers_must_fit_together():
-    with pytest.raises(ValueError, match=r"got the shapes \[\(3, 2\), \(3, 1\)\]"):
-        dc.Layers([np.ones((3, 2)), np.ones((3, 1))])
+    start = dc.Layers([np.ones((3, 2)), np.ones((3, 1))])
+    with pytest.raises(ValueError, match=r"have the shapes \[\(3, 2\), \(3, 1\)\]"):
+        dc.simulate(dc.MLP(2, 3), dc.SGD(0.1, 1, 9), initialization=start)
 
 
 def test_momentum_keeps_the_digits_of_tiny_angles():

@@ -16,7 +16,7 @@ from ..values.rules import Array
 
 
 @dataclass(frozen=True)
-class Track:
+class Trajectory:
     """Runs at the recorded times. Series begin with the axes (run, neuron, time)."""
 
     u: Array  # artanh cos θ, which keeps its digits near both 0 and π.
@@ -26,49 +26,54 @@ class Track:
     start: Array  # The weight vectors at time 0, along (run, neuron, coordinate).
     # These four are one for all runs, or along run.
     diverged: ArrayLike
-    unsolved: ArrayLike = False  # The solver gave up, which says nothing of the dynamics.
+    unsolved: ArrayLike = False  # The numerics gave up, which says nothing of the dynamics.
     resolution: ArrayLike = 0.0  # The angle beneath which errors may decide what a run does.
     crossing_time: ArrayLike = math.nan
     # The largest u toward each neuron's goal at any step so far, whether recorded or not.
     best_u: Array | None = None
     slack: Array | None = None  # Along (run, time): the least δ of Theorem 3's condition so far.
-    # Series along (run, time) that only the layers could tell, by the names of their measurements.
-    from_layers: Mapping[str, Array] = field(default_factory=dict)
+    # Along (run, time), from a descent of `Linear`: a, which with the weights gives the parameters.
+    outer: Array | None = None
+    # Measurements along (run, time, ...), from an engine that does not keep the parameters.
+    series: Mapping[str, Array] = field(default_factory=dict)
 
     @classmethod
-    def from_polar(cls, u: Array, log_norm: Array, side: Array, **rest: Any) -> "Track":
-        """Describe linear runs by u, ln r and their sign across the target, along (run, time)."""
-        norm, weights = np.empty(u.shape), np.empty((*u.shape, 2))
-        sides = np.broadcast_to(side, u.shape)
-        _to_weights(u.ravel(), log_norm.ravel(), sides.ravel(), norm.ravel(), weights.ravel())
-        return cls(u[:, None], norm[:, None], weights[:, None], **rest)
-
-    @classmethod
-    def of_one(cls, u: Array, norm: Array, weights: Array | None, **rest: Any) -> "Track":
+    def of_one(cls, u: Array, norm: Array, weights: Array | None, **rest: Any) -> "Trajectory":
         """Describe a single run, by values that lack the first axis."""
         fields = {"u": u, "norm": norm, "weights": weights} | rest
         return cls(**{name: _combine(np.array, [value]) for name, value in fields.items()})
 
     @classmethod
-    def from_weights(cls, path: Array, **rest: Any) -> "Track":
+    def from_weights(cls, path: Array, **rest: Any) -> "Trajectory":
         """Describe a single run by its weights, of shape (time, neuron, coordinate)."""
         weights = path.swapaxes(0, 1)
         return cls.of_one(to_u(weights), length(weights), weights, **rest)
 
     @classmethod
-    def concatenate(cls, tracks: Sequence["Track"]) -> "Track":
-        """Put together tracks that each have one run, or all their fields along the runs."""
+    def concatenate(cls, trajectories: Sequence["Trajectory"]) -> "Trajectory":
+        """Put together trajectories that each have one run, or all their fields along the runs."""
 
         def joined(parts: list[Any]) -> Array:
             return np.concatenate([np.atleast_1d(part) for part in parts])
 
-        fields = {name: [vars(track)[name] for track in tracks] for name in vars(tracks[0])}
+        fields = {
+            name: [vars(trajectory)[name] for trajectory in trajectories]
+            for name in vars(trajectories[0])
+        }
         return cls(**{name: _combine(joined, values) for name, values in fields.items()})
 
     def running_best(self) -> Array:
         """Return the largest u toward each neuron's goal so far: at the start, or at any step."""
         assert self.best_u is not None
         return _running_best(*map(np.ascontiguousarray, (to_u(self.start), self.u, self.best_u)))
+
+
+def from_polar(u: Array, log_norm: Array, side: Array) -> tuple[Array, Array, Array]:
+    """Turn u, ln r and the sign across the target, along (run, time), into u, norm and weights."""
+    norm, weights = np.empty(u.shape), np.empty((*u.shape, 2))
+    sides = np.broadcast_to(side, u.shape)
+    _to_weights(u.ravel(), log_norm.ravel(), sides.ravel(), norm.ravel(), weights.ravel())
+    return u[:, None], norm[:, None], weights[:, None]
 
 
 @unfused
@@ -103,7 +108,7 @@ def _running_best(first: Array, recorded: Array, between: Array) -> Array:
 
 
 def _combine(join: Callable[[list[Any]], Array], values: list[Any]) -> Any:
-    """Join the values that several runs have for one field of a track."""
+    """Join the values that several runs have for one field of a trajectory."""
     if isinstance(values[0], Mapping):
         return {name: join([value[name] for value in values]) for name in values[0]}
     return None if values[0] is None else join(values)

@@ -1,0 +1,103 @@
+"""The gradient flow of a model's own parameters, as equations for the flow driver."""
+
+import dataclasses
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ...compiling.binding import Bound
+from ...problem.frame import length
+from ...problem.losses import NO_TAIL
+from ...values.rules import Array
+from .. import flows
+from ..gradients.fields import norm_of
+from ..gradients.shapes import tail_of
+from ..gradients.sliding import RAMP_WIDTH, slides
+from ..layers import BLOWN_UP
+from ..ode.solver import Solver
+from ..trajectory import Trajectory
+from .data import Samples
+from .gradient import Objective, bind_predictor, sum_tiles
+from .network import Network
+from .snapshots import join_series
+
+
+class GradientFlow(NamedTuple):
+    """θ' = -∇L - λθ.
+
+    One more unknown, if there is one, is the clock s = ln(1 + t). On separable data the gradient
+    falls as 1/t, so by that clock the flow is smooth up to the largest t that a float holds.
+    """
+
+    objective: Objective
+    samples: Samples
+    decay: float
+    predictor: Bound
+    vectors: Array
+    steepness: Array  # Of the ramps over kinks: one number, which follows ‖θ‖.
+    ramp_width: float
+
+    def velocity(self, y: Array, out: Array) -> None:
+        """Write the derivatives by the clock."""
+        size = self.objective.part.size
+        if self.ramp_width:
+            self.steepness[0] = 1.0 / max(self.ramp_width * norm_of(y[:size]), 1e-308)
+        rows, labels = self.samples
+        log_speed = sum_tiles(self.objective, y[:size], rows, labels, out[:size])
+        if y.size > size:
+            log_speed, out[size] = log_speed + y[size], 1.0
+        speed = math.exp(log_speed)
+        for i in range(size):
+            out[i] = -speed * out[i] - self.decay * y[i]
+
+    def overflow(self, y: Array) -> float:
+        """Watch the parameters, and the weight vectors that they give."""
+        self.predictor(y[: self.objective.part.size], self.vectors)
+        return max(norm_of(y), norm_of(self.vectors)) / BLOWN_UP - 1.0
+
+
+def _absolute_tolerance(network: Network) -> float:
+    """Return the size of a parameter beneath which its error need not be relative."""
+    sizes = np.abs(network.params.flat)
+    if not network.setting.model.rotation_invariant:  # Each entry may have a scale of its own.
+        return float(sizes.min(where=sizes > 0, initial=1.0))
+    # Several layers never reach the origin, and keep their direction however near they sink to it.
+    return min(float(sizes.max()) or 1.0, 1.0) if len(network.params) == 1 else 1e-290
+
+
+def integrate(network: Network, time: Array, seconds: float) -> Trajectory:
+    """Integrate one run's flow, whose gradient takes about so many seconds."""
+    setting, first, samples = network.setting, network.params.flat, network.whole_batch
+    tail = tail_of(setting.loss_function) if setting.finite else NO_TAIL
+    tail = tail if tail.rate > 0 else NO_TAIL
+    log_clock, steepness = tail.rate > 0 and not setting.weight_decay, np.empty(1)
+    system = GradientFlow(
+        network.objective(tail, len(samples.rows), steepness),
+        samples,
+        setting.weight_decay,
+        bind_predictor(network.record(), network.params.layout),
+        network.vectors(),
+        steepness,
+        RAMP_WIDTH * float(length(samples.rows).mean()) if slides(setting) else 0.0,
+    )
+    relative = flows.tolerance(setting)
+    absolute = np.append(np.full(first.size, _absolute_tolerance(network)), [1.0] * log_clock)
+    one_scale = first.size if setting.model.rotation_invariant else 0
+    solver = Solver(system, relative, 0.1 * relative * absolute, one_scale, seconds=seconds)
+
+    def weights(states: Array) -> Array:
+        return network.weights(states[0, :, : first.size])[None]
+
+    equations = flows.Equations(
+        solver,
+        np.append(first, [0.0] * log_clock)[None],
+        read=lambda states: flows.describe(weights(states)),
+        directions=weights,
+        log_clock=log_clock,
+        to_target=network.axes.to_target,
+    )
+    trajectory, states = flows.integrate(setting, equations, network.start[None], time)
+    flats = states[0, np.isfinite(states[0]).all(axis=1), : first.size]
+    series = join_series([network.measure(flats)] if network.job.measure else [], time.size)
+    return dataclasses.replace(trajectory, series={n: found[None] for n, found in series.items()})

@@ -1,0 +1,74 @@
+"""A user's model is checked when it is made, and then serves as a built-in one does."""
+
+import numpy as np
+import pytest
+import xarray as xr
+
+import dirconv_xr as dc
+from dirconv_xr import extend
+
+pytestmark = pytest.mark.slow
+
+
+class Hadamard(extend.LinearModel):
+    """w = gain·u·v. Any ``slip`` spoils the gradient of v."""
+
+    gain: float = 1.0
+    slip: float = 0.0
+    degree = 2
+
+    def shapes(self, dimension, outputs):
+        return [(dimension,), (dimension,)]
+
+    def predictor(self, params, out):
+        for i in range(out.size):
+            out[0, i] = self.gain * params[0][0, i] * params[1][0, i]
+
+    def chain_rule(self, params, slopes, gradient):
+        for i in range(slopes.size):
+            gradient[0][0, i] = self.gain * slopes[0, i] * params[1][0, i]
+            gradient[1][0, i] = self.gain * slopes[0, i] * params[0][0, i] * (1 + self.slip)
+
+
+def test_a_wrong_gradient_is_refused_with_its_array():
+    with pytest.raises(ValueError, match=r"Hadamard.chain_rule must write .* params\[1\]"):
+        Hadamard(slip=1e-3)
+    with pytest.raises(ValueError, match=r"params\[1\]"):
+        dc.simulate(Hadamard(slip=[0, 1]), dc.Flow(1))
+
+
+def test_a_wrong_degree_and_an_output_that_is_not_written_are_refused():
+    class Cubic(Hadamard):
+        degree = 3
+
+    class Rebinding(extend.Model):
+        def shapes(self, dimension, outputs):
+            return [(1, dimension)]
+
+        def forward(self, params, x, out):
+            out = x.sum()  # noqa: F841
+
+        def backward(self, params, x, slopes, gradient):
+            pass
+
+    with pytest.raises(ValueError, match="degree is 3, but doubling"):
+        Cubic()
+    with pytest.raises(ValueError, match=r"forward must fill out"):
+        Rebinding()
+
+
+def test_it_follows_the_exact_gradient_and_is_swept_saved_and_repeated(tmp_path):
+    # u·v is a² − b² for a, b = (u ± v)/2, whose plain steps are half as long as those of u and v.
+    options = {"target": [0.6, 0.8, 0], "distribution": dc.Gaussian()}
+    start = dc.Layers([[1, 1, 1], [0, 0, 0]])
+    runs = dc.simulate(Hadamard(gain=[1, 2]), dc.GD(0.2, 50), initialization=start, **options)
+    diagonal = dc.simulate(
+        dc.Diagonal(), dc.GD(0.1, 50), initialization=dc.EqualStart(0.5), **options
+    )
+    for name in ("angle", "norm", "loss"):
+        np.testing.assert_allclose(runs[name].sel(gain=1), diagonal[name], rtol=1e-9, atol=1e-12)
+    assert runs.norm.sel(gain=2)[-1] > runs.norm.sel(gain=1)[-1]
+    dc.summarize(runs, tmp_path / "runs.nc")
+    xr.testing.assert_allclose(dc.read_study(tmp_path / "runs.nc"), runs)
+    assert dc.population(runs).angle.dims == ("gain", "time")
+    xr.testing.assert_allclose(dc.merge([runs.sel(gain=[1]), runs.sel(gain=[2])]), runs)
