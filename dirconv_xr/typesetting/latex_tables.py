@@ -1,6 +1,5 @@
 """A frame of text that becomes a LaTeX table as a paper prints it."""
 
-import itertools
 import re
 from pathlib import Path
 from typing import Any
@@ -70,9 +69,8 @@ def _headed_in_one_line(frame: pd.DataFrame) -> pd.DataFrame:
 
 def _with_footnotes(frame: pd.DataFrame) -> tuple[pd.DataFrame, str]:
     """Replace the sentences of the column ``note`` by marks, and spell those out beneath."""
-    each = [[part for part in str(note).split("; ") if part] for note in frame["note"]]
-    marks = dict(zip(dict.fromkeys(itertools.chain(*each)), itertools.count(1), strict=False))
-    column = [" ".join(f"({marks[part]})" for part in parts) for parts in each]
+    marks = {note: n for n, note in enumerate(dict.fromkeys(filter(None, frame["note"])), 1)}
+    column = [note and f"({marks[note]})" for note in frame["note"]]
     notes = " ".join(
         f"({mark})~{_label(part[0].upper() + part[1:])}." for part, mark in marks.items()
     )

@@ -13,7 +13,7 @@ from .latex_tables import TextFrame
 # The estimates whose limits are called just low and high.
 _ESTIMATES = ("estimate", "difference", "exponent", "share", "probability")
 # Columns that are left out when they have nothing to say.
-_REMARKS = ("n_censored", "n_missing", "note")
+_OPTIONAL = ("n_censored", "n_missing", "note", "trend", "rate", "floor")
 _RANGES = {"range_start": "range_end", "window_start": "window_end"}
 _NO_VALUE = "–"
 # What a paper prints of `violations`.
@@ -61,9 +61,18 @@ def _limit_names(result: xr.Dataset) -> dict[str, list[str]]:
     """Find the variables that have limits, and name those."""
     names = [str(name) for name in result.data_vars]
     prefixes = {name: f"{name}_" for name in names}
-    prefixes |= dict.fromkeys([name for name in _ESTIMATES if name in names][:1], "")
+    stated = result["low"].attrs.get("limit_of") if "low" in names else None
+    prefixes |= dict.fromkeys([name for name in (stated, *_ESTIMATES) if name in names][:1], "")
     found = {name: [f"{prefix}low", f"{prefix}high"] for name, prefix in prefixes.items()}
     return {name: limits for name, limits in found.items() if set(limits) <= set(names)}
+
+
+def _for_a_paper(result: xr.Dataset) -> xr.Dataset:
+    """Keep the variables that a paper prints."""
+    result = result.reset_coords(drop=True)
+    if "fit_reason" in result:
+        return result.drop_vars("intercept", errors="ignore").rename(fit_reason="note")
+    return result[_VERDICTS] if {*_VERDICTS} <= {*result} else result
 
 
 def table(result: xr.Dataset) -> pd.DataFrame:
@@ -72,31 +81,31 @@ def table(result: xr.Dataset) -> pd.DataFrame:
     Parameters
     ----------
     result : xarray.Dataset
-        From `interval`, `compare`, `scaling`, `variance_shares`, `best` or `violations`.
+        From `fit_rate`, `violations`, or any of the statistics over seeds, such as `interval`.
 
     Returns
     -------
     pandas.DataFrame
-        One row per cell, indexed by the dimensions that have several labels. The counts of
-        censored and missing runs, and the notes, have a column if there are any. Its ``to_latex()``
-        escapes every label, puts the notes beneath, and needs the package booktabs.
+        One row per cell, indexed by the dimensions that have several labels. Counts of censored and
+        missing runs, notes, and a fit's trend, rate and floor have a column if there are any. A law
+        has its window beside it. The frame's ``to_latex()`` escapes every label, puts the notes
+        beneath, and needs the package booktabs.
 
     Examples
     --------
     >>> dc.table(dc.interval(xr.DataArray([10.1, 10.4, 9.8, 10.0], dims="seed"))).estimate.item()
     '10.05 [9.59, 10.61]'
     """
-    sources = "the result of interval, compare, scaling, variance_shares, best or violations"
+    sources = "from fit_rate, interval, compare, scaling, variance_shares, best or violations"
     if not isinstance(result, xr.Dataset):
         raise BadTypeError(f"result must be {sources}; got {type(result).__name__}")
     if "exponent_estimate" in result:
         raise BadValueError(f"result must be {sources}; for a summary use report(formats='tex')")
-    result = result.reset_coords(drop=True)
-    result = result[_VERDICTS] if {*_VERDICTS} <= {*result} else result
+    result = _for_a_paper(result)
     if not (limits := _limit_names(result)) and "total_share" not in result:
         raise BadValueError(
             f"result must be {sources}; this has no estimate with low and high. For a value of "
-            "each run, take its interval first, as in table(interval(fits.exponent))"
+            "each run, take its interval first, as in table(interval(fits.slope))"
         )
     result = computed(result)
     sizes = {dim: size for name in (*limits, *result) for dim, size in result[name].sizes.items()}
@@ -106,7 +115,7 @@ def table(result: xr.Dataset) -> pd.DataFrame:
     bounds |= set(ranges.values())
     columns = {}
     for name, values in flat.items():
-        if name in bounds or (name in _REMARKS and not any(values)):
+        if name in bounds or (name in _OPTIONAL and not any(values[pd.notna(values)])):
             continue
         if name in limits:
             columns[name] = list(map(with_limits, values, *(flat[n] for n in limits[name])))

@@ -7,6 +7,7 @@ import pytest
 import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 
 import dirconv_xr as dc
 from dirconv_xr.typesetting.tables import with_limits
@@ -101,13 +102,13 @@ def test_latex_compiles(tmp_path):
 def test_latex_has_one_heading_real_minus_signs_and_notes_beneath(tmp_path):
     numbers = {"estimate": [-2e-5, 1.0], "low": [-3e-5, 0.5], "high": [-1e-5, np.inf]}
     result = xr.Dataset({name: ("learning_rate", values) for name, values in numbers.items()})
-    result["note"] = "learning_rate", ["", "few runs; 5% are tied"]
+    result["note"] = "learning_rate", ["", "few runs, and 5% are tied"]
     dc.table(result.assign_coords(learning_rate=[1e-5, 1024])).to_latex(tmp_path / "t.tex")
     lines = (tmp_path / "t.tex").read_text().splitlines()
     assert lines[2] == r"learning rate & estimate & note \\"
     assert lines[4].startswith(r"$10^{-5}$ & $-2.0\times10^{-5}$ [$-3.0\times10^{-5}$, ")
-    assert lines[5] == r"1024 & 1.00 [0.50, $\infty$] & (1) (2) \\"
-    assert lines[-1].endswith(r"(1)~Few runs. (2)~5{\%} are tied.\endgraf}")
+    assert lines[5] == r"1024 & 1.00 [0.50, $\infty$] & (1) \\"
+    assert lines[-1].endswith(r"(1)~Few runs, and 5{\%} are tied.\endgraf}")
 
 
 def test_violations_are_cut_down_to_what_a_paper_prints():
@@ -171,3 +172,18 @@ def test_a_width_is_checked():
     frame = dc.table(dc.interval(cells()))
     with pytest.raises(ValueError, match="inches"):
         frame.to_latex(width=234)
+
+
+def test_a_law_is_printed_with_its_window_and_limits_with_what_they_bound():
+    step = np.arange(1, 1001)
+    rates = xr.DataArray([0.009, 0.01, 0.011], {"seed": range(3)})
+    gaps = 0.5 * np.exp(-rates * xr.DataArray(step, {"step": step}))
+    runs = dc.from_table(gaps.to_dataframe("gap").reset_index())
+    free, held = (
+        dc.table(dc.fit_rate(runs, "stretched", exponent, (100, 1000), "seed")).iloc[0]
+        for exponent in (None, 1)
+    )
+    assert (held["law"], held["exponent"], held["window"]) == ("stretched", "1", "100 to 1000")
+    assert held["rate"] == with_limits(0.01, *stats.ttest_1samp(rates, 0).confidence_interval())
+    assert (free["rate"], "[" in free["exponent"], "[" in free["slope"]) == ("0.01", True, True)
+    assert not {"floor", "intercept", "low"} & {*free.index}

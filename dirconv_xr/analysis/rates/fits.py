@@ -242,11 +242,11 @@ def fit_rate(
     schema.require_runs(runs)
     request = Request.of(runs, law, exponent, window, level)
     runs = with_coordinates(runs)
-    if dim is None:
-        each = functools.partial(fit_each, request)
-        return map_runs(runs, each, INPUTS, OUTPUTS)
-    if dim == "seed" and dim not in runs.dims:  # Without seeds, each cell is one run.
-        return fit_rate(runs, law, exponent, window, level=level)
-    dim = rules.choose("dim", dim, [str(d) for d in runs["log_gap"].dims if d != "time"])
-    require_distinct_seeds(runs)
-    return map_cells(runs, dim, functools.partial(_fit_mean, request), INPUTS, OUTPUTS)
+    if dim is None or (dim == "seed" and dim not in runs.dims):  # Then each cell is one run.
+        fits = map_runs(runs, functools.partial(fit_each, request), INPUTS, OUTPUTS)
+    else:
+        dim = rules.choose("dim", dim, [str(d) for d in runs["log_gap"].dims if d != "time"])
+        require_distinct_seeds(runs)
+        fits = map_cells(runs, dim, functools.partial(_fit_mean, request), INPUTS, OUTPUTS)
+    fits.variables["low"].attrs["limit_of"] = "exponent" if exponent is None else "rate"
+    return fits
