@@ -1,7 +1,6 @@
 """The task that calls a user's training function for one block of runs."""
 
 import contextlib
-import copy
 import functools
 import itertools
 from collections import defaultdict
@@ -21,27 +20,10 @@ from ..values.user_code import name_of
 from ..values.value import digest
 from . import turns
 from .arguments import Argument
+from .copies import own_copy
 from .returns import Returns
 
 Cell = Mapping[str, int]  # The index of each argument's value.
-
-
-def _own_copy(value: Any, memo: dict[int, Any]) -> Any:
-    """Copy an argument, so that no call sees what another did to it.
-
-    With one ``memo`` for all arguments of a call, a model and its optimizer stay connected.
-    """
-    if isinstance(value, np.ndarray) and not value.flags.writeable:
-        return value
-    tried = memo.copy()  # A failure leaves half-made copies in it.
-    try:
-        copied = copy.deepcopy(value, tried)
-    except Exception:  # A lock or an open file has no copy, and is meant to be shared.
-        if type(value) is dict:
-            return {key: _own_copy(item, memo) for key, item in value.items()}
-        return [_own_copy(item, memo) for item in value] if type(value) is list else value
-    memo |= tried
-    return copied
 
 
 class StoredCalls(NamedTuple):
@@ -93,8 +75,8 @@ class Calls:
         if type(train) is functools.partial:
             train, args, keywords = train.func, train.args, train.keywords | keywords
         memo: dict[int, Any] = {}
-        args = tuple(_own_copy(value, memo) for value in args)
-        keywords = {name: _own_copy(value, memo) for name, value in keywords.items()}
+        args = tuple(own_copy(value, memo) for value in args)
+        keywords = {name: own_copy(value, memo) for name, value in keywords.items()}
         try:
             returned = train(*args, **keywords)
         except Exception as error:

@@ -1,4 +1,4 @@
-"""What a whole study will take: its runs, their noise-free references and their summary."""
+"""Estimate the time of a study: its runs, their noise-free references and their summary."""
 
 import math
 import timeit
@@ -28,7 +28,8 @@ _FIXED = 8.0
 _PER_BYTE_WRITTEN, _PER_CELL = 8e-9, 3e-4
 _PER_RECORD_FITTED, _PER_RECORD_JUDGED = 2e-7, 5e-8
 _PER_SETTLING_TIME = 5e-3
-# Fitted so that the shipped studies come out right on Zen 1, where the probe takes twice this.
+# A short benchmark of the processor, and its time on the machine that the constants above assume.
+# That time is fitted to the shipped studies on an AMD Zen 1, where the benchmark takes twice it.
 _PROBE, _PER_PROBE = "sorted(map(str, range(1000)))", 1.5e-4
 
 
@@ -44,18 +45,19 @@ class Cost(NamedTuple):
     serial: float
 
     def seconds(self, workers: int) -> float:
-        """Estimate the time on the clock."""
+        """Estimate the wall-clock time."""
         return self.shared / workers + self.serial
 
 
 class _Counts(NamedTuple):
-    """How many runs and starts each setting has. Seeds only repeat what is not random."""
+    """How many fixed and random starts each setting has, and how many seeds."""
 
     fixed: float
     random: float
     seeds: int
 
     def distinct(self, seeded: bool, most_seeds: float = math.inf) -> float:
+        """Count the runs that differ. A fixed start has one, unless its inputs are ``seeded``."""
         seeds = min(self.seeds, most_seeds)
         return self.random * seeds + self.fixed * (seeds if seeded else 1)
 

@@ -22,7 +22,7 @@ _TLS_SETTINGS = ("tls_ca_file", "tls_client_cert", "tls_client_key")
 
 
 def _read_scheduler_file(path: Path) -> tuple[str, dict[str, str]]:
-    """Return the address and any TLS settings. A scheduler that is just starting gets time."""
+    """Return the address and any TLS settings. Wait for a scheduler that is starting."""
     deadline = time.monotonic() + FILE_SECONDS
     while not (path.exists() and path.stat().st_size):
         if time.monotonic() > deadline:
@@ -67,17 +67,17 @@ def connect(scheduler: str | Path) -> "Client":
 
 @contextlib.contextmanager
 def waiting_on(client: "Client") -> Iterator[None]:
-    """Wrap a wait for futures: free the worker's thread if this is a task, and name failures."""
+    """Wrap a wait for futures: free the worker's thread if this is a task, and explain errors."""
     from distributed import KilledWorker, get_worker, worker_client
 
     try:
         get_worker()
     except ValueError:  # This is not a task.
-        stepping_aside: contextlib.AbstractContextManager[Any] = contextlib.nullcontext()
+        free_thread: contextlib.AbstractContextManager[Any] = contextlib.nullcontext()
     else:
-        stepping_aside = worker_client()
+        free_thread = worker_client()
     try:
-        with stepping_aside:
+        with free_thread:
             yield
     except KilledWorker as error:
         raise ChildProcessError(

@@ -1,4 +1,4 @@
-"""How a task reaches a worker that may lack what the task needs."""
+"""Send a task to a worker so that a missing module there is an error, and not a hang."""
 
 import functools
 import pickle

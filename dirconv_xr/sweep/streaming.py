@@ -25,9 +25,10 @@ Finished = Callable[[Hashable, Region], bool]
 Progress = Callable[[int, int], None]
 
 _PIECES_IN_FLIGHT_PER_THREAD = 3
-# An adaptive cluster grows only with the work that it sees, so small pieces are sent further ahead.
+# A piece is one block of each variable, for the same runs. An adaptive cluster grows only with the
+# work that it sees, so small pieces are submitted further ahead.
 _PIECES_AHEAD, _BYTES_AHEAD = 256, 2**28
-# Few or large pieces, such as reductions, need their tasks to run side by side.
+# Fusing makes a piece's tasks serial, so it is left out if pieces are few, or have many tasks.
 _FEWEST_FUSED_PER_THREAD, _MOST_FUSED = 4, 200
 
 
@@ -77,7 +78,7 @@ def _fused(graph: Mapping[Any, Any], keys: list[Any]) -> dict[Any, Any]:
     return fused
 
 
-def _here(graph: Any, keys: list[Any], deliver: Callable[..., None]) -> None:
+def _on_local_scheduler(graph: Any, keys: list[Any], deliver: Callable[..., None]) -> None:
     get = local.active_scheduler()
     try:
         results = get(graph, keys, **after_each_task(deliver))
@@ -128,8 +129,8 @@ def stream(
 ) -> None:
     """Pass every block of lazy variables to ``receive(name, region, values)``, on this thread.
 
-    The active dask scheduler does the work, and no task runs twice. Blocks that are ``finished``
-    already are passed over.
+    The active dask scheduler does the work, and no task runs twice. Blocks for which
+    ``finished(name, region)`` holds are skipped.
     """
     if not variables:
         if progress:
@@ -160,4 +161,4 @@ def stream(
     if not local.scheduler.get() and active_client():
         _on_cluster(graph, keys, deliver, sum(array.nbytes for array in arrays))
     else:
-        _here(graph, keys, deliver)
+        _on_local_scheduler(graph, keys, deliver)

@@ -71,11 +71,18 @@ def import_name(item: Any) -> tuple[str, str] | None:
     return None
 
 
-def names_by_id(module: str) -> dict[int, str]:
-    """Index the public and private variables of a module by the ids of their values."""
-    scope = dict(getattr(sys.modules.get(module), "__dict__", {}))
+@functools.lru_cache(maxsize=256)
+def _names_by_id(module: str, size: int) -> dict[int, str]:
+    """Index a module's variables. The ``size`` makes a module that has grown be read again."""
     # The interactive prompt keeps its last result in builtins._.
-    return {id(value): name for name, value in scope.items() if name != "_"}
+    return {id(v): name for name, v in dict(vars(sys.modules[module])).items() if name != "_"}
+
+
+def global_name(module: str, item: Any) -> str | None:
+    """Return the variable in which a module holds this very object, if it does."""
+    scope = getattr(sys.modules.get(module), "__dict__", None)
+    name = scope and _names_by_id(module, len(scope)).get(id(item))
+    return name if scope and name and scope.get(name) is item else None
 
 
 def closure(function: types.FunctionType) -> dict[str, Any]:

@@ -21,6 +21,8 @@ def plain(value: Any) -> Any:
 
 def exact(array: Any) -> Any:
     """Convert one array to NumPy without rounding, whatever its type."""
+    if isinstance(array, np.ndarray):
+        return array
     if hasattr(array, "detach"):
         array = array.detach().cpu()
         narrow = type_name(array).startswith(("bfloat", "float8"))

@@ -8,6 +8,7 @@ same hash. Installed libraries are not entered; what they define counts by name 
 import copyreg
 import dataclasses
 import functools
+import math
 import os
 import pickle
 import types
@@ -69,7 +70,7 @@ def name_of(obj: Any) -> str:
     """Name a function, a class or a callable object for a message."""
     if isinstance(obj, functools.partial):
         return name_of(obj.func)
-    name = getattr(obj, "__name__", None)
+    name = getattr(obj, "__name__", None) if callable(obj) else None
     return name if isinstance(name, str) else type(obj).__name__
 
 
@@ -82,7 +83,6 @@ class Hasher:
         self._depths: dict[int, int] = {}  # Of the objects being hashed, to mark cycles.
         # Each object is held, so that no other gets its id.
         self._hashed: dict[int, tuple[Any, bytes]] = {}
-        self._library_globals = functools.cache(namespaces.names_by_id)
 
     def hash(self, item: Any) -> bytes:
         """Hash any object."""
@@ -157,7 +157,7 @@ class Hasher:
         if isinstance(item, type):
             return (item.__module__, item.__name__) if item.__flags__ & _IMMUTABLE_TYPE else None
         module = type(item).__module__  # An instance such as NumPy's global generator.
-        if is_library(module) and (held := self._library_globals(module).get(id(item))):
+        if is_library(module) and (held := namespaces.global_name(module, item)):
             return module, held
         return None
 
@@ -165,7 +165,7 @@ class Hasher:
         scope = function.__globals__
         module = str(scope.get("__name__"))
         yield self.hash(function.__code__)
-        yield self.hash((function.__defaults__, function.__kwdefaults__, vars(function)))
+        yield from map(self.hash, (function.__defaults__, function.__kwdefaults__, vars(function)))
         for name, value in namespaces.closure(function).items():
             yield self.variable(module, f"{function.__qualname__}.{name}", value)
         if is_library(module):  # A closure that a library made, such as an optax schedule.
@@ -197,9 +197,9 @@ class Hasher:
     def _array(self, array: Any) -> Iterator[bytes]:
         """Hash in pieces, since a data set may have no room for a copy."""
         gradient = getattr(array, "requires_grad", None)
-        yield self.hash((type(array), str(array.dtype), tuple(array.shape), gradient))
+        yield _hash_text(f"{_dtype_name(array.dtype)} {tuple(array.shape)} {gradient}")
         rows = array if array.ndim else array[None]
-        count = max(_NUMBERS_AT_ONCE // max(int(np.prod(rows.shape[1:])), 1), 1)
+        count = max(_NUMBERS_AT_ONCE // max(math.prod(rows.shape[1:]), 1), 1)
         for first in self.rows(rows, count):
             piece = tensors.exact(rows[first : first + count])
             yield self.hash(piece.tolist()) if piece.dtype.hasobject else piece.tobytes()
@@ -212,6 +212,9 @@ class Hasher:
 
 def _outermost(array: Any) -> Any:
     return _outermost(array.base) if isinstance(array.base, np.ndarray) else array
+
+
+_dtype_name = functools.lru_cache(maxsize=64)(str)  # NumPy is slow to give it.
 
 
 def _hash_text(text: str) -> bytes:

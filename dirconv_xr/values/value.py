@@ -275,8 +275,8 @@ class Value:
                 return version
         warnings.warn(
             f"the class {versions[-1].__name__} may not be the one that made these runs: its code, "
-            "a variable that it reads, or the version of Python or of a library has changed. They "
-            "are analysed with the class as it is now",
+            "a variable that it reads, or the version of Python, dirconv_xr or a library differs. "
+            "They are analysed with the class as it is now",
             stacklevel=2,
         )
         return versions[-1]

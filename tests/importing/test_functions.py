@@ -379,16 +379,22 @@ def test_a_function_may_sweep_another():
     assert losses(lambda seed: [seed + sum(losses(lambda seed: [seed]))]) == [3, 4, 5]
 
 
-@pytest.mark.parametrize("extra", [None, LOCK], ids=["plain", "with a lock"])
-def test_no_call_sees_what_another_did_to_a_parameter(extra):
-    def train(seed, cfg):
-        cfg["lr"][0] /= 2
-        return cfg["lr"]
+class DotDict(dict):
+    __getattr__ = dict.__getitem__
 
-    cfg = {"lr": [1.0], "extra": extra}
+
+@pytest.mark.parametrize("extra", [None, LOCK], ids=["plain", "with a lock"])
+@pytest.mark.parametrize("kind", [dict, DotDict, types.SimpleNamespace])
+def test_no_call_sees_what_another_did_to_a_parameter(kind, extra):
+    def train(seed, cfg):
+        rates = cfg["lr"] if kind is dict else cfg.lr
+        rates[0] /= 2
+        return rates
+
+    cfg = kind(lr=(rates := [1.0]), extra=extra)
     assert losses(train, {"cfg": {"mine": cfg}}) == [0.5] * 3
     assert losses(functools.partial(train, cfg=cfg)) == [0.5] * 3
-    assert cfg["lr"] == [1.0]
+    assert rates == [1.0]
 
 
 @pytest.mark.parametrize(
