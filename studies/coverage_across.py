@@ -18,7 +18,7 @@ from scipy import optimize, stats
 
 import dirconv_xr as dc
 
-SECONDS = 240  # On two cores, for --dry-run.
+SECONDS = 270  # On two cores, for --dry-run.
 
 SEEDS = (3, 4, 5, 6, 8, 12, 30)
 LOSSES = ("none", "censored", "diverged")
