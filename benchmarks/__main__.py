@@ -15,6 +15,7 @@ SECTIONS = (
     "job",
     "summaries",
     "estimates",
+    "prediction",
     "scale",
 )
 

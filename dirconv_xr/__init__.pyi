@@ -26,6 +26,7 @@ from .io.merging import merge as merge
 from .io.reading import load as load
 from .io.studies import read_study as read_study
 from .io.writing import save as save
+from .prediction.predict import predict as predict
 from .problem.distributions import Ball as Ball
 from .problem.distributions import Gaussian as Gaussian
 from .problem.distributions import Radial as Radial

@@ -64,6 +64,7 @@ class Accessor(_Bound):
     local_exponent = _Forward(lambda: dc.local_exponent)
     asymptote = _Forward(lambda: dc.asymptote)
     noise_floor = _Forward(lambda: dc.noise_floor)
+    predict = _Forward(lambda: dc.predict)
     hitting_time = _Forward(lambda: dc.hitting_time)
     interpolate = _Forward(lambda: dc.interpolate)
     summarize = _Forward(lambda: dc.summarize)

@@ -1,7 +1,8 @@
 """Draw curves over time: a median and a band, with predictions and bounds beside them.
 
 The data has ``clock``, ``runs`` (the band's edges and the median, along ``quantile``), ``ends``
-(how many runs diverge after each record), ``guide0``, ``guide1``, ... and ``bounds``.
+(how many runs diverge after each record), ``predicted`` (like ``runs``, which may then be absent),
+``guide0``, ``guide1``, ... and ``bounds``.
 """
 
 from collections.abc import Sequence
@@ -70,6 +71,7 @@ class Curves:
     guides: Sequence[Guide]
     bounds: Bounds | None
     band_text: str
+    predicted_text: str
     diverged_text: str
     notes: Sequence[str]
 
@@ -107,6 +109,22 @@ class Curves:
         ):
             edge = {"transform": ax.get_xaxis_transform(), "marker": marker}
             panel.mark(on_axis[where], np.full(where.sum(), height), text, color, **edge)
+
+    def _predicted(self, panel: Panel, series: Series) -> None:
+        """Draw the predicted band: as an outline over runs, and filled where it stands alone."""
+        ax, x = panel.axes, self._clock(series.data)
+        lowest, middle, highest = series.data["predicted"].transpose("quantile", "time").values
+        median, low, high = self._curve(panel, series, "predicted", middle, lowest, highest)
+        if np.isnan(median).all():
+            return
+        look = {"linestyle": (0, (4, 2)), "linewidth": style.line(0.8)}
+        ax.plot(x, median, color=series.color, zorder=4, **look)
+        panel.key(self.predicted_text, **look)
+        if "runs" in series.data:
+            look["linewidth"] = style.line(0.4)
+            ax.plot(x, low, x, high, color=series.color, zorder=4, **look)
+        else:
+            ax.fill_between(x, low, high, color=series.color, alpha=0.25, linewidth=0)
 
     def _guides(self, panel: Panel, series: Series, reach: tuple[float, float]) -> None:
         """Draw the guides. Those without noise widen the axis only within ``reach``."""
@@ -169,9 +187,9 @@ class Curves:
             ax.xaxis.set_major_formatter("{x:g}")
 
     def _extent(self, data: xr.Dataset) -> Array:
-        """Return the finite values of the runs."""
+        """Return the finite values of the runs, or of the prediction that stands for them."""
         shown = (data["clock"] > 0) | (not self.across.logarithmic)
-        values = data["runs"].where(shown).values
+        values = data["runs" if "runs" in data else "predicted"].where(shown).values
         return values[np.isfinite(values)]
 
     def __call__(self, panel: Panel) -> None:
@@ -183,7 +201,10 @@ class Curves:
         if values.size and not self.axis.positive:  # The flow falls without end below a floor.
             reach = (values.min() - _REACH * np.ptp(values), np.inf)
         for series in panel.series():
-            self._runs(panel, series, log)
+            if "runs" in series.data:
+                self._runs(panel, series, log)
+            if "predicted" in series.data:
+                self._predicted(panel, series)
             self._guides(panel, series, reach)
         self._scale_time(panel)
         if not self._extent(panel.data).size:

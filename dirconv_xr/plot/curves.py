@@ -1,9 +1,10 @@
 """The figures over time."""
 
+import functools
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Unpack
+from typing import Any, Literal, NamedTuple, Unpack
 
 import numpy as np
 import xarray as xr
@@ -14,6 +15,7 @@ from ..analysis.rates.noise_floor import noise_floor
 from ..analysis.rates.predictions import predictions
 from ..dataset import decoding, schema
 from ..engines import dispatch
+from ..prediction.predict import predict
 from ..problem.methods import GD, Flow
 from ..problem.optimizers import Plain
 from ..problem.setting import Setting
@@ -22,6 +24,7 @@ from ..sweep.simulate import population_where_known
 from ..theory import catalogue
 from ..values import rules
 from ..values.errors import BadValueError
+from ..values.rules import Array
 from . import labels
 from .bands import Bounds, Guide, VerticalAxis
 from .canvas import Picture
@@ -39,6 +42,7 @@ class _View(NamedTuple):
     of_gap: Callable[[Any], Any]
     limits: tuple[float, float] | None = None
     positive: bool = False
+    falls: bool = False  # Whether a larger gap gives a smaller value.
 
 
 def _angle(log_gap: Any) -> Any:
@@ -71,8 +75,9 @@ _VIEWS = {
         lambda runs: np.cos(_needed(runs, "angle")),
         lambda log_gap: np.cos(_angle(log_gap)),
         (-1.06, 1.06),
+        falls=True,
     ),
-    "u": _View(r"$u = \mathrm{artanh}\,\cos\theta$", _u_of_runs, _u, positive=True),
+    "u": _View(r"$u = \mathrm{artanh}\,\cos\theta$", _u_of_runs, _u, positive=True, falls=True),
 }
 # A summary, which has run the flow already, lends its log_gap to the runs under this name.
 FLOW_GAP = "dirconv_flow_log_gap"
@@ -146,6 +151,12 @@ def _bounds(runs: xr.Dataset, wanted: Any, restart: Restart, quantity: str) -> B
     return Bounds(checks["bound"].variable, names, times)
 
 
+def _predicted(runs: xr.Dataset, view: _View, levels: Array) -> xr.Variable:
+    return view.of_gap(
+        predict(runs, (1 - levels if view.falls else levels).tolist()).log_gap.variable
+    )
+
+
 def convergence(
     runs: xr.Dataset,
     *,
@@ -158,6 +169,7 @@ def convergence(
     bounds: bool | catalogue.Claims = False,
     restart: Restart = None,
     floor: bool = False,
+    predicted: bool | Literal["only"] = False,
     log_time: bool = False,
     band: float = 0.9,
     **layout: Unpack[Keywords],
@@ -186,6 +198,9 @@ def convergence(
         Where the bounds are anchored anew, as for `check`.
     floor : bool, default False
         Add SGD's predicted noise floor.
+    predicted : bool or "only", default False
+        Add the median and the band from `predict`, for a ``band`` up to 0.998. With "only" they
+        stand alone, and no SGD is simulated.
     log_time : bool, default False
         Use a logarithmic time axis.
     band : float, default 0.9
@@ -199,6 +214,10 @@ def convergence(
     """
     schema.require_runs(runs)
     view = _VIEWS[y := rules.choose("y", y, _VIEWS)]
+    if predicted not in (True, False, "only"):
+        raise BadValueError(rules.complaint("predicted", "True, False or 'only'", predicted))
+    if predicted == "only" and (floor or bounds):
+        raise BadValueError("floor and bounds need the simulated runs; pass predicted=True")
     runs, facets = arrange(runs, hue=hue, col=col, row=row)
     guides, notes = _noise_free(runs, flow, view.of_runs)
     if floor:
@@ -213,7 +232,7 @@ def convergence(
     )
     if y == "log_gap" and (name := schema.gap_name(runs)):
         axis = VerticalAxis(f"ln {literal(name)}")
-    values = view.of_runs(runs)
+    values = None if predicted == "only" else view.of_runs(runs)
     return over_time(
         runs,
         facets,
@@ -225,6 +244,7 @@ def convergence(
         guides=guides,
         bounds=found,
         notes=notes,
+        predict=functools.partial(_predicted, runs, view) if predicted else None,
     )
 
 

@@ -1,6 +1,6 @@
 """Reduce curves over seeds, to their median and a band."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import xarray as xr
@@ -17,6 +17,7 @@ from .canvas import Picture
 from .facets import Facets, compute
 
 _SHARE = rules.number("a share of the runs from 0 to 1, such as 0.9", lambda share: 0 <= share <= 1)
+_EQUALLY_LIKELY = (np.arange(200) + 0.5) / 200
 
 
 def _quantiles(values: Array, shares: Array) -> Array:
@@ -99,10 +100,23 @@ def _at_common_readings(values: xr.Variable, own: xr.Variable, common: xr.Variab
     )
 
 
+def _predicted_band(
+    predict: Callable[[Array], xr.Variable], facets: Facets, shares: Sequence[float]
+) -> xr.Variable:
+    """Return predicted quantiles. Seeds with laws of their own, as under a prior, are mixed."""
+    levels, order = np.unique(shares, return_inverse=True)
+    found = predict(levels)
+    if "seed" not in found.dims or "seed" in facets.dims.values():
+        return found.isel(quantile=order)
+    draws = predict(_EQUALLY_LIKELY).stack(draw=["seed", "quantile"])
+    draws = xr.Variable([*draws.dims[:-1], "seed"], draws.data)
+    return _over_seeds(draws, facets, shares).where(draws.notnull().all("seed"))
+
+
 def over_time(
     runs: xr.Dataset,
     facets: Facets,
-    values: xr.Variable,
+    values: xr.Variable | None,
     axis: VerticalAxis,
     *,
     x: str,
@@ -111,8 +125,13 @@ def over_time(
     guides: Sequence[Guide] = (),
     bounds: Bounds | None = None,
     notes: Sequence[str] = (),
+    predict: Callable[[Array], xr.Variable] | None = None,
 ) -> Picture:
-    """Reduce ``values`` and what goes with them over seeds, and describe their figure."""
+    """Reduce ``values`` and what goes with them over seeds, and describe their figure.
+
+    ``predict`` gives their predicted quantiles at given probabilities. Without ``values`` only
+    those are drawn.
+    """
     band, x = _SHARE("band", band), rules.choose("x", x, CLOCKS)
     own = common = clock_of(runs, x).astype(float)
     if "seed" in own.dims and "seed" not in facets.dims.values():
@@ -123,21 +142,25 @@ def over_time(
     def aligned(series: xr.Variable) -> xr.Variable:
         return _at_common_readings(series, own, common)
 
-    recorded = runs["log_gap"].variable if "log_gap" in runs else values
     shares = [(1 - band) / 2, 0.5, (1 + band) / 2]
-    variables = {
-        "clock": common,
-        "runs": _over_seeds(aligned(_bridged(values, runs, facets)), facets, shares),
-        "ends": _last_records(runs, aligned(recorded).notnull(), facets),
-    }
+    variables = {"clock": common, "ends": xr.Variable((), 0)}
+    if values is not None:
+        recorded = runs["log_gap"].variable if "log_gap" in runs else values
+        variables["runs"] = _over_seeds(aligned(_bridged(values, runs, facets)), facets, shares)
+        variables["ends"] = _last_records(runs, aligned(recorded).notnull(), facets)
+    if predict:
+        variables["predicted"] = _predicted_band(lambda p: aligned(predict(p)), facets, shares)
     beside = {f"guide{number}": guide.values for number, guide in enumerate(guides)}
     beside |= {"bounds": bounds.values} if bounds else {}
     data = compute(variables | {name: _median(aligned(v), facets) for name, v in beside.items()})
     if bounds:
         printed, corrected = (data["bounds"].isel(form=form).fillna(np.inf) for form in (0, 1))
         data["corrected"] = (printed != corrected).any(set(printed.dims) - {"claim"})
+    if predict and data["predicted"].isel(time=-1).isnull().any():
+        notes = [*notes, "some records have no prediction; predict(runs).reason says why"]
     texts = (
         f"median and central {100 * band:g}% of {facets.seeds} seeds",
+        f"predicted median and central {100 * band:g}%",
         f"a run diverges, and is left out from here on ({data['ends'].sum():d} in all)",
     )
     across = HorizontalAxis(x, log_time, runs["time"].values)
