@@ -1,4 +1,8 @@
-"""The mean gap at which the noise of SGD's batches balances the drift."""
+"""The mean gap at which the noise of SGD's batches balances the drift.
+
+Near the target, the part of the direction across it is an Ornstein–Uhlenbeck process: the gradient
+pulls it back at a rate that the norm sets, and each batch scatters it. The floor is its variance.
+"""
 
 import math
 from typing import Any
@@ -22,16 +26,20 @@ _SMALL = 0.25
 _STRETCHES_AT_ONCE = 1024
 
 
-def _balance(setting: Setting, rate: Array, norm: Array) -> tuple[Array, Array, Any]:
-    """Return the mean gap at a steady rate and norm, the speed of u, and whether both are small."""
+def _stationary(setting: Setting, rate: Array, norm: Array) -> tuple[Array, Array, Any]:
+    """Return the stationary mean gap at a fixed learning rate and norm.
+
+    Also return the rate in flow time at which the angle contracts, and where the linearisation
+    holds: the step and r·θ must be small.
+    """
     assert setting.batch_size is not None
     profile = profile_of(setting)
     speed = profile.c0 / math.pi * norm ** (1 - 2 / setting.depth)
     spread = (setting.dimension - 1) * math.pi**2 / (4 * setting.batch_size * profile.c0**2)
     step = rate * speed
     gap = spread * step * profile.noise(norm)
-    squared_tilt = 2 * gap * np.maximum(profile.c0 * norm, 1) ** 2
-    return gap, speed, (step < _SMALL / math.pi) & (squared_tilt < _SMALL)
+    squared_r_theta = 2 * gap * np.maximum(profile.c0 * norm, 1) ** 2
+    return gap, speed, (step < _SMALL / math.pi) & (squared_r_theta < _SMALL)
 
 
 @kernel
@@ -46,10 +54,11 @@ def _relax(state: Array, goal: Array, kept: Array) -> Array:
     return path
 
 
-def _remembered(setting: Setting, time: Array, norm: Array) -> tuple[Array, Array]:
+def _under_schedule(setting: Setting, time: Array, norm: Array) -> tuple[Array, Array]:
     """Return the gap that noise has built up, and the part of it from steps that were not small.
 
-    Each step moves it toward that step's balance, and keeps exp(-2Δu) of the difference.
+    Each step moves it toward that step's stationary value. The difference shrinks by the square of
+    the factor by which the angle does.
     """
     assert setting.schedule is not None
     cut = stretches(setting.schedule, time)
@@ -60,7 +69,7 @@ def _remembered(setting: Setting, time: Array, norm: Array) -> tuple[Array, Arra
         part = slice(start, start + _STRETCHES_AT_ONCE)
         before, after = (norm[:, edge(position[part]).astype(int)] for edge in (np.floor, np.ceil))
         between = np.ascontiguousarray(before + position[part] % 1 * (after - before))
-        gap, speed, small = _balance(setting, cut.rate[part], between)
+        gap, speed, small = _stationary(setting, cut.rate[part], between)
         kept = np.exp(-2 * speed * spans[part])
         inside = (part.start <= records) & (records < part.stop)
         for which, goal in enumerate((gap, np.where(small, 0.0, gap))):
@@ -78,7 +87,9 @@ def log_floor(setting: Setting, time: Array, norm: Array) -> tuple[Array, Any]:
     assert setting.schedule is not None
     with np.errstate(all="ignore"):
         if isinstance(setting.schedule, ConstantSchedule):
-            gap, _, valid = _balance(setting, setting.schedule.rates(0), norm)
+            gap, _, valid = _stationary(setting, setting.schedule.rates(0), norm)
             return np.log(gap), valid
-        gap, unsound = _remembered(setting, time, norm.reshape(-1, time.size))
-        return np.log(gap).reshape(norm.shape), (unsound <= _SMALL * gap).reshape(norm.shape)
+        gap, from_large_steps = _under_schedule(setting, time, norm.reshape(-1, time.size))
+        return np.log(gap).reshape(norm.shape), (from_large_steps <= _SMALL * gap).reshape(
+            norm.shape
+        )

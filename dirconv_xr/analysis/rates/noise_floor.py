@@ -15,7 +15,7 @@ from ...theory.noise_floor import FLOOR_KNOWN, log_floor
 from ..per_run import Group, Output, all_nan, map_runs, text
 
 # Where a run has no floor.
-SMOOTH = Scope(
+_NOISE_FREE = Scope(
     [Linear, TwoNeuron],
     [Flow, GD],
     allows=["weight_decay", "distribution", "activation", "teacher"],
@@ -29,7 +29,7 @@ _NOT_SMALL = (
 
 def _without_floor(setting: Setting) -> str:
     """Say why no floor is predicted. Even on exact gradients, other optimizers may have one."""
-    return "" if setting in SMOOTH else unpredicted(FLOOR_KNOWN, setting)
+    return "" if setting in _NOISE_FREE else unpredicted(FLOOR_KNOWN, setting)
 
 
 def _noise_floor(group: Group) -> list[Any]:
@@ -52,6 +52,10 @@ def noise_floor(runs: xr.Dataset) -> xr.Dataset:
     Under a constant rate it is F = (d - 1)·π·η·r^(1-2/N)·E[x2² s(r|x1|)²]/(4·B·c0), at each
     run's own norm r. Under a schedule it follows F with a lag, so a falling rate freezes noise in.
     Compare it with the mean of the gap over seeds, not with the mean of ``log_gap``.
+
+    The floor is the level that noise alone would hold a run at, also before the run gets there.
+    For the gap itself, and its spread, use `predict`. The floor needs no start, holds for any
+    spherical inputs, and under a constant rate costs the same for any number of steps.
 
     Parameters
     ----------

@@ -19,6 +19,16 @@ def test_the_floor_is_within_a_fifth_of_the_measured_mean(dimension):
     np.testing.assert_allclose(np.exp(runs.log_gap).mean(["seed", "time"]), floor, rtol=0.2)
 
 
+def test_the_floor_is_the_predicted_mean_gap_once_the_runs_have_arrived():
+    method = dc.SGD([0.05, dc.PowerSchedule(0.5, -0.3)], 256, 3000)
+    options = {"distribution": dc.Gaussian(), "dimension": 5, "initialization": START}
+    runs = dc.simulate(dc.Linear(2), method, time=range(10, 3001, 10), **options)
+    gaps = np.exp(dc.predict(runs, (np.arange(200) + 0.5) / 200).log_gap)
+    ratio = np.exp(dc.noise_floor(runs).log_gap) / gaps.mean("quantile", skipna=False)
+    np.testing.assert_allclose(ratio.sel(time=3000), 1, atol=0.1)
+    assert (ratio.sel(time=10, learning_rate="0.05") < 0.01).all()
+
+
 def test_the_floor_is_its_formula_under_a_constant_rate():
     method = dc.SGD(0.002, 16, 100)
     runs = dc.simulate(dc.Linear(3), method, initialization=dc.Polar(0.1, 2), time=[100]).compute()
