@@ -16,6 +16,7 @@ from ..analysis.rates.predictions import predictions
 from ..dataset import decoding, schema
 from ..engines import dispatch
 from ..prediction.predict import predict
+from ..prediction.quantiles import OUTERMOST
 from ..problem.methods import GD, Flow
 from ..problem.optimizers import Plain
 from ..problem.setting import Setting
@@ -152,6 +153,8 @@ def _bounds(runs: xr.Dataset, wanted: Any, restart: Restart, quantity: str) -> B
 
 
 def _predicted(runs: xr.Dataset, view: _View, levels: Array) -> xr.Variable:
+    if levels[0] < OUTERMOST:
+        raise BadValueError(f"band must be at most {1 - 2 * OUTERMOST} where it is predicted")
     return view.of_gap(
         predict(runs, (1 - levels if view.falls else levels).tolist()).log_gap.variable
     )

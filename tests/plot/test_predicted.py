@@ -57,7 +57,9 @@ def test_the_legend_says_when_there_is_no_prediction():
 
 
 @pytest.mark.parametrize(
-    "options", [{"predicted": "alone"}, {"predicted": "only", "floor": True}], ids=str
+    "options",
+    [{"predicted": "alone"}, {"predicted": "only", "floor": True}, {"predicted": True, "band": 1}],
+    ids=str,
 )
 def test_bad_options_are_refused(options):
     with pytest.raises(ValueError, match="predicted"):
