@@ -176,21 +176,22 @@ def _minimise(
     trial, work = np.empty(_SIZE), np.empty((_SIZE, _SIZE + 1))
     new_residual, new_jacobian = np.empty_like(residual), np.empty_like(jacobian)
     squares, damping = _evaluate(law, decay, p, nodes, y, residual, jacobian), 1e-4
+    exact = (1e-9 * y.max()) ** 2
     for _ in range(_MOST_STEPS):
         _step(p, bounds, residual, jacobian, damping, work)
         for j in range(_SIZE):
             trial[j] = min(max(p[j] + work[j, _SIZE], bounds[0, j]), bounds[1, j])
         found = _evaluate(law, decay, trial, nodes, y, new_residual, new_jacobian)
         if not found < squares:
-            damping *= 5.0
-            if damping > 1e4:
+            damping = max(5.0 * damping, 1e-10)
+            if damping > 100.0:
                 return
             continue
         for j in range(_SIZE):
             p[j] = trial[j]
             for i in range(y.size):
                 residual[i], jacobian[i, j] = new_residual[i], new_jacobian[i, j]
-        if squares - found < 1e-4 * squares and damping < 1e-5:
+        if (squares - found < 1e-3 * squares and damping < 1e-5) or found < exact:
             return
         squares, damping = found, max(damping / 8.0, 1e-14)
 
