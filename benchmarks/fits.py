@@ -1,4 +1,4 @@
-"""`fit_rate` against xarray's ``curvefit``, on 10,000 runs of 500 points."""
+"""`fit_rate` against xarray's ``curvefit``, on 10,000 runs of 500 points; and its "auto"."""
 
 import time
 
@@ -22,7 +22,7 @@ def main():
     runs = runs.compute()
 
     def ours():
-        return dc.fit_rate(runs, window=(times[0], times[-1]))
+        return dc.fit_rate(runs, "stretched", window=(times[0], times[-1]))
 
     (own,) = best_times(ours)
     start = time.process_time()
@@ -38,6 +38,14 @@ def main():
     ratio = residual(fits[name] for name in guess) / residual(theirs.sel(param=n) for n in guess)
     worst = float(ratio.max(skipna=False))
     show("largest ratio of residuals", worst, f"{worst - 1:+.1e} from 1", at_most=1 + 1e-9)
+
+    # Noisy power laws with floors, of which many need a second window.
+    rng, t = np.random.default_rng(0), runs.flow_time.values
+    gaps = t ** -rng.uniform(0.2, 2, (200, 1)) + 10 ** rng.uniform(-4, 0, (200, 1))
+    curves = np.log(gaps) + 0.01 * rng.standard_normal(gaps.shape)
+    hard = runs.isel(seed=slice(200)).assign(log_gap=(("seed", "time"), curves))
+    (auto,) = best_times(lambda: dc.fit_rate(hard))
+    show('"auto", per curve', 1e3 * auto / 200, unit="ms", at_most=10)
 
 
 if __name__ == "__main__":

@@ -1,45 +1,33 @@
-"""How often an answer that comes without a warning is wrong, over settings drawn from a seed.
+"""How often `fit_rate` names a law, how often that is wrong, and whether the slope's limits hold.
 
-Each check yields, for one setting, the trials in which it gave an answer and those in which that
-answer was wrong. The worst setting is reported beside the mean.
+Curves are drawn from families with a known law, and from simulations. All are imported as logged
+values, so that nothing but the curve can help the fit.
 """
 
-import warnings
 from pathlib import Path
-from typing import NamedTuple
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-import seaborn as sns
 import xarray as xr
-from scipy import stats
+from scipy import signal, stats
 
 import dirconv_xr as dc
 
-SECONDS = 400  # On two cores, for --dry-run.
+SECONDS = 150  # On two cores, for --dry-run.
 
 if __name__ == "coverage":  # numba looks for the package of this name, also beside a script.
     raise ImportError("this is the study coverage, not the package")
 
-SEEDS = (3, 8, 30)
-EXPONENT_TOLERANCE = 0.03
-
-
-class Setting(NamedTuple):
-    """The arguments of `simulate`, but for the seeds and the times."""
-
-    model: dc.Linear
-    method: dc.SGD
-    options: dict
-
-    def simulate(self, seeds, time=None):
-        """Return lazy runs of the first seeds."""
-        return dc.simulate(self.model, self.method, seed=range(seeds), time=time, **self.options)
-
-    def __str__(self):
-        options = (f"{name}={value!r}" for name, value in self.options.items())
-        return ", ".join([repr(self.model), repr(self.method), *options])
+LAWS = ("stretched", "power", "logarithmic")
+# The first three are among the fit's own models. The last two have no single law.
+FAMILIES = (
+    *("plain", "shifted", "floor"),
+    *("second term", "warm-up", "ripple", "sinking floor", "spectrum"),
+    *("crossover", "lognormal"),
+)
+NOISES = ("none", "white", "correlated", "random walk", "heavy-tailed")
+MISS = 0.1  # An interval is wrong if it misses by more than this share of the exponent.
 
 
 def pick(rng, *options):
@@ -47,268 +35,221 @@ def pick(rng, *options):
 
 
 def log_uniform(rng, low, high):
-    return float(f"{stats.loguniform(low, high).rvs(random_state=rng):.2g}")
+    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
 
-def draw_setting(rng):
-    """Draw the depth, inputs, dimension, batch, schedule and start, each over a wide range."""
-    steps, rate = int(log_uniform(rng, 200, 2000)), log_uniform(rng, 0.005, 0.3)
-    schedule = pick(
-        rng,
-        rate,
-        rate,
-        dc.PowerSchedule(round(3 * rate, 4), -log_uniform(rng, 0.2, 1)),
-        dc.GeometricSchedule(rate, round(1 - log_uniform(rng, 1, 5) / steps, 5)),
-        dc.PiecewiseSchedule({0: rate, steps // 2: rate / 10}),
+def draw_times(rng, decades):
+    """Log evenly in ln t, at every so many steps, or both."""
+    geometric = np.geomspace(1, 10**decades, int(log_uniform(rng, 60, 400)))
+    even = np.linspace(0, 10**decades, int(log_uniform(rng, 300, 3000)))[1:]
+    return pick(rng, geometric, geometric, even, np.union1d(geometric[:-1], even))
+
+
+def draw_curve(rng, t, family, law):
+    """Return a log_gap, with its law and exponent; or with "" and NaN if it has no single law."""
+    end, early = t[-1], t[-1] ** rng.uniform(0, 0.5)
+    ranges = {"stretched": (0.2, 2), "power": (0.1, 3), "logarithmic": (0.5, 3)}
+    exponent, fall = log_uniform(rng, *ranges[law]), log_uniform(rng, 4, 200)
+    clock = t + early * (family == "shifted")
+    y = {
+        "stretched": -fall * (clock / end) ** exponent,
+        "power": -exponent * np.log(clock),
+        "logarithmic": -exponent * np.log(np.log(log_uniform(rng, 2, 50) * (clock + 1))),
+    }[law]
+    floor = y[-1] + rng.uniform(-0.2, 0.4) * (y[0] - y[-1])
+    if family == "floor":
+        y = np.logaddexp(y, floor)
+    elif family == "sinking floor":  # As SGD's, which falls as the norm grows.
+        y = np.logaddexp(y, floor - rng.uniform(0.02, 0.7) * np.log(t / end))
+        law, exponent = "", np.nan
+    elif family == "second term":
+        y = y + np.log1p(rng.uniform(0.2, 5) * np.exp(rng.uniform(0.5, 2) * (y - y[0])))
+    elif family == "warm-up":
+        y = y + rng.uniform(0.3, 3) * np.exp(-t / early)
+    elif family == "ripple":
+        y = y + log_uniform(rng, 0.003, 0.1) * np.sin(rng.uniform(1, 8) * np.log(t))
+    elif family == "spectrum":  # Least squares on features whose variances fall as a power.
+        law, exponent = "power", rng.uniform(0.3, 1.5)
+        rates = np.geomspace(1e-6 / end, 1, int(log_uniform(rng, 15, 100)))
+        y = np.log(np.exp(-np.outer(t, rates)) @ rates**exponent)
+    elif family == "crossover":
+        turn = np.logaddexp(0, np.log(t / end ** rng.uniform(0.2, 1)))
+        y, law, exponent = y - log_uniform(rng, 0.1, 1) * turn, "", np.nan
+    elif family == "lognormal":
+        y, law, exponent = -rng.uniform(0.02, 0.3) * np.log(t + 1) ** 2, "", np.nan
+    return y, law, exponent
+
+
+def draw_noise(rng, t, kind, seeds):
+    size, z = log_uniform(rng, 0.002, 0.2), rng.standard_normal((seeds, t.size))
+    memory = rng.uniform(0.5, 0.97)
+    return (
+        size
+        * {
+            "none": 0 * z,
+            "white": z,
+            "correlated": signal.lfilter([np.sqrt(1 - memory**2)], [1, -memory], z),
+            "random walk": (z * np.sqrt(np.diff(np.log(t), prepend=np.log(t[0])) / 5)).cumsum(
+                axis=1
+            ),
+            "heavy-tailed": stats.t(3).rvs(z.shape, random_state=rng),
+        }[kind]
     )
+
+
+def imported(t, curves):
+    """Import values of log_gap along (curve, seed, time), as if they had been logged."""
+    dims, blank = ("curve", "seed", "time"), np.zeros(np.shape(curves))
+    frame = xr.DataArray(blank, {"time": t}, dims).to_dataframe("log_gap").reset_index()
+    runs = dc.from_table(frame, dims=["curve", "seed"]).drop_vars(
+        ["resolution", "angle"], errors="ignore"
+    )
+    return runs.assign(log_gap=(dims, np.asarray(curves)))
+
+
+def fitted(t, curves, **options):
+    fits = dc.fit_rate(imported(t, curves), dim="seed", **options)
+    return list(fits.reset_coords(drop=True).to_dataframe().itertuples())
+
+
+def law_on_window(t, y, fit):
+    """Find the law of a noise-free curve in the later half of a fit's window, by brute force.
+
+    The fit's floor is taken off. Its law stands unless another has a third of its misfit, and its
+    own misfit exceeds 0.5% of the fall.
+    """
+    clear = y > np.log(fit.floor * 1.1) if fit.floor else np.isfinite(y)
+    inside = clear & (t >= fit.window_start) & (t <= fit.window_end)
+    if inside.sum() < 5:
+        return "", np.nan
+    log_t, y = np.log(t[inside]), y[inside]
+    y = y + np.log1p(-np.exp(np.log(fit.floor) - y)) if fit.floor else y
+    at = np.linspace((log_t[0] + log_t[-1]) / 2, log_t[-1], 40)
+    chosen = np.unique(np.searchsorted(log_t, at).clip(max=y.size - 1))
+    s, y = log_t[chosen] - log_t[-1], y[chosen]
+    powers, lengths = np.geomspace(0.05, 8, 500), -s[0] + np.geomspace(0.1, 1000, 500)
+    clocks = np.exp(np.outer(powers, s)), s[None], np.log1p(s / lengths[:, None])
+    found = {}
+    for law, x in zip(LAWS, clocks, strict=True):
+        x = x - x.mean(axis=1, keepdims=True)
+        scale = x @ y / (x * x).sum(axis=1)
+        misfit = (y - scale[:, None] * x).std(axis=1)
+        best = misfit.argmin()
+        found[law] = misfit[best], powers[best] if law == "stretched" else -scale[best]
+    best = min(found, key=lambda law: found[law][0])
+    law = best if found[fit.law][0] > max(3 * found[best][0], 0.005 * np.ptp(y)) else fit.law
+    return law, found[law][1]
+
+
+def judged(fit, t, noise_free, law="", exponent=np.nan):
+    """Say whether a law was named, and whether wrongly: by the true law, or that on its window."""
+    if fit.fit_status != "identified":
+        return {"answered": False, "wrong": False}
+    if not law:
+        law, exponent = law_on_window(t, noise_free, fit)
+    covered = fit.low - MISS * exponent <= exponent <= fit.high + MISS * exponent
+    truth = {"law": fit.law, "exponent": fit.exponent, "true_law": law, "true_exponent": exponent}
+    return {"answered": True, "wrong": not (fit.law == law and covered), **truth}
+
+
+def drawn_curves(rng):
+    """Fit a curve of each family, at one set of times, one kind of noise and one count of seeds."""
+    t, noise = draw_times(rng, rng.uniform(3, 7)), pick(rng, *NOISES)
+    seeds = 1 if noise == "none" else pick(rng, 1, 3, 8)
+    truths = [draw_curve(rng, t, family, pick(rng, *LAWS)) for family in FAMILIES]
+    curves = [y + draw_noise(rng, t, noise, seeds) for y, _, _ in truths]
+    for family, truth, fit in zip(FAMILIES, truths, fitted(t, curves), strict=True):
+        yield {"group": "drawn", "family": family, "noise": noise} | judged(fit, t, *truth)
+
+
+def clean_curves(rng):
+    """Fit noise-free stretched and power laws over four decades."""
+    t = np.geomspace(1, 1e4, int(log_uniform(rng, 60, 400)))
+    cases = [(family, law) for family in FAMILIES[:3] for law in LAWS[:2]]
+    truths = [draw_curve(rng, t, *case) for case in cases]
+    for case, truth, fit in zip(cases, truths, fitted(t, [[y] for y, _, _ in truths]), strict=True):
+        yield {"group": "noise-free", "family": " ".join(case)} | judged(fit, t, *truth)
+
+
+def draw_task(rng):
     inputs = pick(
         rng,
-        dc.Sphere(),
-        dc.Ball(),
-        dc.Gaussian(),
-        dc.StudentT(log_uniform(rng, 2.5, 10)),
-        dc.Radial(stats.lognorm(log_uniform(rng, 0.5, 1.5))),
+        *(dc.Sphere(), dc.Gaussian(), dc.StudentT(log_uniform(rng, 3, 10))),
+        dc.Anisotropic(np.diag([1, log_uniform(rng, 1.2, 10), 2])),
     )
-    norm, dimension = log_uniform(rng, 0.1, 100), pick(rng, 2, 2, 3, 10, 100)
-    start = pick(
-        rng,
-        dc.Polar(log_uniform(rng, 0.05, 1), norm),
-        dc.Polar(log_uniform(rng, 1, 3), norm),
-        dc.Polar(stats.uniform(0, np.pi), norm),
-        dc.NormalStart(norm / np.sqrt(dimension)),
-    )
-    method = dc.SGD(schedule, pick(rng, 1, 2, 8, 32, 256, 1024), steps)
-    options = {"distribution": inputs, "dimension": dimension, "initialization": start}
-    return Setting(dc.Linear(pick(rng, 1, 1, 2, 3, 4)), method, options)
+    start = dc.Polar(rng.uniform(0.2, 2.8), log_uniform(rng, 0.3, 30))
+    task = {"distribution": inputs, "initialization": start, "target": [1, 1, 1]}
+    return dc.Linear(pick(rng, 1, 1, 2, 3, 4)), task
 
 
-def tally(answer, seeds, given, wrong):
-    """Count the trials of one kind of answer. Only an answer that was given can be wrong."""
-    counts = {"trials": given.size, "given": int(given.sum()), "wrong": int((given & wrong).sum())}
-    return {"answer": answer, "seeds": seeds, **counts, "not_tested": np.nan}
+def flows(rng):
+    """Fit the gap, the loss and the norm of a flow, stopped at each power of ten up to 1e8."""
+    model, task = draw_task(rng)
+    flow = dc.simulate(model, dc.Flow(1e8), time=np.geomspace(0.01, 1e8, 301), **task).compute()
+    t, trusted = flow.time.values, flow.angle >= 100 * flow.resolution.fillna(0)
+    series = {"gap": flow.log_gap, "loss": np.log(flow.loss), "norm": -np.log(flow.norm)}
+    for name, values in series.items():
+        y = values.where(trusted).values
+        curves = [[np.where(t <= 1.01 * 10**power, y, np.nan)] for power in range(1, 9)]
+        for fit in fitted(t, curves):
+            yield {"group": "simulated", "family": f"flow's {name}"} | judged(fit, t, y)
 
 
-def in_experiments(values, seeds, experiments, rng):
-    """Draw each experiment's seeds with replacement, so that the pool is the population."""
-    picks = rng.integers(values.sizes["seed"], size=(experiments, seeds))
-    return values.drop_vars("seed").isel(seed=xr.DataArray(picks, dims=["experiment", "seed"]))
-
-
-def intervals(setting, rng, pool, experiments):
-    """Set the 95% intervals of the medians that a summary prints against the pool's own medians.
-
-    The true passage is read from every step, and the estimate from the default records.
-    """
-    every = setting.simulate(pool, range(setting.method.steps + 1))
-    every = every.drop_vars(["angle", "loss", "weight", "step_slack"], errors="ignore").compute()
-    runs = every.sel(time=setting.simulate(pool).time)
-    # A gap on the way that most runs go, or at its very end, where some never arrive.
-    first, least = runs.best_log_gap.isel(time=[0, -1]).median("seed").values
-    gap = np.exp(least + pick(rng, 0.05, 0.3, 0.7) * (first - least))
-    fits, rate = dc.fit_rate(runs), dc.fit_rate(runs, exponent=1).rate
-    arrival = every.time.where(every.log_gap <= np.log(gap)).min("time").fillna(np.inf)
-    final = runs.log_gap.isel(time=-1, drop=True)
-    for answer, (values, exact) in {
-        "interval: exponent": (fits.exponent, fits.exponent),
-        "interval: rate": (fits.rate, fits.rate),
-        "interval: rate at a given exponent": (rate, rate),
-        "interval: arrival": (dc.hitting_time(runs, gap).passage_time, arrival),
-        "interval: final gap": (final, final),
-    }.items():
-        truth = exact.quantile(0.5, method="lower").item() if exact.count() else np.nan
-        for seeds in SEEDS:
-            found = dc.interval(in_experiments(values, seeds, experiments, rng), quantile=0.5)
-            covers = (found.low <= truth) & (truth <= found.high)
-            yield tally(answer, seeds, found.note.values == "", ~covers.values)
-
-
-def imported(runs, *variables):
-    """Forget the setting, so that no prediction can help the fit."""
-    data = runs[["log_gap", *variables]].assign_coords(time=runs.flow_time.values)
-    frame = data.reset_coords(drop=True).to_dataframe().reset_index()
-    dims = [dim for dim in data.dims if dim != "time"]
-    return dc.from_table(frame.dropna(subset="log_gap"), dims=dims, missing="skip")
-
-
-def flows_of_many_lengths(setting):
-    """Return the setting's flow from a few starts, cut off at each of 1 to 1e8 in turn."""
-    seeds = {"seed": range(3)} if setting.options["initialization"].random else {}
-    time = np.geomspace(0.01, 1e8, 301)
-    flow = dc.simulate(setting.model, dc.Flow(1e8), time=time, **seeds, **setting.options).compute()
-    horizon = xr.DataArray(time[60::15], dims="horizon")
-    return flow.assign(log_gap=flow.log_gap.where(flow.time <= horizon).transpose("horizon", ...))
-
-
-def settled_exponents(setting, rng, pool, experiments):
-    """Set each settled fit against the limit 2N/(N + 2), for SGD and for the flow.
-
-    A fit to runs that state their setting knows that limit, so the imported ones are the real test.
-    """
-    limit = 2 * setting.model.depth / (setting.model.depth + 2)
-    both = [setting.simulate(max(SEEDS)).compute(), flows_of_many_lengths(setting)]
-    for answer, sources in {
-        "settled: simulated": both,
-        "settled: imported with the norm": [imported(runs, "norm") for runs in both],
-        "settled: imported, the gap alone": [imported(runs) for runs in both],
-    }.items():
-        fits = [dc.fit_rate(runs, law) for runs in sources for law in ("stretched", "auto")]
-        found = pd.concat(fit.reset_coords(drop=True).to_dataframe() for fit in fits)
-        right = (found["exponent"] - limit).abs().le(EXPONENT_TOLERANCE) & found["rate"].notna()
-        yield tally(answer, 1, found["fit_status"].eq("settled").values, ~right.values)
-
-
-def u_of(runs):
-    """Return artanh cos θ, from whichever of the gap and the angle has the digits."""
-    near = (np.log(2 - np.exp(runs.log_gap.clip(max=0))) - runs.log_gap) / 2
-    return near.where(runs.log_gap < 0, -np.log(np.tan(runs.angle.clip(min=1) / 2)))
-
-
-def against_exact(runs, rise, method):
-    """Check that u rises by at least, and by at most, what it truly does from each start."""
-    starts = np.ravel(runs.start_angle.isel(seed=0))
-    rise = rise.values.reshape(starts.size, -1)
-
-    def bound(run):
-        return run.u0 + rise[np.abs(run["start_angle"] - starts).argmin(axis=1)]
-
-    claims = [dc.Claim(side, bound, side=side, methods=[method]) for side in ("lower", "upper")]
-    return dc.check(runs, claims).sel(form="printed").compute()
-
-
-def with_repeats(data, rng, **sizes):
-    """Draw the start and the batches of each run, so that the pool's means are the true ones."""
-    dims = [dim for dim in ("start_seed", "seed") if dim in data.dims]
-    picks = {d: (list(sizes), rng.integers(data.sizes[d], size=[*sizes.values()])) for d in dims}
-    return data.drop_vars("seed").isel({dim: xr.Variable(*pick) for dim, pick in picks.items()})
-
-
-def false_alarms(setting, rng, pool, experiments):
-    """Count the conclusions `violated` on true bounds. The hardest are those that are exact."""
-    time, seeds = np.arange(51) * setting.method.steps // 50, 2 * pool
-    if setting.options["initialization"].random:
-        setting = setting._replace(options=setting.options | {"start_seed": range(6)})
-        seeds = pool // 2
-    runs = setting.simulate(seeds, time).compute()
-    runs = runs.isel(seed=(runs.status == "ok").all(set(runs.status.dims) - {"seed"}).values)
-    if runs.sizes["seed"] < max(SEEDS):
-        return
-    paths = dc.population(runs.isel(seed=0)).compute()
-    rise, flow = (u - u.isel(time=0) for u in (u_of(runs), u_of(paths)))
-    foreign = runs.assign_coords(source="imported")
-    for answer, checks in {
-        "alarm: the paper's corrected claims": dc.check(runs).sel(form="corrected").compute(),
-        "alarm: SGD against its mean": against_exact(runs, rise.mean("seed"), dc.SGD),
-        "alarm: imported, against the flow": against_exact(foreign, flow, dc.Flow),
-    }.items():
-        applies = (checks.verdict != "not_applicable").any(runs.status.dims)
-        checks = checks.drop_vars(["bound", "reason"]).sel(claim=applies)
-        for seeds in SEEDS if applies.any() else ():
-            some = with_repeats(checks, rng, experiment=experiments, seed=seeds)
-            found = dc.violations(some).conclusion
-            worst = found.isel(claim=(found == "violated").sum("experiment").argmax("claim")).values
-            alarms = tally(answer, seeds, np.full(experiments, True), worst == "violated")
-            yield alarms | {"not_tested": np.sum(worst == "not_tested")}
-    for seeds in SEEDS:
-        with warnings.catch_warnings(action="ignore"):
-            some = foreign.isel(seed=slice(seeds))
-            reason = dc.check(some, "lemma5_upper").uncovered_reason.isel(claim=0)
-        astray = reason.broadcast_like(some.status).str.contains("stray").any("seed").values
-        yield tally("alarm: imported runs stray", seeds, np.ones_like(astray), astray)
-
-
-def found_violations(setting, rng, pool, experiments):
-    """Count the violations by noise-free paths that are missed when SGD has only four records.
-
-    The truth is read from every step of GD, and from 6,000 times of the flow. Beside the paper's
-    claims stands a straight line, which is just too steep for the flow from one of the starts.
-    """
-    steps, random = setting.method.steps, setting.options["initialization"].random
-    seeds = 8 if random else 1
-    runs = setting.simulate(seeds, np.arange(4) * steps // 3)
-    t = setting.simulate(1, range(steps + 1)).flow_time.values
-    dense = np.union1d(np.linspace(0, t[-1], 3000), np.geomspace(t[1] / 100, t[-1], 3000))
-    options = setting.options | ({"seed": range(seeds)} if random else {})
-    flow = dc.simulate(setting.model, dc.Flow(t[-1]), time=dense, **options).compute()
-    descent = dc.population(setting.simulate(seeds, range(steps + 1)), "gd").compute()
-    u = u_of(flow)
-    slopes = ((u - u.isel(time=0)) / flow.time).min("time").values
-    slope = rng.choice(np.ravel(slopes)) * (1 + log_uniform(rng, 0.001, 0.3))
-    line = dc.Claim("line", lambda run: run.u0 + slope * run.t)
-    of_flow = ["proposition2", "theorem1", "lemma5", "theorem5", line]
-    of_descent = ["theorem2", "theorem3", "corollary1"]
-    verdicts = [dc.check(flow, of_flow).verdict, dc.check(descent, of_descent).verdict]
-    each = dc.check(runs, of_flow + of_descent).compute().rename(seed="run")
-    found = dc.violations(each).conclusion.rename(run="seed")
-    broken = [(verdict == "violated").broadcast_like(runs.seed).compute() for verdict in verdicts]
-    broken = np.concatenate([flags.transpose("claim", "form", "seed") for flags in broken])
-    missed = (found != "violated").transpose("claim", "form", "seed").values[broken]
-    yield tally("violation by a path: missed", 1, np.ones_like(missed), missed)
-
-
-CHECKS = (intervals, settled_exponents, false_alarms, found_violations)
-
-
-def measure(seed, settings, pool, experiments, checks):
-    """Yield the tallies of each drawn setting. No check changes what another one draws."""
-    for number in range(settings):
-        setting = draw_setting(np.random.default_rng([seed, number]))
-        for check in checks:
-            rng = np.random.default_rng([seed, number, 1])
-            for row in check(setting, rng, pool, experiments):
-                yield row | {"setting": number, "arguments": str(setting)}
-
-
-def judged_among(rows):
-    """Count a setting's answers, or half of its trials if it answers in fewer.
-
-    Where most runs never arrive, the rare experiment in which all do must miss by any method.
-    """
-    return rows["given"].clip(lower=rows["trials"] // 2)
+def sgd(rng, pool, experiments):
+    """Fit 1, 3 and 8 runs of SGD, and take the mean of a large pool of runs for the truth."""
+    model, task = draw_task(rng)
+    rate = log_uniform(rng, 0.02, 0.5)
+    schedule = pick(rng, rate, rate, dc.PowerSchedule(2 * rate, -rng.uniform(0.2, 0.6)))
+    method = dc.SGD(schedule, pick(rng, 2, 8, 32), int(log_uniform(rng, 1000, 10_000)))
+    runs = dc.simulate(model, method, seed=range(pool), **task)[["log_gap"]].compute()
+    t, curves = runs.flow_time.values[1:], runs.log_gap.values[:, 1:]
+    curves = curves[np.isfinite(curves).all(axis=1)]
+    for seeds in (1, 3, 8):
+        for fit in fitted(t, curves[: 4 * seeds].reshape(4, seeds, -1)):
+            yield {"group": "simulated", "family": "SGD"} | judged(fit, t, curves.mean(axis=0))
+    # The slope does not depend on the law, and a named one is the quickest.
+    (truth,) = fitted(t, curves[None], law="power")
+    slopes = imported(t, curves[None]).isel(curve=0, drop=True).drop_vars("seed")
+    for seeds in (3, 8):
+        picks = xr.DataArray(
+            rng.integers(len(curves), size=(experiments, seeds)), dims=["trial", "seed"]
+        )
+        fits = dc.fit_rate(slopes.isel(seed=picks), "power", dim="seed")
+        covered = (fits.slope_low <= truth.slope) & (truth.slope <= fits.slope_high)
+        row = {"group": "slope", "family": f"{seeds} seeds", "answered": True}
+        yield row | {"wrong": 1 - covered.mean().item()}
 
 
 def overview(rows):
-    """Give the share of answers that are wrong: over all settings, and in the worst.
-
-    The worst of many noisy shares overstates the truth, so it comes with a lower limit that holds
-    for all settings at once.
-    """
-    judged = judged_among(rows)
-    low = stats.beta.ppf(0.05 / len(rows), rows["wrong"], judged - rows["wrong"] + 1)
-    return pd.Series(
-        {
-            "answered": rows["given"].sum() / rows["trials"].sum(),
-            "not_tested": rows["not_tested"].sum(min_count=1) / rows["trials"].sum(),
-            "wrong": rows["wrong"].sum() / max(rows["given"].sum(), 1),
-            "worst": (rows["wrong"] / judged).max(),
-            "worst_at_least": np.nan_to_num(low).max(),
-            "worst_setting": rows["setting"].iloc[(rows["wrong"] / judged).argmax()],
-        }
-    )
+    """Give the share of cases with an answer, and the share of those answers that are wrong."""
+    answers = rows[rows["answered"]]
+    shares = {"answered": rows["answered"].mean(), "wrong": answers["wrong"].mean()}
+    return pd.Series({"cases": len(rows), **shares})
 
 
-def draw(found, path):
-    """Show each setting that gave answers as a point."""
-    shown = found[found["given"] > 0]
-    shown = shown.assign(
-        share=shown["wrong"] / judged_among(shown), seeds=shown["seeds"].astype(str)
-    )
-    look = {"hue": "seeds", "palette": "colorblind", "dodge": True, "size": 3, "aspect": 1.8}
-    grid = sns.catplot(shown, x="share", y="answer", jitter=False, alpha=0.5, **look)
-    grid.refline(x=0.05, color="k", linewidth=1)
-    grid.set_axis_labels("share of the answers that are wrong, in each setting", "")
-    grid.savefig(path, dpi=150)
-    plt.close(grid.figure)
-
-
-def main(folder: Path, settings=120, pool=200, experiments=400, seed=0, checks=CHECKS):
-    found = pd.DataFrame(measure(seed, settings, pool, experiments, checks))
-    table = found.groupby(["answer", "seeds"], sort=False).apply(overview)
-    table = table.astype({"worst_setting": int})
-    found.to_csv(folder / "coverage_by_setting.csv", index=False)
+def main(folder: Path, batches=200, settings=30, pool=200, experiments=100, seed=0):
+    checks = [
+        *[drawn_curves] * batches,
+        *[clean_curves] * (batches // 4),
+        *[flows, lambda rng: sgd(rng, pool, experiments)] * settings,
+    ]
+    found = pd.DataFrame(
+        row | {"draw": number}
+        for number, check in enumerate(checks)
+        for row in check(np.random.default_rng([seed, number]))
+    ).astype({"wrong": float})
+    both = pd.concat([found, found[found["group"] != "slope"].assign(family="all")])
+    table = both.groupby(["group", "family"]).apply(overview).astype({"cases": int})
     table.to_csv(folder / "coverage.csv")
-    draw(found, folder / "coverage.png")
-    print(f"Answers given without a warning, and those that are wrong, over {settings} settings:")
+    found.to_csv(folder / "coverage_by_case.csv", index=False)
+    named = table.set_axis(table.index.map(": ".join))[["answered", "wrong"]]
+    axes = named.plot.barh(subplots=True, layout=(1, 2), sharex=False, sharey=True, legend=False)
+    axes[0, 0].figure.savefig(folder / "coverage.png", dpi=150, bbox_inches="tight")
+    plt.close(axes[0, 0].figure)
+    print("The share of cases that get an answer, and the share of answers that are wrong:")
     print(table.round(3).to_string())
+    worst = found[found["group"] == "slope"].groupby("family")["wrong"].max()
+    print("The slope's interval misses, in the worst setting:", worst.round(3).to_dict())
 
 
 if __name__ == "__main__":

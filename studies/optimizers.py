@@ -24,13 +24,14 @@ def main(folder: Path, optimizers=OPTIMIZERS, steps=100_000, seeds=16):
     noise_free = dc.population(runs, "gd").compute()
     dc.save(runs, folder / "optimizers.nc")
 
-    fits, late = dc.fit_rate(noise_free, law="auto"), runs.sel(time=slice(steps // 2, None))
-    # Exponents of different laws cannot be pooled, so take the law that most seeds pick.
+    fits, late = dc.fit_rate(noise_free), runs.sel(time=slice(steps // 2, None))
+    # Exponents of different laws do not compare, so take the law that most seeds have, if any.
     laws = fits.law.to_pandas().mode(axis=1)[0]
     usual = fits.law == laws.to_xarray()
     trusted = noise_free.log_gap.clip(2 * np.log(noise_free.resolution.clip(1e-140)))
     found = {
         "exponent of GD": fits.exponent.where(usual),
+        "slope of GD": fits.slope,
         "least log_gap of GD": trusted.min("time"),
         f"steps of SGD to {GAP:g}": dc.hitting_time(runs, GAP).passage_time,
         "floor of SGD": np.exp(late.log_gap).mean("time"),
@@ -51,7 +52,7 @@ def main(folder: Path, optimizers=OPTIMIZERS, steps=100_000, seeds=16):
     columns = {name: dc.table(one)["estimate"] for name, one in medians.items()}
     print(pd.DataFrame({"law of GD": laws} | columns).to_string())
     print(f"\nMedians over {seeds} seeds, with 95% intervals. The floor is the mean gap over the")
-    print("second half of the run. A fit describes the last decade above rounding.")
+    print("second half of the run. A law and a slope describe the last records above rounding.")
 
 
 if __name__ == "__main__":

@@ -138,13 +138,13 @@ def test_scaling(run):
 
 
 def calibration(*names):
-    study = runpy.run_path(str(shipped()["coverage"]))
+    study = runpy.run_path(str(shipped()["coverage_violations"]))
     return [study[name] for name in names]
 
 
 def test_coverage_of_violations(run):
     checks = calibration("false_alarms", "found_violations")
-    overview, _ = run("coverage", settings=3, pool=100, experiments=100, checks=checks)
+    overview, _ = run("coverage_violations", settings=3, pool=100, experiments=100, checks=checks)
     found = overview.set_index(["answer", "seeds"]).sort_index()
     assert (found["worst"] <= 0.05).all()
     for tested in ("alarm: SGD against its mean", "alarm: imported, against the flow"):
@@ -153,14 +153,13 @@ def test_coverage_of_violations(run):
         assert (found["worst"][exact] == 0).all()
 
 
+@pytest.mark.slow
 def test_coverage(run):
-    checks = calibration("intervals", "settled_exponents")
-    overview, _ = run("coverage", settings=6, pool=100, experiments=200, checks=checks)
-    found = overview.set_index(["answer", "seeds"]).sort_index()
-    assert (found["worst_at_least"].drop("settled: imported, the gap alone") <= 0.05).all()
-    assert 0.01 < found["wrong"]["interval: final gap", 30] < 0.06
-    assert found["answered"]["interval: arrival", 30] > 0.5
-    assert found["wrong"]["settled: simulated", 1] == 0 < found["answered"]["settled: simulated", 1]
+    overview, _ = run("coverage", batches=12, settings=1, pool=40, experiments=40)
+    found = overview.set_index(["group", "family"])
+    assert (found["answered"][:, "all"] > 0.4).all()
+    assert (found["wrong"][:, "all"] < 0.06).all()
+    assert (found["wrong"]["slope"] < 0.15).all()
 
 
 def test_coverage_across(run):
