@@ -20,14 +20,13 @@ from ..theory import catalogue
 from ..theory.asymptotics import late_law
 from ..theory.claim import Claim
 from .groups import Options
-from .rate_group import SEEDS_TIMED
 from .references import SEEDS_COMPARED
 
 # All in seconds. Starting up, building the graphs and drawing do not grow with the sweep.
 _FIXED = 8.0
 _PER_BYTE_WRITTEN, _PER_CELL = 8e-9, 3e-4
 _PER_RECORD_FITTED, _PER_RECORD_JUDGED = 2e-7, 5e-8
-_PER_SETTLING_TIME = 5e-3
+_PER_CELL_FITTED, _PER_FAR_FLOW = 4e-3, 4e-3
 # A short benchmark of the processor, and its time on the machine that the constants above assume.
 # That time is fitted to the shipped studies on an AMD Zen 1, where the benchmark takes twice it.
 _PROBE, _PER_PROBE = "sorted(map(str, range(1000)))", 1.5e-4
@@ -100,10 +99,10 @@ def estimate(sweep: Sweep, options: Options, runs: xr.Dataset) -> Cost:
         per_record = _PER_RECORD_FITTED + len(claims) * _PER_RECORD_JUDGED
         shared += counts.distinct(True) * records * setting.neurons * per_record
         if not math.isnan(late_law(setting).exponent):
-            shared += counts.distinct(False, SEEDS_TIMED) * _PER_SETTLING_TIME
+            shared += counts.distinct(False, 1) * _PER_FAR_FLOW
         for path, seconds in _references(setting, claims, records, counts):
             if path != setting:
                 references[path] = max(references.get(path, 0.0), seconds)
     cells = sweep.run_count / sweep.coordinates.sizes.get("seed", 1)
-    serial = _FIXED + runs.nbytes * _PER_BYTE_WRITTEN + cells * _PER_CELL
+    serial = _FIXED + runs.nbytes * _PER_BYTE_WRITTEN + cells * (_PER_CELL + _PER_CELL_FITTED)
     return Cost(shared + sum(references.values()), serial)

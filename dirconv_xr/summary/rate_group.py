@@ -13,8 +13,6 @@ from ..dataset import schema
 from .references import first_seeds
 from .stored import Keep, kept
 
-SEEDS_TIMED = 1
-
 _FIELDS = {
     "final_log_gap": schema.Meaning("log_gap at the last record"),
     "noise_free_method": schema.Meaning("method of the noise-free runs"),
