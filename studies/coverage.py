@@ -14,7 +14,7 @@ from scipy import signal, stats
 
 import dirconv_xr as dc
 
-SECONDS = 150  # On two cores, for --dry-run.
+SECONDS = 80  # On two cores, for --dry-run.
 
 if __name__ == "coverage":  # numba looks for the package of this name, also beside a script.
     raise ImportError("this is the study coverage, not the package")
