@@ -2,6 +2,7 @@
 
 import collections
 import faulthandler
+import functools
 import re
 import sys
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
@@ -46,10 +47,15 @@ def read(part):
     return part.compute(scheduler="synchronous")
 
 
-def outcome(path, expected):
+@functools.cache
+def contents(path):
+    return {key: read(part) for key, part in parts(path)}
+
+
+def outcome(path, original):
     """Read each variable on its own, so that one's error cannot hide another's wrong value."""
+    expected, errors = contents(original), []
     faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
-    errors = []
     try:
         for key, part in parts(path):
             try:
@@ -57,7 +63,7 @@ def outcome(path, expected):
                     return "wrong"
             except ValueError as error:
                 errors.append(error)
-        if reading.verify(path) != expected["verified"]:
+        if reading.verify(path) != reading.verify(original):
             return "checksum lost"
     except ValueError as error:
         errors.append(error)
@@ -69,12 +75,12 @@ def outcome(path, expected):
 
 def tally(path, seeds):
     """Count the outcomes. The reader is another process, which a crash or a hang may end."""
-    expected = {key: read(part) for key, part in parts(path)} | {"verified": reading.verify(path)}
+    contents(path)  # Read once, for forked readers to inherit.
     whole, counts, reader = path.read_bytes(), collections.Counter(), ProcessPoolExecutor(1)
     for seed in seeds:
         (copy := path.with_name(f"damaged{seed}.nc")).write_bytes(damaged(whole, seed))
         try:
-            counts[reader.submit(outcome, copy, expected).result()] += 1
+            counts[reader.submit(outcome, copy, path).result()] += 1
         except BrokenExecutor:
             counts[f"crash or hang at seed {seed}"] += 1
             reader = ProcessPoolExecutor(1)
