@@ -19,7 +19,7 @@ def _labels(coordinate: Any) -> str:
 
 
 def info(path: Path) -> None:
-    """Describe a result file, after reading and verifying all of it."""
+    """Describe a result file, after verifying its checksum, or else reading all of it."""
     from ..dataset import schema
     from ..io import reading
     from ..sweep.local import locally

@@ -1,4 +1,4 @@
-"""Output paths: checked before a run, and replaced only by a finished file."""
+"""Atomic writes: an output path is checked before a run, and replaced only by a finished file."""
 
 import contextlib
 import hashlib
@@ -27,7 +27,7 @@ def as_path(name: str, value: Any) -> Path:
 
 
 def require_writable(path: PathLike, size: int = 0) -> Path:
-    """Refuse an output file that could not be written, and return where it really lies."""
+    """Refuse an output file that could not be written, and return it with links resolved."""
     target = as_path("path", path).resolve()
     if target.exists() and not target.is_file():
         raise BadValueError(
@@ -65,8 +65,8 @@ def is_being_written(path: Path) -> bool:
     return False
 
 
-def _clear_if_abandoned(partial: Path) -> None:
-    """Delete a scratch file whose lock nobody holds: its writer is dead, on whatever host."""
+def _delete_if_abandoned(partial: Path) -> None:
+    """Delete a temporary file whose lock nobody holds, since its writer has died."""
     lock = partial.with_suffix(".lock")
     with contextlib.suppress(OSError):
         with lock.open("r+b") as file:
@@ -76,17 +76,17 @@ def _clear_if_abandoned(partial: Path) -> None:
 
 
 @contextlib.contextmanager
-def _reserved(target: Path) -> Iterator[Path]:
-    """Lend an empty hidden file beside ``target``, which is deleted if anything fails."""
+def _temporary_file(target: Path) -> Iterator[Path]:
+    """Yield an empty hidden file beside ``target``, which is deleted if anything fails."""
     # The target's own name may be too long to extend.
     prefix = f".dirconv.{hashlib.sha256(os.fsencode(target.name)).hexdigest()[:12]}."
     for other in target.parent.glob(f"{prefix}*.partial"):
-        _clear_if_abandoned(other)
+        _delete_if_abandoned(other)
     partial = target.with_name(f"{prefix}{uuid.uuid4().hex[:12]}.partial")
     lock = partial.with_suffix(".lock")
     try:
         with lock.open("xb") as file:
-            with contextlib.suppress(OSError):  # Without locks, nobody clears anything.
+            with contextlib.suppress(OSError):  # Without locks, no job deletes such files.
                 _lock(file)
             partial.touch()
             yield partial
@@ -98,7 +98,7 @@ def _reserved(target: Path) -> Iterator[Path]:
 
 
 def _rename(finished: Path, target: Path) -> None:
-    with contextlib.suppress(OSError):  # There may be no earlier file, or no modes.
+    with contextlib.suppress(OSError):  # There may be no earlier file, or no permissions.
         shutil.copymode(target, finished)
     try:
         finished.replace(target)
@@ -110,17 +110,17 @@ def _rename(finished: Path, target: Path) -> None:
 
 @contextlib.contextmanager
 def replacing(path: PathLike, size: int = 0) -> Iterator[Path]:
-    """Lend a temporary file that takes the place of ``path`` only if all goes well."""
+    """Yield a temporary file that takes the place of ``path`` only if all goes well."""
     target = require_writable(path, size)
-    with _reserved(target) as partial:
+    with _temporary_file(target) as partial:
         yield partial
         with partial.open("r+b") as file:
             os.fsync(file.fileno())
         try:
-            return _rename(partial, target)  # Under the lock, or another job might clear it first.
+            return _rename(partial, target)  # Under the lock, or another job might delete it.
         except OSError as error:
             cause = error.strerror
-    # With no lock file beside it, no other job will take it for abandoned.
+    # Its lock file is gone now, so no other job will delete it.
     raise OSError(
         f"cannot replace {target} ({cause}); the finished result is kept as {partial}, "
         "so rename that"

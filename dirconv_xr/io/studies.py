@@ -43,6 +43,7 @@ def _table(name: str, value: Any, keys: tuple[str, ...]) -> dict[str, Any]:
 
 
 def _seeds(value: Any) -> Any:
+    """Turn ``{start, count}`` into a range."""
     if not isinstance(value, Mapping):
         return value
     table = _table("seed", value, ("start", "count"))
@@ -56,19 +57,16 @@ def _starts(value: Any) -> Any:
     return Start.from_data(value) if isinstance(value, list) else Start.sweep_from_data(value)
 
 
-def _unchanged(value: Any) -> Any:
-    return value
-
-
+# For each top-level key, what turns its value into an argument of `simulate`.
 _READERS: dict[str, Callable[[Any], Any]] = {
-    "title": _unchanged,
+    "title": lambda value: value,
     "model": Model.from_data,
     "method": Method.from_data,
     **{name: parameter.from_data for name, parameter in Task.declared.items()},
     "initialization": _starts,
     "seed": _seeds,
     "start_seed": _seeds,
-    "time": _unchanged,
+    "time": lambda value: value,
     "summary": lambda value: _table("summary", value, _SUMMARY_KEYS),
 }
 
@@ -92,7 +90,7 @@ def _unknown_key(key: str) -> BadValueError:
 
 
 def _require_top_level(section: str, value: Any) -> None:
-    """Catch a key that TOML has filed under the table above it, where it would pass for a label."""
+    """Refuse a top-level key written below a [table], where TOML makes it a key of that table."""
     for key in value if isinstance(value, Mapping) else ():
         # A value may hold another of its family, as a finite sample holds a distribution.
         if not (key == section and "kind" in value) and _is_top_level(key, value[key]):
