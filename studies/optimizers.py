@@ -24,13 +24,12 @@ def main(folder: Path, optimizers=OPTIMIZERS, steps=100_000, seeds=16):
     noise_free = dc.population(runs, "gd").compute()
     dc.save(runs, folder / "optimizers.nc")
 
-    fits, late = dc.fit_rate(noise_free), runs.sel(time=slice(steps // 2, None))
-    # Exponents of different laws do not compare, so take the law that most seeds have, if any.
-    laws = fits.law.to_pandas().mode(axis=1)[0]
-    usual = fits.law == laws.to_xarray()
+    fits, late = dc.fit_rate(noise_free, "stretched"), runs.sel(time=slice(steps // 2, None))
+    # Where the gap no longer steepens at the end, the law's window lies in an earlier phase.
+    lasting = (fits.fit_status == "identified") & (fits.trend == "faster")
     trusted = noise_free.log_gap.clip(2 * np.log(noise_free.resolution.clip(1e-140)))
     found = {
-        "exponent of GD": fits.exponent.where(usual),
+        "exponent of GD": fits.exponent.where(lasting),
         "slope of GD": fits.slope,
         "least log_gap of GD": trusted.min("time"),
         f"steps of SGD to {GAP:g}": dc.hitting_time(runs, GAP).passage_time,
@@ -50,9 +49,10 @@ def main(folder: Path, optimizers=OPTIMIZERS, steps=100_000, seeds=16):
     plt.close(figure)
 
     columns = {name: dc.table(one)["estimate"] for name, one in medians.items()}
-    print(pd.DataFrame({"law of GD": laws} | columns).to_string())
+    print(pd.DataFrame(columns).to_string())
     print(f"\nMedians over {seeds} seeds, with 95% intervals. The floor is the mean gap over the")
-    print("second half of the run. A law and a slope describe the last records above rounding.")
+    print("second half of the run. GD's slope, and its stretched law's exponent, describe the last")
+    print("decade above rounding.")
 
 
 if __name__ == "__main__":
