@@ -15,9 +15,9 @@ from .analysis.joining import side_by_side as side_by_side
 from .analysis.margins import max_margin as max_margin
 from .analysis.rates.arrival import hitting_time as hitting_time
 from .analysis.rates.fits import fit_rate as fit_rate
+from .analysis.rates.local_exponents import local_exponent as local_exponent
 from .analysis.rates.noise_floor import noise_floor as noise_floor
 from .analysis.rates.predictions import asymptote as asymptote
-from .analysis.rates.slopes import local_exponent as local_exponent
 from .auditing.audit import audit as audit
 from .importing.functions import from_function as from_function
 from .importing.tables import from_table as from_table

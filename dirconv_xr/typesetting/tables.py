@@ -99,7 +99,7 @@ def table(result: xr.Dataset) -> pd.DataFrame:
     sources = "from fit_rate, interval, compare, scaling, variance_shares, best or violations"
     if not isinstance(result, xr.Dataset):
         raise BadTypeError(f"result must be {sources}; got {type(result).__name__}")
-    if "exponent_estimate" in result:
+    if "passage_time_estimate" in result:
         raise BadValueError(f"result must be {sources}; for a summary use report(formats='tex')")
     result = _for_a_paper(result)
     if not (limits := _limit_names(result)) and "total_share" not in result:

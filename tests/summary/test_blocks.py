@@ -18,7 +18,7 @@ def sweep(**keywords):
 
 
 def references(simulated):
-    """Count the noise-free runs from the seeds' starts; settling times have no seed."""
+    """Count the noise-free runs from the seeds' starts; the flows run far on have no seed."""
     return Counter(
         (setting.method, setting.depth, seed)
         for setting, seed in simulated

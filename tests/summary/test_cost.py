@@ -23,7 +23,7 @@ def test_the_estimate_counts_each_run_and_reference_once(monkeypatch, simulated,
     sweep = describe_sweep(dc.Linear([1, 3]), method, initialization=start, seed=range(3))
     runs = sweep.runs()
     dc.summarize(runs, claims=claims)
-    # The flows behind settling times are counted apart.
+    # The flows that are run far on are counted apart.
     made = sum(setting.schedule is not None for setting, _ in simulated)
     assert round(cost.estimate(sweep, Options(claims), runs).shared / 1e6) == made
 

@@ -7,7 +7,6 @@ from scipy import special
 
 from ...values.rules import Array
 from .bins import binned
-from .local_exponents import local_exponent as local_exponent
 from .windows import DECADE, Window, extent, from_time
 
 TRENDS = np.array(["steady", "faster", "slower", ""])
