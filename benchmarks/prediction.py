@@ -7,13 +7,11 @@ import dirconv_xr as dc
 from .measure import best_times, show, use_one_core
 
 SEEDS, STEPS = 2000, 30_000
-FIXED = dc.Polar(1.5)
+GAUSSIAN = {"distribution": dc.Gaussian(), "dimension": 100}
 CASES = {
-    "the circle": (1, {"initialization": FIXED}),
-    "depth 3, d = 100": (
-        3,
-        {"distribution": dc.Gaussian(), "dimension": 100, "initialization": dc.NormalStart(0.1)},
-    ),
+    "depth 1, circle": (1, {"initialization": dc.Polar(1.5)}),
+    "depth 3, d = 100": (3, GAUSSIAN | {"initialization": dc.Polar(1.5)}),
+    "and NormalStart": (3, GAUSSIAN | {"initialization": dc.NormalStart(0.1)}),
 }
 
 

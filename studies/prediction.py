@@ -13,7 +13,7 @@ import seaborn as sns
 
 import dirconv_xr as dc
 
-SECONDS = 200  # On two cores, for --dry-run.
+SECONDS = 250  # On two cores, for --dry-run.
 
 LEVELS = np.arange(1, 1000) / 1000
 TOLERANCE = 0.06
