@@ -62,7 +62,7 @@ def _noise_free_cell(found: RateFinding) -> str:
 
 def _law_cell(found: RateFinding) -> str:
     if (law := found.law) is None:
-        return f"none: {found.status}"
+        return found.status
     lines = [
         f"rate {law.rate}" if law.rate else f"{law.name} {law.exponent}",
         f"floor {number(law.floor)}" if law.floor else "",
@@ -72,11 +72,14 @@ def _law_cell(found: RateFinding) -> str:
     return "\n".join(filter(None, lines))
 
 
-def _limit_cell(found: RateFinding) -> str:
-    if not found.predicted_law:
-        return "–"
-    fitted = f"\n{number(found.flow_law.exponent.value, 4)} fitted" if found.flow_law else ""
-    return f"{found.predicted_law}{fitted}\n{number(found.predicted_exponent, 4)} predicted"
+def _flow_cell(found: RateFinding) -> str:
+    law = found.flow_law
+    return f"{law.name} {number(law.exponent.value, 4)}" if law else "–"
+
+
+def _predicted_cell(found: RateFinding) -> str:
+    same = found.flow_law and found.flow_law.name == found.predicted_law
+    return f"{'' if same else found.predicted_law} {number(found.predicted_exponent, 4)}".strip()
 
 
 def rates_table(cells: Cells, options: Mapping[str, Any]) -> Table:
@@ -93,10 +96,12 @@ def rates_table(cells: Cells, options: Mapping[str, Any]) -> Table:
     writers["law"] = _law_cell
     held = f" at the exponent {options['exponent']:g}" if "exponent" in options else ""
     notes.append(f"A law{held} holds over its window, and need not be the limit.")
-    if (frame["predicted_law"] != "").any():
-        writers["the flow's limit"] = _limit_cell
     if frame["flow_exponent"].notna().any():
-        notes.append(f"The flow is fitted up to flow time {noise_free.FAR_TIMES[-1]:g}.")
+        writers["flow's law"] = _flow_cell
+        start, end = frame["flow_window_start"].min(), frame["flow_window_end"].max()
+        notes.append(f"The flow's law is fitted within flow time {start:.3g} to {end:.3g}.")
+    if (frame["predicted_law"] != "").any():
+        writers["predicted"] = _predicted_cell
     reasons = [str(reason) for reason in frame["unpredicted_reason"].unique() if reason]
     notes += [f"{reason[0].upper()}{reason[1:]}." for reason in reasons[:_MOST_REASONS]]
 

@@ -33,7 +33,7 @@ def test_the_demo_gives_the_three_answers(figure2):
     assert (rates.law == "").all()
     assert text.count("SGD follows the flow") == 2
     assert "the predicted limit is 1.333" in text
-    assert table.brief["the flow's limit"][0] == "stretched\n0.6667 fitted\n0.6667 predicted"
+    assert table.brief["flow's law"].tolist() == ["stretched 0.6667", "stretched 1.333"]
 
 
 @pytest.mark.parametrize(("steps", "relation"), [(1000, "follows"), (10, "departs from")])
@@ -84,11 +84,11 @@ def test_unsolved_runs_are_counted_apart_from_diverged_ones():
     assert "The solver gave up on 1 of 4 runs" in text
     assert "solver gave up" in rates.fit_reason.item()
     np.testing.assert_array_equal(rates.passage_time[2:], [np.nan, np.inf])
-    assert table.brief["law"].item() == "none: no_fit"
+    assert table.brief["law"].item() == "no_fit"
 
 
 def test_a_table_says_why_nothing_is_predicted():
     method = dc.GD(0.1, 50, optimizer=[dc.Plain(), dc.Momentum()])
     _, _, table = summary(dc.simulate(dc.Linear(), method, **PAPER).compute())
-    assert table.brief["the flow's limit"].str[-16:].tolist() == ["0.6667 predicted", "–"]
+    assert table.brief["predicted"].tolist() == ["0.6667", "–"]
     assert table.note.endswith("Nothing is predicted for the optimizer momentum.")

@@ -85,7 +85,7 @@ def test_the_demo_finds_the_misprint_and_not_the_noise(demo):
     assert "by noise and step size alone" in about_theorem1[1]
     assert len(about_theorem1) == 2
     rates, claims, *_ = found.tables
-    assert rates.display["law"].tolist() == ["none: rejected"] * 2
+    assert rates.display["law"].tolist() == ["rejected"] * 2
     assert (len(claims.frame), len(claims.display)) == (12, 5)
     conclusions = claims.display["conclusion"].str.split().str[0].tolist()
     assert conclusions == ["noise", "violated", "noise", "violated", "noise"]
@@ -216,10 +216,10 @@ def test_diverged_runs_and_missing_claims_are_said(undrawn, tmp_path):
     weights = np.stack([np.c_[steps**2, np.ones(40)]] * 3)
     weights[1, 20:] = np.nan
     runs = dc.from_weights(xr.DataArray(weights, dims=("seed", "time", "coordinate")), [1, 0])
-    text = headlines(runs, tmp_path, law="power", window=(10, 39))
+    text = headlines(runs, tmp_path, law="power", window=(10, 19))
     assert text.startswith("1 of 3 runs diverged.")
-    # The angle is 1/t², so the gap falls as t^-4.
-    assert "exponent is 4.00." in text
+    # The angle is 1/t², so the gap falls as t^-4. The window ends before the run diverges.
+    assert "the power law with the exponent 4," in text
     assert "No claim was checked" in text
 
 
