@@ -64,7 +64,7 @@ def _fit_axis(fits: xr.Dataset, value: str, laws: list[str], exponent: float | N
         return axis
     fitted = fits.where(fits[value].notnull())
     start, end = float(fitted["window_start"].min()), float(fitted["window_end"].max())
-    return f"{axis}\nwindows within {start:.3g} to {end:.3g}"
+    return f"{axis}, fitted within {start:.3g} to {end:.3g}"
 
 
 def rates(
