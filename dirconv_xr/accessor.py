@@ -41,6 +41,7 @@ class PlotAccessor(_Bound):
     loss = _Forward(lambda: dc.plot.loss)
     error = _Forward(lambda: dc.plot.error)
     imbalance = _Forward(lambda: dc.plot.imbalance)
+    margin = _Forward(lambda: dc.plot.margin)
     local_exponent = _Forward(lambda: dc.plot.local_exponent)
     rates = _Forward(lambda: dc.plot.rates)
     violations = _Forward(lambda: dc.plot.violations)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..dataset import schema
+from ..dataset import schema, training_sets
 from ..dataset.measurements import MEASUREMENTS
 from ..dataset.precision import Rounding
 from ..values import rules
@@ -18,6 +18,7 @@ from .per_run import with_coordinates
 
 # The other measurements are about the weight vectors, and would pass for the new gap's.
 _KEPT = ("loss", "error", "imbalance", "status")
+_LOG_LOSS = "log_train_loss"
 
 
 def _log_gap(values: Array, limit: float) -> Array:
@@ -60,8 +61,8 @@ def _series(runs: xr.Dataset, variable: Any) -> str:
 def gap_of(runs: xr.Dataset, variable: str, limit: float = 0) -> xr.Dataset:
     """Make a quantity's distance from its limit the gap, in place of 1 - cos θ.
 
-    Fits, hitting times, plots and summaries are then about that quantity, and name it. Claims and
-    predictions are about the direction: `check` is refused, and `asymptote` gives NaN.
+    Fits, hitting times, plots and summaries are then about that quantity, and name it. Claims are
+    about the direction, so `check` is refused. `asymptote` gives NaN, but on a `TrainingSet`.
 
     Parameters
     ----------
@@ -69,6 +70,7 @@ def gap_of(runs: xr.Dataset, variable: str, limit: float = 0) -> xr.Dataset:
         Simulated, loaded or imported runs.
     variable : str
         A variable over time, such as ``loss``, ``error``, or one of a table's ``metrics``.
+        ``log_train_loss`` stands for the training loss.
     limit : float, default 0
         The value that it tends to. A run that begins beneath it, as an accuracy does beneath 1,
         has the gap limit - variable. With inf the gap is 1/variable, so that a quantity which grows
@@ -108,12 +110,22 @@ def gap_of(runs: xr.Dataset, variable: str, limit: float = 0) -> xr.Dataset:
         ),
         "resolution": each_run(functools.partial(_resolution, limit=limit), values, vectorize=True),
     }
+    words = _words(name, limit)
+    on_sets = name == "loss" and not limit and training_sets.in_every_cell(runs)
+    if _LOG_LOSS in runs and (on_sets or name == _LOG_LOSS):
+        if limit:
+            raise BadValueError(f"{name} is a logarithm already, so it takes no limit")
+        # The logarithm has digits where the loss itself has underflowed.
+        found = {
+            "log_gap": runs[_LOG_LOSS].variable,
+            "resolution": xr.zeros_like(found["resolution"]),
+        }
+        words = name.removeprefix("log_")
     others = MEASUREMENTS.keys() - {*_KEPT, name}
     result = runs.drop_vars(others & runs.data_vars.keys())
     result = result.drop_dims({"neuron", "coordinate"} - {*values.dims}, errors="ignore")
     if "neuron" not in values.dims:
         result = result.drop_vars("neuron", errors="ignore")
-    words = _words(name, limit)
     meanings = {
         "log_gap": schema.Meaning(f"ln {words}"),
         "resolution": schema.Meaning(f"smallest {words} that is trusted"),

@@ -36,7 +36,7 @@ def max_margin(X: Any, y: Any, norm: str = "l2") -> xr.Dataset:
 
     Examples
     --------
-    >>> found = max_margin([[3, 4], [6, 9], [-3, -4]], [1, 1, 0])
+    >>> found = dc.max_margin([[3, 4], [6, 9], [-3, -4]], [1, 1, 0])
     >>> round(found.margin.item(), 9), found.direction.values, found.support.values
     (5.0, array([0.6, 0.8]), array([0, 2]))
     """

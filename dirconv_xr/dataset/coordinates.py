@@ -17,13 +17,15 @@ from ..problem.record import Record
 from ..problem.schedules import Schedule
 from ..problem.setting import PARAMETERS
 from ..problem.starts import Start, start
-from ..problem.task import Task
+from ..problem.task import OWN_TARGET, Task
+from ..problem.training_set import TrainingSet
 from ..values import limits, rules
 from ..values.errors import BadValueError, at
 from ..values.grids import grid_size
 from ..values.parameters import Parameter
 from ..values.rules import Array, Labelled, complaint, distinct, is_sequence
 from ..values.value import DEFINITION, Value, canonical, to_json
+from . import training_sets
 from .axis import Axis, Coordinates, axis_length, holds_prior
 from .decoding import each
 from .measurements import MEASUREMENTS
@@ -38,7 +40,10 @@ def axes(*parts: Value) -> dict[str, Axis]:
 
 
 def live_values(*found: Axis) -> dict[str, Value]:
-    """Index values by their JSON, which must tell them apart."""
+    """Index values by their JSON, which must tell them apart.
+
+    Training sets are left out: settings only name them, so that no task carries their data.
+    """
     live: dict[str, Value] = {}
     for axis in found:
         for value in (value for value in axis.values if isinstance(value, Value)):
@@ -47,7 +52,7 @@ def live_values(*found: Axis) -> dict[str, Value]:
                 raise BadValueError(
                     f"two different {axis.name}s are both {value.label}; rename one"
                 )
-    return live
+    return {spec: value for spec, value in live.items() if not isinstance(value, TrainingSet)}
 
 
 def of_parameter(name: str, parameter: Parameter, value: Any, seeds: Any = None) -> Coordinates:
@@ -80,6 +85,7 @@ def parameter_coordinates(*parts: Value, seeds: Any = None) -> Coordinates:
     if optional := sorted(name for name in stated if declared[name].optional):
         result[OPTIONAL_COORDINATE] = " ".join(optional)
     inputs = Axis.of("distribution", stated["distribution"])
+    result |= training_sets.coordinates(inputs.values)
     sizes = np.array([item.sample_size for item in inputs.values], dtype=float)
     return result | {"sample_size": inputs.along(sizes)} if np.isfinite(sizes).any() else result
 
@@ -118,11 +124,25 @@ def clock_coordinates(method: Method, time: Array, seeds: Any = None) -> Coordin
     return {"time": time, "flow_time": ((*rates.dims, "time"), flow_time)}
 
 
-def distributions(value: Any) -> Sequence[Distribution]:
-    """Check the ``distribution`` argument, and list what it holds."""
+def distributions(value: Any, teacher: Any = None) -> Sequence[Distribution]:
+    """Check the ``distribution`` argument, and list what it holds. No teacher labels it twice."""
     with at("distribution"):
         checked = Task.declared["distribution"].rule("distribution", value)
-    return Axis.of("distribution", checked).values
+    found = Axis.of("distribution", checked).values
+    for item in (item for item in found if isinstance(item.population, TrainingSet)):
+        if item is not item.population:
+            with at("distribution"):
+                raise BadValueError(
+                    "a FiniteSample would label a TrainingSet's points anew; for a part of it, "
+                    "make a TrainingSet of those rows"
+                )
+        if teacher is not None:
+            with at("teacher"):
+                raise BadValueError(
+                    f"{item.label} has its own labels, so it takes no teacher; for noisy labels, "
+                    "flip some of y"
+                )
+    return found
 
 
 def named_starts(value: Any, model: Model) -> dict[str | None, Start]:
@@ -155,9 +175,18 @@ def unit_target(target: Any) -> tuple[float, ...]:
     return tuple((vector / length(vector)).tolist())
 
 
-def target_coordinate(target: Sequence[float]) -> str:
-    """Write a target without the trailing zeros that make no difference."""
+def target_coordinate(target: Sequence[float] | None, inputs: Iterable[Distribution] = ()) -> str:
+    """Write a target without trailing zeros. The default is a set's own, or else the first axis."""
+    if target is None and any(isinstance(item, TrainingSet) for item in inputs):
+        return OWN_TARGET
+    target = target or (1.0, 0.0)
     return canonical(list(target[: max(2, int(np.flatnonzero(target)[-1]) + 1)]))
+
+
+def own_dimensions(inputs: Iterable[Distribution]) -> list[int]:
+    """List the dimension of each distribution, if each has its own and they differ."""
+    own = [item.population.dimension or 0 for item in inputs]
+    return own if all(own) and len(set(own)) > 1 else []
 
 
 def dimensions(

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import re
 from collections.abc import Mapping
 from importlib import metadata
 from typing import Any, NamedTuple
@@ -33,6 +34,7 @@ SWEEP_DIMS = (
 # Runs that differ only along other dimensions share their batches.
 STREAM_DIMS = ("distribution", "dimension", "batch_size", "seed")
 RUN_DIMS = ("neuron", "time", "coordinate")
+_OF_TRAINING_SET = re.compile(r"training_(inputs|labels|point|feature)_[0-9a-f]{8}")
 
 
 class Meaning(NamedTuple):
@@ -119,9 +121,14 @@ def provenance(title: str | None = None) -> dict[str, Any]:
     }
 
 
+def is_of_training_set(name: object) -> bool:
+    """Tell the coordinates that hold a training set, and their dimensions."""
+    return bool(_OF_TRAINING_SET.fullmatch(str(name)))
+
+
 def sweep_dims(data: xr.Dataset | xr.DataArray) -> list[str]:
     """Return the dimensions that tell runs apart, including any that a user added."""
-    dims = [str(dim) for dim in data.dims if dim not in RUN_DIMS]
+    dims = [str(dim) for dim in data.dims if dim not in RUN_DIMS and not is_of_training_set(dim)]
     if isinstance(data, xr.Dataset) and "status" in data.data_vars:
         # Other variables may have axes of their own, such as margin_norm or those of a record.
         of_runs = {dim for name in {"status", "log_gap"} & set(data) for dim in data[name].dims}

@@ -37,7 +37,8 @@ def _of_users(runs: xr.Dataset) -> list[str]:
     priors = {f"{name}_prior" for name in schema.with_priors(runs)}
     fields = {field for name in PARAMETERS for field in schema.field_coordinates(runs, name)}
     known = {*schema.COORDINATES, *PARAMETERS, *priors, *fields}
-    return sorted({str(name) for name in (*runs.dims, *runs.coords)} - known)
+    names = {str(name) for name in (*runs.dims, *runs.coords)} - known
+    return sorted(name for name in names if not schema.is_of_training_set(name))
 
 
 def suffixed(runs: xr.Dataset, names: Iterable[str] | None = None) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """Give trajectories from elsewhere the coordinates and constants of simulated runs."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +10,7 @@ import xarray as xr
 from ..dataset import coordinates, decoding, schema
 from ..dataset.measurements import MEASUREMENTS
 from ..dataset.times import recorded_times
-from ..problem.distributions import Sphere
-from ..problem.frame import UNTURNED
+from ..problem.distributions import Distribution, Sphere
 from ..problem.methods import Method
 from ..problem.models import Model
 from ..problem.task import Task
@@ -67,13 +67,19 @@ class StatedSetting(NamedTuple):
     teacher: Any = None
     loss_function: Any = None
 
-    def _parts(self, target: tuple[float, ...], dimension: Any) -> list[Value]:
-        inputs = [] if self.distribution is None else coordinates.distributions(self.distribution)
+    @property
+    def inputs(self) -> Sequence[Distribution]:
+        """The distributions that are stated."""
+        given = self.distribution
+        return [] if given is None else coordinates.distributions(given, self.teacher)
+
+    def _parts(self, target: tuple[float, ...] | None, dimension: Any) -> list[Value]:
+        inputs = self.inputs
         optional = {"teacher": self.teacher, "loss_function": self.loss_function}
         task = Task(
             Sphere() if self.distribution is None else self.distribution,
             coordinates.dimensions(dimension, None, [], inputs),
-            coordinates.target_coordinate(target),
+            coordinates.target_coordinate(target, inputs),
             **{name: value for name, value in optional.items() if value is not None},
         )
         given = (("model", Model, self.model), ("method", Method, self.method))
@@ -82,11 +88,15 @@ class StatedSetting(NamedTuple):
     @property
     def swept(self) -> list[str]:
         """The parameters that are stated as sequences, each of which the data must have."""
-        axes = coordinates.axes(*self._parts(UNTURNED.target, None))
+        axes = coordinates.axes(*self._parts(None, None))
         return [name for name, axis in axes.items() if axis.swept]
 
     def added_to(
-        self, data: xr.Dataset, target: tuple[float, ...], dimension: Any, directed: bool = True
+        self,
+        data: xr.Dataset,
+        target: tuple[float, ...] | None,
+        dimension: Any,
+        directed: bool = True,
     ) -> tuple[xr.Dataset, xr.Variable | None]:
         """Add what is stated as coordinates; also return the settings, if that was all."""
         parts, model = self._parts(target, dimension), self.model
@@ -106,7 +116,9 @@ class StatedSetting(NamedTuple):
         for dim in (name for name in axes if name in found and declared[name].sweepable):
             data = _align(data, new[dim])
         runs = data.assign_coords(new.coords)
-        runs = runs.transpose(*schema.sweep_dims(runs), *schema.RUN_DIMS, missing_dims="ignore")
+        runs = runs.transpose(
+            *schema.sweep_dims(runs), *schema.RUN_DIMS, ..., missing_dims="ignore"
+        )
         live = coordinates.live_values(*axes.values())
         return runs, None if decoding.unstated(runs) else decoding.settings(runs, live)
 

@@ -18,7 +18,7 @@ from ..engines.trajectory import Trajectory
 from ..problem.angles import toward_goal, u_to_angle
 from ..problem.frame import UNTURNED, Frame, length
 from ..problem.methods import Flow
-from ..problem.models import VectorModel
+from ..problem.models import Linear, VectorModel
 from ..problem.setting import Setting
 from ..problem.starts import Pair, Polar, Start, Vector
 from ..values.rules import Array
@@ -35,7 +35,7 @@ class Imported(NamedTuple):
 def _measure_trajectory(
     trajectory: Trajectory, frame: Frame, setting: Setting | None
 ) -> dict[str, Any]:
-    """Measure a run. The user's training set is unknown, but what it was drawn from is not."""
+    """Measure a run. The points of a `FiniteSample` are unknown, but not the law they came from."""
     known = setting and setting.replace(distribution=setting.distribution.population)
     return {name: values[0] for name, values in measure(Outcome(trajectory, frame, known)).items()}
 
@@ -109,15 +109,20 @@ def measure_weights(
     trajectory = Trajectory.from_weights(
         path, start=start, diverged=bool(broken.any()), resolution=resolution
     )
-    if setting is not None:
+    if setting is not None and setting.has_population:
         trajectory = dataclasses.replace(
             trajectory,
             slack=_step_slack(setting, time, path)[None],
             crossing_time=_crossing_time(setting, time, path, resolution),
         )
     found = _measure_trajectory(trajectory, frame, setting)
-    if "weight" in found:
-        found["weight"] = weight  # As given, not rotated there and back.
+    if setting and not setting.has_population and setting.model.linear and "loss" not in found:
+        # The predictor does not give such a model's parameters back, but has their loss and margin.
+        plain = dataclasses.replace(setting, model=Linear())
+        found |= _measure_trajectory(trajectory, frame, plain)
+        del found["parameter_norm"], found["alignment"]
+    if "weight" in found:  # As given, not rotated there and back.
+        found["weight"] = weight.reshape(*weight.shape[:2], setting.outputs if setting else 1, -1)
     if not has_start:
         return Imported(found)
     starts = [Vector(tuple(row)) for row in weight[:, 0]]
@@ -129,7 +134,8 @@ def _spec(setting: Setting | None, start: Start | None) -> str:
     if (
         setting is None
         or start is None
-        or setting.finite
+        or (setting.finite and setting.has_population)
+        or setting.outputs > 1
         or not isinstance(setting.model, VectorModel)
     ):
         return ""
@@ -151,9 +157,16 @@ def measure_each(
         for index in np.ndindex(shape)
     ]
     runs = data.coords.to_dataset().drop_vars("coordinate", errors="ignore")
-    for name in (name for name in MEASUREMENTS if name in results[0].variables):
-        own = {dim: data.sizes[dim] for dim in MEASUREMENTS[name].dims if dim in data.dims}
-        values = np.reshape([r.variables[name] for r in results], (*shape, *own.values()))
+    for name in MEASUREMENTS:
+        if not (known := [r.variables[name] for r in results if name in r.variables]):
+            continue
+        # A measurement has all its axes, but the runs have none of these where there is only one.
+        lengths = zip(MEASUREMENTS[name].dims[::-1], np.shape(known[0])[::-1], strict=False)
+        own = {dim: n for dim, n in list(lengths)[::-1] if n > 1 or dim not in ("neuron", "output")}
+        lacking = np.full(np.shape(known[0]), np.nan)
+        values = np.reshape(
+            [r.variables.get(name, lacking) for r in results], (*shape, *own.values())
+        )
         runs[name] = ([*sizes, *own], to_words(name, values))
     specs = [_spec(setting, r.start) for setting, r in zip(cell.flat, results, strict=True)]
     if all(specs):

@@ -10,7 +10,6 @@ import xarray as xr
 from ..dataset import schema, user_names
 from ..dataset.measurements import MEASUREMENTS, to_status
 from ..problem.distributions import Distribution
-from ..problem.frame import UNTURNED
 from ..problem.methods import Method
 from ..problem.models import Model
 from ..problem.setting import Setting
@@ -139,7 +138,7 @@ def from_table(
     for name, values in log.standard.items():
         data[name] = ([renames.get(str(dim), dim) for dim in values.dims], values.data)
     data, settings = statement.added_to(
-        data, UNTURNED.target, _dimension(data, dimension), log.direction is not None
+        data, None, _dimension(data, dimension), log.direction is not None
     )
     runs = foreign.finish(_measure(data, settings, log, resolution), settings, title)
     for given, series in log.metrics.items():

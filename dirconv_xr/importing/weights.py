@@ -11,11 +11,12 @@ from ..dataset import coordinates, decoding, schema, user_names
 from ..dataset.measurements import MEASUREMENTS
 from ..dataset.precision import SINGLE, Rounding, epsilon_of, fits_single
 from ..problem.distributions import Distribution
-from ..problem.frame import Frame, length
-from ..problem.methods import Method
-from ..problem.models import Model
+from ..problem.frame import UNTURNED, Frame, length
+from ..problem.methods import Flow, Method
+from ..problem.models import Linear, Model
 from ..problem.setting import Setting
 from ..problem.task import LossFunctions, Teachers
+from ..problem.training_set import TrainingSet
 from ..values import rules, tensors
 from ..values.errors import BadTypeError, BadValueError
 from ..values.rules import Array
@@ -60,7 +61,7 @@ def _at_rest(weight: Array) -> Any:
     return (weight == weight[..., :1, :]).all(axis=(-2, -1)) & (weight.shape[-2] > 1)
 
 
-def _name_axes(weights: Any, values: Array, model: Model | None) -> xr.DataArray:
+def _name_axes(weights: Any, values: Array, model: Model | None, outputs: int) -> xr.DataArray:
     if isinstance(weights, xr.DataArray):
         if not {"time", "coordinate"} <= set(weights.dims):
             wanted = "a DataArray with the dimensions time and coordinate"
@@ -73,7 +74,9 @@ def _name_axes(weights: Any, values: Array, model: Model | None) -> xr.DataArray
         return array.rename({old: new for old, new in own.items() if old != new})
     two = isinstance(model, Model) and model.neurons == 2
     dims = ("time", "neuron", "coordinate") if two else ("time", "coordinate")
-    if not two and values.ndim == 3 and values.shape[1] == 1:  # As a layer with one output has.
+    if outputs > 1:
+        dims = ("time", "output", "coordinate")
+    elif not two and values.ndim == 3 and values.shape[1] == 1:  # As a layer with one output has.
         values = values[:, 0]
     if values.ndim != len(dims):
         raise BadValueError(
@@ -81,6 +84,28 @@ def _name_axes(weights: Any, values: Array, model: Model | None) -> xr.DataArray
             "such as seed, pass a DataArray that names them"
         )
     return xr.DataArray(values, dims=dims)
+
+
+def _flatten_outputs(array: xr.DataArray, outputs: int) -> xr.DataArray:
+    """Lay the rows of each matrix end to end, as its direction is measured."""
+    if array.sizes.get("output") != outputs:
+        raise BadValueError(
+            f"weights must have a row for each of the {outputs} classes, along a dimension named "
+            f"output; got {dict(array.sizes)}"
+        )
+    rows = [array.isel(output=row, drop=True) for row in range(outputs)]
+    return xr.concat(rows, "coordinate").drop_vars("coordinate", errors="ignore")
+
+
+def _checked_target(target: Any, array: xr.DataArray) -> tuple[tuple[float, ...], float]:
+    unit, error = read_target(target)
+    records, dimension = array.sizes["time"], array.sizes["coordinate"]
+    if len(unit) != dimension:
+        hint = "; transpose weights that are (coordinate, time)" if len(unit) == records else ""
+        raise BadValueError(
+            f"target must have {dimension} coordinates, as the weights do; got {len(unit)}{hint}"
+        )
+    return unit, error
 
 
 def _label_axes(array: xr.DataArray, time: Any) -> xr.DataArray:
@@ -101,7 +126,7 @@ def _label_axes(array: xr.DataArray, time: Any) -> xr.DataArray:
 
 def from_weights(
     weights: ArrayLike | xr.DataArray,
-    target: ArrayLike,
+    target: ArrayLike | None = None,
     *,
     time: ArrayLike | None = None,
     resolution: float | None = None,
@@ -120,8 +145,8 @@ def from_weights(
         An array of shape (time, coordinate) from NumPy, PyTorch or JAX: for a deep network the
         product of its layers, and for `TwoNeuron` (time, neuron, coordinate). A DataArray has
         dimensions with those names, and any others, such as ``seed``.
-    target : array_like
-        The direction that the weights should reach.
+    target : array_like, optional
+        The direction that the weights should reach. Only a `TrainingSet` has a default.
     time : array_like, optional
         The step or time of each record. The default is the ``time`` coordinate, else 0, 1, 2, ...
     resolution : float, optional
@@ -130,6 +155,8 @@ def from_weights(
     model, method, distribution : optional
         What produced the weights, as in `simulate`. The method gives ``flow_time``, which is
         otherwise ``time``. `check` and `population` need all three, and a record at time 0.
+        A `TrainingSet` adds the training loss and the margins, by default those of ``Linear()``.
+        With more than two classes the weights are (time, output, coordinate).
     teacher, loss_function : optional
         The labels and the loss, as in `simulate`, if they are not the paper's.
     title : str, optional
@@ -147,14 +174,21 @@ def from_weights(
     """
     given = weights.data if isinstance(weights, xr.DataArray) else weights
     values = to_numbers("weights", given, "in an array with the axes (time, coordinate)")
-    array, resolution = _name_axes(weights, values, model), foreign.given_resolution(resolution)
-    unit, target_error = read_target(target)
+    statement = foreign.StatedSetting(model, method, distribution, teacher, loss_function)
+    sets = [item for item in statement.inputs if isinstance(item, TrainingSet)]
+    on_sets, outputs = 0 < len(sets) == len(statement.inputs), sets[0].outputs if sets else 1
+    if target is None and not on_sets:
+        raise BadTypeError("target is needed, unless distribution is a TrainingSet")
+    array = _name_axes(weights, values, model, outputs)
+    resolution = foreign.given_resolution(resolution)
     records, dimension = array.sizes["time"], array.sizes["coordinate"]
-    if len(unit) != dimension:
-        hint = "; transpose weights that are (coordinate, time)" if len(unit) == records else ""
+    for item in (item for item in sets if (item.outputs, item.dimension) != (outputs, dimension)):
         raise BadValueError(
-            f"target must have {dimension} coordinates, as the weights do; got {len(unit)}{hint}"
+            f"{item.label} needs {item.outputs} by {item.dimension} weights, and these are "
+            f"{outputs} by {dimension}; for a bias, append a column of ones to X"
         )
+    array = _flatten_outputs(array, outputs) if outputs > 1 else array
+    unit, target_error = (None, 0.0) if target is None else _checked_target(target, array)
     unlabelled = time is None and "time" not in array.coords
     if unlabelled and isinstance(method, Method) and records != method.end + 1:
         warnings.warn(
@@ -162,21 +196,27 @@ def from_weights(
             f"the method ends at {method.end:g}; say in time when each was recorded",
             stacklevel=2,
         )
-    statement = foreign.StatedSetting(model, method, distribution, teacher, loss_function)
     data = _label_axes(array, time).to_dataset(name="weight")
     renames = user_names.suffixed(data, MEASUREMENTS.keys() & data.coords.keys())
-    data, settings = statement.added_to(user_names.rename(data, renames), unit, dimension)
+    bare = user_names.rename(data, renames)
+    data, settings = statement.added_to(bare, unit, dimension)
+    assumed = settings
+    if on_sets and settings is None:  # No method changes what is measured on the set.
+        end = max(float(data["time"][-1]), 1.0)
+        whole = statement._replace(model=model or Linear(), method=method or Flow(end))
+        assumed = whole.added_to(bare, unit, dimension)[1]
     if _at_rest(data["weight"].values).all():
         warnings.warn(_ONE_BUFFER, stacklevel=2)
     rounding = rounding_of_all(values, tensors.type_name(given))
     least = max(target_error, resolution_of(data["weight"].values, rounding))
 
-    frame, times = Frame(unit), data["time"].values
+    frame, times = Frame(unit) if unit else None, data["time"].values
 
     def measure(setting: Setting | None, weight: Array) -> Imported:
         own = max(least, resolution_of(weight, Rounding.of(weight)))
         trusted = own if resolution is None else resolution
-        return measure_weights(frame, times, trusted, setting, weight)
+        axes = frame or (setting.frame if setting else UNTURNED)
+        return measure_weights(axes, times, trusted, setting, weight)
 
-    runs = foreign.finish(measure_each(data, settings, measure), settings, title)
+    runs = foreign.finish(measure_each(data, assumed, measure), settings, title)
     return user_names.rename(runs, user_names.restored(renames, runs))

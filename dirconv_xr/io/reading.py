@@ -117,8 +117,8 @@ def _variable(
     if lengths is None or not stored.size:
         return xr.Variable(stored.dims, array[...], attributes)
     if not array.dtype.itemsize:  # The width is unknown, so find the longest text.
-        blocks = (b.compute(scheduler="synchronous") for b in _lazy(array, lengths).blocks.ravel())
-        array = replace(array, dtype=np.result_type(*{np.asarray(b).dtype for b in blocks}))
+        regions = da.core.slices_from_chunks(_lazy(array, lengths).chunks)
+        array = replace(array, dtype=np.result_type(*{array[region].dtype for region in regions}))
     return xr.Variable(stored.dims, _lazy(array, lengths), attributes)
 
 

@@ -219,11 +219,20 @@ def _with_common_shapes(shards: Shards) -> Shards:
     return xr.align(*shards, join="outer", exclude=swept, copy=False)
 
 
+def _has_fixed_dimensions(shard: xr.Dataset) -> bool:
+    """Tell whether each distribution has a dimension of its own, as a training set does."""
+    if decoding.unstated(shard) or "dimension" in shard.dims:
+        return False
+    return all(s.distribution.population.dimension for s in decoding.settings(shard).values.flat)
+
+
 def _differing_dims(shards: Shards) -> list[str]:
     """Name the dimensions to join along, and refuse any other difference in the parameters."""
     swept = [dim for shard in shards for dim in schema.sweep_dims(shard)]
     differing = []
     labelled = [name for name in SWEEPABLE if not _is_drawn(shards[0], name)]
+    if "distribution" in swept and all(map(_has_fixed_dimensions, shards)):
+        labelled.remove("dimension")
     for dim in dict.fromkeys([*labelled, *swept]):
         found = {frozenset(labels_of(shard, dim)) for shard in shards}
         if frozenset() in found:

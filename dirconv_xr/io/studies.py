@@ -20,6 +20,7 @@ from . import toml_files
 from .paths import PathLike, as_path
 from .reading import is_netcdf, load
 from .shipped import shipped
+from .training_csv import with_sets_read
 
 OPTIONS_ATTRIBUTE = "summary_options"
 _SUMMARY_KEYS = ("claims", "restart", "law", "exponent", "window", "gap", "level")
@@ -153,7 +154,7 @@ def open_study(
         check_summary(study := _from_result(path))
         return study
     with toml_files.reading(path) as data:
-        study = _interpret(data, path.stem)
+        study = _interpret(with_sets_read(data, path.parent), path.stem)
         with at("summary"):
             check_summary(study)
     return study

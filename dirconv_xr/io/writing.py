@@ -16,6 +16,7 @@ import numpy as np
 import xarray as xr
 from xarray.backends import NetCDF4DataStore
 
+from ..dataset import training_sets
 from ..sweep.progress import ProgressChoice, reporting
 from ..sweep.streaming import Progress, Receiver, Region, stream
 from ..values.errors import BadTypeError, BadValueError
@@ -200,7 +201,7 @@ def save(
         groups = {node.path: node.to_dataset() for node in runs.subtree}
         groups.pop(MANIFEST_GROUP, None)  # Plain xarray shows it, and it would be stale.
     elif isinstance(runs, xr.Dataset):
-        groups = {"/": runs}
+        groups = {"/": training_sets.without_unused(runs)}
     else:
         raise BadTypeError(f"runs must be a Dataset or a DataTree; got {type(runs).__name__}")
     size = sum(data.nbytes for data in groups.values())

@@ -4,7 +4,7 @@
 Any other dimension with several labels must be named or selected: nothing is pooled silently.
 """
 
-from . import across, curves, estimates, plane, verdict_map
+from . import across, curves, estimates, margins, plane, verdict_map
 from .calls import drawn
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "imbalance",
     "local_exponent",
     "loss",
+    "margin",
     "norm",
     "paths",
     "rates",
@@ -27,6 +28,7 @@ norm = drawn(curves.norm)
 loss = drawn(curves.loss)
 error = drawn(curves.error)
 imbalance = drawn(curves.imbalance)
+margin = drawn(margins.margin)
 local_exponent = drawn(curves.local_exponent)
 rates = drawn(estimates.rates)
 hitting_time = drawn(estimates.hitting_time)

@@ -146,9 +146,15 @@ def claim_findings(
     path: PathLike, options: dict[str, Any], unit: str
 ) -> tuple[list[str], list[str], list[Table]]:
     """Return the refutations, the other sentences on claims, and their table."""
-    if name := options["gap_name"]:
-        return [f"The gap here is {name}, of which the paper claims and predicts nothing."], [], []
     if "violations" not in reading.groups(path):
+        if options["on_training_sets"]:
+            return [], [], []
+        if name := options["gap_name"]:
+            return (
+                [f"The gap here is {name}, of which the paper claims and predicts nothing."],
+                [],
+                [],
+            )
         lacking = "their model, method and distribution, or lack a variable that claims need"
         return [], [f"No claim was checked: these runs do not state {lacking}."], []
     with reading.load(path, "violations") as group:

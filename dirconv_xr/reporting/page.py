@@ -16,12 +16,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..dataset import schema
+from ..dataset import schema, training_sets
 from ..io import reading
 from ..io.paths import PathLike, as_path
 from ..plot import labels
 from ..plot.painting import DOTS_PER_INCH
 from ..summary.groups import Options
+from ..summary.networks import followed
 from ..summary.summarize import summarize
 from ..sweep.local import computed, locally
 from ..values.errors import BadValueError, InputError
@@ -140,7 +141,8 @@ def report(path: PathLike, folder: PathLike, *, formats: str | Sequence[str] = (
     source, output = as_path("path", path), as_path("folder", folder)
     extra = for_papers.chosen_formats(formats)
     with reading.load(source) as runs:
-        schema.require_runs(runs)
+        schema.require_runs(runs, gap=False)
+        schema.require_runs(followed(runs))
     try:
         output.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -148,8 +150,15 @@ def report(path: PathLike, folder: PathLike, *, formats: str | Sequence[str] = (
     with locally(), _summarised(source, output) as summary:
         found, images = findings(summary), list(_images(summary))
         with reading.load(summary) as runs:
-            details = {"Parameters": _parameters(runs), "Provenance": _provenance(runs)}
-            about = {"details": details, "gap": schema.gap_name(runs), "source": source.name}
+            details = {
+                "Parameters": _parameters(training_sets.without(runs)),
+                "Provenance": _provenance(runs),
+            }
+            about = {
+                "details": details,
+                "gap": schema.gap_name(followed(runs)),
+                "source": source.name,
+            }
         for_papers.write_figures(summary, output, extra)
     for image in images:
         (output / f"{image.name}.png").write_bytes(image.png)

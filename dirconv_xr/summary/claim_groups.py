@@ -8,7 +8,7 @@ from ..analysis.claims.check import check_with_paths, checkable
 from ..analysis.claims.reference import Judged, Paths
 from ..analysis.claims.verdicts import Restart, claims_for, verdicts
 from ..analysis.claims.violations import violations
-from ..dataset import decoding
+from ..dataset import decoding, training_sets
 from ..problem.methods import GD, Flow
 from ..theory import catalogue
 from ..theory.run import UnreadableError
@@ -31,7 +31,10 @@ class Verdicts(NamedTuple):
 def judge_runs(
     runs: xr.Dataset, chosen: catalogue.Claims | None, restart: Restart, keep: Keep
 ) -> Verdicts | None:
-    """Judge each run on its own; None if no claim was asked for and the paper's cannot be read."""
+    """Judge each run on its own; None if no claim was asked for and the paper's do not apply."""
+    outside = training_sets.in_every_cell(runs) or "log_gap" not in runs
+    if chosen is None and restart is None and outside:
+        return None
     try:
         runs, _ = checkable(runs, chosen)
         claims = claims_for(runs, chosen)

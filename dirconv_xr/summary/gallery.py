@@ -10,14 +10,15 @@ import xarray as xr
 
 from ..analysis.claims.verdicts import claims_for
 from ..analysis.ensemble.reductions import is_exact
-from ..dataset import decoding, schema, user_names
-from ..plot import across, curves, estimates, labels, plane, verdict_map
+from ..dataset import decoding, schema, training_sets, user_names
+from ..plot import across, curves, estimates, labels, margins, plane, verdict_map
 from ..plot.canvas import Picture
 from ..plot.facets import unstack_grid
 from ..plot.painting import noting_glyphs, to_png, warn_of_glyphs
 from ..sweep.local import computed
 from .across_groups import ARRIVAL, SCALING, SHARES, Outcomes
 from .groups import Options
+from .networks import followed, has_networks
 from .references import SEEDS_COMPARED, first_seeds
 
 MOST_SEEDS = SEEDS_COMPARED
@@ -28,6 +29,12 @@ _MAP_ROLES = {"x": 200, "y": 200, "row": 3}
 _VERDICT_ROLES = {"x": 10, "row": 4, "col": 2}
 _LONG_FLOW_TIME = 1000.0
 _DEEP_LOG_GAP = -1000.0  # Beside runs that fall so far, the others look flat on a linear axis.
+_OF_NETWORK = {
+    "normalized_margin": "The least margin, over the parameters' ℓ2 norm to the network's degree.",
+    "alignment": "The cosine between the parameters and minus the gradient.",
+    "parameter_norm": "The norm of all the parameters.",
+    "train_error": "The share of the training set whose margin is not positive.",
+}
 
 _FIELDS = {
     "figure": schema.Meaning("name of the figure"),
@@ -164,15 +171,36 @@ def _over_time(runs: xr.Dataset, flow: xr.Variable | None) -> Iterator[_Figure]:
     if _has(part.data, "norm"):
         yield _Figure("norm", "The norm of the weights.", part, curves.norm, time)
     if _has(part.data, "loss"):
-        caption = "The population loss." if stated else "The loss."
+        caption = (
+            "The population loss." if stated and not training_sets.named(runs) else "The loss."
+        )
         yield _Figure("loss", caption, part, curves.loss, time)
-    if stated and _has(part.data, "error") and _has(part.data, "imbalance"):
+    simulated = stated or ("source" in runs.coords and (runs["source"] == "simulated").all())
+    if simulated and _has(part.data, "error"):
         caption = "The share of the inputs on which the network disagrees with sgn(v·x)."
         yield _Figure("error", caption, part, curves.error, time)
+    if simulated and _has(part.data, "imbalance"):
         caption = "The largest imbalance between neighbouring layers."
         yield _Figure("imbalance", caption, part, curves.imbalance, time)
     if _has(part.data, "norm") and _has(part.data, "angle"):
         yield _Figure("paths", "The paths of the weights.", part, plane.paths)
+
+
+def _of_training(runs: xr.Dataset) -> Iterator[_Figure]:
+    """Draw the margin on a finite training set, and for a network what else tells its progress."""
+    if runs["time"].max() <= 0 or "normalized_margin" not in runs:
+        return
+    if not has_networks(runs):
+        part = _part(runs, {"hue": 6, "row": 3})
+        caption = "The margin in each norm: its gap to the greatest, if the data are separable."
+        yield _Figure("margin", caption, part, margins.margin)
+        return
+    part = _part(runs, _CURVE_ROLES)
+    if "l2" in runs.indexes.get("margin_norm", ()):
+        part = part._replace(data=part.data.sel(margin_norm="l2"))
+    for name, caption in _OF_NETWORK.items():
+        if _has(part.data, name):
+            yield _Figure(name, caption, part, margins.margin, {"y": name})
 
 
 def _per_cell(groups: Mapping[str, xr.Dataset], options: Options) -> Iterator[_Figure]:
@@ -230,10 +258,16 @@ def _chosen(
     options: Options,
     flow: xr.Variable | None = None,
 ) -> list[_Figure]:
-    first, *others = _over_time(runs, flow)
+    first, *others = _over_time(followed(runs), flow)
+    training = list(_of_training(runs))
+    if has_networks(runs):
+        training += [figure for figure in others if figure.name == "error"]
+        others = [figure for figure in others if figure.name != "error"]
+    leads = has_networks(runs) or training_sets.in_every_cell(runs)
+    opening = [*training, first] if leads else [first, *training]
     bounds = _bounds(runs, groups["violations"], options) if "violations" in groups else ()
-    across_cells = _across_cells(runs, groups, options)
-    return [first, *bounds, *_per_cell(groups, options), *across_cells, *others]
+    across_cells = _across_cells(followed(runs), groups, options)
+    return [*opening, *bounds, *_per_cell(groups, options), *across_cells, *others]
 
 
 def pictures(

@@ -19,6 +19,7 @@ from ..io.studies import OPTIONS_ATTRIBUTE
 from ..plot.estimates import DEFAULT_GAP
 from ..theory import catalogue
 from .claim_groups import Verdicts, claim_groups, judge_runs
+from .networks import followed
 from .rate_group import Rates, rate_group, rate_runs
 from .references import References, references
 from .stored import Keep, as_it_is
@@ -76,16 +77,18 @@ def _rate_runs(runs: xr.Dataset, options: Options, keep: Keep) -> Rates:
 
 def reduce_runs(runs: xr.Dataset, options: Options, keep: Keep) -> Reduced:
     """Reduce each run on its own, so that a block of what is kept needs only one block of runs."""
-    rates = _rate_runs(runs, options, keep)
+    with_gap = followed(runs)
+    rates = _rate_runs(with_gap, options, keep)
     verdicts = judge_runs(runs, options.claims, options.restart, keep)
-    return Reduced(rates, verdicts, references(runs, verdicts.paths if verdicts else None, keep))
+    paths = verdicts.paths if verdicts and with_gap is runs else None
+    return Reduced(rates, verdicts, references(with_gap, paths, keep))
 
 
 def summary_groups(runs: xr.Dataset, reduced: Reduced, options: Options) -> dict[str, xr.Dataset]:
     """Build the groups from the reduced runs, without computing anything."""
     law, exponent, window, level = options.law, options.exponent, options.window, options.level
     noise_free_gap = reduced.references.compared
-    rates = rate_group(runs, reduced.rates, noise_free_gap, law, exponent, window, level)
+    rates = rate_group(followed(runs), reduced.rates, noise_free_gap, law, exponent, window, level)
     groups = {"rates": rates.assign_attrs({OPTIONS_ATTRIBUTE: options.to_json()})}
     if reduced.verdicts:
         groups |= claim_groups(runs, reduced.verdicts, options.claims, options.restart, level)

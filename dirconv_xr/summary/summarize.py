@@ -14,7 +14,7 @@ import xarray as xr
 from ..analysis.claims.verdicts import Restart
 from ..analysis.rates.fits import AUTO, LAW_CHOICES
 from ..compiling import fingerprint
-from ..dataset import decoding, schema, user_names
+from ..dataset import decoding, schema, training_sets, user_names
 from ..io import paths, reading
 from ..io.studies import OPTIONS_ATTRIBUTE
 from ..io.writing import adding_groups, write_groups
@@ -31,12 +31,14 @@ from ..values.value import digest
 from . import gallery
 from .across_groups import across_groups
 from .groups import Options, Reduced, reduce_runs, summary_groups
+from .margin_group import MARGINS, margin_groups
+from .networks import NETWORK, followed, network_groups
 from .stored import StoredVariables, kept
 
 # For the statistics over seeds. Each thread that tests claims' margins holds about 200 MB.
 _THREADS = 1
 # A variable of the runs cannot share its name with a group beside it.
-_GROUPS = ("rates", "claims", "violations", "figures")
+_GROUPS = ("rates", "claims", "violations", "figures", MARGINS, NETWORK)
 
 
 def _lasting_section(runs: xr.Dataset, options: Options) -> Path | None:
@@ -44,7 +46,10 @@ def _lasting_section(runs: xr.Dataset, options: Options) -> Path | None:
     if not (options.reproducible and (store := store_folder(runs))):
         return None
     name = dask.base.tokenize(
-        {name: (values.dims, values.values) for name, values in runs.coords.items()},
+        {
+            name: (values.dims, values.values)
+            for name, values in training_sets.without(runs).coords.items()
+        },
         [setting.key for setting in decoding.settings(runs).values.flat],
         options.to_json(),
         fingerprint.source_hash(fingerprint.matching("**/*.py")),
@@ -54,9 +59,10 @@ def _lasting_section(runs: xr.Dataset, options: Options) -> Path | None:
 
 def _in_blocks(runs: xr.Dataset) -> xr.Dataset:
     """Make runs in memory lazy, so that they too are reduced block by block."""
-    if runs["log_gap"].chunks:
+    series = runs["log_gap" if "log_gap" in runs else "loss"]
+    if series.chunks:
         return runs
-    sizes = {str(dim): size for dim, size in runs["log_gap"].sizes.items()}
+    sizes = {str(dim): size for dim, size in series.sizes.items()}
     order = sorted(sizes, key=lambda dim: dim in schema.RUN_DIMS)[::-1]
     lengths = fill(sizes, order, max(RECORDS_PER_BLOCK, 2 * sizes["time"]))
     lazy = runs.drop_vars(runs.coords).chunk(lengths, token=uuid.uuid4().hex)
@@ -116,6 +122,9 @@ def _write(runs: xr.Dataset, target: Path, options: Options, report: StageProgre
                 stored = user_names.rename(root, renames)
                 groups = _over_seeds(summary_groups(stored, reduced, options), per_cell, report)
                 groups |= across_groups(stored, groups["rates"], options.level)
+                groups |= margin_groups(stored, options.level) | network_groups(
+                    stored, options.level
+                )
                 drawing = functools.partial(report, "figures")
                 drawn = gallery.figures(stored, groups, options, drawing, reduced.references.flow)
             back = user_names.restored(renames, drawn, *groups.values(), groups=groups)
@@ -176,8 +185,12 @@ def summarize(
     xarray.DataTree
         The runs at the root, and the groups ``rates``, ``claims``, ``violations`` and ``figures``;
         where the sweep allows, also ``rates/variance_shares`` and ``rates/scaling``.
-        Imported runs whose setting is not stated have no ``claims`` or ``violations``. A parameter
-        of yours that is named like a result, such as ``rate``, becomes ``rate_``.
+        On a finite training set, ``margins`` says which norm's margin a linear predictor
+        approaches. ``network`` has a nonlinear network's last margin, alignment, norm and errors.
+        Where no run has a direction to follow, ``rates`` is about the loss.
+        Runs on a `TrainingSet`, or whose setting is not stated, have ``claims`` and ``violations``
+        only for claims of your own. A parameter of yours
+        that is named like a result, such as ``rate``, becomes ``rate_``.
 
     Raises
     ------
@@ -191,7 +204,9 @@ def summarize(
     >>> found["violations"].reference_verdict.values.tolist()
     [['violated', 'holds']]
     """
-    schema.require_runs(runs)
+    schema.require_runs(runs, gap=False)
+    runs = training_sets.without_unused(runs)
+    schema.require_runs(followed(runs))
     require_choice(progress)
     law, level = rules.choose("law", law, LAW_CHOICES), rules.FRACTION("level", level)
     options = Options(claims, restart, law, exponent, window, gap, level)

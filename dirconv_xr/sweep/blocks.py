@@ -132,7 +132,8 @@ class Plan:
         """Measure runs at once, unless they are small enough to pass on to later tasks."""
         if self.store:  # They may later serve a sweep that has more variables.
             return measure(outcome)
-        later = outcome.setting.planar and not outcome.setting.task.record.functions
+        setting = outcome.setting  # Later tasks have neither a training set nor a user's code.
+        later = setting.planar and setting.has_population and not setting.task.record.functions
         return outcome if later else measure(outcome, self.sizes)
 
     def count_stored(self) -> int:

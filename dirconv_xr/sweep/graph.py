@@ -8,14 +8,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
+import dask
 import dask.array as da
 import numpy as np
 import xarray as xr
 
 from ..compiling.fingerprint import numerics
-from ..dataset import decoding, measurements, schema
+from ..dataset import decoding, measurements, schema, training_sets
 from ..problem.setting import Setting
 from ..problem.starts import Start
+from ..problem.training_set import TrainingSet
 from ..values import limits
 from ..values.edits import Snapshot
 from ..values.errors import BadValueError
@@ -58,17 +60,43 @@ class Blocks(Protocol):
         """Return what gives an array for the name of each variable, as a dict does."""
 
 
+@dataclass(frozen=True)
+class _OnTrainingSets:
+    """A task whose settings name training sets. It is given their arrays, as inputs of its own."""
+
+    task: Blocks
+    named: Sequence[TrainingSet]
+
+    def __call__(self, block_id: tuple[int, ...], *arrays: Any) -> Any:
+        pairs = zip(self.named, arrays[::2], arrays[1::2], strict=True)
+        _in_memory = [data.holding(inputs, labels) for data, inputs, labels in pairs]
+        return self.task(block_id)
+
+
+def _block_arrays(task: Blocks, sets: Sequence[TrainingSet], name: str, meta: Any) -> da.Array:
+    """Make a key of each set's arrays, so that they reach a worker once, and not in every task."""
+    arrays = [
+        dask.delayed(array, name=f"training_{part}-{data.digest}", traverse=False)
+        for data in sets
+        for part, array in (("inputs", data.inputs), ("labels", data.labels))
+    ]
+    named = [TrainingSet.from_data(data.to_data()) for data in sets]
+    portable = Portable(_OnTrainingSets(task, named) if sets else task)
+    return da.map_blocks(portable, *arrays, name=name, chunks=task.chunks, meta=meta)
+
+
 def with_lazy_variables(
     coordinates: xr.Dataset,
     dims: list[str],
     task: Blocks,
     together: Iterable[Sequence[str]] = (),
     text: Container[str] = ("status",),
+    sets: Sequence[TrainingSet] = (),
 ) -> xr.Dataset:
     """Add what a task computes along ``dims``. Runs repeat along any other sweep dimension.
 
     Variables that share their work are taken from a block ``together``, in one task. Those in
-    ``text`` may be words.
+    ``text`` may be words. The task can read the data of ``sets``.
     """
     if da.array_expr_enabled():
         raise RuntimeError(
@@ -77,7 +105,7 @@ def with_lazy_variables(
         )
     # dask's tokens miss edits to a function, and a reused name returns another array's data.
     token, meta = uuid.uuid4().hex, np.empty((0,) * len(dims), object)
-    blocks = da.map_blocks(Portable(task), name=f"simulate-{token}", chunks=task.chunks, meta=meta)
+    blocks = _block_arrays(task, sets, f"simulate-{token}", meta)
     everything = {dim: coordinates.sizes[dim] for dim in schema.sweep_dims(coordinates)}
     variables, sources = {}, dict.fromkeys(task.sizes, blocks)
     for names in together:
@@ -104,17 +132,23 @@ class Sweep:
     coordinates: xr.Dataset
     settings: xr.Variable
     starts: xr.Variable
+    sets: Sequence[TrainingSet]  # The settings only name these.
 
     @classmethod
     def of(cls, data: xr.Dataset, live: decoding.Live | None = None) -> "Sweep":
         """Read a study off the coordinates of any Dataset of runs."""
-        coordinates = data.coords.to_dataset().compute().drop_encoding()
+        sets, held = training_sets.read(data), training_sets.held(data)
+        coordinates = training_sets.without(data.coords.to_dataset()).compute().drop_encoding()
+        for name, variable in training_sets.coordinates(sets).items():
+            # Only these attributes still have the names of the classes.
+            variable.attrs |= held[name].attrs if name in held else {}
+            coordinates.coords[name] = variable
         coordinates.attrs = schema.provenance(data.attrs.get("title"))
         settings = decoding.settings(coordinates, live)
         if any(setting.finite for setting in settings.values.flat):
             coordinates = coordinates.drop_vars(["margin_norm", "output"], errors="ignore")
         limits.RUNS.require(_run_count(coordinates), "the sweep")
-        return cls(coordinates, settings, decoding.starts(coordinates, live))
+        return cls(coordinates, settings, decoding.starts(coordinates, live), sets)
 
     def checked(self, labels: Mapping[Start, str] | None = None) -> "Sweep":
         """Refuse what cannot be simulated. The labels of the starts tell where a mistake lies."""
@@ -173,6 +207,7 @@ class Sweep:
             plan,
             measurements.sharing_work(plan.sizes, self.distinct_settings),
             plan.sizes,
+            self.sets,
         )
         result = schema.finish(result, self.distinct_settings)
         if "neuron" in self.coordinates.coords:  # Both run, though only one may be selected.

@@ -11,6 +11,7 @@ from ..problem.models import VectorModel
 from ..problem.record import Record
 from ..problem.setting import Setting
 from ..problem.starts import Start
+from ..problem.training_set import TrainingSet
 from ..values import limits
 from ..values.errors import BadValueError, at
 
@@ -59,6 +60,11 @@ def require_runnable(
     """Refuse a setting, or a start in a setting, that cannot be run."""
     distinct = {}
     for setting in settings.values.flat:
+        if isinstance(data := setting.distribution, TrainingSet) and not data.runnable:
+            raise BadValueError(
+                f"these runs have lost the data of {data.label}; keep their coordinates "
+                "training_inputs_... and training_labels_... when you select variables"
+            )
         if reason := dispatch.obstacle(setting):
             raise BadValueError(reason)
         _require_room(setting, records)

@@ -18,12 +18,12 @@ class Portable:
     package, or a missing module behind a user's function, is an ordinary error of the task.
     """
 
-    def __init__(self, task: Callable[[tuple[int, ...]], Any]) -> None:
+    def __init__(self, task: Callable[..., Any]) -> None:
         self.task = task
 
-    def __call__(self, block_id: tuple[int, ...]) -> Any:
+    def __call__(self, *inputs: Any, block_id: tuple[int, ...]) -> Any:
         """Run the task."""
-        return self.task(block_id)
+        return self.task(block_id, *inputs)
 
     def __reduce__(self) -> Any:
         return pickle.loads, (self._pickled,)  # Plain pickle, as in a process pool, can take this.
@@ -31,7 +31,7 @@ class Portable:
     @cached_property
     def _pickled(self) -> bytes:
         # A local function is pickled by value, so it needs nothing of this package.
-        def unpack(payload: bytes, block_id: Any) -> Any:
+        def unpack(payload: bytes, *inputs: Any, block_id: Any) -> Any:
             try:
                 task = pickle.loads(payload)
             except (ImportError, AttributeError) as error:
@@ -43,6 +43,6 @@ class Portable:
                     f"a worker cannot load the simulation ({error!r}); install dirconv_xr, and "
                     "whatever your own functions import, on every worker"
                 ) from None
-            return task(block_id)
+            return task(block_id, *inputs)
 
         return cloudpickle.dumps(functools.partial(unpack, cloudpickle.dumps(self.task)))

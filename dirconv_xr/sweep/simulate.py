@@ -17,8 +17,7 @@ from ..problem.models import Model
 from ..problem.record import Recorded
 from ..problem.setting import Setting
 from ..problem.starts import Start
-from ..problem.task import OWN_TARGET, Distributions, LossFunctions, Task, Teachers
-from ..problem.training_set import TrainingSet
+from ..problem.task import Distributions, LossFunctions, Task, Teachers
 from ..values import rules
 from ..values.errors import BadValueError, at
 from ..values.value import renewed
@@ -64,16 +63,19 @@ def describe_sweep(
     task = Task(
         distribution,
         2 if dimension is None else dimension,
-        coordinates.target_coordinate(unit or (1.0, 0.0)),
+        coordinates.target_coordinate(unit),
         **{name: value for name, value in optional.items() if value is not None},
     )
     coordinates.require_few_runs([model, method, task], named.values(), seed, start_seed)
     # Grids are expanded only from here on, so that a mistake above is reported at once.
-    inputs = coordinates.distributions(distribution)
-    dimension = coordinates.dimensions(dimension, unit, named.values(), inputs)
-    task = dataclasses.replace(task, dimension=dimension)
-    if unit is None and any(isinstance(item, TrainingSet) for item in inputs):
-        task = dataclasses.replace(task, target=OWN_TARGET)
+    inputs = coordinates.distributions(distribution, teacher)
+    own = coordinates.own_dimensions(inputs) if dimension is None else []
+    narrowest = [inputs[own.index(min(own))]] if own else inputs
+    task = dataclasses.replace(
+        task,
+        dimension=coordinates.dimensions(dimension, unit, named.values(), narrowest),
+        target=coordinates.target_coordinate(unit, inputs),
+    )
     axes, starts = coordinates.axes(model, method, task), coordinates.start_axis(named)
     starts_seeded = start_seed is not None
     random = coordinates.random_cells(method.stochastic, axes, None if starts_seeded else starts)
@@ -89,6 +91,8 @@ def describe_sweep(
         **starts.coordinates(spelt=True),
         **seeds,
     }
+    if own:
+        found["dimension"] = axes["distribution"].along(own)
     with at("start_seed"):
         found |= coordinates.start_seed_coordinates(start_seed, starts, found)
     with at("record"):
@@ -131,9 +135,9 @@ def simulate(
     method : Flow, GD or SGD
         How it is trained.
     distribution : distribution, or a sequence or dict of them, default Sphere()
-        The inputs. The keys of a dict become the labels.
+        The inputs, or a `TrainingSet` of your own. The keys of a dict become the labels.
     teacher : teacher, or a sequence or dict of them, default SignTeacher()
-        What labels them: `SignTeacher` or `LogisticTeacher`.
+        What labels them: `SignTeacher` or `LogisticTeacher`. A `TrainingSet` takes none.
     loss_function : str or sequence of str, default "logistic"
         Of the margin z: ``logistic``, ``exponential`` (e^-z), ``hinge`` (max(0, 1 - z)) or
         ``squared`` ((1 - z)²/2).
@@ -141,6 +145,8 @@ def simulate(
         A vector, `Polar`, `NormalStart` or `Pair`. A list is a vector, never a sweep.
     target : array_like, optional
         The direction v that gives the labels; it is normalised. The default is the first axis.
+        On a `TrainingSet` it is only what angles are measured from, and by default where plain
+        descent of a linear model leads.
     dimension : int or sequence of int, optional
         The default is the length of the vectors given, or else 2. Vectors are padded with zeros.
     seed : int or sequence of int, default 0
@@ -201,7 +207,7 @@ def simulate(
 
 
 def _noise_free(runs: xr.Dataset, dynamics: type[Method]) -> Sweep:
-    schema.require_runs(runs)
+    schema.require_runs(runs, gap=False)
     settings = decoding.settings(runs)
     if not dynamics.continuous and settings.values.flat[0].schedule is None:
         raise BadValueError(

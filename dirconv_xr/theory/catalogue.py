@@ -1,6 +1,7 @@
 """The paper's claims by label."""
 
 import copyreg
+import dataclasses
 from collections.abc import Sequence
 
 from ..problem.models import Model
@@ -9,7 +10,12 @@ from ..values.errors import BadTypeError, BadValueError
 from . import linear, two_neuron
 from .claim import Claim
 
-CLAIMS = {claim.label: claim for claim in (*linear.CLAIMS, *two_neuron.CLAIMS)}
+_TAUGHT = {"labels from a teacher, and no TrainingSet": lambda run: run.setting.has_population}
+
+CLAIMS = {
+    claim.label: dataclasses.replace(claim, hypotheses={**_TAUGHT, **claim.hypotheses})
+    for claim in (*linear.CLAIMS, *two_neuron.CLAIMS)
+}
 
 Claims = str | Claim | Sequence[str | Claim]
 

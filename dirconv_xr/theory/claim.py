@@ -72,7 +72,9 @@ class Claim:
         ``direction`` (u of the neuron nearest to its goal), ``norm`` (of all weights together) or
         ``loss``. For the neuron that does worse: ``direction_gain`` and ``projection_gain``, the
         rise since the last record of u and of ‖w‖ cos ψ as a share of the norm, and
-        ``kept_cosine``, cos ψ once it has been 0 or more. ``separation`` is u1 + u2.
+        ``kept_cosine``, cos ψ once it has been 0 or more. ``separation`` is u1 + u2. On a finite
+        training set: ``log_train_loss``, ``alignment``, and in each norm the normalized margin
+        and its gap, such as ``l2_margin`` and ``linf_margin_gap``. A formula reads these alike.
     side : {"lower", "upper"}, default "lower"
         Whether the quantity stays above the bound, or beneath it.
     model : type, default Linear

@@ -1,17 +1,25 @@
 """The quantities that a claim can bound, each with its numerical tolerance."""
 
+import operator
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from ..problem.angles import u_to_log_gap
+from ..problem.max_margin import NORMS
 from ..problem.models import Model, TwoNeuron
 from ..values.rules import Array
 from .run import Run
 
 TOLERANCE = 1e-7
 _ANGLE_ROUNDING = 1e-15
+# A claim reads one norm at a time: by these names, the variable and its label along margin_norm.
+MARGINS = {
+    f"{norm}_{suffix}": (variable, norm)
+    for suffix, variable in (("margin", "normalized_margin"), ("margin_gap", "margin_gap"))
+    for norm in NORMS
+}
 
 
 class Quantity(NamedTuple):
@@ -45,6 +53,10 @@ def _pair_tolerance(run: Run, _: Array) -> Array:
 
 def _norm_tolerance(run: Run, norm: Array) -> Array:
     return TOLERANCE * (1 + np.where(norm == 0, 0.0, np.abs(np.log(norm)))) + run["resolution"]
+
+
+def _relative_tolerance(run: Run, value: Array) -> Array:
+    return (TOLERANCE + run["resolution"]) * np.maximum(np.abs(value), 1e-2)
 
 
 def _log(size: Array) -> Array:
@@ -88,6 +100,11 @@ QUANTITIES = {
         lambda run: _over_neurons(run.norm, np.hypot.reduce), _norm_tolerance, scale=_log
     ),
     "loss": Quantity(lambda run: run["loss"], _norm_tolerance, scale=_log),
+    # On a finite training set.
+    **{
+        name: Quantity(operator.itemgetter(name), _relative_tolerance)
+        for name in ("log_train_loss", "alignment", *MARGINS)
+    },
     # Since the last record, for the neuron that did worse: the rise of u, and that of the
     # projection on the goal as a share of the norm.
     "direction_gain": Quantity(

@@ -289,6 +289,8 @@ class Value:
     @classmethod
     def from_data(cls, data: Any) -> Self:
         """Build a value of this family from a table with a ``kind``, or from a bare kind."""
+        if isinstance(data, cls):  # As a training set is, once its file has been read.
+            return data
         table = {"kind": data} if isinstance(data, str) else data
         if not isinstance(table, Mapping) or "kind" not in table:
             wanted = f"a kind, or a table with a kind ({', '.join(cls.kinds())})"

@@ -227,3 +227,10 @@ def test_packed_whole_numbers_are_decoded_as_xarray_does(attributes, expected, t
     for opener in (dc.load, xr.open_dataset):
         with opener(path) as found:
             np.testing.assert_array_equal(found["count"], expected)
+
+
+def test_a_lone_text_that_xarray_wrote_is_read_whole(tmp_path):
+    runs = dc.from_weights([[0, 1], [1, 1]], target=[1, 0]).assign(remark="word " * 20)
+    runs.to_netcdf(tmp_path / "runs.nc")
+    with dc.load(tmp_path / "runs.nc") as loaded:
+        assert loaded.remark.values == runs.remark.values

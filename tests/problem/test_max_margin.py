@@ -5,21 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import optimize
+from separable import X3, Y3, X, Y
 from sklearn import datasets, linear_model, svm
 
 from dirconv_xr.problem.max_margin import NORMS, NOT_SEPARABLE, limit_direction, solve
 
-X = np.array(
-    [
-        [-0.5, 0.75, -2],
-        [0, -1.75, 1],
-        [0, 2, -1.5],
-        [-1.5, -1, -0.75],
-        [-1.75, 1.25, -2],
-        [-1, -1.5, 1],
-    ]
-)
-Y = np.array([1.0, -1, 1, -1, 1, -1])
 REFERENCE = {
     "l2": (
         1.1495802756339297,
@@ -29,14 +19,6 @@ REFERENCE = {
     "linf": (1.6346153846153846, [0.5465850224091323, 0.59213377427656, -0.59213377427656], [3, 4]),
     "l1": (0.8541666666666665, [0.0, 0.9958932064677037, -0.0905357460425185], [0, 3]),
 }
-X3 = np.array(
-    [
-        [2, -2.5, 0.5, -0.5], [-0.5, -0.25, -2, -0.25], [-0.75, 3.25, 0.25, -0.25],
-        [-0.25, -0.75, -1, -0.5], [0.5, -0.25, 1, -0.25], [0, 1.5, 0.5, -0.5],
-        [-0.25, 0.5, 2, -0.25], [-0.25, 1, -1, -0.25], [1, 0.5, 0, 0.75],
-    ]
-)  # fmt: skip
-Y3 = np.array([1.0, 0, 2, 0, 2, 2, 2, 1, 1])
 
 
 def unit(vector):

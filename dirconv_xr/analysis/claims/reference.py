@@ -237,7 +237,6 @@ class Paths:
             restart_indices(restart, self.claims, paths["time"].values),
             self.runs["time"].values,
         )
-        found = map_runs(
-            paths, function, readable(paths), OUTPUTS, neurons_together=True, sizes=sizes
-        )
+        paths, names = readable(paths)
+        found = map_runs(paths, function, names, OUTPUTS, neurons_together=True, sizes=sizes)
         return {name: found[name].variable for name in OUTPUTS}

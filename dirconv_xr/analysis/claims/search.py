@@ -239,7 +239,8 @@ class Search:
             return [scorer(run_of(group), polars, cell)]
 
         output = {"score": Output("score of the start")}
-        found = map_runs(runs, score, readable(runs), output, neurons_together=True)
+        runs, names = readable(runs)
+        found = map_runs(runs, score, names, output, neurons_together=True)
         return np.clip(found["score"].values, -_LARGEST_SCORE, _LARGEST_SCORE)
 
     def _evolve(self, cell: Cell, scorer: Scorer) -> None:

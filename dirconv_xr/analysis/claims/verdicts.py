@@ -13,6 +13,7 @@ from ...dataset.measurements import MEASUREMENTS
 from ...problem.setting import Setting
 from ...theory import catalogue
 from ...theory.claim import FORMS, Claim
+from ...theory.quantities import MARGINS
 from ...theory.run import Run, UnreadableError
 from ...values import rules
 from ...values.errors import BadValueError
@@ -22,7 +23,7 @@ from ..per_run import Group, Output, map_runs, text
 Restart = float | Mapping[str, float] | None
 
 VERDICTS = ("holds", "violated", "no_data", "not_applicable")
-_MEASURED = [name for name, field in MEASUREMENTS.items() if "coordinate" not in field.dims]
+_MEASURED = [n for n, m in MEASUREMENTS.items() if {"coordinate", "margin_norm"}.isdisjoint(m.dims)]
 # Why a run that breaks no bound still does not pass.
 _UNFINISHED = {"diverged": "the run diverged", "unsolved": "the solver gave up"}
 _MISSING = "the run is missing"
@@ -44,14 +45,27 @@ _CLAIM_COORDINATES = {
 }
 
 
-def readable(runs: xr.Dataset) -> list[str]:
-    """List the variables that a formula may read: with no setting, the user's own as well."""
-    names = [name for name in _MEASURED if name in runs.variables]
+def readable(runs: xr.Dataset) -> tuple[xr.Dataset, list[str]]:
+    """Give the runs a variable for each norm's margin, and list all that a formula may read.
+
+    With no setting, that includes the user's own variables.
+    """
+    norms = np.ravel(runs.coords.get("margin_norm", [])).tolist()
+    runs = runs.assign(
+        {
+            name: runs.variables[variable].isel(
+                margin_norm=norms.index(norm), missing_dims="ignore"
+            )
+            for name, (variable, norm) in MARGINS.items()
+            if variable in runs and norm in norms
+        }
+    )
+    names = [name for name in (*_MEASURED, *MARGINS) if name in runs.variables]
     if decoding.unstated(runs):
         dims = set(runs["log_gap"].dims)
         own = [str(n) for n, v in runs.items() if v.dtype.kind == "f" and set(v.dims) <= dims]
         names += [name for name in own if name not in names]
-    return names
+    return runs, names
 
 
 def run_of(group: Group, restart: int | None = None) -> Run:
@@ -69,7 +83,8 @@ def _dummy_run(runs: xr.Dataset, setting: Setting | None) -> Run:
         neurons = [runs.sizes["neuron"]] if "neuron" in dims else []
         return np.ones((*neurons, 1, 2 if "time" in dims else 1))
 
-    time, variables = np.arange(2.0), {name: ones(runs[name].dims) for name in readable(runs)}
+    split, names = readable(runs)
+    time, variables = np.arange(2.0), {name: ones(split[name].dims) for name in names}
     return run_of(Group(setting, time, time, variables))
 
 
@@ -197,7 +212,8 @@ def verdicts(
     restarts = restart_indices(restart, claims, runs["time"].values)
     function = functools.partial(_judge_group, claims, restarts, text(reasons), brief)
     sizes = {"claim": len(claims), "form": len(FORMS)}
-    result = map_runs(runs, function, readable(runs), outputs, neurons_together=True, sizes=sizes)
+    runs, names = readable(runs)
+    result = map_runs(runs, function, names, outputs, neurons_together=True, sizes=sizes)
     described = {
         name: ("claim", [getattr(claim, name) for claim in claims])
         for name in ("quantity", "side", "statement", "citation")

@@ -6,6 +6,7 @@ import xarray as xr
 from ...dataset import decoding, schema, user_names
 from ...theory.asymptotics import LateLaw, late_law
 from ..per_run import Output, all_nan, labelled
+from ..separable import laws_on_training_sets
 
 PREDICTED = {
     "law": "predicted_law",
@@ -27,12 +28,12 @@ def late_laws(runs: xr.Dataset) -> dict[str, xr.Variable]:
 
 def predictions(data: xr.Dataset) -> dict[str, xr.Variable]:
     """Return what `asymptote` predicts for each cell of runs or fits, as a median over seeds."""
-    if decoding.unstated(data):
+    found = laws_on_training_sets(data)
+    if not found and decoding.unstated(data):
         what = "a logged quantity" if schema.gap_name(data) else "runs whose setting is not stated"
         nothing = LateLaw(reason=f"nothing is predicted for {what}")
         found = {name: xr.Variable((), value) for name, value in nothing._asdict().items()}
-    else:
-        found = late_laws(data)
+    found = found or late_laws(data)
     for name, values in found.items():
         if "seed" in values.dims:  # A prior may give each seed a rate of its own.
             numeric = values.dtype.kind == "f"
@@ -47,6 +48,10 @@ def asymptote(runs: xr.Dataset) -> xr.Dataset:
     It is stretched, log_gap ~ -rate·t^exponent, and at depth N the exponent is 2N/(N + 2).
     Weight decay or a noisy teacher stops the norm: the exponent is then 1, and the rate is that at
     this norm, for runs that do not collapse to the origin.
+
+    On a separable `TrainingSet`, one linear layer has the logarithmic law with the exponent 2.
+    Through `gap_of`, its ℓ2 ``margin_gap`` has that law with the exponent 1, and its ``loss`` falls
+    as 1/t.
 
     Parameters
     ----------
@@ -74,7 +79,8 @@ def asymptote(runs: xr.Dataset) -> xr.Dataset:
         "reason": Output("why nothing is predicted"),
     }
     sizes = {dim: size for dim, size in runs["log_gap"].sizes.items() if dim != "time"}
-    if reason := decoding.other_gap(runs):
+    found = laws_on_training_sets(runs)
+    if not found and (reason := decoding.other_gap(runs)):
         return all_nan(runs, outputs, reason)
-    variables = {name: v.set_dims(sizes) for name, v in late_laws(runs).items()}
+    variables = {name: v.set_dims(sizes) for name, v in (found or late_laws(runs)).items()}
     return labelled(runs, variables, outputs)
