@@ -1,6 +1,7 @@
 """The base of every model, method, schedule, distribution and start."""
 
 import dataclasses
+import functools
 import hashlib
 import inspect
 import json
@@ -24,6 +25,12 @@ _LONGEST_ARGUMENT = 60
 _ENCODER = json.JSONEncoder(sort_keys=True, separators=(",", ":"), allow_nan=False)
 # Every subclass in the order of definition. Earlier runs may mean one that was since replaced.
 _CLASSES: list[type["Value"]] = []
+
+
+@functools.cache
+def _subclasses(family: type, classes: tuple[type, ...]) -> list[Any]:
+    """List a family's concrete classes. This is cached, as each item of a long sweep asks."""
+    return [c for c in classes if issubclass(c, family) and not inspect.isabstract(c)]
 
 
 def canonical(data: Any) -> str:
@@ -244,7 +251,7 @@ class Value:
 
     @classmethod
     def _classes(cls) -> list[type[Self]]:
-        return [c for c in _CLASSES if issubclass(c, cls) and not inspect.isabstract(c)]
+        return _subclasses(cls, tuple(_CLASSES))  # type: ignore[arg-type]
 
     @classmethod
     def kinds(cls) -> dict[str, type[Self]]:
