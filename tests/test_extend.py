@@ -11,7 +11,7 @@ import pytest
 from scipy import stats
 
 import dirconv_xr as dc
-from dirconv_xr.compiling.jit import lean
+from dirconv_xr.compiling.jit import kernel
 from dirconv_xr.dataset import decoding
 from dirconv_xr.problem import setting  # noqa: F401  (our own kinds must outlast a notebook)
 from dirconv_xr.problem.activations import activate
@@ -114,7 +114,7 @@ def descent(rate, **keywords):
     return dc.simulate(dc.Linear(), dc.GD(rate, 100), **S | keywords)
 
 
-@lean
+@kernel
 def lean_step(record, gradient, state, step):
     transform(record, gradient, state, step)
 
@@ -261,7 +261,7 @@ def test_a_file_says_that_its_class_is_missing_or_has_changed(notebook, tmp_path
         with pytest.raises(ValueError, match=r"'steady'.* define or import its class"):
             dc.population(runs)
         notebook(STEADY.replace("RATE", "0.5"))
-        with pytest.warns(UserWarning, match=r"Steady.* has changed"):
+        with pytest.warns(UserWarning, match=r"Steady may not be the one"):
             dc.population(runs)
 
 

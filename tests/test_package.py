@@ -38,7 +38,7 @@ def test_kernels_are_found_in_the_cache_by_a_second_process(tmp_path):
     code = (
         "import dirconv_xr as dc; from dirconv_xr.engines.vector.descent import consume\n"
         "dc.simulate(dc.TwoNeuron(), dc.SGD(0.1, 2, 2)).compute()\n"
-        "print(len(consume.stats.cache_hits), len(consume.stats.cache_misses))"
+        "print(len(consume.entry.stats.cache_hits), len(consume.entry.stats.cache_misses))"
     )
     assert python(code, tmp_path) == "1 0"
 

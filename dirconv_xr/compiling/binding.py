@@ -13,7 +13,7 @@ import numba
 import numpy as np
 from numba import extending, types
 
-from .jit import lean, unfused
+from .jit import by_address, kernel
 from .numba_internals import call_address, compiled_address, load_constant, size_in_memory
 
 VECTOR, MATRIX = types.float64[::1], types.float64[:, ::1]
@@ -90,7 +90,7 @@ def _store(typing_context: Any, record: Any, address: Any) -> Any:
     return types.void(record, address), generate
 
 
-@lean  # Arrays then arrive without a count of references, which would not outlive the call.
+@kernel  # Arrays then arrive without a count of references, which would not outlive the call.
 def _pin(record: Any, address: int) -> None:
     _store(record, address)
 
@@ -111,7 +111,7 @@ def _layout(record: Any) -> tuple[_Reference, int, Callable[[Any, int], None]]:
     """Return a record's type by address, its size, and the function that writes it."""
     if (outline := _outline(record)) not in _LAYOUTS:
         kind = numba.typeof(record)
-        write = cast(Any, _pin).compile((kind, types.intp))
+        write = cast(Any, _pin).entry.compile((kind, types.intp))
         _LAYOUTS[outline] = _Reference(kind), size_in_memory(kind), write
     return _LAYOUTS[outline]
 
@@ -126,9 +126,7 @@ class Pinned:
         write(record, self.address)
 
 
-@functools.cache
-def _compiled(method: Any, compiler: Callable[[Any], Any]) -> Any:
-    return compiler(method)
+_compiled = functools.cache(by_address)
 
 
 @functools.cache
@@ -140,10 +138,8 @@ def _code(dispatcher: Any, reference: _Reference, signature: Any) -> tuple[_Meth
 class Bound:
     """A method of a NamedTuple, for kernels to call. It must not allocate."""
 
-    def __init__(
-        self, method: Any, signature: Any, compiler: Callable[[Any], Any] = unfused
-    ) -> None:
-        pinned, dispatcher = Pinned(method.__self__), _compiled(method.__func__, compiler)
+    def __init__(self, method: Any, signature: Any, fused: bool = False) -> None:
+        pinned, dispatcher = Pinned(method.__self__), _compiled(method.__func__, fused)
         self._numba_type_, code = _code(dispatcher, pinned._numba_type_, signature)
         self._owned = pinned, np.array([code, pinned.address], np.uintp)
         self.address = self._owned[1].ctypes.data

@@ -33,7 +33,7 @@ from ..values.namespaces import global_reads, is_built_in
 from ..values.rules import Several
 from ..values.value import Value
 from . import elementary
-from .jit import OPTIONS, inline
+from .jit import INLINE_ONLY, OPTIONS, kernel
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -58,7 +58,7 @@ def dispatched(
     def call(record: Any, *arguments: Any) -> Any:
         return getattr(record, name)(*arguments)
 
-    @overload(call, jit_options=OPTIONS | options, strict=False)
+    @overload(call, jit_options=OPTIONS | INLINE_ONLY | options, strict=False)
     def choose(record: Any, *arguments: Any) -> Any:
         return getattr(record.instance_class, name, method)
 
@@ -79,7 +79,7 @@ def _for_kernels(function: Any, compiler: Callable[[Any], Any], replaced: dict[s
 
 def _record_method(function: Any) -> Any:
     if is_built_in(function):
-        return _for_kernels(function, inline, _VECTORISED)
+        return _for_kernels(function, kernel, _VECTORISED)
     compiled = _guarded(_for_kernels(function, _guarded, {}))
     return lambda record, *arguments: compiled(record, *arguments)
 

@@ -4,8 +4,10 @@ import math
 from typing import Any
 
 import numpy as np
+from numba import float64
+from numba.extending import intrinsic
 
-from .jit import inline
+from .jit import kernel
 
 LN2 = math.log(2.0)
 _LOG2_E = 1.0 / LN2
@@ -42,22 +44,28 @@ _ODD = (1 / 30240, 1 / 72, 1 / 2)
 _ATANH = tuple(2.0 / k for k in range(17, 0, -2))
 
 
-@inline
-def _horner(coefficients: Any, x: float) -> float:
-    result = coefficients[0]
-    for index in range(1, len(coefficients)):
-        result = result * x + coefficients[index]
-    return result
+@intrinsic
+def _horner(typing_context: Any, coefficients: Any, x: Any) -> Any:
+    """Evaluate a polynomial. A loop over the coefficients would keep callers from vectorising."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        result = builder.extract_value(values[0], 0)
+        for index in range(1, len(coefficients)):
+            product = builder.fmul(result, values[1])
+            result = builder.fadd(product, builder.extract_value(values[0], index))
+        return result
+
+    return float64(coefficients, float64), generate
 
 
-@inline
+@kernel
 def quarter_turn(t: float) -> tuple[float, float]:
     """Return the cosine and sine of πt/2, for |t| ≤ 1."""
     square = t * t
     return _horner(_COS, square), t * _horner(_SIN, square)
 
 
-@inline
+@kernel
 def split_exp(x: float) -> tuple[float, float]:
     """Return (2^k, rest) with e^x = 2^k·e^rest and |rest| ≤ ln(2)/2, saturating near overflow."""
     x = x if x < 707.0 else 707.0
@@ -67,13 +75,13 @@ def split_exp(x: float) -> tuple[float, float]:
     return power, x - (shifted - (_SHIFTER + 1023.0)) * LN2
 
 
-@inline
+@kernel
 def _pade(rest: float) -> tuple[float, float]:
     square = rest * rest
     return _horner(_EVEN, square), rest * _horner(_ODD, square)
 
 
-@inline
+@kernel
 def exp(x: float) -> float:
     """Return e^x."""
     power, rest = split_exp(x)
@@ -81,7 +89,7 @@ def exp(x: float) -> float:
     return power * (even + odd) / (even - odd)
 
 
-@inline
+@kernel
 def full_exp(x: float) -> float:
     """Return e^x for any x: it overflows, underflows and keeps a NaN."""
     near = 1400.0 if x > 1400.0 else -1400.0 if x < -1400.0 else x
@@ -91,12 +99,12 @@ def full_exp(x: float) -> float:
     return (even + odd) / (even - odd) * _power(twos >> 1) * _power(twos - (twos >> 1))
 
 
-@inline
+@kernel
 def _power(twos: Any) -> float:
     return np.int64((twos + 1023) << 52).view(np.float64)
 
 
-@inline
+@kernel
 def expm1(x: float) -> float:
     """Return e^x - 1, to full relative accuracy near 0."""
     power, rest = split_exp(x)
@@ -104,7 +112,7 @@ def expm1(x: float) -> float:
     return ((power - 1.0) * even + (power + 1.0) * odd) / (even - odd)
 
 
-@inline
+@kernel
 def logistic(power: float, rest: float) -> float:
     """Return 1/(1 + e^x) from `split_exp`'s parts, with a single division.
 
@@ -117,7 +125,7 @@ def logistic(power: float, rest: float) -> float:
     return below / (power * (even + rest * odd_factor) + below)
 
 
-@inline
+@kernel
 def log(x: float) -> float:
     """Return ln x, for a positive, normal x."""
     bits: Any = np.float64(x).view(np.int64)
@@ -128,7 +136,7 @@ def log(x: float) -> float:
     return twos * LN2 + ratio * _horner(_ATANH, ratio * ratio)
 
 
-@inline
+@kernel
 def log1p(x: float) -> float:
     """Return ln(1 + x), for x ≥ 0, to full relative accuracy near 0."""
     whole = 1.0 + x

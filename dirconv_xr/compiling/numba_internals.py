@@ -1,4 +1,4 @@
-"""All that the package uses of numba's private interfaces: to keep code, and call it by address."""
+"""All that the package uses of numba's private interfaces: to cache, inline and call code."""
 
 import itertools
 import os
@@ -7,7 +7,17 @@ import secrets
 from typing import Any
 
 import llvmlite
-from numba.core import bytecode, caching, cgutils, compiler, config, imputils, registry, serialize
+from numba.core import (
+    bytecode,
+    caching,
+    cgutils,
+    codegen,
+    compiler,
+    config,
+    imputils,
+    registry,
+    serialize,
+)
 
 _SETTINGS = ("OPT", "LOOP_VECTORIZE", "SLP_VECTORIZE", "BOUNDSCHECK", "USING_SVML")
 
@@ -120,3 +130,29 @@ def unbox_attributes(c: Any, kind: Any, value: Any, fields: dict[str, Any]) -> A
         setattr(made, name, c.unbox(field, attribute).value)
         c.pyapi.decref(attribute)
     return made._getvalue()
+
+
+class _UnoptimisedLibrary(codegen.JITCodeLibrary):
+    """Code that is only ever inlined, and so is optimised and assembled as part of its caller."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        self._ensure_finalized()
+        return 0
+
+
+class InlineOnly(compiler.Compiler):
+    """numba's pipeline without the module optimiser and the assembler, which take most time."""
+
+    def define_pipelines(self) -> Any:
+        """Return the usual passes, with a library of that kind to lower into."""
+        state = self.state
+        state.library = _UnoptimisedLibrary(state.targetctx.codegen(), state.func_id.func_qualname)
+        # numba keys a function by its entry point, a built-in one. This is never called.
+        state.targetctx = state.targetctx.subtarget(get_executable=lambda *_: object().__sizeof__)
+        return super().define_pipelines()

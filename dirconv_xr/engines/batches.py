@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from ..compiling.jit import PADDING, aligned, kernel
+from ..compiling.jit import PADDING, aligned, allocating
 from ..problem.distributions import Distribution, Spherical
 from ..problem.frame import Frame
 from ..problem.setting import Setting
@@ -59,7 +59,7 @@ def training_set(setting: Setting, seed: int, frame: Frame | None = None) -> Arr
     )
 
 
-@kernel
+@allocating
 def flip_probabilities(teacher: Teacher, along: Array) -> Array:
     """Return a teacher's chance of a wrong label at each v·x, given its record."""
     result = np.empty(along.size)

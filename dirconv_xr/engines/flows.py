@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..compiling.jit import kernel
+from ..compiling.jit import allocating
 from ..problem.angles import to_u
 from ..problem.frame import UNTURNED, Frame, length
 from ..problem.setting import Setting
@@ -58,7 +58,7 @@ def grid(setting: Setting, time: Array) -> Checkpoints:
     return _grid(end, np.asarray(setting.flow_time(time), float).tobytes())
 
 
-@kernel
+@allocating
 def _best_cotangents(path: Array) -> Array:
     best = np.empty((path.shape[1], len(path)))
     for neuron in range(len(best)):
@@ -77,7 +77,7 @@ def _best_so_far(path: Array, records: NDArray[np.intp]) -> Array:
     return np.arcsinh(_best_cotangents(np.ascontiguousarray(path))[:, records])
 
 
-@kernel
+@allocating
 def _before_crossing(path: Array, neuron: int, smallest_angle: float) -> int:
     """Return the index just before a neuron first crosses clearly to the other side; else -1.
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..compiling.jit import inline, summing
+from ..compiling.jit import kernel, summing
 from ..problem.setting import Setting
 from ..values.rules import Array
 from .sides import RESOLUTION, clear_sides, has_sides
@@ -33,7 +33,7 @@ def _square_across(weights: Array, neuron: int) -> float:
     return total
 
 
-@inline
+@kernel
 def note(recorder: Recorder, weights: Array, norm: float, steps_taken: int, record: int) -> int:
     """Look at the weights, in the target's frame, after a step. Return the next record."""
     so_far = recorder.so_far

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..compiling.elementary import expm1, log, quarter_turn
-from ..compiling.jit import PADDING, aligned, inline, lean
+from ..compiling.jit import PADDING, aligned, kernel
 from ..values.rules import Array
 
 LANES = 128
@@ -55,12 +55,12 @@ def whole_lanes(size: int) -> int:
     return -(-size // LANES) * LANES
 
 
-@inline
+@kernel
 def _rotate(word: Any, bits: int) -> Any:
     return (word << np.uint64(bits)) | (word >> np.uint64(64 - bits))
 
 
-@inline
+@kernel
 def next_word(state: Generator, lane: int) -> Any:
     """Advance one lane, and return its 64 random bits."""
     first, second = state[lane], state[LANES + lane]
@@ -74,13 +74,13 @@ def next_word(state: Generator, lane: int) -> Any:
     return result
 
 
-@inline
+@kernel
 def _next_uniform(state: Generator, lane: int) -> float:
     bits = np.uint64((next_word(state, lane) >> np.uint64(12)) | _ONE_BITS)
     return bits.view(np.float64) - _ALMOST_ONE
 
 
-@lean
+@kernel
 def fill_uniform(state: Generator, out: Array) -> None:
     """Fill an array with numbers uniform on the open interval (0, 1)."""
     rows = state.size // (4 * LANES)
@@ -91,7 +91,7 @@ def fill_uniform(state: Generator, out: Array) -> None:
                 block[lane] = _next_uniform(lanes, lane)
 
 
-@lean
+@kernel
 def _fill_half_circle(state: Generator, cosine: Array, sine: Array) -> None:
     """Draw as `fill_uniform` does. In one loop, the integer work overlaps the polynomials."""
     rows = state.size // (4 * LANES)
@@ -102,13 +102,13 @@ def _fill_half_circle(state: Generator, cosine: Array, sine: Array) -> None:
                 x[lane], y[lane] = quarter_turn(2.0 * _next_uniform(lanes, lane) - 1.0)
 
 
-@lean
+@kernel
 def _take_logs(values: Array, factor: float) -> None:
     for i in range(values.size):
         values[i] = factor * log(values[i])
 
 
-@lean
+@kernel
 def _scale_to_gaussian(along: Array, across: Array, uniform: Array) -> None:
     _take_logs(uniform, -2.0)
     for i in range(uniform.size):
@@ -117,7 +117,7 @@ def _scale_to_gaussian(along: Array, across: Array, uniform: Array) -> None:
         across[i] *= radius
 
 
-@lean
+@kernel
 def fill_plane(
     state: Generator, gaussian: bool, dimension: int, along: Array, across: Array, rest: Array
 ) -> None:
@@ -143,7 +143,7 @@ def fill_plane(
             rest[i] = 1.0 - rest[i]
 
 
-@lean
+@kernel
 def fill_cosines(state: Generator, dimension: int, out: Array, spare: Array, unused: Array) -> None:
     """Draw one coordinate of uniform unit vectors: the cosines between independent directions."""
     if dimension == 1:
@@ -154,7 +154,7 @@ def fill_cosines(state: Generator, dimension: int, out: Array, spare: Array, unu
         fill_plane(state, False, dimension, spare, out, unused)
 
 
-@lean
+@kernel
 def _fill_whole_plane(
     state: Generator, gaussian: bool, scale: float, along: Array, across: Array, spare: Array
 ) -> None:
@@ -172,7 +172,7 @@ def _fill_whole_plane(
         _scale_to_gaussian(along, across, spare)
 
 
-@lean
+@kernel
 def fill_points(
     state: Generator, gaussian: bool, scale: float, stretch: Array, points: Array, scratch: Array
 ) -> None:
@@ -187,7 +187,7 @@ def fill_points(
             across[i] *= factors[i]
 
 
-@lean
+@kernel
 def fill_normal(state: Generator, scale: float, out: Array, scratch: Array) -> None:
     """Draw normal numbers by the Box-Muller transform, in blocks twice as long as scratch."""
     size = scratch.size

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..compiling.elementary import expm1, full_exp
-from ..compiling.jit import kernel, lean, unfused
+from ..compiling.jit import allocating, kernel, unfused
 from ..problem.angles import to_u
 from ..problem.frame import length
 from ..values.rules import Array
@@ -83,7 +83,7 @@ def _cosine_and_sine(u: float) -> tuple[float, float]:
     return math.copysign(less * scale, u), 2.0 * tangent * scale
 
 
-@lean
+@kernel
 def _to_weights(u: Array, log_norm: Array, side: Array, norm: Array, weights: Array) -> None:
     for i in range(u.size):
         cosine, sine = (0.0, 0.0) if log_norm[i] == -math.inf else _cosine_and_sine(u[i])
@@ -91,7 +91,7 @@ def _to_weights(u: Array, log_norm: Array, side: Array, norm: Array, weights: Ar
         weights[2 * i], weights[2 * i + 1] = size * cosine, size * sine * side[i]
 
 
-@kernel
+@allocating
 def _running_best(first: Array, recorded: Array, between: Array) -> Array:
     best = np.empty_like(recorded)
     for run, neuron in np.ndindex(first.shape):

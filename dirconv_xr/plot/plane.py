@@ -86,7 +86,13 @@ def paths(
     note = ""
     if facets.seeds > (seeds := rules.COUNT("seeds", seeds)):
         runs, note = runs.isel(seed=slice(seeds)), f"the first {seeds} of {facets.seeds} seeds"
-    if "weight" in runs and "target" in runs.coords and runs["target"].size == 1:
+    in_plane = "weight" in runs and runs.sizes["coordinate"] == 2 and "output" not in runs.dims
+    if (
+        in_plane
+        and "target" in runs.coords
+        and runs["target"].size == 1
+        and runs["target"] != "null"
+    ):
         path, axes = runs["weight"].variable, ("$w_x$", "$w_y$")
         target = [*json.loads(runs["target"].item()), 0.0][:2]
     elif "angle" in runs and "norm" in runs:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..compiling.jit import inline, kernel
+from ..compiling.jit import allocating, kernel
 from ..values.rules import Array
 from .moments import (
     DD,
@@ -66,7 +66,7 @@ def mixture(mean: Array, covariance: Array) -> Mixture:
     return Mixture(mean, covariance, np.zeros((count, 5, 2)), np.zeros(count), np.zeros(count))
 
 
-@inline
+@kernel
 def step_moments(
     table: Table,
     training: Training,
@@ -115,7 +115,7 @@ def step_moments(
     return e**2 * (sample[XX] + sample[YY])
 
 
-@inline
+@kernel
 def cholesky(covariance: Array, factor: Array) -> None:
     """Write the lower Cholesky factor of a 3-by-3 covariance, which may be singular."""
     for row in range(3):
@@ -130,7 +130,7 @@ def cholesky(covariance: Array, factor: Array) -> None:
                 factor[row, column] = rest / pivot if pivot > 0.0 else 0.0
 
 
-@inline
+@kernel
 def _place_nodes(mean: Array, factor: Array, nodes: Array, weights: Array) -> None:
     """Put the first node at the mean, with no weight, and the others on a product of 2-point rules.
 
@@ -148,7 +148,7 @@ def _place_nodes(mean: Array, factor: Array, nodes: Array, weights: Array) -> No
             nodes[corner + 1, i] = mean[i] + offset + factor[i, 1] * z1 + factor[i, 2] * z2
 
 
-@inline
+@kernel
 def _variation(values: Array, weights: Array) -> float:
     """Return the coefficient of variation over the nodes."""
     mean = variance = 0.0
@@ -159,7 +159,7 @@ def _variation(values: Array, weights: Array) -> float:
     return math.sqrt(variance) / mean if variance > 0.0 else 0.0
 
 
-@inline
+@kernel
 def _estimate_error(law: Mixture, part: int, depth: int) -> None:
     """Add up the neglected terms. The first two factors are Edgeworth's, and the rest empirical."""
     terms, lasting = law.neglected[part], law.lasting_error[part]
@@ -175,7 +175,7 @@ def _estimate_error(law: Mixture, part: int, depth: int) -> None:
     law.error[part] = max(error, lasting) if error < math.inf else math.inf
 
 
-@kernel
+@allocating
 def advance(table: Table, training: Training, rates: Array, law: Mixture, part: int) -> None:
     """Take one step for each rate, in place, for one component of the law."""
     count, size = 9 if training.depth > 1 else 5, training.batch_size

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..compiling.jit import inline
+from ..compiling.jit import kernel
 from ..engines.gradients.flips import label_moment
 from ..engines.gradients.profile import profile_of
 from ..problem.distributions import Ball, Gaussian, Sphere
@@ -94,7 +94,7 @@ def empty_table(setting: Setting) -> Table:
     )
 
 
-@inline
+@kernel
 def _cubic(position: float, size: int) -> tuple[int, tuple[float, float, float, float]]:
     """Return the first of four grid points around a position, and their Lagrange weights."""
     first = min(max(int(position) - 1, 0), size - 4)
@@ -103,7 +103,7 @@ def _cubic(position: float, size: int) -> tuple[int, tuple[float, float, float, 
     return first, (-b * c * d / 6.0, a * c * d / 2.0, -a * b * d / 2.0, a * b * c / 6.0)
 
 
-@inline
+@kernel
 def shrinkage(table: Table, log_norm: float) -> float:
     """Return h at ln(1 + r), such that the mean of k·x is signal·v - h·w/r."""
     first, weights = _cubic(log_norm / _FINE_STEP, table.growth.size)
@@ -113,7 +113,7 @@ def shrinkage(table: Table, log_norm: float) -> float:
     return table.clean_signal - growth
 
 
-@inline
+@kernel
 def _add_sample(sums: Array, mass: float, x: float, y: float, rest: float, rest2: float) -> None:
     """Add a point of X and Y at which k²U has the mean ``rest`` and the mean square ``rest2``."""
     xx, yy = x * x, y * y
@@ -130,7 +130,7 @@ def _add_sample(sums: Array, mass: float, x: float, y: float, rest: float, rest2
     sums[KURTOSIS_Y] += mass * yy * yy
 
 
-@inline
+@kernel
 def integrate(table: Table, norm: float, angle: float, sums: Array) -> None:
     """Write the moments at one point, by quadrature over the half plane w·x > 0.
 
@@ -163,7 +163,7 @@ def integrate(table: Table, norm: float, angle: float, sums: Array) -> None:
         sums[kurtosis] /= sums[variance] ** 2
 
 
-@inline
+@kernel
 def _column(norm: float, angle: float) -> float:
     """Place an angle on the grid, which is finest within 1/(1 + r) of 0 and of π."""
     scale = 1.0 + norm
@@ -171,7 +171,7 @@ def _column(norm: float, angle: float) -> float:
     return (logit / math.log(1.0 + scale * math.pi) + 1.0) * (_COLUMNS - 1) / 2
 
 
-@inline
+@kernel
 def _angle(norm: float, column: int) -> float:
     """Invert `_column`."""
     scale = 1.0 + norm
@@ -179,7 +179,7 @@ def _angle(norm: float, column: int) -> float:
     return (odds * (1.0 + scale * math.pi) - 1.0) / (scale * (1.0 + odds))
 
 
-@inline
+@kernel
 def _fill(table: Table, top: int, left: int) -> None:
     """Integrate the nodes of a 4-by-4 block that are still zero."""
     for row in range(top, top + 4):
@@ -190,7 +190,7 @@ def _fill(table: Table, top: int, left: int) -> None:
     table.ready[top, left] = True
 
 
-@inline
+@kernel
 def interpolate(table: Table, norm: float, angle: float, moments: Array) -> float:
     """Write the moments at a norm up to `LARGEST_NORM` to ``moments``, and return `shrinkage`."""
     log_norm = math.log(1.0 + norm)

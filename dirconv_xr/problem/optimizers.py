@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from ..compiling.jit import kernel
+from ..compiling.jit import allocating
 from ..compiling.matrices import Matrices
 from ..values.errors import BadValueError
 from ..values.parameters import Parameter
@@ -131,7 +131,7 @@ class Normalized(Optimizer):
             gradient[i] /= math.sqrt(squares)
 
 
-@kernel
+@allocating
 def _orthogonalize(matrix: Array) -> None:
     """Replace UΣVᵀ by UVᵀ, over the singular values that are not 0."""
     if not math.isfinite(matrix.sum()):  # The run then diverges, where LAPACK would raise.

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..compiling.jit import kernel
+from ..compiling.jit import allocating
 from ..engines.gradients.profile import profile_of
 from ..problem.models import Linear
 from ..problem.schedules import ConstantSchedule
@@ -42,7 +42,7 @@ def _stationary(setting: Setting, rate: Array, norm: Array) -> tuple[Array, Arra
     return gap, speed, (step < _SMALL / math.pi) & (squared_r_theta < _SMALL)
 
 
-@kernel
+@allocating
 def _relax(state: Array, goal: Array, kept: Array) -> Array:
     """Follow V ← goal + (V - goal)·kept along each row, and leave the last V in ``state``."""
     path = np.empty_like(goal)

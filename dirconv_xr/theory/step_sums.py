@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ..compiling.jit import kernel
+from ..compiling.jit import allocating
 from ..problem.schedules import Schedule
 from ..values.rules import Array
 
 
-@kernel
+@allocating
 def _accumulate(
     steps: Any, rates: Array, increments: Array, since: Array, state: Array, time: Any, sums: Array
 ) -> None:

@@ -18,7 +18,7 @@ KERNELS = """
 from collections import namedtuple
 import numba
 from .compiling.compiled import dispatched
-from .compiling.jit import kernel
+from .compiling.jit import allocating
 from .factors import DOUBLE
 
 def define(name, factor):
@@ -36,12 +36,12 @@ def define(name, factor):
 double, triple = define("Double", DOUBLE), define("Triple", 3.0)
 apply_factor = dispatched(Double.apply_factor)
 
-@kernel
+@allocating
 def apply(records, x):
     return apply_factor(records[0], x)
 
 def show(*records):
-    print(*(apply((record,), 1.0) for record in records), "hits", len(apply.stats.cache_hits))
+    print(*(apply((record,), 1.0) for record in records), "hits", len(apply.entry.stats.cache_hits))
 """
 PAUSE_BEFORE_RENAME = """
 import os, sys, time
@@ -132,7 +132,7 @@ def test_a_full_or_blocked_cache_means_compiling_and_nothing_is_kept_elsewhere(f
 def cache(tmp_path, monkeypatch):
     monkeypatch.setattr(kernel_cache, "FOLDER", tmp_path)
     monkeypatch.setattr(fingerprint, "edited", lambda path: False)
-    return kernel_cache.KernelCache(elementary.exp.py_func, {})
+    return kernel_cache.KernelCache(elementary.exp.entry.py_func, {})
 
 
 def test_each_processor_gets_its_own_code_and_no_damage_passes(cache, tmp_path):
@@ -173,7 +173,7 @@ def test_a_users_code_is_neither_saved_nor_loaded(cache, tmp_path, monkeypatch):
 
 
 def test_numba_still_numbers_symbols_and_names_processors_as_we_expect():
-    compiled = jit.kernel(lambda: 1)
+    compiled = jit.kernel(lambda: 1).entry
     compiled()
     (result,) = compiled.overloads.values()
     assert result.fndesc.uid > 2**32

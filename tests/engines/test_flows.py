@@ -190,7 +190,7 @@ def test_the_best_direction_of_unbalanced_layers_is_found_between_the_records():
 
 @pytest.mark.parametrize("loss", ["logistic", "squared"])
 @pytest.mark.parametrize("decay", [0.0, 0.5])
-def test_flows_abreast_are_the_flows_alone(monkeypatch, loss, decay):
+def test_flows_solved_at_once_are_the_flows_alone(monkeypatch, loss, decay):
     """There are more runs than lanes, of unequal work, and with decay they turn stiff."""
     starts = dc.Polar([*np.linspace(-3, 3, 22), math.pi], [1e-30, 0.3, 1.0, 40.0])
 

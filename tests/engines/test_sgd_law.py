@@ -129,14 +129,14 @@ def test_a_run_is_the_same_whichever_others_step_beside_it(batch_size):
             chunks=chunks,
         )
 
-    abreast = sweep({"seed": -1}).compute()
-    assert set(abreast.status.values.flat) == {"ok", "diverged"}
+    together = sweep({"seed": -1}).compute()
+    assert set(together.status.values.flat) == {"ok", "diverged"}
     apart = sweep({"seed": 1, "depth": 1, "learning_rate": 1, "weight_decay": 1})
-    xr.testing.assert_identical(apart.isel(seed=[0, 12]).compute(), abreast.isel(seed=[0, 12]))
+    xr.testing.assert_identical(apart.isel(seed=[0, 12]).compute(), together.isel(seed=[0, 12]))
 
 
 @pytest.mark.parametrize("batch_size", [1, 3])
-def test_seeds_in_any_order_keep_their_samples_and_labels_when_abreast(batch_size):
+def test_seeds_in_any_order_keep_their_samples_and_labels_when_stepped_at_once(batch_size):
     def sweep(together):
         return dc.simulate(
             dc.Linear(),

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ...compiling.jit import kernel
+from ...compiling.jit import allocating
 from ...dataset import schema, user_names
 from ...problem.angles import log_gap_to_u
 from ...theory.stretches import stretches
@@ -48,7 +48,7 @@ def is_rough(low: Any, high: Any, step: float) -> Any:
     return 2 * (high - low - step) > abs(high)
 
 
-@kernel
+@allocating
 def _crossings(log_gap: Array, best: Array, start: Array, goal: float) -> tuple[Any, Array]:
     """Find the first record at the goal, and the two between which the running minimum passes it.
 

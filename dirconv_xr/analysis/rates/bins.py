@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...compiling.jit import kernel
+from ...compiling.jit import allocating
 from ...values.rules import Array
 from ..per_run import as_floats
 
@@ -23,7 +23,7 @@ class Bins(NamedTuple):
         return Bins(*(values[curve, known] for values in self))
 
 
-@kernel
+@allocating
 def _average(log_t: Array, curves: Array, first: Any, last: Any, out: Array) -> None:
     size = out.shape[2]
     for row in range(len(curves)):

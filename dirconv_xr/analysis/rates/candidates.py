@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...compiling.jit import kernel
+from ...compiling.jit import allocating
 from ...theory.asymptotics import LAWS, LOGARITHMIC, POWER, STRETCHED
 from ...values.rules import Array
 from .bins import Bins
@@ -65,7 +65,7 @@ class Candidates(NamedTuple):
         return np.asarray(alone / (alone @ alone))
 
 
-@kernel
+@allocating
 def _box_cox(b: float, s: float) -> tuple[float, float, float]:
     """Return (exp(b·s) - 1)/b, and its derivatives by b and by s."""
     if abs(b * s) < 1e-5:
@@ -75,7 +75,7 @@ def _box_cox(b: float, s: float) -> tuple[float, float, float]:
     return value, (s * power - value) / b, power
 
 
-@kernel
+@allocating
 def _shape(law: int, shape: float, s: float) -> tuple[float, float, float]:
     """Return g(s), and its derivatives by the shape, b or L, and by s."""
     if law == STRETCHED:
@@ -85,7 +85,7 @@ def _shape(law: int, shape: float, s: float) -> tuple[float, float, float]:
     return math.log(1.0 + s / shape), -s / (shape * (shape + s)), 1.0 / (shape + s)
 
 
-@kernel
+@allocating
 def _evaluate(
     law: int, decay: float, p: Array, nodes: Array, y: Array, residual: Array, jacobian: Array
 ) -> float:
@@ -132,7 +132,7 @@ def _evaluate(
     return squares
 
 
-@kernel
+@allocating
 def _step(
     p: Array, bounds: Array, residual: Array, jacobian: Array, damping: float, work: Array
 ) -> None:
@@ -161,7 +161,7 @@ def _step(
         work[j, _SIZE] /= work[j, j]
 
 
-@kernel
+@allocating
 def _minimise(
     law: int,
     decay: float,

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...compiling.elementary import expm1
-from ...compiling.jit import kernel, summing
+from ...compiling.jit import allocating, summing
 from ...theory.asymptotics import POWER, STRETCHED
 from ...values.rules import Array
 from ..per_run import as_floats
@@ -56,7 +56,7 @@ def _centre(y: Array) -> tuple[float, float]:
     return mean, squares
 
 
-@kernel
+@allocating
 def _search(
     s: Array, y: Array, law: int, lowest: float, highest: float, tolerance: float, work: Array
 ) -> tuple[float, float, float, float]:
@@ -86,7 +86,7 @@ def _search(
     return k, scale, level - scale * mean, max(squares - scale * xy, 0.0)
 
 
-@kernel
+@allocating
 def _fit(
     log_t: Array, curves: Array, edges: Any, law: int, bounds: Array, tolerance: float, out: Array
 ) -> None:

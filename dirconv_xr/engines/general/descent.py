@@ -11,7 +11,7 @@ from numba import types
 from numpy.typing import NDArray
 
 from ...compiling.binding import MATRIX, VECTOR, Bound
-from ...compiling.jit import inline, lean, summing
+from ...compiling.jit import kernel, summing
 from ...compiling.matrices import Layout, Matrices, view
 from ...problem.frame import Rotation
 from ...problem.optimizer import Optimizer, Step, output, update
@@ -64,8 +64,8 @@ class Stepper(NamedTuple):
         """Compile an optimizer, and begin its state."""
         rule, decoupled = _Rule(optimizer.record, params.layout), optimizer.decouples_decay
         return cls(
-            Bound(rule.update, _UPDATE, inline),
-            Bound(rule.output, _OUTPUT, inline),
+            Bound(rule.update, _UPDATE, fused=True),
+            Bound(rule.output, _OUTPUT, fused=True),
             np.zeros((optimizer.slots, params.flat.size)),
             optimizer.state_degrees is not None,
             np.array(optimizer.state_degrees or (), float),
@@ -109,13 +109,13 @@ def _move(params: Array, keep: float, rate: float, direction: Array) -> float:
     return square
 
 
-@inline
+@kernel
 def _multiply(values: Array, factor: float) -> None:
     for i in range(values.size):
         values[i] *= factor
 
 
-@lean
+@kernel
 def _share_units(run: Descent, scale: float) -> float:
     """Put the gradient and the state in one unit, in which neither overflows. Return its log."""
     state, degrees, old, unit = (
@@ -137,7 +137,7 @@ def _share_units(run: Descent, scale: float) -> float:
     return unit
 
 
-@inline
+@kernel
 def _step(run: Descent, number: int, rate: float) -> None:
     stepper, scale, unit = run.stepper, run.scales[_GRADIENT], 0.0
     if stepper.coupled_decay:
@@ -154,7 +154,7 @@ def _step(run: Descent, number: int, rate: float) -> None:
         run.counters[STATUS] = DIVERGED
 
 
-@inline
+@kernel
 def _observe(run: Descent, steps_taken: int) -> None:
     """Stop the run if it has blown up, and else record what is due."""
     counters, rows = run.counters, run.recorder.weights.shape[1]
@@ -174,7 +174,7 @@ def _observe(run: Descent, steps_taken: int) -> None:
     counters[RECORD] = record
 
 
-@lean
+@kernel
 def advance(
     run: Descent, rows: Array, labels: Array, span: tuple[int, int, int], batch: int, rates: Array
 ) -> int:

@@ -12,7 +12,7 @@ from numba import types
 
 from ...compiling.binding import MATRIX, VECTOR, Bound
 from ...compiling.elementary import exp, log
-from ...compiling.jit import inline, summing
+from ...compiling.jit import kernel, summing
 from ...compiling.matrices import Layout, Matrices, view
 from ...problem.frame import Rotation
 from ...problem.losses import Tail, evaluate
@@ -39,7 +39,7 @@ def tile_size(setting: Setting) -> int:
     return max(min(wanted, _MOST_ACTIVATIONS // max(units, 1)), 1)
 
 
-@inline
+@kernel
 def _class_margins(outputs: Array, labels: Array, margins: Array) -> None:
     """Find the margins of K classes, and replace the outputs by the soft margin's gradient.
 
@@ -146,10 +146,10 @@ class Objective(NamedTuple):
     @classmethod
     def of(cls, source: Backpropagation | ExactGradient, tile: int, size: int) -> "Objective":
         """Compile the gradient of ``size`` parameters."""
-        return cls(Bound(source.gradient, _GRADIENT, inline), tile, np.empty(size))
+        return cls(Bound(source.gradient, _GRADIENT, fused=True), tile, np.empty(size))
 
 
-@inline
+@kernel
 def add_scaled(total: Array, total_scale: float, weight: float, part: Array, scale: float) -> float:
     """Add ``weight * part`` to ``total``, each with its logarithmic scale. Return the sum's."""
     larger, old, new = total_scale, 1.0, weight
@@ -163,7 +163,7 @@ def add_scaled(total: Array, total_scale: float, weight: float, part: Array, sca
     return larger
 
 
-@inline
+@kernel
 def sum_tiles(objective: Objective, flat: Array, rows: Array, labels: Array, out: Array) -> float:
     """Write the gradient on any number of samples, and return its logarithmic scale."""
     total, columns = 0.0, rows.shape[1]
@@ -184,7 +184,7 @@ class _Predictor(NamedTuple):
 
 def bind_predictor(model: Any, layout: Layout) -> Bound:
     """Compile ``write(parameters, out)``, which gives the weight vectors of a model's record."""
-    return Bound(_Predictor(model, layout).write, _PREDICTOR, inline)
+    return Bound(_Predictor(model, layout).write, _PREDICTOR, fused=True)
 
 
 def backpropagation(setting: Setting, layout: Layout, tail: Tail, batch: int) -> Backpropagation:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from ...compiling.binding import Bound, Pinned
-from ...compiling.jit import inline, lean
+from ...compiling.jit import kernel
 from ...compiling.matrices import Matrices, view
 from ...problem.losses import NO_TAIL
 from ...problem.setting import Setting
@@ -20,7 +20,7 @@ from .gradient import HARD, SOFT, Objective, add_scaled, backpropagation, bind_p
 _MARGINS_AT_ONCE = 2**19
 
 
-@lean
+@kernel
 def _pass_through(
     objective: Objective, found: Array, flats: Array, samples: Samples, margins: Array, out: Array
 ) -> None:
@@ -37,14 +37,14 @@ def _pass_through(
             margins[SOFT, n, -1] = add_scaled(out[n], total, 1.0, part, scale)
 
 
-@inline
+@kernel
 def _keep(found: Array, margins: Array, n: int, first: int, count: int) -> None:
     for kind in range(len(found)):
         for i in range(count):
             margins[kind, n, first + i] = found[kind, i]
 
 
-@lean
+@kernel
 def _predict(predictor: Bound, flats: Array, out: Array) -> None:
     for n in range(len(flats)):
         predictor(flats[n], out[n])

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ...compiling.elementary import quarter_turn
-from ...compiling.jit import lean
+from ...compiling.jit import kernel
 from ...values.rules import Array
 
 NODES, WEIGHTS = np.polynomial.legendre.leggauss(12)
@@ -17,7 +17,7 @@ _STEEPEST = 700.0
 ARC_PANELS = 2 * (2 + math.ceil(math.log(1 / _FINEST, _GRADING) + math.sqrt(_STEEPEST)))
 
 
-@lean
+@kernel
 def insert(edges: Array, count: int, value: float) -> int:
     """Put a new value among the first sorted edges, if it lies between two. Return their count."""
     at = count - 1
@@ -31,7 +31,7 @@ def insert(edges: Array, count: int, value: float) -> int:
     return count + 1
 
 
-@lean
+@kernel
 def grade(edges: Array, count: int, high: float, sharpness: float, exponent: float) -> int:
     """Append the edges of panels that grow geometrically from both ends of an arc up to ``high``.
 
@@ -54,7 +54,7 @@ def grade(edges: Array, count: int, high: float, sharpness: float, exponent: flo
     return count + 1
 
 
-@lean
+@kernel
 def lay_nodes(edges: Array, count: int, cosine: Array, sine: Array, mass: Array) -> int:
     """Write the panels' nodes, with their share of the whole circle. Return their number."""
     for panel in range(count - 1):

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from ...compiling.binding import Bound
 from ...compiling.elementary import quarter_turn
-from ...compiling.jit import inline, lean
+from ...compiling.jit import kernel
 from ...values.rules import Array
 from .arcs import insert
 from .rings import LaidRings, radius_at
@@ -26,7 +26,7 @@ class PairOutput(NamedTuple):
     levels: Array
 
 
-@lean
+@kernel
 def _at(output: PairOutput, radius: float, angle: float) -> tuple[float, float]:
     """Return the output, and a multiple of its slope in the angle; opposite for a radius < 0."""
     (cosine, sine), value, slope = quarter_turn(angle), 0.0, 0.0
@@ -37,7 +37,7 @@ def _at(output: PairOutput, radius: float, angle: float) -> tuple[float, float]:
     return -value, -slope
 
 
-@lean
+@kernel
 def _root(
     output: PairOutput, radius: float, part: int, goal: float, old: float, new: float
 ) -> float:
@@ -53,7 +53,7 @@ def _root(
     return new
 
 
-@inline
+@kernel
 def _meet(
     output: PairOutput,
     radius: float,
@@ -73,7 +73,7 @@ def _meet(
     return count
 
 
-@lean
+@kernel
 def cut(output: PairOutput, radius: float, edges: Any, count: int) -> int:
     """Add an edge wherever a ring meets a level, at that angle or its opposite; return the count.
 
@@ -100,7 +100,7 @@ def cut(output: PairOutput, radius: float, edges: Any, count: int) -> int:
     return count
 
 
-@lean
+@kernel
 def critical_radii(output: PairOutput, rings: LaidRings) -> int:
     """Write as cuts the radii at which a contour touches a ring or an arc's end; count them."""
     law, count = rings.law, 0

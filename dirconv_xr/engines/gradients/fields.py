@@ -7,7 +7,7 @@ import numpy as np
 from numba import types
 
 from ...compiling.binding import MATRIX, Bound
-from ...compiling.jit import inline, kernel
+from ...compiling.jit import allocating, kernel
 from ...values.rules import Array
 from .landscapes import Landscape, forces_at, loss_at
 from .networks import Network, add_force, point_loss
@@ -65,7 +65,7 @@ class SphereField(NamedTuple):
             out[0, axis] = -drag * weights[0, axis]
 
 
-@inline
+@kernel
 def magnitude(vector: Array) -> float:
     """Return a power of two near a vector's length, in whose units no square underflows."""
     largest = 0.0
@@ -74,7 +74,7 @@ def magnitude(vector: Array) -> float:
     return 1.0 if 1e-50 < largest < 1e50 else math.ldexp(1.0, max(math.frexp(largest)[1], -1000))
 
 
-@inline
+@kernel
 def norm_of(vector: Array) -> float:
     """Return the length of all the entries together, without overflow or underflow."""
     unit, square = magnitude(vector), 0.0
@@ -83,7 +83,7 @@ def norm_of(vector: Array) -> float:
     return unit * math.sqrt(square)
 
 
-@inline
+@kernel
 def _log_norm_and_gap(vector: Array) -> tuple[float, float]:
     unit, across = magnitude(vector), 0.0
     for axis in range(1, vector.size):
@@ -91,7 +91,7 @@ def _log_norm_and_gap(vector: Array) -> tuple[float, float]:
     return _from_parts(vector[0] / unit, across, unit)
 
 
-@inline
+@kernel
 def _from_parts(along: float, across_squared: float, unit: float) -> tuple[float, float]:
     """Return ln r and 1 - cos θ, which is taken for 1 at the origin."""
     norm = math.sqrt(along * along + across_squared)
@@ -121,7 +121,7 @@ class EllipsoidField(NamedTuple):
         return loss_at(self.landscape, gap, log_spread)
 
 
-@inline
+@kernel
 def _whiten(covariance: Array, vector: Array, product: Array) -> tuple[float, float]:
     """Return the logarithm of w's norm and its gap to v in the metric Σ, and write Σe.
 
@@ -140,7 +140,7 @@ def _whiten(covariance: Array, vector: Array, product: Array) -> tuple[float, fl
     return _from_parts(along, across, unit)
 
 
-@kernel
+@allocating
 def _evaluate_along(loss: Bound, path: Array) -> Array:
     out = np.empty(len(path))
     for i in range(len(path)):

@@ -13,14 +13,14 @@ import math
 
 import numpy as np
 
-from ...compiling.jit import inline, kernel
+from ...compiling.jit import allocating, kernel
 from ...values.rules import Array
 
 GROWTH, DRAG, LOSS, NOISE = range(4)
 LOWEST, PANEL_WIDTH, PANELS, TERMS = -38.0, 0.5, 136, 12
 
 
-@inline
+@kernel
 def log_lookup(table: Array, function: int, log_norm: float) -> float:
     """Return a function's logarithm at c0 = 1: constant below the table, a power of r above it."""
     position = (log_norm - LOWEST) / PANEL_WIDTH
@@ -38,13 +38,13 @@ def log_lookup(table: Array, function: int, log_norm: float) -> float:
     return result
 
 
-@inline
+@kernel
 def lookup(table: Array, function: int, log_norm: float) -> float:
     """Evaluate a function at c0 = 1."""
     return math.exp(log_lookup(table, function, log_norm))
 
 
-@kernel
+@allocating
 def lookup_all(table: Array, function: int, log_norms: Array) -> Array:
     """Apply `lookup` along a flat array."""
     result = np.empty_like(log_norms)

@@ -9,7 +9,7 @@ from numba.types import UniTuple, float64, int64, void
 
 from ...compiling.binding import VECTOR, Bound
 from ...compiling.elementary import full_exp
-from ...compiling.jit import aligned, inline, kernel, lean, summing, unfused
+from ...compiling.jit import aligned, allocating, kernel, summing, unfused
 from ...problem.distributions import Spherical
 from ...problem.losses import Logistic, LossFunction, Squared
 from ...problem.setting import Setting
@@ -57,7 +57,7 @@ def gap_at(u: float) -> float:
     return 2.0 / (1.0 + full_exp(2.0 * u))
 
 
-@inline
+@kernel
 def forces_at(landscape: Landscape, gap: float, log_norm: float) -> tuple[float, float, float]:
     """Return v·f, the drag and the radial force at one point."""
     points = landscape.points
@@ -66,7 +66,7 @@ def forces_at(landscape: Landscape, gap: float, log_norm: float) -> tuple[float,
     return points[TOWARD], points[DRAG], points[RADIAL]
 
 
-@inline
+@kernel
 def loss_at(landscape: Landscape, gap: float, log_norm: float) -> float:
     """Return the loss at one point."""
     landscape.points[GAP], landscape.points[LOG_NORM] = gap, log_norm
@@ -162,13 +162,13 @@ class IntegratedLandscape(NamedTuple):
             points[LOSS + i] = _integrate(self, norm, cosine, sine)[0]
 
 
-@inline
+@kernel
 def _norm_cosine_sine(points: Array, i: int) -> tuple[float, float, float]:
     gap = points[GAP + i]
     return math.exp(points[LOG_NORM + i]), 1.0 - gap, math.sqrt(max(gap * (2.0 - gap), 0.0))
 
 
-@inline
+@kernel
 def _lay_quarter(self: IntegratedLandscape, radius: float, reach: float, tilt: float) -> int:
     """Write a rule on a quarter of a ring, in the angle α from v·x = 0. Return its size.
 
@@ -220,7 +220,7 @@ def _sum_mirrored(self: Integrand, count: int, radius: float, along: float, acro
     return 2.0 * loss, 2.0 * force_along, 2.0 * force_across
 
 
-@lean
+@kernel
 def _integrate(self: IntegratedLandscape, norm: float, cosine: float, sine: float) -> Sums:
     """Return the loss, and the force along the target and across it."""
     rings, cuts = self.rings, self.rings.cuts
@@ -292,7 +292,7 @@ def landscape_of(setting: Setting) -> Landscape:
     return landscape(sphere, setting.dimension, setting.teacher, setting.loss_function)
 
 
-@kernel
+@allocating
 def losses_at(landscape: Landscape, u: Array, log_norms: Array) -> Array:
     """Return the loss along flat arrays of u and of ln r."""
     result, points = np.empty(u.size), landscape.points

@@ -12,7 +12,7 @@ import numpy as np
 
 from ...compiling.compiled import dispatched
 from ...compiling.elementary import logistic, split_exp
-from ...compiling.jit import PADDING, aligned, inline, lean, summing
+from ...compiling.jit import PADDING, aligned, kernel, summing
 from ...problem.activations import activate
 from ...problem.losses import Logistic, evaluate
 from ...problem.setting import Setting
@@ -40,7 +40,7 @@ prepare = dispatched(Loss.prepare)
 pull = dispatched(Loss.pull)
 
 
-@inline
+@kernel
 def expected(loss: Any, z: float, flip: float) -> tuple[float, float]:
     """Return the loss and minus its slope, on average over a label that may be flipped."""
     (value, slope), (other, other_slope) = evaluate(loss, z), evaluate(loss, -z)
@@ -86,14 +86,14 @@ def workspace() -> Array:
     return aligned(4, TILE + PADDING)
 
 
-@inline
+@kernel
 def _flip(flips: Array | None, index: Any) -> float:
     if flips is None:
         return 0.0
     return flips[index]
 
 
-@inline
+@kernel
 def _project(weights: Array, points: Array, first: Any, count: Any, out: Array) -> None:
     """Write w·x for each neuron; a linear network's missing second neuron gives 0."""
     p1, q1 = weights[0, 0], weights[0, 1]
@@ -120,7 +120,7 @@ def _add_sums(work: Array, points: Array, first: Any, count: Any, scale: float, 
             out[1, axis] += scale * total2
 
 
-@lean
+@kernel
 def add_force(
     network: Network,
     weights: Array,
@@ -170,7 +170,7 @@ def _tile_loss(
     return total
 
 
-@lean
+@kernel
 def point_loss(
     network: Network, weights: Array, points: Array, masses: Array, flips: Array | None, work: Array
 ) -> float:

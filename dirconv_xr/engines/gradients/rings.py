@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, log_expit
 
-from ...compiling.jit import inline, kernel, lean
+from ...compiling.jit import allocating, kernel
 from ...problem.distributions import Spherical
 from ...values.laws import Law
 from ...values.rules import Array
@@ -53,7 +53,7 @@ def with_room(law: Rings, cuts: int) -> LaidRings:
     return LaidRings(law, np.empty(cuts), np.empty(edges), np.empty(size), np.empty(size))
 
 
-@lean
+@kernel
 def radius_at(law: Rings, logit: float) -> float:
     """Return the quantile of ρ."""
     logit = min(max(logit, law.logits[0]), law.logits[-1])
@@ -65,7 +65,7 @@ def radius_at(law: Rings, logit: float) -> float:
     return math.exp(((terms[0] * x + terms[1]) * x + terms[2]) * x + terms[3])
 
 
-@inline
+@kernel
 def _logit_at(law: Rings, radius: float) -> float:
     low, high = law.panels[0], law.panels[-1]
     if not radius_at(law, low) < radius < radius_at(law, high):
@@ -76,7 +76,7 @@ def _logit_at(law: Rings, radius: float) -> float:
     return high
 
 
-@lean
+@kernel
 def lay_rings(rings: LaidRings, cut_count: int) -> int:
     """Write a rule that is split at the first so many cuts, which must increase. Return its size.
 
@@ -111,14 +111,14 @@ def lay_rings(rings: LaidRings, cut_count: int) -> int:
     return (count - 1) * NODES.size
 
 
-@inline
+@kernel
 def negligible(rings: LaidRings, ring: int, term: float, total: float) -> bool:
     """Tell whether a sum over the rings may end at this one, far out in the tail."""
     falling = ring > NODES.size and rings.masses[ring] < 1e-3 * rings.masses[ring - NODES.size]
     return rings.law.logits.size > 0 and falling and abs(term) < 1e-15 * abs(total)
 
 
-@kernel
+@allocating
 def _rules_cut_at(rings: LaidRings, radii: Array) -> tuple[Array, Array]:
     """Return the nodes and masses of a rule for each of the radii, which is cut there."""
     shape = (radii.size, rings.radii.size)

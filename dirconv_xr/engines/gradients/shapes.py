@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...compiling.jit import kernel
+from ...compiling.jit import allocating
 from ...problem.activations import Activation
 from ...problem.losses import NO_TAIL, LossFunction, Tail, evaluate
 from ...problem.teachers import Teacher
@@ -17,7 +17,7 @@ _DISTANCES = np.geomspace(1e-30, 1e30, 601)
 _MARGINS = np.geomspace(1e-6, 1e12, 1001)
 
 
-@kernel
+@allocating
 def _evaluate_all(loss: Any, margins: Array) -> Array:
     result = np.empty((2, margins.size))
     for i in range(margins.size):

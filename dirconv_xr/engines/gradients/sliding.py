@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...compiling.elementary import exp
-from ...compiling.jit import inline
+from ...compiling.jit import kernel
 from ...problem.activations import activate
 from ...problem.frame import length
 from ...problem.losses import evaluate
@@ -27,7 +27,7 @@ _TAIL_END = 37.0  # Where the logistic curve is lost in rounding.
 Jumps = tuple[tuple[float, float, float], ...]
 
 
-@inline
+@kernel
 def _spread(jumps: Jumps, steepness: float, z: float) -> float:
     """Return what ramps in place of the jumps add to a slope."""
     total = 0.0

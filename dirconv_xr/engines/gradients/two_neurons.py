@@ -8,7 +8,7 @@ import numpy as np
 from numba.types import UniTuple, float64, int64, void
 
 from ...compiling.binding import MATRIX, Bound
-from ...compiling.jit import inline, lean
+from ...compiling.jit import kernel
 from ...problem.activations import activate
 from ...problem.distributions import Spherical
 from ...problem.losses import Logistic
@@ -41,13 +41,13 @@ class Circle(NamedTuple):
     nodes: Array
 
 
-@inline
+@kernel
 def _zero(along: float, across: float) -> float:
     """Return where w·x changes sign on the half circle."""
     return math.atan(-along / across) * arcs.QUARTER_TURNS if across != 0.0 else 1.0
 
 
-@lean
+@kernel
 def _split(circle: Circle, weights: Array) -> int:
     """End the arcs where v·x, w1·x, w2·x or (w1 - w2)·x is 0. Return the count of their ends."""
     (p1, q1), (p2, q2) = (weights[0, 0], weights[0, 1]), (weights[1, 0], weights[1, 1])
@@ -57,7 +57,7 @@ def _split(circle: Circle, weights: Array) -> int:
     return count
 
 
-@lean
+@kernel
 def _grade(circle: Circle, weights: Array, ends: int, radius: float) -> int:
     """Lay panels for rings up to a radius, and return the count of their edges.
 
@@ -73,7 +73,7 @@ def _grade(circle: Circle, weights: Array, ends: int, radius: float) -> int:
     return count
 
 
-@lean
+@kernel
 def _lay_nodes(circle: Circle, edge_count: int) -> int:
     """Write the rule of the panels and of their opposites, and return its number of nodes."""
     nodes = circle.nodes
@@ -87,7 +87,7 @@ def _lay_nodes(circle: Circle, edge_count: int) -> int:
     return 2 * count
 
 
-@inline
+@kernel
 def _flips(teacher: Any, nodes: Array, count: int, radius: float) -> Array | None:
     if teacher is None:
         return None
@@ -96,7 +96,7 @@ def _flips(teacher: Any, nodes: Array, count: int, radius: float) -> Array | Non
     return nodes[_FLIPS]
 
 
-@inline
+@kernel
 def _scale(weights: Array, radius: float, out: Array) -> None:
     for neuron in range(2):
         for axis in range(2):
@@ -156,7 +156,7 @@ class PlaneField(NamedTuple):
         return total
 
 
-@inline
+@kernel
 def _lay_shared(circle: Circle, weights: Array, radius: float) -> int:
     return _lay_nodes(circle, _grade(circle, weights, _split(circle, weights), radius))
 
@@ -180,7 +180,7 @@ class ContouredField(NamedTuple):
         return _integrate(self, weights, self.unused, False)
 
 
-@lean
+@kernel
 def _integrate(field: ContouredField, weights: Array, out: Array, with_force: bool) -> float:
     circle, rings, levels = field.circle, field.rings, field.circle.roughness.levels
     if not math.isfinite(weights.sum()):

@@ -1,6 +1,6 @@
 """Dormand and Prince's Runge-Kutta method of order 8, with dense output and a test of stiffness.
 
-Each stage waits for the one before, so several runs step abreast, each with its own step.
+Each stage waits for the one before, so several runs step at once, each with its own step.
 See Hairer, Nørsett and Wanner, "Solving Ordinary Differential Equations I", for DOP853.
 """
 
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy.integrate import DOP853
 
-from ...compiling.jit import inline, lean, unfused
+from ...compiling.jit import kernel, unfused
 from ...values.rules import Array
 from . import stepping
 from .stepping import (
@@ -39,7 +39,13 @@ _STABLE = 6.1  # The method is stable while the step times each rate of decay is
 _STEPS, _SUMS = len(_TABLEAU), len(_TABLEAU) + 1
 
 
-@inline
+@kernel
+def _unknown(now: Progress, count: int) -> int:
+    """Hide a count from the compiler, which would take seconds to unroll the whole tableau."""
+    return count + len(now.slopes) - stepping.SLOPES
+
+
+@kernel
 def _combine(weights: Array, slopes: Array, out: Array) -> None:
     """Write a weighted sum of the first stages' slopes."""
     if out.size < 8:  # Too few to vectorise, so the sum is better kept in a register.
@@ -57,7 +63,7 @@ def _combine(weights: Array, slopes: Array, out: Array) -> None:
             out[i] += weight * slopes[stage, i]
 
 
-@lean
+@kernel
 def _move_to_stage(now: Progress, stage: Any) -> None:
     steps, sums = now.slopes[_STEPS], now.slopes[_SUMS]
     _combine(_TABLEAU[stage, :stage], now.slopes, sums)
@@ -65,14 +71,14 @@ def _move_to_stage(now: Progress, stage: Any) -> None:
         now.trial[i] = now.y[i] + steps[i] * sums[i]
 
 
-@lean
+@kernel
 def _take_stages(problem: Problem, now: Progress, first: Any, last: Any) -> None:
     for stage in range(first, last + 1):
         _move_to_stage(now, stage)
         problem.velocity(now.trial, now.slopes[stage])
 
 
-@lean
+@kernel
 def _judge(problem: Problem, now: Progress, lane: int) -> float:
     """Return the step's error in units of the tolerance, and note whether the step was stiff."""
     stepping.set_tolerance(problem, now, lane, now.trial)
@@ -103,28 +109,28 @@ def _judge(problem: Problem, now: Progress, lane: int) -> float:
 
 @unfused
 def _write_polynomial(now: Progress) -> None:
-    _move_to_stage(now, np.int64(_END))
+    _move_to_stage(now, _unknown(now, _END))
     slopes, steps, dense = now.slopes, now.slopes[_STEPS], now.dense
     for i in range(steps.size):
         change = steps[i] * slopes[_SUMS, i]
         dense[0, i], dense[1, i] = change, steps[i] * slopes[0, i] - change
         dense[2, i] = 2.0 * change - steps[i] * (slopes[_END, i] + slopes[0, i])
-    for row in range(len(_DENSE)):
-        _combine(_DENSE[row], slopes, dense[3 + row])
+    for row in range(_unknown(now, len(_DENSE))):
+        _combine(_DENSE[row, : _unknown(now, _DENSE.shape[1])], slopes, dense[3 + row])
         for i in range(steps.size):
             dense[3 + row, i] *= steps[i]
 
 
-@lean
+@kernel
 def _step(problem: Problem, solution: Solution, now: Progress) -> None:
     """Try a step in every lane. What idle lanes compute is never read."""
     lanes, polynomial = len(now.gauges), False
     for lane in range(lanes):
         for i in range(now.tolerance.size):
             now.slopes[_STEPS, at(now, lane, i)] = now.gauges[lane, STEP]
-    _take_stages(problem, now, np.int64(1), np.int64(_END))
-    for row in range(len(_ESTIMATES)):
-        _combine(_ESTIMATES[row], now.slopes, now.slopes[_SUMS + row])
+    _take_stages(problem, now, np.int64(1), _unknown(now, _END))
+    for row in range(_unknown(now, len(_ESTIMATES))):
+        _combine(_ESTIMATES[row, : _unknown(now, _END + 1)], now.slopes, now.slopes[_SUMS + row])
     for lane in range(lanes):
         now.gauges[lane, ERROR] = _judge(problem, now, lane) if now.gauges[lane, BEGUN] else 2.0
     for lane in range(lanes):
@@ -136,7 +142,7 @@ def _step(problem: Problem, solution: Solution, now: Progress) -> None:
             step = now.slopes[_STEPS, lane]
             polynomial |= stepping.needs_polynomial(problem, now.gauges[lane], step)
     if polynomial:
-        _take_stages(problem, now, np.int64(_END + 1), np.int64(_END + 3))
+        _take_stages(problem, now, np.int64(_END + 1), _unknown(now, _END + 3))
         _write_polynomial(now)
     for lane in range(lanes):
         if now.gauges[lane, ERROR] <= 1.0:
@@ -145,7 +151,7 @@ def _step(problem: Problem, solution: Solution, now: Progress) -> None:
             stepping.accept(problem, solution, now, lane, now.slopes[_STEPS, lane])
 
 
-@lean
+@kernel
 def advance(problem: Problem, solution: Solution, now: Progress, run: int, work: float) -> int:
     """Go on for about so many evaluations, or until a run turns stiff or all have ended.
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.polynomial import Legendre
 
-from ...compiling.jit import lean
+from ...compiling.jit import kernel
 from ...values.rules import Array
 from . import stepping
 from .stepping import (
@@ -76,7 +76,7 @@ def allocate(unknowns: int) -> Newton:
     )
 
 
-@lean
+@kernel
 def _take_jacobian(problem: Problem, now: Progress, newton: Newton) -> None:
     """Take forward differences, which are short enough to stay on the ramp of a kink."""
     unknowns, moved, size = now.tolerance.size, now.slopes[1], 0.0
@@ -97,7 +97,7 @@ def _take_jacobian(problem: Problem, now: Progress, newton: Newton) -> None:
     now.gauges[_LANE, SPENT] += unknowns
 
 
-@lean
+@kernel
 def _factor(now: Progress, newton: Newton, step: float) -> None:
     """Eliminate with partial pivoting. A singular matrix gives NaN, and so a smaller step."""
     size = now.tolerance.size
@@ -127,7 +127,7 @@ def _factor(now: Progress, newton: Newton, step: float) -> None:
     now.gauges[_LANE, SPENT] += size * size / 4
 
 
-@lean
+@kernel
 def _substitute(newton: Newton, shift: Any) -> None:
     """Solve in place. The diagonal holds its reciprocals."""
     matrix, side = newton.factors[shift], newton.sides[shift]
@@ -144,7 +144,7 @@ def _substitute(newton: Newton, shift: Any) -> None:
         side[row] = total * matrix[row, row]
 
 
-@lean
+@kernel
 def _defect(now: Progress, newton: Newton, node: Any, i: int, step: float) -> float:
     """Return how far the polynomial's slope falls short of f at a node; node 0 is the start."""
     total = step * now.slopes[node, i]
@@ -153,7 +153,7 @@ def _defect(now: Progress, newton: Newton, node: Any, i: int, step: float) -> fl
     return total / newton.units[i]
 
 
-@lean
+@kernel
 def _predict(now: Progress, newton: Newton, step: float) -> None:
     """Extend a parabola through the last step. Higher powers would magnify its errors."""
     last, f = newton.gauges[_LAST_STEP], now.dense
@@ -164,7 +164,7 @@ def _predict(now: Progress, newton: Newton, step: float) -> None:
             newton.stages[stage, i] = x * (f[0, i] - (1.0 + x) * bow) if last else 0.0
 
 
-@lean
+@kernel
 def _correct(now: Progress, newton: Newton, step: float) -> float:
     """Take a Newton step on the stages, and return its size in units of the tolerance."""
     newton.sides[:] = 0.0
@@ -186,13 +186,13 @@ def _correct(now: Progress, newton: Newton, step: float) -> float:
     return math.sqrt(square / newton.stages.size)
 
 
-@lean
+@kernel
 def _move_to_stage(now: Progress, newton: Newton, stage: Any) -> None:
     for i in range(now.tolerance.size):
         now.trial[i] = now.y[i] + newton.stages[stage, i]
 
 
-@lean
+@kernel
 def _collocate(problem: Problem, now: Progress, newton: Newton, step: float) -> int:
     """Solve for the stages. Return the number of iterations, or 0 if they do not converge."""
     _predict(now, newton, step)
@@ -213,7 +213,7 @@ def _collocate(problem: Problem, now: Progress, newton: Newton, step: float) -> 
     return 0
 
 
-@lean
+@kernel
 def _judge(now: Progress, newton: Newton, step: float) -> float:
     """Return the step's error in units of the tolerance: its first defect, damped if stiff."""
     for i in range(now.tolerance.size):
@@ -225,7 +225,7 @@ def _judge(now: Progress, newton: Newton, step: float) -> float:
     return math.sqrt(square / now.tolerance.size)
 
 
-@lean
+@kernel
 def _keep(now: Progress, newton: Newton, step: float) -> None:
     """Write the step's polynomial and its end, and go back to explicit steps if those will do."""
     for i in range(now.tolerance.size):
@@ -241,7 +241,7 @@ def _keep(now: Progress, newton: Newton, step: float) -> None:
     now.gauges[_LANE, IMPLICIT] = now.gauges[_LANE, STIFFNESS] > most - 8.0
 
 
-@lean
+@kernel
 def advance(
     problem: Problem, solution: Solution, now: Progress, newton: Newton, work: float
 ) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...compiling.binding import Bound
-from ...compiling.jit import aligned, inline, lean
+from ...compiling.jit import aligned, kernel
 from ...values.rules import Array
 
 
@@ -79,19 +79,19 @@ def copy_lane(source: Progress, lane: int, target: Progress, place: int) -> None
     target.slopes[0, given], target.gauges[place] = source.slopes[0, taken], source.gauges[lane]
 
 
-@inline
+@kernel
 def at(now: Progress, lane: int, entry: int) -> np.uint64:
     """Return where an entry of a lane's state lies."""
     return np.uint64(entry * len(now.gauges) + lane)
 
 
-@inline
+@kernel
 def patience(now: Progress) -> float:
     """Return how many stiff explicit steps cost about as much as finishing implicitly."""
     return 200.0 + now.tolerance.size**2
 
 
-@lean
+@kernel
 def set_tolerance(problem: Problem, now: Progress, lane: int, other: Array) -> None:
     """Set the error allowed in each unknown, on a step from y to another state."""
     run, largest = int(now.gauges[lane, RUN]), 0.0
@@ -103,7 +103,7 @@ def set_tolerance(problem: Problem, now: Progress, lane: int, other: Array) -> N
         now.tolerance[i] = problem.absolute[run, i] + problem.relative * size
 
 
-@inline
+@kernel
 def event_at(problem: Problem, now: Progress, lane: int, states: Array) -> float:
     """Return the event's value for a lane of ``y`` or ``trial``, and leave that in ``state``."""
     for i in range(now.state.size):
@@ -111,13 +111,13 @@ def event_at(problem: Problem, now: Progress, lane: int, states: Array) -> float
     return problem.event(now.state)
 
 
-@inline
+@kernel
 def _polynomial(now: Progress, i: np.uint64) -> tuple[float, ...]:
     f = now.dense
     return f[0, i], f[1, i], f[2, i], f[3, i], f[4, i], f[5, i], f[6, i], now.y[i]
 
 
-@inline
+@kernel
 def _interpolate(f: tuple[float, ...], x: float) -> float:
     """Return an unknown at the share x of the step from y, in the form of Hairer's DOP853."""
     rest = 1.0 - x
@@ -125,12 +125,12 @@ def _interpolate(f: tuple[float, ...], x: float) -> float:
     return f[7] + x * (f[0] + rest * (f[1] + x * (f[2] + rest * inner)))
 
 
-@inline
+@kernel
 def _end_run(now: Progress, lane: int) -> None:
     now.gauges[lane, BEGUN] = now.gauges[lane, IMPLICIT] = 0.0
 
 
-@lean
+@kernel
 def begin_run(problem: Problem, solution: Solution, now: Progress, lane: int, run: int) -> None:
     """Load a run, and choose a first step that does not depend on the times asked for."""
     gauges, slope = now.gauges[lane], now.slopes[1, : now.tolerance.size]
@@ -150,7 +150,7 @@ def begin_run(problem: Problem, solution: Solution, now: Progress, lane: int, ru
         gauges[STEP] = min(gauges[STEP], step)
 
 
-@inline
+@kernel
 def gives_up(problem: Problem, solution: Solution, now: Progress, lane: int) -> bool:
     """End a run whose budget is spent, or for which no step is small enough.
 
@@ -163,7 +163,7 @@ def gives_up(problem: Problem, solution: Solution, now: Progress, lane: int) -> 
     return True
 
 
-@inline
+@kernel
 def next_step(gauges: Array, error: float) -> None:
     """Scale the step by its error, in units of the tolerance. Both methods' estimates go as h^8."""
     factor = 0.9 / math.sqrt(math.sqrt(math.sqrt(error)))
@@ -172,7 +172,7 @@ def next_step(gauges: Array, error: float) -> None:
     gauges[REJECTED] = not error <= 1.0
 
 
-@inline
+@kernel
 def needs_polynomial(problem: Problem, gauges: Array, step: float) -> bool:
     """Tell whether the event or a record lies within the step."""
     record = int(gauges[RECORD])
@@ -180,13 +180,13 @@ def needs_polynomial(problem: Problem, gauges: Array, step: float) -> bool:
     return due or gauges[EVENT] >= 0.0
 
 
-@inline
+@kernel
 def _move_within(now: Progress, lane: int, share: float) -> None:
     for i in range(now.tolerance.size):
         now.trial[at(now, lane, i)] = _interpolate(_polynomial(now, at(now, lane, i)), share)
 
 
-@inline
+@kernel
 def _locate_event(problem: Problem, now: Progress, lane: int) -> float:
     """Return the share of the step at which the event comes; ``trial`` is there.
 
@@ -202,7 +202,7 @@ def _locate_event(problem: Problem, now: Progress, lane: int) -> float:
     return after
 
 
-@lean
+@kernel
 def accept(problem: Problem, solution: Solution, now: Progress, lane: int, step: float) -> None:
     """Take the step to ``trial``, where the event has been gauged, or else as far as the event.
 

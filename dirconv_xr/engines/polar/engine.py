@@ -42,7 +42,7 @@ def _layers(batch: RunBatch) -> Array:
 
 
 def _groups(setting: Setting, seeds: Sequence[int | None]) -> Iterator[list[int]]:
-    """Choose the runs that step abreast. Those of a seed stay together, to share batches."""
+    """Choose the runs that step at once. Those of a seed stay together, to share batches."""
     by_seed = defaultdict(list)
     for run, seed in enumerate(seeds):
         by_seed[seed if setting.stochastic else None].append(run)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ...compiling.elementary import full_exp, log1p
-from ...compiling.jit import inline, kernel, unfused
+from ...compiling.jit import allocating, kernel, unfused
 from ...values.rules import Array
 from ..gradients.landscapes import DRAG, GAP, LOG_NORM, TOWARD, Landscape
 from .step import (
@@ -45,7 +45,7 @@ def polar(along: float, log_along: float, log_across: float) -> tuple[float, flo
     return math.copysign(size, along), gap, larger + log1p(surplus)
 
 
-@kernel
+@allocating
 def _to_polar(along: Array, log_along: Array, log_across: Array) -> tuple[Array, Array]:
     u, log_norm = np.empty(along.size), np.empty(along.size)
     for i in range(along.size):
@@ -61,7 +61,7 @@ def to_polar(along: Array, log_across: Array) -> tuple[Array, Array]:
     return u.reshape(along.shape), log_norm.reshape(along.shape)
 
 
-@inline
+@kernel
 def _locate(
     along: float, square_across: float, log_across: float, gain: float
 ) -> tuple[float, float, float]:
@@ -76,7 +76,7 @@ def _locate(
     return math.copysign(math.log(far) - log_across, along), gap, math.log(inner * size)
 
 
-@kernel
+@allocating
 def descend(networks: Networks, landscape: Landscape, first_step: int, rates: Array) -> None:
     """Take a GD step for each column of ``rates``, recording the state where asked.
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...compiling.elementary import full_exp
-from ...compiling.jit import inline
+from ...compiling.jit import kernel
 from ...problem.angles import to_u, u_to_angle
 from ...problem.frame import length
 from ...problem.setting import Setting
@@ -114,13 +114,13 @@ class Orbit(NamedTuple):
         return max(y[1] - y[6], _overdue(y))
 
 
-@inline
+@kernel
 def _count_runs(out: Array, unknowns: int) -> int:
-    """Count the runs abreast, with bounds from which the compiler sees that rows cannot overlap."""
+    """Count the runs at once, with bounds from which the compiler sees that rows cannot overlap."""
     return max(min(out.size // unknowns, POINTS), 0)
 
 
-@inline
+@kernel
 def _find_forces(landscape: Landscape, y: Array, first_u: Array, n: int) -> None:
     """Find the forces at states that begin with the change of u and with ln r."""
     points = landscape.points
@@ -129,7 +129,7 @@ def _find_forces(landscape: Landscape, y: Array, first_u: Array, n: int) -> None
     landscape.forces(points, n)
 
 
-@inline
+@kernel
 def _overdue(y: Array) -> float:
     return max(y[3] + y[0] - y[4], y[5] - y[1], y[2] / _LATEST - 1.0)
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ...compiling.jit import PADDING, inline, lean, summing, unfused
+from ...compiling.jit import PADDING, kernel, summing, unfused
 from ...values.rules import Array
 from ..gradients.networks import Loss, prepare, pull
 from . import sources
@@ -35,7 +35,7 @@ _X1, _X2 = sources.ALONG, sources.ACROSS
 _FIRST_STAGE, _SECOND_STAGE, _PIECES = sources.FREE
 
 
-@inline
+@kernel
 def note_direction(state: Array, run: int) -> None:
     """Keep the largest cotangent of the angle, which is sinh u and cheaper than u."""
     along = state[ALONG + run] if state[GAIN + run] > 0.0 else -state[ALONG + run]
@@ -51,7 +51,7 @@ def join(left: Array, right: Array, cosines: Array) -> None:
         left[i] = math.sqrt(square if square > 0.0 else 0.0)
 
 
-@inline
+@kernel
 def _length_of_sum(pieces: Array, cosines: Array, count: int) -> float:
     """Add vectors of given lengths and independent directions, in pairs so as to vectorise."""
     used = 0
@@ -63,7 +63,7 @@ def _length_of_sum(pieces: Array, cosines: Array, count: int) -> float:
     return pieces[0]
 
 
-@inline
+@kernel
 def _prepare_margins(loss: Loss, tile: Array, first: Any, size: Any, w1: float, w2: float) -> None:
     for i in range(size):
         margin = w1 * tile[_X1, first + i] + w2 * tile[_X2, first + i]
@@ -93,7 +93,7 @@ def _space_sums(loss: Loss, tile: Array, first: Any, size: Any) -> tuple[float, 
     return sum1, sum2, squares
 
 
-@lean
+@kernel
 def descend(
     seeds: Seeds, source: Source, loss: Loss, networks: Networks, first_step: int, rates: Array
 ) -> None:

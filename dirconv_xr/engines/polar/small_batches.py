@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ...compiling.jit import PADDING, inline, lean, unfused
+from ...compiling.jit import PADDING, kernel, unfused
 from ...values.rules import Array
 from ..gradients.networks import Loss, prepare, pull
 from . import sources
@@ -53,7 +53,7 @@ def _add_sample(source: Source, loss: Loss, networks: Networks, seeds: Seeds, sa
         state[_FIRST_STAGE + run] = coefficient
 
 
-@inline
+@kernel
 def _add_outside(
     source: Source, networks: Networks, seeds: Seeds, pieces: Array, first: int, n: int
 ) -> None:
@@ -75,7 +75,7 @@ def _add_outside(
         state[FORCE_OUTSIDE + run] = factor * pieces[0, run]
 
 
-@lean
+@kernel
 def descend(
     pieces: Array,
     seeds: Seeds,

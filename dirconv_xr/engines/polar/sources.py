@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...compiling.jit import PADDING, aligned, lean
+from ...compiling.jit import PADDING, aligned, kernel
 from ...problem.setting import Setting
 from ...problem.teachers import flip_probability
 from ...values.laws import Law
@@ -60,7 +60,7 @@ class Source(NamedTuple):
     chi_square: Array  # Along (seed, step): the squared length of d - 2 normal numbers, or empty.
 
 
-@lean
+@kernel
 def _flip(source: Source, index: int, along: Array, across: Array, uniform: Array) -> None:
     fill_uniform(source.flips[index], uniform)
     for i in range(along.size):
@@ -68,7 +68,7 @@ def _flip(source: Source, index: int, along: Array, across: Array, uniform: Arra
         along[i], across[i] = (-along[i], -across[i]) if wrong else (along[i], across[i])
 
 
-@lean
+@kernel
 def draw(source: Source, index: int, first_sample: int) -> None:
     """Fill a tile."""
     tile, generator = source.tiles[index], source.generators[index]

@@ -1,4 +1,4 @@
-"""One step of GD or SGD in the plane of the target and the weights, for many runs abreast.
+"""One step of GD or SGD in the plane of the target and the weights, for many runs at once.
 
 The state is one flat array with a row of `WIDTH` numbers for each quantity. Since the rows lie at
 fixed distances, each loop over the runs compiles to vector instructions.
@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...compiling.jit import aligned, inline, unfused
+from ...compiling.jit import aligned, kernel, unfused
 from ...values.rules import Array
 from ..gradients.landscapes import POINTS
 from ..layers import BLOWN_UP, VANISHED, step_outer, step_slack
@@ -60,7 +60,7 @@ def line_up(
     return networks
 
 
-@inline
+@kernel
 def count_runs(networks: Networks) -> int:
     """Count the runs, with a bound from which the compiler sees that rows cannot overlap."""
     return min(networks.schedule.size, WIDTH)
@@ -98,7 +98,7 @@ def _move_inner(networks: Networks, scale: float, leaves_plane: bool) -> None:
         state[_NORM + run] = new_norm
 
 
-@inline
+@kernel
 def _raise_outer(networks: Networks) -> None:
     """Compute a^(N-2) by repeated squaring, one bit of all the exponents at a time."""
     state, largest = networks.state, networks.deepest - 2
@@ -113,7 +113,7 @@ def _raise_outer(networks: Networks) -> None:
         largest >>= 1
 
 
-@inline
+@kernel
 def _settle(networks: Networks) -> None:
     """Find each run's gain. Make it NaN if it has blown up, and 0 if its layers have vanished."""
     _raise_outer(networks)
@@ -130,7 +130,7 @@ def _settle(networks: Networks) -> None:
             state[OUTER + run] = state[ALONG + run] = state[ACROSS + run] = state[GAIN + run] = 0.0
 
 
-@inline
+@kernel
 def _look_up_rates(networks: Networks, rates: Array, column: int) -> None:
     """Give each run its rate. That does not vectorise, so it waits until some rate changes."""
     for schedule in range(len(rates)):
@@ -140,7 +140,7 @@ def _look_up_rates(networks: Networks, rates: Array, column: int) -> None:
             return
 
 
-@inline
+@kernel
 def step(networks: Networks, rates: Array, column: int, scale: float, leaves_plane: bool) -> None:
     """Move each network by ``scale`` times its force. Within the plane it keeps its side."""
     _look_up_rates(networks, rates, column)
@@ -150,13 +150,13 @@ def step(networks: Networks, rates: Array, column: int, scale: float, leaves_pla
     _settle(networks)
 
 
-@inline
+@kernel
 def first_record(networks: Networks, first_step: int) -> int:
     """Return the first record that falls after a step's beginning."""
     return int(np.searchsorted(networks.recorded, first_step + 1))
 
 
-@inline
+@kernel
 def keep_record(networks: Networks, steps_taken: int, record: int) -> int:
     """Copy the state if this step is the one numbered ``record``. Return the next record."""
     if record == networks.recorded.size or networks.recorded[record] != steps_taken:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...compiling.jit import kernel, lean
+from ...compiling.jit import allocating, kernel
 from ...problem.models.products import power
 from ...values.rules import Array
 from ..gradients.fields import Force
@@ -27,7 +27,7 @@ class Descent(NamedTuple):
     recorder: Recorder
 
 
-@lean
+@kernel
 def _step(run: Descent, step: int, rate: float, record: int) -> int:
     """Apply and clear ``run.force``. Return the index of the next record."""
     inner, weights, force, so_far = run.inner, run.weights, run.force, run.recorder.so_far
@@ -58,7 +58,7 @@ def _step(run: Descent, step: int, rate: float, record: int) -> int:
     return note(run.recorder, weights, new_norm, step + 1, record)
 
 
-@kernel
+@allocating
 def descend(run: Descent, write_force: Force, first_step: int, rates: Array) -> None:
     """Take a GD step for each rate."""
     record = int(np.searchsorted(run.recorder.recorded, first_step + 1))
@@ -69,7 +69,7 @@ def descend(run: Descent, write_force: Force, first_step: int, rates: Array) -> 
         record = _step(run, first_step + n, rates[n], record)
 
 
-@lean
+@kernel
 def consume(
     run: Descent,
     network: Network,

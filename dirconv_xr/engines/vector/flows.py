@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...compiling.jit import inline
+from ...compiling.jit import kernel
 from ...problem.angles import to_u, u_to_angle
 from ...problem.frame import length
 from ...problem.setting import Setting
@@ -40,7 +40,7 @@ class Turning(NamedTuple):
     norm: float = 0.0  # To be reached. If 0, the norm has only to stop falling.
 
 
-@inline
+@kernel
 def _turn(flow: Any, growth: float, norm: float) -> float:
     sought = norm - flow.turning.norm if flow.turning.norm else growth
     return max(sought, flow.turning.least_force - norm_of(flow.force))
@@ -100,7 +100,7 @@ class Deep(NamedTuple):
         return _turn(self, _write_force(self, y[:-1], norm / norm_of(y[:-1])), norm)
 
 
-@inline
+@kernel
 def _write_force(flow: Any, vector: Array, scale: float) -> float:
     """Write the force at a multiple of a flat vector, and return the product of the two."""
     for i in range(vector.size):

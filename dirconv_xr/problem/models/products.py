@@ -5,11 +5,11 @@ Where one factor is a vector, a call of BLAS would cost more than its work, so l
 
 import numpy as np
 
-from ...compiling.jit import inline, kernel, summing
+from ...compiling.jit import allocating, kernel, summing
 from ...values.rules import Array
 
 
-@kernel
+@allocating
 def _blas(left: Array, right: Array, out: Array) -> None:
     np.dot(left, right, out)
 
@@ -30,7 +30,7 @@ def _dot_rows(rows: Array, vector: Array, out: Array) -> None:
         out[m, 0], out[k, 0], out[j, 0], out[i, 0] = fourth, third, second, first
 
 
-@inline
+@kernel
 def _add_rows(factors: Array, rows: Array, out: Array) -> None:
     whole, weights = len(rows) - len(rows) % 4, factors.flat
     for axis in range(rows.shape[1]):
@@ -45,7 +45,7 @@ def _add_rows(factors: Array, rows: Array, out: Array) -> None:
             out[0, axis] += weights[i] * rows[i, axis]
 
 
-@inline
+@kernel
 def times_transpose(left: Array, right: Array, out: Array) -> None:
     """Write ``left @ right.T``."""
     if len(right) == 1:
@@ -54,7 +54,7 @@ def times_transpose(left: Array, right: Array, out: Array) -> None:
         _blas(left, right.T, out)
 
 
-@inline
+@kernel
 def transpose_times(left: Array, right: Array, out: Array) -> None:
     """Write ``left.T @ right``."""
     if left.shape[1] == 1:
@@ -63,7 +63,7 @@ def transpose_times(left: Array, right: Array, out: Array) -> None:
         _blas(left.T, right, out)
 
 
-@inline
+@kernel
 def times(left: Array, right: Array, out: Array) -> None:
     """Write ``left @ right``."""
     if len(left) == 1:
@@ -77,7 +77,7 @@ def times(left: Array, right: Array, out: Array) -> None:
         _blas(left, right, out)
 
 
-@inline
+@kernel
 def scale(factor: float, matrix: Array, out: Array) -> None:
     """Write ``factor * matrix``."""
     for row in range(len(matrix)):
@@ -85,7 +85,7 @@ def scale(factor: float, matrix: Array, out: Array) -> None:
             out[row, column] = factor * matrix[row, column]
 
 
-@inline
+@kernel
 def power(base: float, exponent: int) -> float:
     """Raise to a whole power, 0 or more, without a call."""
     result = 1.0
