@@ -51,7 +51,7 @@ def _measure(
             return measure_direction(times, kind, trusted, setting, direction, **others)
 
         measured = [name for name in ("direction", "status", "norm") if name in data]
-        runs = measure_each(data[measured], settings, measure)
+        runs = measure_each(data[measured].assign_coords(data.coords), settings, measure)
     if "loss" in data:
         loss = data["loss"].variable
         runs["loss"] = loss.reduce(np.fmax.reduce, "neuron") if "neuron" in data.dims else loss

@@ -21,6 +21,7 @@ _CLOSED_OTHERWISE = 1e-9
 _LEAST_EXPONENT = 1 / 3
 # At first the gaps of all norms fall together, so the least must be this share of the others.
 _STANDS_OUT = 1 / 3
+_SMALL = 0.01  # The most that it may be where there is no other gap.
 
 _FIELDS = {
     "final_gap": schema.Meaning("margin gap at the last record, as a geometric mean over seeds"),
@@ -74,9 +75,8 @@ def margin_groups(runs: xr.Dataset, level: float) -> dict[str, xr.Dataset]:
     final = final.where(~(final < closed), 0.0)
     closing = (exponent >= _LEAST_EXPONENT) & (found["slope"].variable > 0)
     least = final <= final.fillna(np.inf).min("margin_norm") * (1 + 1e-6)
-    stands_out = least & (
-        final <= _STANDS_OUT * final.where(~least).fillna(np.inf).min("margin_norm")
-    )
+    others = final.where(~least).fillna(np.inf).min("margin_norm")
+    stands_out = least & (final <= (_STANDS_OUT * others).where(others < np.inf, _SMALL))
     reason = found.variables.get("margin_reason", xr.Variable((), ""))
     if "seed" in reason.dims:
         reason = reason.astype(object).max("seed", skipna=False).astype(str)

@@ -1,6 +1,7 @@
 """Your own weights, measured on your own training set."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from scipy.special import logsumexp
@@ -41,6 +42,12 @@ def test_a_diagonal_networks_predictor_has_a_margin_but_no_parameters():
         runs.margin_gap, dc.from_weights(WEIGHTS, distribution=DATA).margin_gap
     )
     assert "alignment" not in runs
+
+
+def test_a_table_keeps_the_set_that_it_states():
+    table = pd.DataFrame({"step": [0, 1, 2], "angle": [1, 0.5, 0.2]})
+    runs = dc.from_table(table, distribution=DATA, dimension=3)
+    np.testing.assert_array_equal(runs[f"training_inputs_{DATA.digest[:8]}"], X)
 
 
 def test_stated_runs_repeat():

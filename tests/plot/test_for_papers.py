@@ -56,7 +56,7 @@ def test_two_panels_fill_a_column_exactly_in_the_users_style(runs):
     assert 0 <= legend.x0 < legend.x1 <= grid.figure.bbox.x1
 
 
-@pytest.mark.parametrize("name", sorted({*dc.plot.__all__} - {"error", "imbalance"}))
+@pytest.mark.parametrize("name", sorted({*dc.plot.__all__} - {"error", "imbalance", "margin"}))
 def test_every_plot_draws_on_given_axes_and_gives_its_numbers(runs, name):
     figure, (ax, other) = plt.subplots(1, 2, figsize=(5, 2))
     plot = getattr(dc.plot, name)

@@ -113,7 +113,9 @@ def test_neurons_differ_in_style_and_the_bound_is_on_the_better_one(pair):
     assert keys(grid)[:2] == ["neuron 1", "neuron 2"]
 
 
-@pytest.mark.parametrize("name", sorted({*dc.plot.__all__} - {"scaling", "variance_shares"}))
+@pytest.mark.parametrize(
+    "name", sorted({*dc.plot.__all__} - {"margin", "scaling", "variance_shares"})
+)
 def test_a_dimension_without_a_role_is_named(name):
     runs = dc.simulate(
         dc.Linear([1, 4]), dc.Flow(1), distribution=[dc.Sphere(), dc.Ball()], **PAPER

@@ -42,7 +42,11 @@ def test_each_method_is_seen_to_approach_its_own_margin(model, method, data, nor
 
 
 def test_a_short_descent_is_not_credited_with_the_margin_that_happens_to_be_nearest():
-    assert approached(dc.Linear(), dc.GD(FALLING, 10**5), seed=range(3)) == []
+    runs = dc.simulate(
+        dc.Linear(), dc.GD(FALLING, 10**5), distribution=DATA, seed=range(3)
+    ).compute()
+    for part in (runs, runs.sel(margin_norm="l1")):
+        assert not margin_groups(part, 0.95)["margins"].approached.any()
 
 
 def test_the_loss_is_followed_where_no_direction_means_anything():
@@ -62,6 +66,8 @@ def test_plot_margin_draws_the_gaps_or_says_why_not():
     grid = dc.plot.margin(dc.simulate(dc.Linear(), dc.GD(0.5, 30), distribution=XOR))
     assert (grid.data.value < 0).all()  # The normalized margin, since there is no gap.
     assert "no plane" in " ".join(text.get_text() for text in grid.figure.legends[0].texts)
+    with pytest.raises(ValueError, match="depth"):
+        dc.plot.margin(dc.simulate(dc.Linear([1, 2]), dc.Flow(1), distribution=DATA))
     with pytest.raises(ValueError, match="needs a TrainingSet"):
         dc.plot.margin(dc.simulate(dc.Linear(), dc.Flow(1)))
 

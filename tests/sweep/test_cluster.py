@@ -352,3 +352,15 @@ def test_losing_the_scheduler_is_a_clear_error(tmp_path):
         output, _ = run.communicate(timeout=120)
     assert run.returncode == 2
     assert "lost the connection to the scheduler" in output
+
+
+@pytest.mark.slow
+def test_a_worker_is_given_a_training_set_once(client):
+    X = np.random.default_rng(0).standard_normal((40, 2))
+    data = dc.TrainingSet(X, X[:, 0] > 0)
+    options = {"distribution": data, "seed": range(4), "chunks": {"seed": 1}, "time": [0, 20]}
+    runs = dc.simulate(dc.Linear(), dc.GD(0.5, 20), **options)
+    with distributed.get_task_stream(client) as stream:
+        found = runs.margin_gap.compute()
+    assert sum("training_inputs" in str(task["key"]) for task in stream.data) == 1
+    xr.testing.assert_allclose(found, runs.margin_gap.compute(scheduler="synchronous"))
