@@ -33,6 +33,7 @@ _SHARED = (
     "time",
     "neuron",
 )
+_INNER_DIMS = ("coordinate", "output", "margin_norm")
 # One sweep has these only if every run does.
 _ALL_OR_NONE = (
     *(name for name, measurement in MEASUREMENTS.items() if measurement.all_or_none),
@@ -172,7 +173,7 @@ def _with_common_variables(shards: Shards) -> Shards:
     partial = {name for shard in shards for name in shard.variables} - everywhere
     fill_values = _fill_values(shards)
     for shard in shards:
-        for name in partial - {*_ALL_OR_NONE, *fill_values, "coordinate", *shard.variables}:
+        for name in partial - {*_ALL_OR_NONE, *fill_values, *_INNER_DIMS, *shard.variables}:
             if name not in MEASUREMENTS or _applies(str(name), shard):
                 hint = "; select the variables that all have"
                 raise _different(str(name), "present", "absent", hint)
@@ -184,6 +185,9 @@ def _with_common_variables(shards: Shards) -> Shards:
             for name, (dim, value) in fill_values.items()
             if name in partial and name not in shard.variables
         }
+        if "margin_reason" in partial - {*shard.variables}:  # Text has no NaN.
+            blank = xr.full_like(shard["status"], "").drop_attrs()
+            shard = shard.assign(margin_reason=blank)
         return shard.assign_coords(filled).drop_vars(dropped, errors="ignore")
 
     return [completed(shard) for shard in shards]
