@@ -9,6 +9,8 @@ SECTIONS = (
     "kernels",
     "seeds",
     "networks",
+    "training_sets",
+    "first_run",
     "flow",
     "fits",
     "functions",
