@@ -46,7 +46,8 @@ def loss(layers, x):
     return jax.nn.softplus(-labels * (x @ layers[-1][0])).mean()
 
 def step(carry, key):
-    updates, state = rule.update(jax.grad(loss)(carry[0], jax.random.normal(key, (32, 10))), *carry[::-1])
+    gradient = jax.grad(loss)(carry[0], jax.random.normal(key, (32, 10)))
+    updates, state = rule.update(gradient, carry[1], carry[0])
     layers = optax.apply_updates(carry[0], updates)
     w = (layers[0] if len(layers) == 1 else layers[1] @ layers[0])[0]
     return (layers, state), jnp.arccos(w[0] / jnp.linalg.norm(w))
