@@ -80,3 +80,22 @@ def test_a_column_may_be_named_like_a_variable_of_the_stated_setting():
     runs = dc.from_table(frame.assign(status=[1, 2, 3, 4]), dims="c0", metrics="status", **stated)
     assert_allclose(runs.c0, 1)
     assert runs.status_.sel(c0_=7).values.tolist() == [3, 4]
+
+
+@pytest.mark.parametrize("name", ["estimate", "low", "note", "contender", "parameter", "factor"])
+def test_statistics_over_seeds_take_a_dimension_of_any_name(name):
+    def results(name):
+        times = dc.hitting_time(sweep(name, "fold"), 0.01).passage_time
+        ends = xr.full_like(times[name], 70.0)
+        return [
+            dc.interval(times),
+            dc.compare(times, times / 2),
+            dc.best(times, name, censored_at=ends),
+            dc.best(times, "fold"),
+            dc.scaling(times, name).drop_vars("parameter"),
+            dc.variance_shares(times).drop_vars("factor"),
+        ]
+
+    for found, plain in zip(results(name), results("other"), strict=True):
+        own = (set(found.dims) - set(plain.dims)) & {name, f"{name}_"}
+        xr.testing.assert_equal(found.rename(dict.fromkeys(own, "other")), plain)

@@ -1,12 +1,12 @@
 """What the analyses across cells share: which runs are independent, their counts, and notes."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from ...dataset import schema
+from ...dataset import schema, user_names
 from ...values.errors import BadTypeError, BadValueError
 from ...values.rules import Array
 from ..per_run import Output
@@ -140,6 +140,12 @@ def described_as(values: xr.DataArray) -> str:
     return str(values.attrs.get("long_name", values.name or "values"))
 
 
+def apart(values: xr.DataArray, names: Collection[str]) -> dict[str, str]:
+    """Give an underscore to each dimension that has one of the names of a result."""
+    taken = {*names, *values.dims, *values.coords}
+    return {name: user_names.unused(name, taken) for name in names if name in values.dims}
+
+
 def across(
     function: Callable[..., tuple[Any, ...]],
     values: xr.DataArray,
@@ -155,17 +161,17 @@ def across(
     new dimensions. With ``vectorize`` the function sees one cell of the others at a time.
     """
     labels = labels or {}
-    for name in (name for name in (*labels, *outputs) if name in values.dims):
-        raise BadValueError(f"the result has a {name!r} of its own; rename that dimension first")
-    whole = []
+    renames, whole, cores = apart(values, [*labels, *outputs]), [], []
     for variable, core in inputs:
         sizes = {dim: values.sizes[dim] for dim in (*variable.dims, *core)}
         variable = variable.to_base_variable().set_dims(sizes)
-        whole.append(variable.chunk(dict.fromkeys(core, -1)) if variable.chunks else variable)
+        variable = variable.chunk(dict.fromkeys(core, -1)) if variable.chunks else variable
+        whole.append(xr.Variable([renames.get(str(d), d) for d in variable.dims], variable.data))
+        cores.append([renames.get(dim, dim) for dim in core])
     results = xr.apply_ufunc(
         function,
         *whole,
-        input_core_dims=[core for _, core in inputs],
+        input_core_dims=cores,
         output_core_dims=[output.dims for output in outputs.values()],
         # NumPy's vectorize cuts text of a fixed width short.
         output_dtypes=[
@@ -180,7 +186,7 @@ def across(
     dims = {dim for variable in variables.values() for dim in variable.dims}
     kept = {
         name: coordinate.variable
-        for name, coordinate in values.coords.items()
+        for name, coordinate in values.rename(renames).coords.items()
         if set(coordinate.dims) <= dims and name not in {*outputs, *WATCHED.values(), "has_run"}
     }
     result = xr.Dataset(variables, kept).assign_coords(labels)

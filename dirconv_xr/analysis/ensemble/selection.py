@@ -106,6 +106,13 @@ def best(
         raise BadValueError("dim must not be seed, along which the runs are paired")
     if not isinstance(dim, str) or dim not in values.dims:
         raise rules.unknown("dimension", dim, (str(name) for name in values.dims if name != "seed"))
+    names = [*limits.Estimate._fields, *replicates.COUNTS, "is_best", "contender", "note"]
+    if renames := replicates.apart(values, names):
+        values, dim = values.rename(renames), renames.get(dim, dim)
+        if isinstance(censored_at, xr.DataArray):
+            censored_at = censored_at.rename(
+                {n: renames[n] for n in renames.keys() & censored_at.dims}
+            )
     own = interval(values, level=level, statistic=statistic, censored_at=censored_at)
     statistic, estimator = difference_estimator(statistic, values)
     outputs = {
