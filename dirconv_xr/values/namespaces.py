@@ -126,6 +126,13 @@ def _import_statements(code: types.CodeType) -> list[tuple[str, tuple[str, ...]]
     ]
 
 
+@functools.lru_cache(maxsize=4096)
+def imports_by_name(code: types.CodeType) -> bool:
+    """Tell whether code imports a module whose name is known only when it runs."""
+    names = (step.argval for step in instructions(code) if step.opcode in dis.hasname)
+    return not {"import_module", "__import__"}.isdisjoint(names)
+
+
 def own_imports(function: types.FunctionType) -> Iterator[tuple[types.ModuleType, list[str]]]:
     """Import the user's modules that a function imports in its body; yield each with a name."""
     for written, names in _import_statements(function.__code__):

@@ -42,8 +42,8 @@ def fingerprint(obj: Any, *, strict: bool = True) -> str:
     obj : object
         What to hash.
     strict : bool, default True
-        Refuse what cannot be pickled, such as an open file or a generator. Otherwise it counts by
-        its type alone, and the hash must not be used as a key of a store.
+        Refuse what cannot be pickled, such as an open file or a generator, and imports by a
+        computed name. Otherwise these are passed over, and the hash must not key a store.
 
     Returns
     -------
@@ -60,8 +60,7 @@ def fingerprint(obj: Any, *, strict: bool = True) -> str:
     if strict and hasher.unreadable:
         raise BadValueError(
             f"a store cannot tell whether {name_of(obj)} has changed, since it uses "
-            f"{hasher.unreadable[0]}, which cannot be pickled; create that inside the function, "
-            "or use no store"
+            f"{hasher.unreadable[0]}, or use no store"
         )
     return result
 
@@ -78,7 +77,7 @@ class Hasher:
     """One traversal of the objects that some code can reach."""
 
     def __init__(self) -> None:
-        self.unreadable: list[str] = []
+        self.unreadable: list[str] = []  # What could not be hashed, each with a way out.
         self._variables: list[str] = []  # Those being hashed, outermost first.
         self._depths: dict[int, int] = {}  # Of the objects being hashed, to mark cycles.
         # Each object is held, so that no other gets its id.
@@ -99,7 +98,10 @@ class Hasher:
                 result.update(part)
         except Exception:  # Pickling runs a class's own code, which may raise anything.
             within = f" (in {self._variables[-1]})" if self._variables else ""
-            self.unreadable.append(f"a {type(item).__name__}{within}")
+            self.unreadable.append(
+                f"a {type(item).__name__}{within}, which cannot be pickled; create that inside the "
+                "function"
+            )
             result = xxh3_128(_hash_text(type(item).__name__))
         finally:
             del self._depths[id(item)]
@@ -171,6 +173,11 @@ class Hasher:
         if is_library(module):  # A closure that a library made, such as an optax schedule.
             yield self.hash(self.library(module, ""))
             return
+        if namespaces.imports_by_name(function.__code__):
+            self.unreadable.append(
+                f"a module that {function.__name__} imports by a name in a string; use an import "
+                "statement, pass what it needs as a parameter"
+            )
         for name, *attributes in namespaces.global_reads(function.__code__):
             if name in scope:
                 yield self._read(module, name, scope[name], attributes)

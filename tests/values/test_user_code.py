@@ -167,3 +167,13 @@ DATA = st.recursive(
 @given(st.lists(DATA, min_size=8))
 def test_data_has_one_fingerprint_for_each_repr(items):
     assert len({fingerprint(item) for item in items}) == len({repr(item) for item in items})
+
+
+def test_a_module_that_is_imported_by_a_computed_name_is_refused():
+    def train(name):
+        import importlib
+
+        return importlib.import_module(f"configs.{name}").RATE
+
+    with pytest.raises(ValueError, match="train imports by a name in a string; use an import"):
+        fingerprint(train)
