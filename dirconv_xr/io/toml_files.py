@@ -16,15 +16,17 @@ from ..values.errors import BadValueError, InputError
 _BARE_KEY = re.compile(r"[A-Za-z0-9_-]+")
 
 
-def _depth(data: dict[str, Any]) -> int:
-    """Count the levels of tables and lists."""
-    depth = 0
+def _require_small(data: dict[str, Any], name: str) -> None:
+    """Refuse deep nesting, and more tables and names than can be checked in a moment."""
+    depth = count = 0
     level: list[Any] = [data]
     while level:
         contents = (item.values() if isinstance(item, dict) else item for item in level)
-        level = [item for items in contents for item in items if isinstance(item, dict | list)]
-        depth += 1
-    return depth
+        inner = [item for items in contents for item in items if not isinstance(item, int | float)]
+        level = [item for item in inner if isinstance(item, dict | list)]
+        depth, count = depth + 1, count + sum(not isinstance(item, list) for item in inner)
+    limits.NESTING.require(depth, name)
+    limits.ENTRIES.require(count, name)
 
 
 def _parse(path: Path) -> dict[str, Any]:
@@ -45,7 +47,7 @@ def _parse(path: Path) -> dict[str, Any]:
         raise BadValueError(f"{path} is not valid TOML: {error} in {quoted!r}") from None
     except ValueError as error:  # An integer of thousands of digits.
         raise BadValueError(f"{path} is not valid TOML: {error}") from None
-    limits.NESTING.require(_depth(data), str(path))
+    _require_small(data, str(path))
     return data
 
 

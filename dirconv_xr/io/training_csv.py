@@ -207,6 +207,8 @@ def with_sets_read(data: Any, folder: Path) -> Any:
     """Replace each ``training_set`` in a study's data by the set. Paths start from ``folder``."""
 
     def part(key: str | int, item: Any) -> Any:
+        if isinstance(item, str | int | float):  # Nearly all items of a long list are.
+            return item
         with at(key):
             return with_sets_read(item, folder)
 

@@ -1,8 +1,5 @@
 """Errors that are the user's to mend. Any other exception is a bug, and keeps its traceback."""
 
-import contextlib
-from collections.abc import Iterator
-
 
 class InputError(Exception):
     """A mistake in an argument or a file, with a message that names it."""
@@ -19,11 +16,18 @@ class BadTypeError(InputError, TypeError):
     """A value of the wrong type."""
 
 
-@contextlib.contextmanager
-def at(key: str | int) -> Iterator[None]:
-    """Note that any mistake found within this block lies under ``key``."""
-    try:
-        yield
-    except InputError as error:
-        error.keys = (key, *error.keys)
-        raise
+class at:
+    """Note that any mistake found within this block lies under ``key``.
+
+    Each item of a long list enters several, and a class is far quicker than a generator.
+    """
+
+    def __init__(self, key: str | int) -> None:
+        self._key = key
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, InputError):
+            error.keys = (self._key, *error.keys)

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import limits, tensors
-from .errors import BadTypeError, BadValueError, InputError, at
+from .errors import BadTypeError, BadValueError, at
 
 Array = NDArray[np.float64]
 Rule = Callable[[str, Any], Any]
@@ -169,11 +169,8 @@ class Sweepable:
     limit: limits.Limit = limits.VALUES
 
     def _item(self, name: str, key: str | int, value: Any) -> Any:
-        try:
+        with at(key):
             return self.rule(name, value)
-        except InputError:
-            with at(key):  # Only now, since entering it takes longer than most checks.
-                raise
 
     def __call__(self, name: str, value: Any) -> Any:
         """Check one value, or each of a sweep's."""

@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, Self, dataclass_transform, get_type_hints
 
 from .caching import cached_property
-from .errors import BadTypeError, BadValueError, InputError, at
+from .errors import BadTypeError, BadValueError, at
 from .namespaces import is_built_in
 from .parameters import Parameter
 from .rules import Labelled, Number, Rule, Sweepable, choose, complaint, flag, unknown
@@ -27,10 +27,19 @@ _ENCODER = json.JSONEncoder(sort_keys=True, separators=(",", ":"), allow_nan=Fal
 _CLASSES: list[type["Value"]] = []
 
 
+def _subclasses(family: type) -> list[Any]:
+    """List a family's concrete classes."""
+    return [c for c in _CLASSES if issubclass(c, family) and not inspect.isabstract(c)]
+
+
 @functools.cache
-def _subclasses(family: type, classes: tuple[type, ...]) -> list[Any]:
-    """List a family's concrete classes. This is cached, as each item of a long sweep asks."""
-    return [c for c in classes if issubclass(c, family) and not inspect.isabstract(c)]
+def _kinds(family: type, count: int, latest: type) -> dict[str, Any]:
+    """Index a family's classes, once for all items of a sweep. A new class changes the key."""
+    found: dict[str, Any] = {}
+    for subclass in _subclasses(family):
+        if subclass.kind not in found or not is_built_in(found[subclass.kind]):
+            found[subclass.kind] = subclass
+    return found
 
 
 def canonical(data: Any) -> str:
@@ -135,11 +144,8 @@ class Value:
         if self.sealed and not is_built_in(type(self)):
             raise BadTypeError(f"the subclass {type(self).__name__} cannot be run: {self.sealed}")
         for name, parameter in self.declared.items():
-            try:
+            with at(name):
                 vars(self)[name] = parameter.rule(name, getattr(self, name))
-            except InputError:
-                with at(name):  # Only now, since entering it takes longer than most checks.
-                    raise
 
     @property
     def _own_code(self) -> list[Any]:
@@ -250,17 +256,9 @@ class Value:
         return check
 
     @classmethod
-    def _classes(cls) -> list[type[Self]]:
-        return _subclasses(cls, tuple(_CLASSES))  # type: ignore[arg-type]
-
-    @classmethod
-    def kinds(cls) -> dict[str, type[Self]]:
+    def kinds(cls) -> Mapping[str, type[Self]]:
         """Return this family's classes by kind: the package's own, and else the user's latest."""
-        found: dict[str, type[Self]] = {}
-        for subclass in cls._classes():
-            if subclass.kind not in found or not is_built_in(found[subclass.kind]):
-                found[subclass.kind] = subclass
-        return found
+        return _kinds(cls, len(_CLASSES), _CLASSES[-1])  # type: ignore[arg-type]
 
     @classmethod
     def class_of(cls, kind: Any) -> type[Self]:
@@ -271,7 +269,7 @@ class Value:
     @classmethod
     def class_defined_as(cls, kind: str, wanted: str) -> type[Self]:
         """Find the version of a user's class that runs were made with."""
-        versions = [c for c in cls._classes() if c.kind == kind and not is_built_in(c)]
+        versions = [c for c in _subclasses(cls) if c.kind == kind and not is_built_in(c)]
         if not versions:
             raise BadValueError(
                 f"these runs use a {cls.kind} {kind!r} that is not part of dirconv_xr; define or "

@@ -38,3 +38,17 @@ def test_a_mistake_gets_the_keys_that_the_file_has(tmp_path, keys, ending):
 
 def test_a_bug_is_not_blamed_on_the_file(tmp_path):
     assert message(tmp_path, ValueError("a bug")) == "a bug"
+
+
+@pytest.mark.parametrize(("item", "count"), [('"sphere"', 100_001), ('{ kind = "ball" }', 50_001)])
+def test_too_many_tables_and_names_are_refused_before_any_is_read(tmp_path, item, count):
+    (tmp_path / "a.toml").write_text(f"distribution = [{f'{item},' * count}]")
+    refused = pytest.raises(ValueError, match="tables and names, and the limit is 100,000")
+    with refused, toml_files.reading(tmp_path / "a.toml"):
+        pass
+
+
+def test_numbers_do_not_count_as_tables_or_names(tmp_path):
+    (tmp_path / "a.toml").write_text(f"seed = {list(range(100_001))}")
+    with toml_files.reading(tmp_path / "a.toml") as data:
+        assert len(data["seed"]) == 100_001
