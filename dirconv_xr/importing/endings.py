@@ -1,8 +1,16 @@
-"""Tell a series that broke off from one that is only recorded sparsely."""
+"""Tell a series that diverged from one that ended early, or is only recorded sparsely."""
+
+from typing import Any
 
 import numpy as np
 
+from ..values import rules
 from ..values.rules import Array
+
+
+def read_missing(missing: Any) -> str:
+    """Check the argument ``missing``, which says what it means when a run ends in NaN."""
+    return "skip" if missing is None else rules.choose("missing", missing, ("diverged", "skip"))
 
 
 def ends_in_blanks(series: Array) -> bool:
@@ -13,7 +21,8 @@ def ends_in_blanks(series: Array) -> bool:
     return bool(series.size - 1 - known[-1] > 2 * (np.diff(known, prepend=-1).max() - 1))
 
 
-def broke_off(series: Array) -> bool:
-    """Tell whether a series ends at infinity or in blanks, or has no value at all."""
+def has_diverged(series: Array, missing: str) -> bool:
+    """Tell whether a series ends at infinity or, if ``missing`` says so, in blanks."""
     values = series[~np.isnan(series)]
-    return bool(not values.size or np.isinf(values[-1]) or ends_in_blanks(series))
+    in_blanks = not values.size or ends_in_blanks(series)
+    return bool(np.isinf(values[-1:]).any() or (missing == "diverged" and in_blanks))

@@ -62,6 +62,7 @@ def from_function(
     time: ArrayLike,
     target: ArrayLike | None = None,
     outputs: str | Sequence[str] | None = None,
+    missing: str | None = None,
     seed: int | Sequence[int] | None = None,
     store: str | os.PathLike[str] | None = None,
     version: str | int | None = None,
@@ -88,6 +89,9 @@ def from_function(
     outputs : str or sequence of str, optional
         The series to keep, for `gap_of`. One named ``angle``, ``cosine``, ``gap`` or ``log_gap``
         gives the direction, as in `from_table`. A slash in a name becomes ``_``.
+    missing : {"skip", "diverged"}, default "skip"
+        What it means when a series ends in NaN, as in `from_table`: that the run stopped early, or
+        that it diverged.
     seed : int or sequence of int, default 0
         A sequence makes a dimension.
     store : path, optional
@@ -107,7 +111,7 @@ def from_function(
     -------
     xarray.Dataset
         As from `from_weights` and `from_table`, but lazy. A run is ``diverged`` if its weights are
-        ever not finite, or if a series ends so, beyond its usual blanks.
+        ever not finite, or if a series ends at infinity.
 
     Raises
     ------
@@ -131,7 +135,7 @@ def from_function(
     thread_safe = rules.flag("thread_safe", thread_safe)
     found = {"source": "imported", "random": True, **foreign.clock(times, None)}
     found[schema.FUNCTION_COORDINATE] = _description(train, version, given)
-    returns = Returns.of(times, target, outputs)
+    returns = Returns.of(times, target, outputs, missing)
     for shared in sorted(arguments.coordinates(given).keys() & returns.sizes.keys()):
         raise BadValueError(f"{shared!r} names both a parameter and an output; rename one")
     if returns.target is not None:

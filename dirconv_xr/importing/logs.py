@@ -93,7 +93,9 @@ def _place(
         records.require_rising(table[filled[table.index]], dims, time, counts)
     if clocks.is_time_of_day(table[time]):
         table[time] -= table[time].groupby(numbered(table, dims)).transform("min")
-    return records.without_repeats(table, dims, time, quantities), dims, aliases
+    table = records.without_repeats(table, dims, time, quantities)
+    records.require_one_pass(table, dims, time, quantities)
+    return table, dims, aliases
 
 
 def _diverged(

@@ -14,6 +14,7 @@ from .run_labels import SPARSITY, numbered, too_sparse, words
 
 _SMALL_DATASET = 2**22  # Records; this many are allowed however few the rows.
 _ROWS_PER_RESUMPTION = 10
+_ROWS_PER_PASS = 6  # The fewest that make a pass; shuffled rows go back at every second one.
 
 
 def require_placed(table: pd.DataFrame, dims: Sequence[str], time: str) -> None:
@@ -47,6 +48,32 @@ def require_rising(table: pd.DataFrame, dims: Sequence[str], time: str, counts: 
             "If it restarts, name a count of steps in time=; if another run begins, name in dims= "
             f"what tells them apart; if the rows are only out of order, {sorting} them by {time}"
         )
+
+
+def require_one_pass(
+    table: pd.DataFrame, dims: Sequence[str], time: str, quantities: Sequence[str]
+) -> None:
+    """Refuse a run whose rows pass over the same range of steps again, at other steps.
+
+    Sorting would interleave two runs. Rows that are only out of order make no long passes.
+    """
+    run = numbered(table, dims)
+    for name in quantities:
+        rows = pd.DataFrame({"run": run, "time": table[time]})[table[name].notna()]
+        rows = rows.drop_duplicates()
+        back = rows.groupby("run")["time"].diff() < 0
+        late = rows["time"] < rows.groupby("run")["time"].cummax()
+        by_run, late_rows = back.groupby(rows["run"]), late.groupby(rows["run"]).transform("sum")
+        rare = by_run.transform("sum") * _ROWS_PER_PASS <= late_rows
+        passes = rows[rare].groupby(["run", by_run.cumsum()[rare]])["time"].agg(["min", "max"])
+        passes = passes.sort_values("min")
+        if (overlap := passes["min"] < passes["max"].groupby(level=0).shift()).any():
+            row = (back & (rows["run"] == passes.index[overlap][0][0])).idxmax()
+            raise BadValueError(
+                f"the steps start again within a run, at {words(table, [*dims, time], row)}. If "
+                "another run begins, name in dims= what tells them apart; if it was resumed, drop "
+                f"the rows that this replaces; if they are only out of order, sort them by {time}"
+            )
 
 
 def _superseded(time: pd.Series) -> pd.Index | None:

@@ -16,7 +16,7 @@ from ..values.errors import BadTypeError, BadValueError
 from ..values.rules import Array
 from . import names
 from .directions import DIRECTIONS, RANGES, beyond, resolution_of_table, rounding_of_all
-from .endings import broke_off
+from .endings import has_diverged, read_missing
 from .measuring import measure_direction, measure_weights
 from .weights import read_target, resolution_of, to_numbers
 
@@ -32,11 +32,12 @@ class Returns:
     target: tuple[float, ...] | None
     target_error: float
     keys: dict[str, str]  # Of each array, in the dict that is returned.
+    missing: str
 
     @classmethod
-    def of(cls, time: Array, target: Any, outputs: Any) -> "Returns":
-        """Check the arguments ``target`` and ``outputs``."""
-        given = names.listed("outputs", outputs)
+    def of(cls, time: Array, target: Any, outputs: Any, missing: Any) -> "Returns":
+        """Check the arguments ``target``, ``outputs`` and ``missing``."""
+        given, missing = names.listed("outputs", outputs), read_missing(missing)
         standard = (*DIRECTIONS, "norm", "loss")
         keys = {k if k in standard else names.series_name(k): k for k in given if k != WEIGHTS}
         if target is None and (WEIGHTS in given or not keys.keys() - {"norm"}):
@@ -51,8 +52,8 @@ class Returns:
                 f"{', '.join(DIRECTIONS)} gives the others; leave the rest out of outputs"
             )
         if target is None:
-            return cls(time, None, 0.0, keys)
-        return cls(time, *read_target(target), {WEIGHTS: WEIGHTS} | keys)
+            return cls(time, None, 0.0, keys, missing)
+        return cls(time, *read_target(target), {WEIGHTS: WEIGHTS} | keys, missing)
 
     def _shape(self, name: str) -> tuple[int, ...]:
         return (self.time.size, *([len(self.target or ())] if name == WEIGHTS else []))
@@ -68,7 +69,8 @@ class Returns:
         if values.squeeze().shape != np.empty(shape).squeeze().shape:
             each = ", with an entry for each of the target's" if name == WEIGHTS else ""
             short = values.ndim and len(values) < len(self.time)
-            hint = ". If it stops early, fill the rest with NaN" if short else ""
+            padding = "the last weights" if name == WEIGHTS else "NaN"
+            hint = f". If it stops early, fill the rest with {padding}" if short else ""
             hint = ". Transpose them" if values.shape == shape[::-1] else hint
             raise BadValueError(
                 f"{subject} must have the shape {shape}: one record for each of time{each}; got "
@@ -111,16 +113,16 @@ class Returns:
         values = np.where(broken, np.nan, given.clip(kind.low, kind.high))
         least = resolution_of_table(kind, values, types[name])
         # A log_gap of -inf is a run on its goal, and no divergence.
-        diverged = broken[-1] or broke_off(np.where(np.isinf(values), 0.0, values))
+        diverged = broken[-1] or has_diverged(np.where(np.isinf(values), 0.0, values), self.missing)
         norm = arrays.get("norm")
         return measure_direction(self.time, kind, least, None, values, diverged, norm).variables
 
     def measure(self, checked: Mapping[str, Any]) -> dict[str, Any]:
-        """Return the variables of a run, which has diverged if any series broke off."""
+        """Return the variables of a run, which has diverged if any series has."""
         arrays = {name: np.reshape(checked[name], self._shape(name)) for name in self.keys}
         types = {name: np.asarray(checked[name + _TYPE]).item() for name in self.keys}
         found = {name: arrays[name] for name in self.keys if name not in (WEIGHTS, *DIRECTIONS)}
-        ended = any(map(broke_off, found.values()))
+        ended = any(has_diverged(series, self.missing) for series in found.values())
         directed = self._directed(arrays, types)
         return {**directed, **found, "status": float(ended or bool(directed.get("status")))}
 

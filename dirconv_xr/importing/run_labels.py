@@ -94,10 +94,11 @@ def _candidates(
     return found
 
 
-def _require_clear_labels(table: pd.DataFrame, name: str, dims: Sequence[str]) -> None:
+def _require_clear_labels(table: pd.DataFrame, name: str, dims: Sequence[str], step: str) -> None:
     """Refuse a label that is probably a typing error, or the title of a last row of totals."""
     counts = table[name].value_counts()
-    if counts.max() > 1 and counts.get(last := table[name].iloc[-1]) == 1:
+    begins = table[step].iloc[-1] == table[step].min()  # As a run does that has only one record.
+    if not begins and counts.max() > 1 and counts.get(last := table[name].iloc[-1]) == 1:
         _refuse(f"only the last row has {name}={last}; drop it if it is no record", name, dims)
     labels = counts.index.astype(object)
     folded = labels.map(lambda s: unicodedata.normalize("NFKC", s).casefold().rstrip("."))
@@ -170,7 +171,7 @@ def infer(
     complete = (n for n in candidates if n in keys or table[n].notna().all())
     dims = [name for name in complete if _determined(table, name, keys)]
     for name in text:
-        _require_clear_labels(table, name, dims)
+        _require_clear_labels(table, name, dims, step)
     for name in uncertain:
         _require_one_reading(table, name, keys, step, schedules=(table[step] % 1 == 0).all())
     _require_no_other(table[max(filled, key=pd.Series.sum)], dims, step, used)

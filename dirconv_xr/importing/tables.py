@@ -14,11 +14,11 @@ from ..problem.methods import Method
 from ..problem.models import Model
 from ..problem.setting import Setting
 from ..problem.task import LossFunctions, Task, Teachers
-from ..values import rules
 from ..values.errors import BadValueError, InputError
 from ..values.rules import Array
 from . import foreign, logs, names
 from .directions import resolution_of_run
+from .endings import read_missing
 from .measuring import Imported, measure_direction, measure_each
 
 
@@ -126,7 +126,7 @@ def from_table(
     >>> dc.from_table(frame).angle.values.round(3).tolist()
     [[1.571, 1.047], [3.142, nan]]
     """
-    missing = "skip" if missing is None else rules.choose("missing", missing, ("diverged", "skip"))
+    missing = read_missing(missing)
     resolution = foreign.given_resolution(resolution)
     statement = foreign.StatedSetting(model, method, distribution, teacher, loss_function)
     log = logs.read(frame, time, dims, metrics, missing, statement.swept)

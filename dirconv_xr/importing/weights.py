@@ -1,6 +1,5 @@
 """Import weight vectors from PyTorch, JAX or anything else."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -23,11 +22,6 @@ from ..values.rules import Array
 from . import foreign, names
 from .directions import UNITS_OF_ERROR, rounding_of_all
 from .measuring import Imported, measure_each, measure_weights
-
-_ONE_BUFFER = (
-    "every record of the weights is the same. If they did move, the records share one buffer, as "
-    "those from w.detach() do; keep copies, with w.detach().clone()"
-)
 
 
 def to_numbers(name: str, array: Any, wanted: str) -> Array:
@@ -56,9 +50,15 @@ def resolution_of(weight: Array, rounding: Rounding) -> float:
     return max(UNITS_OF_ERROR * rounding.epsilon, typical)
 
 
-def _at_rest(weight: Array) -> Any:
-    """Flag the runs, of weights that end in (time, coordinate), whose records are all the same."""
-    return (weight == weight[..., :1, :]).all(axis=(-2, -1)) & (weight.shape[-2] > 1)
+def _require_movement(array: xr.DataArray) -> None:
+    """Refuse weights that no run changes: stacking records that share a buffer gives those."""
+    weight = array.variable
+    if array.sizes["time"] > 1 and (weight == weight.isel(time=0)).all():
+        raise BadValueError(
+            "every record of the weights is the same. If they did move, the records share one "
+            "buffer, as those from w.detach() do: keep copies, with w.detach().clone(). If not, "
+            "import the first record alone"
+        )
 
 
 def _name_axes(weights: Any, values: Array, model: Model | None, outputs: int) -> xr.DataArray:
@@ -148,7 +148,8 @@ def from_weights(
     target : array_like, optional
         The direction that the weights should reach. Only a `TrainingSet` has a default.
     time : array_like, optional
-        The step or time of each record. The default is the ``time`` coordinate, else 0, 1, 2, ...
+        The step or time of each record. The default is the ``time`` coordinate, else 0, 1, 2, ...,
+        which must then reach the end of a stated method.
     resolution : float, optional
         The smallest angle to trust. The default follows from the digits that the weights and the
         target have.
@@ -191,11 +192,11 @@ def from_weights(
     unit, target_error = (None, 0.0) if target is None else _checked_target(target, array)
     unlabelled = time is None and "time" not in array.coords
     if unlabelled and isinstance(method, Method) and records != method.end + 1:
-        warnings.warn(
-            f"the {records} records of weights are taken for the times 0 to {records - 1}, though "
-            f"the method ends at {method.end:g}; say in time when each was recorded",
-            stacklevel=2,
+        raise BadValueError(
+            f"the method ends at {method.end:g}, so the {records} records of weights are not one "
+            "for each step from 0; say in time= when each was recorded"
         )
+    _require_movement(array)
     data = _label_axes(array, time).to_dataset(name="weight")
     renames = user_names.suffixed(data, MEASUREMENTS.keys() & data.coords.keys())
     bare = user_names.rename(data, renames)
@@ -205,8 +206,6 @@ def from_weights(
         end = max(float(data["time"][-1]), 1.0)
         whole = statement._replace(model=model or Linear(), method=method or Flow(end))
         assumed = whole.added_to(bare, unit, dimension)[1]
-    if _at_rest(data["weight"].values).all():
-        warnings.warn(_ONE_BUFFER, stacklevel=2)
     rounding = rounding_of_all(values, tensors.type_name(given))
     least = max(target_error, resolution_of(data["weight"].values, rounding))
 

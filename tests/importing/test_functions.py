@@ -173,6 +173,8 @@ def test_a_series_that_is_only_sparse_has_not_diverged(output):
         return np.where((seed == 2) & (TIME == 48), np.inf, series)
 
     runs = sweep(train, 0.1, target=None, outputs=output)
+    assert runs.status.values.tolist() == ["ok", "ok", "diverged"]
+    runs = sweep(train, 0.1, target=None, outputs=output, missing="diverged")
     assert runs.status.values.tolist() == ["ok", "diverged", "diverged"]
 
 
@@ -183,17 +185,19 @@ def test_a_series_that_is_only_sparse_has_not_diverged(output):
         ("likelihood", [np.inf, np.nan], "diverged"),
         ("likelihood", [-np.inf, 0.1], "ok"),
         ("likelihood", [np.nan] * 2, "ok"),
-        ("likelihood", [np.nan] * 3, "diverged"),
+        ("likelihood", [np.nan] * 3, "as told"),
         ("log_gap", [-np.inf] * 3, "ok"),
-        ("log_gap", [np.nan] * 3, "diverged"),
+        ("log_gap", [np.nan] * 3, "as told"),
     ],
 )
-def test_a_series_ends_the_same_way_as_in_a_table(output, end, status):
+@pytest.mark.parametrize("missing", [None, "diverged"])
+def test_a_series_ends_the_same_way_as_in_a_table(output, end, status, missing):
+    status = (missing or "ok") if status == "as told" else status
     series = np.array([0.5, np.nan, 0.4, 0.3, *end])
     time = np.arange(series.size)
-    runs = dc.from_function(lambda seed: series, {}, time=time, outputs=output)
+    runs = dc.from_function(lambda seed: series, {}, time=time, outputs=output, missing=missing)
     frame, metrics = pd.DataFrame({"step": time, output: series}), {output} - {"log_gap"}
-    table = dc.from_table(frame, metrics=metrics, missing="diverged")
+    table = dc.from_table(frame, metrics=metrics, missing=missing)
     assert [runs.status.values.item(), table.status.item()] == [status, status]
 
 
@@ -282,7 +286,7 @@ def test_weights_and_series_together_and_divergence():
         return {"weights": weights, "loss": np.where((seed == 2) & (TIME > 9), np.nan, loss)}
 
     runs = sweep(train, 0.1, outputs="loss").compute()
-    assert runs.status.values.tolist() == ["ok", "diverged", "diverged"]
+    assert runs.status.values.tolist() == ["ok", "diverged", "ok"]
     assert runs.angle.count("time").values.tolist() == [20, 5, 20]
     assert_array_equal(runs.loss[0], 1 / (1 + TIME))
 

@@ -170,7 +170,7 @@ def test_other_inputs_can_be_stated_and_are_not_covered(law):
 def test_weights_that_are_not_finite_end_their_own_run_only():
     weights = xr.DataArray([PATH, PATH], dims=["run", "time", "coordinate"])
     weights[1, 2, 0] = np.inf
-    runs = dc.from_weights(weights, TARGET, **LINEAR | {"model": dc.Linear()})
+    runs = dc.from_weights(weights, TARGET, time=range(4), **LINEAR | {"model": dc.Linear()})
     assert runs.status.values.tolist() == ["ok", "diverged"]
     assert runs.loss.isnull().values.tolist() == [[False] * 4, [False, False, True, True]]
 
@@ -196,7 +196,7 @@ def test_a_late_first_record_is_not_taken_for_the_start():
         (PATH.T, {}, "transpose"),
         (PATH, {"time": [0, 1]}, "4 times"),
         (PATH, {"time": [0, 7, 7, 9]}, r"without repeats; got \[7, 7\]"),
-        (PATH, {"method": dc.GD(0.1, 2)}, "whole steps from 0 to 2; got 3"),
+        (PATH, {"method": dc.GD(0.1, 2), "time": range(4)}, "whole steps from 0 to 2; got 3"),
         (PATH, {"model": dc.Linear([1, 2])}, r"depth is stated as \[1, 2\]"),
         (PATH, {"distribution": dc.Anisotropic(np.eye(3))}, "dimension must be 3"),
         (xr.DataArray(PATH, dims=["step", "coordinate"]), {}, "dimensions time and coordinate"),
@@ -311,7 +311,7 @@ def test_imports_survive_a_file_and_a_merge(linear, tmp_path):
 
 
 def test_thinned_records_need_their_times():
-    with pytest.warns(UserWarning, match=r"31 records.*say in time"):
+    with pytest.raises(ValueError, match=r"31 records.*say in time"):
         dc.from_weights(np.arange(62).reshape(31, 2), [1, 0], method=dc.SGD(0.1, 64, 300))
 
 

@@ -432,3 +432,31 @@ def test_every_row_lands_in_its_own_cell(data):
     frame["loss"] = 1.0 + frame.index
     found = dc.from_table(frame).loss.to_series().dropna()
     assert found.to_dict() == frame.set_index(["optimizer", "seed", "step"]).loss.to_dict()
+
+
+def test_two_runs_in_one_file_are_refused_though_they_share_no_step():
+    frame = pd.concat([ONE[::20], ONE[7::20].assign(gap=lambda f: f.gap**2)])
+    with pytest.raises(ValueError, match=r"start again within a run, at step=7\b.*dims="):
+        dc.from_table(frame)
+    with pytest.raises(ValueError, match="at seed=1, step=7"):
+        dc.from_table(pd.concat([ONE.assign(seed=0), frame.assign(seed=1)]))
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        ONE[::-1],
+        ONE.sample(frac=1, random_state=0),
+        ONE.iloc[np.roll(N, 500)],
+        ONE.iloc[[0, 2, 1, *N[3:]]],
+    ],
+    ids=["reversed", "shuffled", "parts", "late"],
+)
+def test_rows_that_are_only_out_of_order_are_sorted(frame):
+    xr.testing.assert_identical(dc.from_table(frame), dc.from_table(ONE))
+
+
+def test_the_last_run_of_a_chart_may_have_only_one_record():
+    runs = dc.from_table(read("Step,a - loss,b - loss\n1,.9,.8\n2,.5,"))
+    assert_array_equal(runs.loss, [[0.9, 0.5], [0.8, np.nan]])
+    assert runs.status.values.tolist() == ["ok", "ok"]

@@ -12,14 +12,15 @@ import dirconv_xr as dc
 torch = pytest.importorskip("torch")
 
 
-def test_records_that_share_one_buffer_are_warned_of():
+def test_records_that_share_one_buffer_are_refused():
     w, history = torch.tensor([0.0, 1.0], requires_grad=True), []
     for _ in range(5):
         with torch.no_grad():
             w[0] += 1
         history.append(w.detach())
-    with pytest.warns(UserWarning, match=r"one buffer.*clone\(\)"):
-        dc.from_weights(history, [1, 0])
+    for weights in (history, torch.stack(history)):
+        with pytest.raises(ValueError, match=r"one buffer.*clone\(\)"):
+            dc.from_weights(weights, [1, 0])
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
