@@ -36,9 +36,10 @@ def test_importing_loads_nothing_heavy_and_the_accessor_comes_in_either_order(tm
 def test_kernels_are_found_in_the_cache_by_a_second_process(tmp_path):
     dc.simulate(dc.TwoNeuron(), dc.SGD(0.1, 2, 2)).compute()
     code = (
-        "import dirconv_xr as dc; from dirconv_xr.engines.vector.descent import consume\n"
+        "import dirconv_xr as dc\n"
+        "from dirconv_xr.engines.vector.descent import descend_on_samples as f\n"
         "dc.simulate(dc.TwoNeuron(), dc.SGD(0.1, 2, 2)).compute()\n"
-        "print(len(consume.entry.stats.cache_hits), len(consume.entry.stats.cache_misses))"
+        "print(len(f.entry.stats.cache_hits), len(f.entry.stats.cache_misses))"
     )
     assert python(code, tmp_path) == "1 0"
 

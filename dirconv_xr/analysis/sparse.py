@@ -31,24 +31,24 @@ def on_own_records(function: Callable[[Group], Sequence[Array]], group: Group) -
 
 
 def bridged(curves: Array, time: Array) -> Array:
-    """Interpolate runs, along the axes (..., run, time), across the holes between their records.
+    """Interpolate runs, along the axes (..., run, time), linearly between their own records.
 
-    A median would jump wherever a run drops out. So where one is missing only because its next
-    record is not yet due, at either end, all are left out.
+    A median over runs would jump wherever one drops out. So near either end, at times where a run
+    is missing only because it is recorded less often, all runs are made NaN.
     """
     known = ~np.isnan(curves)
     holes = _has_holes(known)
     if not holes.any():
         return curves
     curves = curves.copy()
-    wanting = np.zeros((*curves.shape[:-2], time.size), bool)
+    incomplete = np.zeros((*curves.shape[:-2], time.size), bool)
     for index in map(tuple, np.argwhere(holes)):
         own, (first, last) = time[known[index]], time[known[index[:-1]].any(axis=0)][[0, -1]]
         curves[index] = np.interp(time, own, curves[index][known[index]], np.nan, np.nan)
-        due = 2 * np.diff(own).max()
-        wanting[index[:-1]] |= (time < own[0]) & (own[0] - first < due)
-        wanting[index[:-1]] |= (time > own[-1]) & (last - own[-1] < due)
-    return np.where(wanting[..., None, :], np.nan, curves)
+        longest_gap = 2 * np.diff(own).max()
+        incomplete[index[:-1]] |= (time < own[0]) & (own[0] - first < longest_gap)
+        incomplete[index[:-1]] |= (time > own[-1]) & (last - own[-1] < longest_gap)
+    return np.where(incomplete[..., None, :], np.nan, curves)
 
 
 def _final(group: Group) -> list[Array]:

@@ -1,4 +1,4 @@
-"""The statements that only the appendices make."""
+"""The audit's checks of the statements that only the paper's appendices make."""
 
 import math
 from collections.abc import Iterator
@@ -33,7 +33,7 @@ def _normal_starts(rng: Generator, count: int) -> Iterator[_NormalStart]:
 
 
 def _safe_radius(c0: float, rate: float) -> float:
-    """Return R1."""
+    """Return the paper's R1 = η₊·c0·(1 + 1/π), the least v·w of a safe start."""
     return rate * c0 * (1 + 1 / pi)
 
 
@@ -88,10 +88,12 @@ def _opening(p: PairPoint) -> float:
 
 
 def _condition8_printed(p: PairPoint) -> bool:
+    """Tell whether Proposition 8's condition holds, as the paper prints it."""
     return _opening(p) <= math.log(2 * math.exp(p.own.norm * p.own.sin) - 1)
 
 
 def _condition8(p: PairPoint) -> bool:
+    """Tell whether the corrected condition of Proposition 8 holds."""
     mean = p.inputs.masses @ (np.logaddexp(0, _opening(p) * p.inputs.radii) - math.log(2))
     return float(mean) <= p.inputs.c0 * p.own.norm * p.own.sin
 

@@ -114,7 +114,7 @@ class Point:
 
     @cached_property
     def force(self) -> Array:
-        """-∇L(w)."""
+        """The negative gradient -∇L(w)."""
         x, mass = self.inputs.rule(self.w.unit)
         label = np.sign(x @ TARGET)
         return (mass * label * expit(-label * (x @ self.w.vector))) @ x
@@ -181,7 +181,7 @@ class PairPoint:
 
     @cached_property
     def force(self) -> Array:
-        """-∇L with respect to the chosen neuron."""
+        """The negative gradient -∇L with respect to the chosen neuron."""
         own, other = self.own.vector, self.other.vector
         x, mass = self.inputs.rule(own, other, own - other)
         (value, slope), (other_value, _) = self.activate(x @ own), self.activate(x @ other)

@@ -37,7 +37,7 @@ def tolerance(setting: Setting) -> float:
 
 
 class Checkpoints(NamedTuple):
-    """The flow times at which a run is looked at."""
+    """The flow times at which the solution is evaluated."""
 
     times: Array
     records: NDArray[np.intp]  # The indices of those recorded.
@@ -97,10 +97,10 @@ def _before_crossing(path: Array, neuron: int, smallest_angle: float) -> int:
 
 
 class Equations(NamedTuple):
-    """Some runs' flows. The two functions take states along (run, time, unknown)."""
+    """The ODEs of some runs, and how to read their states along (run, time, unknown)."""
 
     solver: Solver
-    firsts: Array
+    y0: Array
     read: Callable[[Array], tuple[Array, Array, Array]]  # Gives u, the norm and the weights.
     # Gives any multiples of the weights, along (run, time, neuron, coordinate). None for a flow
     # that only ever turns toward the target, and so need not be watched.
@@ -129,7 +129,7 @@ def _crossing_time(
     equations: Equations, run: int, clock: Array, states: Array, path: Array, angle: float
 ) -> float:
     """Refine the first crossing that a run's path shows at the watched times."""
-    absolute = np.broadcast_to(equations.solver.absolute, equations.firsts.shape)[run]
+    absolute = np.broadcast_to(equations.solver.absolute, equations.y0.shape)[run]
     solver, earliest = equations.solver._replace(absolute=absolute), math.inf
     for neuron in range(path.shape[1]):
         if (before := _before_crossing(path, neuron, angle)) >= 0:
@@ -147,14 +147,14 @@ def integrate(
     if equations.directions is None:
         # The end tells whether the run is ok, even if it is not recorded.
         solution = equations.solver.solve(
-            equations.firsts, setting.flow_time(np.append(time, setting.end))
+            equations.y0, setting.flow_time(np.append(time, setting.end))
         )
         u, norm, weights = equations.read(recorded := solution.states[:, :-1])
         watch: dict[str, Any] = {"best_u": u}
     else:
         times, records, watched = grid(setting, time)
         clock = np.log1p(times) if equations.log_clock else times
-        solution, angle = equations.solver.solve(equations.firsts, clock), resolution(setting)
+        solution, angle = equations.solver.solve(equations.y0, clock), resolution(setting)
         u, norm, weights = equations.read(recorded := solution.states[:, records])
         paths, crossings = equations.directions(solution.states), np.full(len(starts), math.nan)
         for run in range(len(starts) if has_sides(setting) else 0):

@@ -1,4 +1,4 @@
-"""Give trajectories from elsewhere the coordinates and constants of simulated runs."""
+"""Give imported trajectories the coordinates and attributes of simulated runs."""
 
 import math
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ def given_resolution(resolution: Any) -> float | None:
 
 
 def clock(time: Array, method: Method | None) -> coordinates.Coordinates:
-    """Check the times of the records, and describe them."""
+    """Check the recorded times, and return the coordinates ``time`` and ``flow_time``."""
     wanted = "numbers that increase from 0 or later, without repeats"
     if time.dtype.kind not in "iuf":
         raise BadTypeError(rules.complaint("time", wanted, time.tolist()))
@@ -98,7 +98,7 @@ class StatedSetting(NamedTuple):
         dimension: Any,
         directed: bool = True,
     ) -> tuple[xr.Dataset, xr.Variable | None]:
-        """Add what is stated as coordinates; also return the settings, if that was all."""
+        """Add what is stated as coordinates. Also return the settings, if it determines them."""
         parts, model = self._parts(target, dimension), self.model
         found: coordinates.Coordinates = {"source": "imported", "random": True}
         found |= coordinates.model_coordinates(model) if model else {}
@@ -129,7 +129,7 @@ def attributes(title: str | None) -> dict[str, Any]:
 
 
 def finish(runs: xr.Dataset, settings: xr.Variable | None, title: str | None) -> xr.Dataset:
-    """Put the variables in their usual order, and describe them."""
+    """Put the variables in their usual order, and add their attributes and the Dataset's."""
     runs = runs.drop_vars(list(runs)).assign(
         {n: runs.variables[n] for n in MEASUREMENTS if n in runs.data_vars}
     )

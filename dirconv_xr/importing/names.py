@@ -16,7 +16,7 @@ OF_RUNS = {*schema.COORDINATES, *_VARIABLES} - {*schema.SWEEP_DIMS, "neuron"}
 
 
 def listed(argument: str, value: Any) -> list[Any]:
-    """Check an argument that is one name, several or None."""
+    """Turn an argument that is one name, several or None into a list without repeats."""
     if value is None or isinstance(value, str):
         return [] if value is None else [value]
     if not isinstance(value, Collection):
@@ -36,7 +36,7 @@ def dimension_name(name: Any) -> str:
 
 
 def series_name(name: Any, taken: Collection[Any] = ()) -> str:
-    """Name a user's quantity over time, beside the variables and dimensions that are ``taken``."""
+    """Name a user's time series, avoiding the package's own names and those ``taken``."""
     constants = (name for name, kind in MEASUREMENTS.items() if "time" not in kind.dims)
     return user_names.unused(
         variable_name(name), {*schema.COORDINATES, *_VARIABLES, *constants, *taken}

@@ -89,9 +89,9 @@ def step_moments(
     if not abs(gain) * length <= LARGEST_NORM or (depth > 1 and length < _SMALLEST_LAYER):
         return math.nan
     sign = math.copysign(1.0, gain)  # If negative, w points against b, which mirrors Y.
-    pull = interpolate(table, abs(gain) * length, math.atan2(across, sign * along), sample)
-    pull *= sign / length if length > 0.0 else 0.0
-    force_v, force_u = table.signal - pull * along, -pull * across
+    shrink = interpolate(table, abs(gain) * length, math.atan2(across, sign * along), sample)
+    shrink *= sign / length if length > 0.0 else 0.0
+    force_v, force_u = table.signal - shrink * along, -shrink * across
 
     e, j, c = rate * gain, rate * lower_power, 1.0 - rate * training.weight_decay
     xx, xy, yy = sample[XX] / size, sign * sample[XY] / size, sample[YY] / size

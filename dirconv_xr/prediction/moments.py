@@ -138,8 +138,8 @@ def integrate(table: Table, norm: float, angle: float, sums: Array) -> None:
     both ends and at ψ = θ, where the label does, so the nodes crowd toward those three points.
     """
     sums[:] = 0.0
-    pull = shrinkage(table, math.log1p(norm))
-    mean_x, mean_y = table.signal - pull * math.cos(angle), -pull * math.sin(angle)
+    shrink = shrinkage(table, math.log1p(norm))
+    mean_x, mean_y = table.signal - shrink * math.cos(angle), -shrink * math.sin(angle)
     reach = int((14.0 + math.log1p(norm)) / _ANGLE_STEP)
     for first, width, label in ((0.0, angle, -1.0), (angle, math.pi - angle, 1.0)):
         for node in range(-reach, reach + 1):

@@ -41,6 +41,6 @@ def log_gap_to_u(log_gap: Array) -> Array:
 
 
 def toward_goal(u: Array, axis: int = 0) -> Array:
-    """Turn u to the target into u to each neuron's goal, which is -v for the second; or back."""
+    """Negate u for the second neuron, whose goal is -v. ``axis`` is that of the neurons."""
     signs = np.array([1.0, -1.0])[: u.shape[axis]]
     return u * signs.reshape(-1, *[1] * (u.ndim - 1 - axis % u.ndim))

@@ -39,7 +39,7 @@ class Parameter:
     in_paper: Callable[[Any], bool] | None = None
     # The words for a value that does not; {} stands for its label.
     departure: str = ""
-    # The family of the values that the field holds, which are spelt as JSON beside their labels.
+    # The family of the values that the field holds, which are stored as JSON beside their labels.
     family: "type[Value] | None" = None
     # Whether the family's own kinds are written as bare names, which need no JSON.
     by_name: bool = False

@@ -262,7 +262,7 @@ class Value:
 
     @classmethod
     def class_of(cls, kind: Any) -> type[Self]:
-        """Return the class of a kind, however it is spelt."""
+        """Return the class of a kind, in any spelling."""
         kinds = cls.kinds()
         return kinds[choose(f"kind of {cls.kind}", kind, kinds)]
 

@@ -1,4 +1,4 @@
-"""Whether imported runs follow the setting that they state."""
+"""Detect imported runs that stray from the noise-free path of the setting that they state."""
 
 import warnings
 from typing import Any
@@ -16,23 +16,28 @@ from .reference import Paths, without_noise
 
 STRAYING = "runs that stray from the setting that they state"
 # Another solver, or single precision, may differ by this share of 1 + |u| or of 1 + |ln r|.
-_SLACK = 0.02
+_TOLERANCE = 0.02
 # The allowance for noise exceeds u's variance. By Kolmogorov's inequality, a martingale goes this
 # many standard deviations astray in under 3% of runs, whatever the tails of its steps.
 _DEVIATIONS = 6.0
 
 
-def _far(group: Group) -> list[Any]:
+def _strays_in_group(group: Group) -> list[Any]:
+    """Flag runs whose u, or without noise ln r, is ever too far from the stated path's."""
     given = group.variables
     with np.errstate(all="ignore"):
         noise = given["noise"] + _DEVIATIONS * np.sqrt(given["noise"])
         u, stated = log_gap_to_u(given["log_gap"]), log_gap_to_u(given["stated_log_gap"])
         # Clip u where it has no digits: beneath either resolution, and at a gap of 2.
-        sharpest = -np.log(np.maximum(given["resolution"], given["stated_resolution"]) / _SLACK)
-        u, stated = (np.clip(values, -np.minimum(sharpest, 10), sharpest) for values in (u, stated))
-        far = np.abs(u - stated) > _SLACK * (1 + np.abs(stated)) + noise
+        largest_u = -np.log(
+            np.maximum(given["resolution"], given["stated_resolution"]) / _TOLERANCE
+        )
+        u, stated = (
+            np.clip(values, -np.minimum(largest_u, 10), largest_u) for values in (u, stated)
+        )
+        far = np.abs(u - stated) > _TOLERANCE * (1 + np.abs(stated)) + noise
         norm, stated = np.log(given["norm"]), np.log(given["stated_norm"])
-        far |= (given["noise"] == 0) & (np.abs(norm - stated) > _SLACK * (1 + np.abs(stated)))
+        far |= (given["noise"] == 0) & (np.abs(norm - stated) > _TOLERANCE * (1 + np.abs(stated)))
     return [(far & (group.time > 0)).reshape(-1, *far.shape[-2:]).any(axis=(0, 2))]
 
 
@@ -62,7 +67,9 @@ def strays(paths: Paths) -> xr.Variable:
         noise = xr.Variable((), 0.0) if dynamics.continuous else noise_allowance(paths)
         both = runs.assign(stated | {"noise": noise})
         output = {"far": Output("whether the run strays", (), bool)}
-        far = map_runs(both, _far, [*own, *stated, "noise"], output, neurons_together=True)["far"]
+        far = map_runs(
+            both, _strays_in_group, [*own, *stated, "noise"], output, neurons_together=True
+        )["far"]
         found = found | (far.variable & (method == dynamics.kind))
     if "seed" in found.dims:
         noisy = decoding.each(lambda setting: setting.stochastic, paths.settings, dtype=bool)

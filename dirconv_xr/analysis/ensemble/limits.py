@@ -26,7 +26,7 @@ class Sample(NamedTuple):
 
     @classmethod
     def of(cls, values: Array, ends: Any, counts: Any) -> "Sample":
-        """Bound the values. One that is inf lies above its end, and a NaN anywhere."""
+        """Bound the values: inf is right-censored at its entry of ``ends``, and NaN is missing."""
         values, ends, counts = np.broadcast_arrays(values, ends, counts)
         above = np.where(np.isfinite(ends), np.nextafter(ends, np.inf), ends)
         lower = np.where(np.isnan(values), -np.inf, np.where(values == np.inf, above, values))
@@ -72,7 +72,7 @@ def _sorted(values: Array, counts: Any) -> Array:
 
 
 def _at_rank(ordered: Array, rank: Any) -> Array:
-    """Read sorted values at a rank, from 0, linearly between two. An infinite neighbour wins."""
+    """Interpolate sorted values linearly at a fractional rank, from 0. Infinities propagate."""
     below, above = (
         np.take_along_axis(ordered, np.asarray(whole(rank), int)[..., None], axis=-1)[..., 0]
         for whole in (np.floor, np.ceil)

@@ -1,4 +1,4 @@
-"""Average curves in bins of ln t, so that all of a window counts alike, however it is logged."""
+"""Average curves in equal bins of ln t, so that densely logged times do not dominate a fit."""
 
 import math
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ class Bins(NamedTuple):
 
     s: Array
     spread: Array  # The standard deviation of s within the bin.
-    y: Array
+    y: Array  # The curve's mean within the bin.
 
     def filled(self, curve: int = 0) -> "Bins":
         """Return one curve's bins, without the empty ones."""

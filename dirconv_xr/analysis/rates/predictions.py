@@ -1,4 +1,4 @@
-"""What theory predicts for each run."""
+"""The asymptotic law of convergence that theory predicts for each run."""
 
 import numpy as np
 import xarray as xr

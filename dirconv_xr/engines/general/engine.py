@@ -16,8 +16,8 @@ from ...values.rules import Array
 from .. import recorder
 from ..batches import sampling_seconds
 from ..engine import Job, SeedwiseEngine
+from ..gradients.loss_properties import tail_of, underflow_margin
 from ..gradients.populations import field_seconds
-from ..gradients.shapes import tail_of, underflow_margin
 from ..interrupt import interruptible
 from ..sides import RESOLUTION
 from ..trajectory import Trajectory

@@ -12,7 +12,7 @@ from ...problem.losses import NO_TAIL
 from ...values.rules import Array
 from .. import flows
 from ..gradients.fields import norm_of
-from ..gradients.shapes import tail_of
+from ..gradients.loss_properties import tail_of
 from ..gradients.sliding import RAMP_WIDTH, slides
 from ..layers import BLOWN_UP
 from ..ode.solver import Solver

@@ -13,7 +13,7 @@ from ...problem.losses import NO_TAIL
 from ...problem.setting import Setting
 from ...values.caching import cached_property
 from ...values.rules import Array
-from ..gradients.shapes import evaluate_all, tail_of
+from ..gradients.loss_properties import evaluate_all, tail_of
 from .data import Data, Samples
 from .gradient import HARD, SOFT, Objective, add_scaled, backpropagation, bind_predictor
 

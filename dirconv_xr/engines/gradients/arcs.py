@@ -1,4 +1,4 @@
-"""Gauss panels along arcs of the unit circle. Angles are in quarter turns."""
+"""Composite Gauss-Legendre rules on arcs of the unit circle. Angles are in quarter turns."""
 
 import math
 
@@ -19,7 +19,7 @@ ARC_PANELS = 2 * (2 + math.ceil(math.log(1 / _FINEST, _GRADING) + math.sqrt(_STE
 
 @kernel
 def insert(edges: Array, count: int, value: float) -> int:
-    """Put a new value among the first sorted edges, if it lies between two. Return their count."""
+    """Insert a value into the sorted ``edges[:count]``, if strictly inside. Return the count."""
     at = count - 1
     while at > 0 and edges[at - 1] >= value:
         at -= 1
@@ -33,10 +33,10 @@ def insert(edges: Array, count: int, value: float) -> int:
 
 @kernel
 def grade(edges: Array, count: int, high: float, sharpness: float, exponent: float) -> int:
-    """Append the edges of panels that grow geometrically from both ends of an arc up to ``high``.
+    """Append a graded mesh up to ``high``, whose panels grow geometrically from both ends.
 
-    The integrand is rough within 1/``sharpness`` of the ends, and in between may have a peak like
-    that of e^(``exponent``·cos φ). Return the count of the edges.
+    The integrand varies fast within 1/``sharpness`` of the ends, and in between may have a peak
+    like that of e^(``exponent``·cos φ). Return the new count of edges.
     """
     low, first = edges[count - 1], count
     finest = 1.5 / sharpness if 1.5 / sharpness > _FINEST else _FINEST
@@ -55,7 +55,7 @@ def grade(edges: Array, count: int, high: float, sharpness: float, exponent: flo
 
 
 @kernel
-def lay_nodes(edges: Array, count: int, cosine: Array, sine: Array, mass: Array) -> int:
+def write_nodes(edges: Array, count: int, cosine: Array, sine: Array, mass: Array) -> int:
     """Write the panels' nodes, with their share of the whole circle. Return their number."""
     for panel in range(count - 1):
         low, width = edges[panel], edges[panel + 1] - edges[panel]

@@ -1,4 +1,8 @@
-"""Where the output of two neurons in the plane meets the kinks of the loss."""
+"""Find where the output of two neurons in the plane equals a kink of the loss.
+
+A Gauss rule is accurate only where its integrand is smooth, so panels must end on these level
+curves (contours) of the output.
+"""
 
 import math
 from typing import Any, NamedTuple
@@ -8,7 +12,7 @@ from ...compiling.elementary import quarter_turn
 from ...compiling.jit import kernel
 from ...values.rules import Array
 from .arcs import insert
-from .rings import LaidRings, radius_at
+from .rings import RingRule, radius_at
 
 # Each arc is searched for extremes of the output in so many parts, which have one each at most.
 _PARTS = 3
@@ -18,7 +22,7 @@ _VALUE, _SLOPE = 0, 1
 
 
 class PairOutput(NamedTuple):
-    """σ(w1·x) - σ(w2·x), and the sizes of it that matter."""
+    """The output σ(w1·x) - σ(w2·x), with the ``levels`` of its size where the loss has kinks."""
 
     activate: Bound
     weights: Array
@@ -41,7 +45,10 @@ def _at(output: PairOutput, radius: float, angle: float) -> tuple[float, float]:
 def _root(
     output: PairOutput, radius: float, part: int, goal: float, old: float, new: float
 ) -> float:
-    """Find the angle between two at which the value or the slope is ``goal``, by Illinois."""
+    """Solve for the angle where the value or the slope is ``goal``, within a bracket.
+
+    This is the Illinois variant of regula falsi.
+    """
     at_old, at_new = _at(output, radius, old)[part] - goal, _at(output, radius, new)[part] - goal
     for _ in range(60):
         move = at_new * (new - old) / (at_new - at_old)
@@ -54,14 +61,17 @@ def _root(
 
 
 @kernel
-def _meet(
+def _cut_piece(
     output: PairOutput,
     radius: float,
     piece: tuple[float, float, float, float],
     edges: Any,
     count: int,
 ) -> int:
-    """Cut the edges where a monotone piece meets a level; or count the levels that it ends past."""
+    """Add an edge where a monotone piece of the output crosses a level. Return the count.
+
+    If ``edges`` is None, count instead the levels that the piece's ends exceed.
+    """
     low, before, high, after = piece
     for level in output.levels:
         if edges is None:
@@ -75,9 +85,10 @@ def _meet(
 
 @kernel
 def cut(output: PairOutput, radius: float, edges: Any, count: int) -> int:
-    """Add an edge wherever a ring meets a level, at that angle or its opposite; return the count.
+    """Add an edge at each angle where a ring, or its opposite half, crosses a contour.
 
-    Without edges, return a number that changes wherever the contours meet the arcs in a new way.
+    Return the count of edges. If ``edges`` is None, return a signature of the crossings: a number
+    that changes with the radius only where their pattern does.
     """
     if not output.levels.size:
         return count
@@ -94,15 +105,18 @@ def cut(output: PairOutput, radius: float, edges: Any, count: int) -> int:
                 if rise * next_rise < 0.0:
                     turn = _root(output, signed, _SLOPE, 0.0, low, high)
                     extreme = _at(output, signed, turn)[_VALUE]
-                count = _meet(output, signed, (low, before, turn, extreme), edges, count)
-                count = _meet(output, signed, (turn, extreme, high, after), edges, count)
+                count = _cut_piece(output, signed, (low, before, turn, extreme), edges, count)
+                count = _cut_piece(output, signed, (turn, extreme, high, after), edges, count)
                 low, before, rise = high, after, next_rise
     return count
 
 
 @kernel
-def critical_radii(output: PairOutput, rings: LaidRings) -> int:
-    """Write as cuts the radii at which a contour touches a ring or an arc's end; count them."""
+def critical_radii(output: PairOutput, rings: RingRule) -> int:
+    """Find by bisection the radii at which a contour touches a ring or the end of an arc.
+
+    The integral over a ring is not smooth there. Write them to ``rings.cuts``, and count them.
+    """
     law, count = rings.law, 0
     if not (law.logits.size and output.levels.size):
         return count

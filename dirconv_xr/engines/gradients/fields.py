@@ -1,4 +1,4 @@
-"""Exact gradients for runs that carry whole weight vectors."""
+"""Fields: the force, or negative gradient -∇L, as a function of whole weight vectors."""
 
 import math
 from typing import Any, NamedTuple, Protocol
@@ -9,8 +9,8 @@ from numba import types
 from ...compiling.binding import MATRIX, Bound
 from ...compiling.jit import allocating, kernel
 from ...values.rules import Array
-from .landscapes import Landscape, forces_at, loss_at
 from .networks import Network, add_force, point_loss
+from .risk import Risk, forces_at, loss_at
 
 
 class GradientField(Protocol):
@@ -26,7 +26,7 @@ _FORCE, _LOSS = types.void(MATRIX, MATRIX), types.float64(MATRIX)
 
 
 def force_of(field: GradientField) -> Force:
-    """Compile a field's force."""
+    """Compile a field's negative gradient, for kernels to call."""
     return Bound(field.write_force, _FORCE)
 
 
@@ -55,14 +55,14 @@ class SampleField(NamedTuple):
 class SphereField(NamedTuple):
     """A linear network on spherical inputs, in any dimension."""
 
-    landscape: Landscape
+    risk: Risk
 
     def write_force(self, weights: Array, out: Array) -> None:
-        """Write the force along the target, and the drag on the rest."""
+        """Write -∇L: its component along the target, and -k·w⊥ across it."""
         log_norm, gap = _log_norm_and_gap(weights[0])
-        out[0, 0], drag, _ = forces_at(self.landscape, gap, log_norm)
+        out[0, 0], shrinkage, _ = forces_at(self.risk, gap, log_norm)
         for axis in range(1, out.shape[1]):
-            out[0, axis] = -drag * weights[0, axis]
+            out[0, axis] = -shrinkage * weights[0, axis]
 
 
 @kernel
@@ -104,28 +104,28 @@ class EllipsoidField(NamedTuple):
     """A linear network on a centred Gaussian, which whitening makes spherical."""
 
     covariance: Array
-    landscape: Landscape  # The standard Gaussian's.
+    risk: Risk  # The standard Gaussian's.
     work: Array
 
     def write_force(self, weights: Array, out: Array) -> None:
-        """Write the whitened weights' force, which lies in the span of Σv and Σw."""
+        """Write -∇L, a combination of Σv and Σw whose coefficients are the whitened problem's."""
         log_spread, gap = _whiten(self.covariance, weights[0], out[0])
-        along, drag, _ = forces_at(self.landscape, gap, log_spread)
+        along, shrinkage, _ = forces_at(self.risk, gap, log_spread)
         along /= math.sqrt(self.covariance[0, 0])
         for axis in range(out.shape[1]):
-            out[0, axis] = along * self.covariance[0, axis] - drag * out[0, axis]
+            out[0, axis] = along * self.covariance[0, axis] - shrinkage * out[0, axis]
 
     def evaluate_loss(self, weights: Array) -> float:
         """Return the spherical loss of the whitened weights."""
         log_spread, gap = _whiten(self.covariance, weights[0], self.work)
-        return loss_at(self.landscape, gap, log_spread)
+        return loss_at(self.risk, gap, log_spread)
 
 
 @kernel
 def _whiten(covariance: Array, vector: Array, product: Array) -> tuple[float, float]:
-    """Return the logarithm of w's norm and its gap to v in the metric Σ, and write Σe.
+    """Return ln‖w‖ and 1 - cos θ in the inner product of Σ, and write Σe into ``product``.
 
-    Here w = αv + e, with e orthogonal to v in that metric.
+    Here w = αv + e, with e orthogonal to v in that inner product.
     """
     unit, shift, across = magnitude(vector), 0.0, 0.0
     for axis in range(1, vector.size):

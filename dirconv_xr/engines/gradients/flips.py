@@ -1,4 +1,4 @@
-"""What a teacher's wrong labels change in the constants of spherical inputs."""
+"""The effect of label noise on the population gradient, for spherical inputs."""
 
 import functools
 import math

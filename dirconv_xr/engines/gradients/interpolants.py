@@ -3,10 +3,10 @@
 A table holds the logarithm of each function as piecewise polynomials in ln(c0·r), for inputs
 scaled to c0 = 1. With s(z) = 1/(1 + e^z) the functions are:
 
-``GROWTH``  g(r) = E |x1| s(r|x1|)
-``DRAG``    k(r) = (c0/π - g(r))/r, so that -∇L(w) = (c0/π) v - k(r) w
-``LOSS``    E ln(1 + e^(-r|x1|)), the loss of a perfect direction
-``NOISE``   E x2² s(r|x1|)², the variance of a sample's gradient across the target
+``GROWTH``     g(r) = E |x1| s(r|x1|)
+``SHRINKAGE``  k(r) = (c0/π - g(r))/r, so that -∇L(w) = (c0/π) v - k(r) w
+``LOSS``       E ln(1 + e^(-r|x1|)), the loss of a perfect direction
+``NOISE``      E x2² s(r|x1|)², the variance of a sample's gradient across the target
 """
 
 import math
@@ -16,7 +16,7 @@ import numpy as np
 from ...compiling.jit import allocating, kernel
 from ...values.rules import Array
 
-GROWTH, DRAG, LOSS, NOISE = range(4)
+GROWTH, SHRINKAGE, LOSS, NOISE = range(4)
 LOWEST, PANEL_WIDTH, PANELS, TERMS = -38.0, 0.5, 136, 12
 
 

@@ -20,7 +20,7 @@ from ...values.rules import Array
 from .interpolants import lookup
 from .profile import profile, tabulate
 
-_VALUE, _PULL = range(2)
+_VALUE, _DESCENT = range(2)
 
 
 class MixedLogistic(NamedTuple):
@@ -32,21 +32,24 @@ class MixedLogistic(NamedTuple):
     def evaluate(self, z: float) -> tuple[float, float]:
         """Return the value and the slope."""
         log_size = math.log(self.c0 * abs(z))
-        value, pull = lookup(self.table, _VALUE, log_size), lookup(self.table, _PULL, log_size)
-        return value + self.c0 * max(-z, 0.0), self.c0 * (-pull if z > 0.0 else pull - 1.0)
+        value, descent = (
+            lookup(self.table, _VALUE, log_size),
+            lookup(self.table, _DESCENT, log_size),
+        )
+        return value + self.c0 * max(-z, 0.0), self.c0 * (-descent if z > 0.0 else descent - 1.0)
 
     def prepare(self, z: float) -> tuple[float, float]:
         """Return z and where it lies in the table."""
         return z, math.log(self.c0 * abs(z))
 
-    def pull(self, first: float, second: float, flip: float) -> float:
-        """Return E ρ (s(ρz) - flip)."""
-        pull = lookup(self.table, _PULL, second)
-        return self.c0 * ((pull if first > 0.0 else 1.0 - pull) - flip)
+    def negative_slope(self, first: float, second: float, flip: float) -> float:
+        """Return E ρ (s(ρz) - flip), where s(z) = 1/(1 + e^z)."""
+        descent = lookup(self.table, _DESCENT, second)
+        return self.c0 * ((descent if first > 0.0 else 1.0 - descent) - flip)
 
 
-def rings_are_alike(setting: Setting) -> bool:
-    """Tell whether the rings differ in nothing but the scale of the logistic loss's margin."""
+def margin_is_homogeneous(setting: Setting) -> bool:
+    """Tell whether `MixedLogistic` applies: ρ only scales the margin, and not the label noise."""
     return (
         setting.model.nonlinearity in (Identity(), Relu(), LeakyRelu())
         and setting.loss_function == Logistic()

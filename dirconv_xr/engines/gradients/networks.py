@@ -22,22 +22,26 @@ TILE = 512
 
 
 class Loss(Protocol):
-    """A loss function's record. Its slope is taken in two stages, which get a loop each."""
+    """A loss function as these kernels call it.
+
+    The slope is computed in two stages, `prepare` and `negative_slope`, so that each gets a short
+    loop of its own, which vectorises.
+    """
 
     def evaluate(self, z: float) -> tuple[float, float]:
         """Return ℓ(z) and ℓ'(z)."""
 
     def prepare(self, z: float) -> tuple[float, float]:
-        """Return two numbers from which `pull` goes on."""
+        """Return two intermediate values at the margin z, for `negative_slope`."""
         return z, 0.0
 
-    def pull(self, first: float, second: float, flip: float) -> float:
-        """Return minus the slope of the expected loss."""
+    def negative_slope(self, first: float, second: float, flip: float) -> float:
+        """Return -d/dz of the loss, averaged over a label that is wrong with chance ``flip``."""
         return expected(self, first, flip)[1]
 
 
 prepare = dispatched(Loss.prepare)
-pull = dispatched(Loss.pull)
+negative_slope = dispatched(Loss.negative_slope)
 
 
 @kernel
@@ -62,8 +66,8 @@ class StagedLogistic(NamedTuple):
         """Split e^z into a power of two and the rest."""
         return split_exp(z)
 
-    def pull(self, first: float, second: float, flip: float) -> float:
-        """Return s(z) - flip."""
+    def negative_slope(self, first: float, second: float, flip: float) -> float:
+        """Return 1/(1 + e^z) - flip."""
         return logistic(first, second) - flip
 
 
@@ -125,7 +129,7 @@ def add_force(
     network: Network,
     weights: Array,
     points: Array,
-    measured: Array,
+    weighted: Array,
     flips: Array | None,
     span: tuple[int, int],
     scale: float,
@@ -134,7 +138,7 @@ def add_force(
 ) -> None:
     """Add ``scale`` times the sum of the negative gradients at the points within ``span``.
 
-    ``measured`` is the points times their quadrature weights, or the points themselves.
+    ``weighted`` is the points times their quadrature weights, or the points themselves.
     """
     for start in range(span[0], span[1], TILE):
         first, count = np.uint64(start), np.uint64(min(TILE, span[1] - start))
@@ -146,10 +150,12 @@ def add_force(
             work[0, i], work[1, i] = label * slope1, -label * slope2
             work[2, i], work[3, i] = prepare(network.loss, label * (value1 - value2))
         for i in range(count):
-            coefficient = pull(network.loss, work[2, i], work[3, i], _flip(flips, first + i))
+            coefficient = negative_slope(
+                network.loss, work[2, i], work[3, i], _flip(flips, first + i)
+            )
             work[0, i] *= coefficient
             work[1, i] *= coefficient
-        _add_sums(work, measured, first, count, scale, out)
+        _add_sums(work, weighted, first, count, scale, out)
 
 
 @summing

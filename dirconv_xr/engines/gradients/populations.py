@@ -1,4 +1,4 @@
-"""What each distribution gives to a run: c0, an exact gradient if it has one, and a loss."""
+"""Choose how a setting's loss and gradient are computed: closed form, quadrature or a sample."""
 
 import math
 
@@ -15,10 +15,10 @@ from ..batches import HELD_OUT_SIZE, flip_probabilities, held_out, training_flip
 from ..trajectory import Trajectory
 from . import fields
 from .fields import Force, GradientField, force_of
-from .landscapes import has_closed_form, landscape, landscape_of, losses_at
-from .mixtures import rings_are_alike
+from .mixtures import margin_is_homogeneous
 from .networks import network_of, workspace
 from .profile import profile_of
+from .risk import has_closed_form, losses_at, risk_of, spherical_risk
 from .sliding import slides, sliding_field
 from .two_neurons import plane_field
 
@@ -49,7 +49,7 @@ def has_exact_gradient(setting: Setting) -> bool:
 
 
 def norm_can_rest(setting: Setting) -> bool:
-    """Tell whether anything but weight decay may stop the norm, as nothing does in the paper."""
+    """Tell whether the loss may have a finite minimiser, as the paper's never has."""
     return bool(setting.departures.keys() & {"teacher", "loss_function"})
 
 
@@ -72,7 +72,7 @@ def field_seconds(setting: Setting) -> tuple[float, float]:
         loss = 1e-7 if has_closed_form(function) else 5e-7 if one_ring else 5e-5
         loss += 0.0 if sphere else 1e-9 * setting.dimension**2
     elif function == Logistic():
-        loss = 7e-7 if one_ring else 5e-6 if rings_are_alike(setting) else 3e-5
+        loss = 7e-7 if one_ring else 5e-6 if margin_is_homogeneous(setting) else 3e-5
     else:
         loss = 5e-6 if one_ring else 1e-3 if function.kinks else 3e-4
     on_sample = 2e-9 * setting.dimension * setting.distribution.sample_size + 2e-7
@@ -98,17 +98,17 @@ def population_field(setting: Setting) -> GradientField:
         return _held_out_field(setting)
     if population.spherical:
         linear = setting.model.linear
-        return fields.SphereField(landscape_of(setting)) if linear else plane_field(setting)
+        return fields.SphereField(risk_of(setting)) if linear else plane_field(setting)
     assert population.gaussian_covariance is not None
     rotate = setting.frame.enter
     covariance = np.ascontiguousarray(rotate(rotate(population.gaussian_covariance).T))
     unit = math.sqrt(covariance[0, 0])
-    whitened = landscape(Gaussian(), 2, setting.teacher, setting.loss_function, unit)
+    whitened = spherical_risk(Gaussian(), 2, setting.teacher, setting.loss_function, unit)
     return fields.EllipsoidField(covariance, whitened, np.empty(len(covariance)))
 
 
 def training_force(setting: Setting, seed: int | None) -> Force:
-    """Return the force that the flow and GD follow."""
+    """Return the negative gradient that the flow and GD follow, compiled."""
     if not setting.finite:
         return force_of(population_field(setting))
     assert seed is not None
@@ -125,7 +125,7 @@ def population_loss(setting: Setting, trajectory: Trajectory) -> Array | None:
     if population.spherical and setting.model.linear:
         with np.errstate(divide="ignore"):
             log_norms = np.log(trajectory.norm.ravel())
-        return losses_at(landscape_of(setting), trajectory.u.ravel(), log_norms).reshape(shape)
+        return losses_at(risk_of(setting), trajectory.u.ravel(), log_norms).reshape(shape)
     path = np.concatenate(trajectory.weights.swapaxes(1, 2))
     if population.spherical and path.shape[-1] > 2:
         # Only lengths and angles matter, so three coordinates hold both neurons.

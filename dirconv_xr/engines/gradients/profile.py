@@ -1,4 +1,4 @@
-"""What spherical inputs contribute to the dynamics: the paper's constants and functions of r."""
+"""The radial profile of spherical inputs: the paper's constants, and tables of functions of r."""
 
 import functools
 import math
@@ -51,7 +51,7 @@ def _circle_table() -> Array:
         logistic = expit(-margins)
         integrands = {
             interpolants.GROWTH: x1 * logistic,
-            interpolants.DRAG: x1 * np.tanh(margins / 2) / (2 * norms),
+            interpolants.SHRINKAGE: x1 * np.tanh(margins / 2) / (2 * norms),
             interpolants.LOSS: np.log1p(np.exp(-margins)),
             interpolants.NOISE: (x2 * logistic) ** 2,
         }
@@ -60,10 +60,10 @@ def _circle_table() -> Array:
     return tabulate(evaluate)
 
 
-# The power of length that each function carries.
+# The power of the inputs' scale by which each function grows.
 _LENGTHS = {
     interpolants.GROWTH: 1,
-    interpolants.DRAG: 2,
+    interpolants.SHRINKAGE: 2,
     interpolants.LOSS: 0,
     interpolants.NOISE: 2,
 }
@@ -71,7 +71,7 @@ _LENGTHS = {
 
 @dataclass(frozen=True, eq=False)
 class Profile:
-    """A spherical distribution in one dimension, as a mixture of circles."""
+    """The law of ρ for a spherical distribution in a given dimension, and integrals over it."""
 
     rule: Quadrature
 
@@ -90,7 +90,7 @@ class Profile:
 
     @cached_property
     def table(self) -> Array:
-        """The table that the kernels read."""
+        """The piecewise polynomials that `interpolants.lookup` reads."""
         circle, radii = _circle_table(), self.rule.nodes / self.c0
 
         def mix(function: int, log_norms: Array) -> Array:

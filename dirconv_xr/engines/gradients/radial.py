@@ -20,7 +20,7 @@ from ...values.rules import Array
 _GAUSS = np.polynomial.legendre.leggauss(10)
 _LOGIT_RANGE = 70
 _MOST_NODES = 9
-# What each Gauss node gains on a unit panel, for an integrand with poles π/2 away.
+# Each Gauss node divides the error on a unit panel by this, if the poles are π/2 away.
 _GAIN_PER_NODE = 40.0
 _SMALLEST = 1e-40
 
@@ -49,7 +49,7 @@ def _logit_panels(quantile: Quantile, left: Array, width: float) -> tuple[Array,
 
 
 def _discretise(quantile: Quantile) -> Quadrature:
-    """Integrate over the logit of the probability, halving panels where the law has a kink."""
+    """Build a rule from a quantile function, by adaptive quadrature in the probability's logit."""
     left, width = np.arange(-_LOGIT_RANGE, _LOGIT_RANGE, 1.0), 1.0
     nodes, masses = [], []
     whole = np.prod(_logit_panels(quantile, left, width), axis=0).sum(axis=1)
@@ -68,7 +68,10 @@ def _discretise(quantile: Quantile) -> Quadrature:
 
 
 def _gauss(points: Array, masses: Array, count: int) -> tuple[Array, Array]:
-    """Return the Gauss rule of a discrete measure, by the Stieltjes procedure."""
+    """Return the Gauss rule of a discrete measure.
+
+    The Stieltjes procedure gives the Jacobi matrix, whose eigenvalues are the nodes (Golub-Welsch).
+    """
     total = masses.sum()
     previous, current = np.zeros_like(points), np.sqrt(masses / total)
     diagonal, beside = [], [0.0]
@@ -84,7 +87,10 @@ def _gauss(points: Array, masses: Array, count: int) -> tuple[Array, Array]:
 
 
 def compress(rule: Quadrature, tolerance: float = 0.0) -> Quadrature:
-    """Replace a rule by one with few nodes; with a tolerance, spend none where mass is slight."""
+    """Replace a rule by a Gauss rule of a few nodes on each unit interval of ln ρ.
+
+    With a tolerance, intervals of little mass get fewer nodes, or none.
+    """
     mean = rule.mean()
     logs = np.log(np.maximum(rule.nodes / mean, _SMALLEST))
     panels = np.floor(logs + 0.5)
@@ -107,7 +113,7 @@ def _constant(value: float) -> Quadrature:
 
 
 def core_quantile(gaussian: bool, dimension: int) -> Quantile:
-    """Return the quantile function of the core's length in the plane, unless that is constant."""
+    """Return the quantile function of ρ for a standard Gaussian, or the unit sphere (d > 2)."""
 
     def quantile(below: Array, above: Array) -> Array:
         log_above = np.where(below < 0.5, np.log1p(-below), np.log(above))

@@ -23,12 +23,12 @@ _LOGITS = np.sinh(np.linspace(math.asinh(-60), math.asinh(700), 3000))
 _EDGES = np.array(
     [-52, -37, -24, -14, -7, -2.5, 0, 2.5, 7, 14, 24, 37, *np.arange(7, 27, 1.2) ** 2]
 )
-# Each cut adds its own edge, and a few that lead away from it if the one before is close.
+# Each cut adds an edge, and a graded mesh after it if the previous cut is close.
 _NEAREST, _GRADING, _EDGES_PER_CUT = 1e-6, 12.0, 7
 
 
-class Rings(NamedTuple):
-    """A law of ρ: a spline with its panels, or else atoms."""
+class RadialLaw(NamedTuple):
+    """The law of ρ: a cubic spline of ln ρ in the probability's logit, or else point masses."""
 
     logits: Array  # The spline's knots; none for atoms.
     coefficients: Array  # Of ln ρ, along (piece, falling power).
@@ -36,25 +36,25 @@ class Rings(NamedTuple):
     atoms: Array  # Rows of radii and of masses.
 
 
-class LaidRings(NamedTuple):
-    """A law of ρ, with room for the rule that `lay_rings` makes of it."""
+class RingRule(NamedTuple):
+    """A law of ρ, with buffers for the rule that `write_rings` makes of it."""
 
-    law: Rings
+    law: RadialLaw
     cuts: Array  # The radii at which the integrand is not smooth, for the caller to fill.
     edges: Array
     radii: Array
     masses: Array
 
 
-def with_room(law: Rings, cuts: int) -> LaidRings:
-    """Allocate room for a rule with up to so many cuts."""
+def allocate_rule(law: RadialLaw, cuts: int) -> RingRule:
+    """Allocate the buffers of a rule with at most ``cuts`` breakpoints."""
     edges = law.panels.size + cuts * _EDGES_PER_CUT + 1
     size = max(edges * NODES.size, law.atoms.shape[1])
-    return LaidRings(law, np.empty(cuts), np.empty(edges), np.empty(size), np.empty(size))
+    return RingRule(law, np.empty(cuts), np.empty(edges), np.empty(size), np.empty(size))
 
 
 @kernel
-def radius_at(law: Rings, logit: float) -> float:
+def radius_at(law: RadialLaw, logit: float) -> float:
     """Return the quantile of ρ."""
     logit = min(max(logit, law.logits[0]), law.logits[-1])
     piece, beyond = 0, law.logits.size - 1
@@ -66,7 +66,7 @@ def radius_at(law: Rings, logit: float) -> float:
 
 
 @kernel
-def _logit_at(law: Rings, radius: float) -> float:
+def _logit_at(law: RadialLaw, radius: float) -> float:
     low, high = law.panels[0], law.panels[-1]
     if not radius_at(law, low) < radius < radius_at(law, high):
         return math.nan
@@ -77,10 +77,11 @@ def _logit_at(law: Rings, radius: float) -> float:
 
 
 @kernel
-def lay_rings(rings: LaidRings, cut_count: int) -> int:
-    """Write a rule that is split at the first so many cuts, which must increase. Return its size.
+def write_rings(rings: RingRule, cut_count: int) -> int:
+    """Write a rule with breakpoints at the increasing ``cuts[:cut_count]``. Return its size.
 
-    Just past a cut the integrand may go as a square root, so there λ goes as a square.
+    Just past a breakpoint the integrand may have a square-root singularity, which the substitution
+    λ = breakpoint + s² removes.
     """
     law, cuts, edges = rings.law, rings.cuts, rings.edges
     if not law.logits.size:
@@ -112,26 +113,26 @@ def lay_rings(rings: LaidRings, cut_count: int) -> int:
 
 
 @kernel
-def negligible(rings: LaidRings, ring: int, term: float, total: float) -> bool:
+def negligible(rings: RingRule, ring: int, term: float, total: float) -> bool:
     """Tell whether a sum over the rings may end at this one, far out in the tail."""
     falling = ring > NODES.size and rings.masses[ring] < 1e-3 * rings.masses[ring - NODES.size]
     return rings.law.logits.size > 0 and falling and abs(term) < 1e-15 * abs(total)
 
 
 @allocating
-def _rules_cut_at(rings: LaidRings, radii: Array) -> tuple[Array, Array]:
+def _rules_cut_at(rings: RingRule, radii: Array) -> tuple[Array, Array]:
     """Return the nodes and masses of a rule for each of the radii, which is cut there."""
     shape = (radii.size, rings.radii.size)
     nodes, masses = np.ones(shape), np.zeros(shape)
     for row in range(radii.size):
         rings.cuts[0] = radii[row]
-        for i in range(lay_rings(rings, 1)):
+        for i in range(write_rings(rings, 1)):
             nodes[row, i], masses[row, i] = rings.radii[i], rings.masses[i]
     return nodes, masses
 
 
-def _atoms(rule: Quadrature) -> Rings:
-    return Rings(np.empty(0), np.empty((0, 4)), np.empty(0), np.array(rule))
+def _atoms(rule: Quadrature) -> RadialLaw:
+    return RadialLaw(np.empty(0), np.empty((0, 4)), np.empty(0), np.array(rule))
 
 
 def _panels(log_radius: Callable[[Array], Array]) -> Array:
@@ -152,7 +153,7 @@ def _panels(log_radius: Callable[[Array], Array]) -> Array:
         edges = np.union1d(edges, middle[rough])
 
 
-def _spline(logits: Array, radii: Array) -> Rings:
+def _spline(logits: Array, radii: Array) -> RadialLaw:
     from scipy.interpolate import CubicSpline
 
     # Quantiles give out in the far tails, or stop moving at the end of a bounded law.
@@ -161,7 +162,7 @@ def _spline(logits: Array, radii: Array) -> Rings:
     rising = np.diff(np.maximum.accumulate(logits), prepend=-np.inf) > 1e-4
     spline = CubicSpline(logits[rising], np.log(radii[rising]))
     panels = _panels(lambda logit: spline(np.clip(logit, spline.x[0], spline.x[-1])))
-    return Rings(spline.x, np.ascontiguousarray(spline.c.T), panels, np.empty((2, 0)))
+    return RadialLaw(spline.x, np.ascontiguousarray(spline.c.T), panels, np.empty((2, 0)))
 
 
 def _quantiles(quantile: Quantile) -> Array:
@@ -169,7 +170,7 @@ def _quantiles(quantile: Quantile) -> Array:
         return quantile(expit(_LOGITS), expit(-_LOGITS))
 
 
-def _law_rings(law: Law) -> Rings:
+def _law_rings(law: Law) -> RadialLaw:
     quantiles = _quantiles(law_quantile(law))
     if hasattr(law.frozen, "pdf"):
         return _spline(_LOGITS, quantiles)
@@ -179,7 +180,7 @@ def _law_rings(law: Law) -> Rings:
 
 
 @functools.lru_cache(maxsize=256)
-def rings_of(distribution: Spherical, dimension: int) -> Rings:
+def radial_law(distribution: Spherical, dimension: int) -> RadialLaw:
     """Tabulate the law of ρ, which is the stretch times the length of the core in the plane."""
     stretch, gaussian = distribution.stretch(dimension), distribution.gaussian_core
     if not gaussian and dimension == 2:
@@ -195,7 +196,7 @@ def rings_of(distribution: Spherical, dimension: int) -> Rings:
         radii = core * [radius_at(law, logit) for logit in _LOGITS]
     else:
         radii = core * np.geomspace(law.atoms[0][law.atoms[0] > 0][0], law.atoms[0, -1], core.size)
-    nodes, masses = _rules_cut_at(with_room(law, 1), radii)
+    nodes, masses = _rules_cut_at(allocate_rule(law, 1), radii)
     with np.errstate(all="ignore"):
         squares = (radii[:, None] / nodes) ** 2
         log_above = (

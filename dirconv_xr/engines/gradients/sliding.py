@@ -1,8 +1,9 @@
-"""The flow on a finite sample, where the activation or the loss has a kink.
+"""Smooth the kinks of an activation or a loss, for the flow on a finite sample.
 
-That flow can slide along a sample's kink, where no ODE solver can step. So each jump in a slope is
-spread over a narrow ramp. As the ramp narrows, the path tends to Filippov's sliding one. The
-ramp is a logistic curve: a neuron that dies on a sample would sit on a straight one's corner.
+The gradient jumps where a sample crosses a kink, and the flow may slide along that surface (a
+sliding mode), where no ODE solver can step. So each jump in a slope becomes a narrow ramp. As the
+ramp narrows, the path tends to Filippov's solution. The ramp is a logistic curve, since a dying
+neuron would come to rest on the corner of a straight one.
 """
 
 from typing import Any, NamedTuple
@@ -17,8 +18,8 @@ from ...problem.losses import evaluate
 from ...problem.setting import Setting
 from ...values.rules import Array
 from .fields import Force, GradientField, SampleField, force_of, norm_of
+from .loss_properties import slope_jumps
 from .networks import Network
-from .shapes import slope_jumps
 
 # As a share of ‖w‖·‖x‖, for an input of the mean length.
 RAMP_WIDTH = 3e-7
@@ -29,7 +30,7 @@ Jumps = tuple[tuple[float, float, float], ...]
 
 @kernel
 def _spread(jumps: Jumps, steepness: float, z: float) -> float:
-    """Return what ramps in place of the jumps add to a slope."""
+    """Return the smoothed slope minus the true slope at z."""
     total = 0.0
     for index in range(len(jumps)):
         kink, jump, tie = jumps[index]
@@ -78,7 +79,7 @@ def slides(setting: Setting) -> bool:
 
 
 def sliding_field(setting: Setting, sample: SampleField) -> GradientField:
-    """Spread the jumps of a sample's field."""
+    """Return a sample's field with ramps in place of its jumps."""
     width = RAMP_WIDTH * float(np.mean(length(sample.points.T)))
     steepness = np.empty(1)
     jumps = setting.model.nonlinearity.slope_jumps, slope_jumps(setting.loss_function)

@@ -6,14 +6,17 @@ import numpy as np
 
 from ...problem.setting import Setting
 from ...values.laws import Law
-from .shapes import growth_degree, is_bounded
+from .loss_properties import growth_degree, is_bounded
 
 # An exponential tail has the order 1, and nearer to it than this the mean is out of reach.
 _LARGEST_ORDER = 0.8
 
 
 def _far_quantiles(law: Law) -> tuple[float, float, float, float]:
-    """Return the largest λ that SciPy reaches, and the quantiles at e^(-λ/4), e^(-λ/2), e^(-λ)."""
+    """Return the largest λ that SciPy reaches, and three quantiles of the upper tail.
+
+    They are exceeded with the probabilities e^(-λ/4), e^(-λ/2) and e^(-λ).
+    """
     depths = 680.0 / 2 ** np.arange(8)
     with np.errstate(all="ignore"):
         quantiles = law.frozen.isf(np.exp(-depths))

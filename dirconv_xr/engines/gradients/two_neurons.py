@@ -17,23 +17,23 @@ from ...problem.teachers import flip_probability
 from ...values.rules import Array
 from . import arcs, contours
 from .fields import GradientField
-from .landscapes import OVERFLOW
-from .mixtures import mixed_logistic, rings_are_alike
+from .loss_properties import Roughness, roughness
+from .mixtures import margin_is_homogeneous, mixed_logistic
 from .networks import Network, add_force, network_of, point_loss, workspace
 from .profile import profile
 from .radial import Quadrature, compress
-from .rings import LaidRings, lay_rings, negligible, rings_of, with_room
-from .shapes import Roughness, roughness
+from .rings import RingRule, allocate_rule, negligible, radial_law, write_rings
+from .risk import OVERFLOW
 
 _QUADRATURE_TOLERANCE = 1e-11
 # Rows of the nodes: unit vectors, the same times their masses, the masses, and the flips.
-_POINTS, _MEASURED, _MASSES, _FLIPS = 0, 2, 4, 5
+_POINTS, _WEIGHTED, _MASSES, _FLIPS = 0, 2, 4, 5
 _ADD_FORCE = void(MATRIX, int64, float64, float64, MATRIX)
 _LOSS, _ACTIVATE = float64(MATRIX, int64, float64), UniTuple(float64, 2)(float64)
 
 
 class Circle(NamedTuple):
-    """Room for a rule on the unit circle."""
+    """Buffers for a quadrature rule on the unit circle."""
 
     roughness: Roughness
     arcs: Array  # The ends of the arcs on the half circle v·x > 0, in quarter turns from v.
@@ -59,9 +59,9 @@ def _split(circle: Circle, weights: Array) -> int:
 
 @kernel
 def _grade(circle: Circle, weights: Array, ends: int, radius: float) -> int:
-    """Lay panels for rings up to a radius, and return the count of their edges.
+    """Write a graded mesh that serves rings up to a radius. Return its count of edges.
 
-    The integrand is rough only at the ends of the arcs, over an angle of 1/(rρ).
+    The integrand varies fast only at the ends of the arcs, over an angle of 1/(rρ).
     """
     rough = circle.roughness
     norms = math.hypot(weights[0, 0], weights[0, 1]) + math.hypot(weights[1, 0], weights[1, 1])
@@ -74,16 +74,16 @@ def _grade(circle: Circle, weights: Array, ends: int, radius: float) -> int:
 
 
 @kernel
-def _lay_nodes(circle: Circle, edge_count: int) -> int:
+def _write_nodes(circle: Circle, edge_count: int) -> int:
     """Write the rule of the panels and of their opposites, and return its number of nodes."""
     nodes = circle.nodes
     cosine, sine, mass = nodes[_POINTS], nodes[_POINTS + 1], nodes[_MASSES]
-    count = arcs.lay_nodes(circle.edges, edge_count, cosine, sine, mass)
+    count = arcs.write_nodes(circle.edges, edge_count, cosine, sine, mass)
     for i in range(count):
         cosine[count + i], sine[count + i], mass[count + i] = -cosine[i], -sine[i], mass[i]
     for axis in range(2):
         for i in range(2 * count):
-            nodes[_MEASURED + axis, i] = nodes[_POINTS + axis, i] * mass[i]
+            nodes[_WEIGHTED + axis, i] = nodes[_POINTS + axis, i] * mass[i]
     return 2 * count
 
 
@@ -116,14 +116,14 @@ class Integrand(NamedTuple):
         """Add the ring's negative gradient, times its mass."""
         _scale(weights, radius, self.scaled)
         flips, scale = _flips(self.teacher, self.nodes, count, radius), mass * radius
-        points, measured, span = self.nodes[:_MEASURED], self.nodes[_MEASURED:_MASSES], (0, count)
-        add_force(self.network, self.scaled, points, measured, flips, span, scale, out, self.work)
+        points, weighted, span = self.nodes[:_WEIGHTED], self.nodes[_WEIGHTED:_MASSES], (0, count)
+        add_force(self.network, self.scaled, points, weighted, flips, span, scale, out, self.work)
 
     def loss(self, weights: Array, count: int, radius: float) -> float:
         """Return the ring's mean loss."""
         _scale(weights, radius, self.scaled)
         flips = _flips(self.teacher, self.nodes, count, radius)
-        points, masses = self.nodes[:_MEASURED], self.nodes[_MASSES, :count]
+        points, masses = self.nodes[:_WEIGHTED], self.nodes[_MASSES, :count]
         return point_loss(self.network, self.scaled, points, masses, flips, self.work)
 
     def activate(self, z: float) -> tuple[float, float]:
@@ -132,7 +132,7 @@ class Integrand(NamedTuple):
 
 
 class PlaneField(NamedTuple):
-    """The logistic loss, for which a fixed rule in ρ and one in the angle serve all rings."""
+    """The field of the logistic loss, by a product of a fixed rule in ρ and one in the angle."""
 
     circle: Circle
     add_ring: Bound
@@ -144,21 +144,21 @@ class PlaneField(NamedTuple):
     def write_force(self, weights: Array, out: Array) -> None:
         """Write the negative gradient."""
         out[:] = 0.0
-        count = _lay_shared(self.circle, weights, self.reach)
+        count = _write_circle_rule(self.circle, weights, self.reach)
         for ring in range(self.radii.size):
             self.add_ring(weights, count, self.radii[ring], self.masses[ring], out)
 
     def evaluate_loss(self, weights: Array) -> float:
         """Return the loss."""
-        count, total = _lay_shared(self.circle, weights, self.reach), 0.0
+        count, total = _write_circle_rule(self.circle, weights, self.reach), 0.0
         for ring in range(self.radii.size):
             total += self.masses[ring] * self.ring_loss(weights, count, self.radii[ring])
         return total
 
 
 @kernel
-def _lay_shared(circle: Circle, weights: Array, radius: float) -> int:
-    return _lay_nodes(circle, _grade(circle, weights, _split(circle, weights), radius))
+def _write_circle_rule(circle: Circle, weights: Array, radius: float) -> int:
+    return _write_nodes(circle, _grade(circle, weights, _split(circle, weights), radius))
 
 
 class ContouredField(NamedTuple):
@@ -168,7 +168,7 @@ class ContouredField(NamedTuple):
     add_ring: Bound
     ring_loss: Bound
     activate: Bound
-    rings: LaidRings
+    rings: RingRule
     unused: Array
 
     def write_force(self, weights: Array, out: Array) -> None:
@@ -189,10 +189,10 @@ def _integrate(field: ContouredField, weights: Array, out: Array, with_force: bo
     ends, total = _split(circle, weights), 0.0
     output = contours.PairOutput(field.activate, weights, circle.arcs[:ends], levels)
     out[:] = 0.0
-    for ring in range(lay_rings(rings, contours.critical_radii(output, rings))):
+    for ring in range(write_rings(rings, contours.critical_radii(output, rings))):
         radius, mass = rings.radii[ring], rings.masses[ring]
         edge_count = _grade(circle, weights, ends, radius)
-        count = _lay_nodes(circle, contours.cut(output, radius, circle.edges, edge_count))
+        count = _write_nodes(circle, contours.cut(output, radius, circle.edges, edge_count))
         loss = field.ring_loss(weights, count, radius)
         if not loss < OVERFLOW:
             out[:] = math.nan
@@ -226,11 +226,11 @@ def plane_field(setting: Setting) -> GradientField:
     labels = teacher.record if setting.noisy else None
     ring = Integrand(network_of(setting), labels, nodes, np.empty((2, 2)), workspace())
     if setting.loss_function != Logistic():
-        rings = with_room(rings_of(sphere, setting.dimension), cuts)
+        rings = allocate_rule(radial_law(sphere, setting.dimension), cuts)
         activation = Bound(ring.activate, _ACTIVATE)
         return ContouredField(circle, *_sums(ring), activation, rings, np.empty((2, 2)))
     radii, masses = _fixed_rule(sphere, setting.dimension)
-    if radii.size == 1 or not rings_are_alike(setting):
+    if radii.size == 1 or not margin_is_homogeneous(setting):
         return PlaneField(circle, *_sums(ring), radii, masses, radii[-1])
     mixed = ring.network._replace(loss=mixed_logistic(sphere, setting.dimension))
     return PlaneField(

@@ -14,11 +14,11 @@ from ...compiling.jit import kernel, unfused
 from ...values.rules import Array
 from . import stepping
 from .stepping import (
-    BEGUN,
+    ACTIVE,
     ERROR,
+    EVALUATIONS,
     EVENT,
     IMPLICIT,
-    SPENT,
     STEP,
     STIFF,
     STIFFNESS,
@@ -40,8 +40,8 @@ _STEPS, _SUMS = len(_TABLEAU), len(_TABLEAU) + 1
 
 
 @kernel
-def _unknown(now: Progress, count: int) -> int:
-    """Hide a count from the compiler, which would take seconds to unroll the whole tableau."""
+def _opaque(now: Progress, count: int) -> int:
+    """Return ``count``, hidden from the compiler: unrolling the tableau would take seconds."""
     return count + len(now.slopes) - stepping.SLOPES
 
 
@@ -79,15 +79,15 @@ def _take_stages(problem: Problem, now: Progress, first: Any, last: Any) -> None
 
 
 @kernel
-def _judge(problem: Problem, now: Progress, lane: int) -> float:
-    """Return the step's error in units of the tolerance, and note whether the step was stiff."""
+def _error_norm(problem: Problem, now: Progress, lane: int) -> float:
+    """Return the step's RMS error in units of the tolerance, and update the stiffness score."""
     stepping.set_tolerance(problem, now, lane, now.trial)
-    gauges, slopes = now.gauges[lane], now.slopes
+    control, slopes = now.control[lane], now.slopes
     square = change = distance = allowed = 0.0
     for unknown in range(now.tolerance.size):
-        i, step, tolerance = at(now, lane, unknown), gauges[STEP], now.tolerance[unknown]
-        # Unlike DOP853 this blends the two estimates for each unknown apart, or else a smooth one
-        # would excuse a hundredfold error in a stiff one.
+        i, step, tolerance = at(now, lane, unknown), control[STEP], now.tolerance[unknown]
+        # DOP853 combines the norms of its two error estimates. Here they are combined for each
+        # unknown, since a smooth unknown could otherwise hide a hundredfold error in a stiff one.
         fifth = (step * slopes[_SUMS, i] / tolerance) ** 2
         third = (step * slopes[_SUMS + 1, i] / tolerance) ** 2
         square += fifth * (fifth / (fifth + 0.01 * third)) if fifth else 0.0
@@ -102,21 +102,25 @@ def _judge(problem: Problem, now: Progress, lane: int) -> float:
         # Such a step magnifies errors in ways that the estimate can miss, most of all within it.
         error = max(error, (change / distance / _STABLE**2) ** 4)
     if error <= 1.0:
-        score = gauges[STIFFNESS] + (1.0 if change > STIFF**2 * distance else -0.25)
-        gauges[STIFFNESS], gauges[IMPLICIT] = max(score, 0.0), score > stepping.patience(now)
+        score = control[STIFFNESS] + (1.0 if change > STIFF**2 * distance else -0.25)
+        control[STIFFNESS], control[IMPLICIT] = (
+            max(score, 0.0),
+            score > stepping.stiff_step_limit(now),
+        )
     return error
 
 
 @unfused
-def _write_polynomial(now: Progress) -> None:
-    _move_to_stage(now, _unknown(now, _END))
+def _write_dense_output(now: Progress) -> None:
+    """Write the coefficients of DOP853's interpolant of degree 7 over the step."""
+    _move_to_stage(now, _opaque(now, _END))
     slopes, steps, dense = now.slopes, now.slopes[_STEPS], now.dense
     for i in range(steps.size):
         change = steps[i] * slopes[_SUMS, i]
         dense[0, i], dense[1, i] = change, steps[i] * slopes[0, i] - change
         dense[2, i] = 2.0 * change - steps[i] * (slopes[_END, i] + slopes[0, i])
-    for row in range(_unknown(now, len(_DENSE))):
-        _combine(_DENSE[row, : _unknown(now, _DENSE.shape[1])], slopes, dense[3 + row])
+    for row in range(_opaque(now, len(_DENSE))):
+        _combine(_DENSE[row, : _opaque(now, _DENSE.shape[1])], slopes, dense[3 + row])
         for i in range(steps.size):
             dense[3 + row, i] *= steps[i]
 
@@ -124,28 +128,30 @@ def _write_polynomial(now: Progress) -> None:
 @kernel
 def _step(problem: Problem, solution: Solution, now: Progress) -> None:
     """Try a step in every lane. What idle lanes compute is never read."""
-    lanes, polynomial = len(now.gauges), False
+    lanes, polynomial = len(now.control), False
     for lane in range(lanes):
         for i in range(now.tolerance.size):
-            now.slopes[_STEPS, at(now, lane, i)] = now.gauges[lane, STEP]
-    _take_stages(problem, now, np.int64(1), _unknown(now, _END))
-    for row in range(_unknown(now, len(_ESTIMATES))):
-        _combine(_ESTIMATES[row, : _unknown(now, _END + 1)], now.slopes, now.slopes[_SUMS + row])
+            now.slopes[_STEPS, at(now, lane, i)] = now.control[lane, STEP]
+    _take_stages(problem, now, np.int64(1), _opaque(now, _END))
+    for row in range(_opaque(now, len(_ESTIMATES))):
+        _combine(_ESTIMATES[row, : _opaque(now, _END + 1)], now.slopes, now.slopes[_SUMS + row])
     for lane in range(lanes):
-        now.gauges[lane, ERROR] = _judge(problem, now, lane) if now.gauges[lane, BEGUN] else 2.0
+        now.control[lane, ERROR] = (
+            _error_norm(problem, now, lane) if now.control[lane, ACTIVE] else 2.0
+        )
     for lane in range(lanes):
-        now.gauges[lane, SPENT] += _END
-        stepping.next_step(now.gauges[lane], now.gauges[lane, ERROR])
+        now.control[lane, EVALUATIONS] += _END
+        stepping.next_step(now.control[lane], now.control[lane, ERROR])
     for lane in range(lanes):
-        if now.gauges[lane, ERROR] <= 1.0:
-            now.gauges[lane, EVENT] = stepping.event_at(problem, now, lane, now.trial)
+        if now.control[lane, ERROR] <= 1.0:
+            now.control[lane, EVENT] = stepping.event_at(problem, now, lane, now.trial)
             step = now.slopes[_STEPS, lane]
-            polynomial |= stepping.needs_polynomial(problem, now.gauges[lane], step)
+            polynomial |= stepping.needs_dense_output(problem, now.control[lane], step)
     if polynomial:
-        _take_stages(problem, now, np.int64(_END + 1), _unknown(now, _END + 3))
-        _write_polynomial(now)
+        _take_stages(problem, now, np.int64(_END + 1), _opaque(now, _END + 3))
+        _write_dense_output(now)
     for lane in range(lanes):
-        if now.gauges[lane, ERROR] <= 1.0:
+        if now.control[lane, ERROR] <= 1.0:
             for i in range(now.tolerance.size):
                 now.slopes[0, at(now, lane, i)] = now.slopes[_END, at(now, lane, i)]
             stepping.accept(problem, solution, now, lane, now.slopes[_STEPS, lane])
@@ -153,24 +159,24 @@ def _step(problem: Problem, solution: Solution, now: Progress) -> None:
 
 @kernel
 def advance(problem: Problem, solution: Solution, now: Progress, run: int, work: float) -> int:
-    """Go on for about so many evaluations, or until a run turns stiff or all have ended.
+    """Step for about ``work`` evaluations, or until a run turns stiff or all have ended.
 
-    A lane that is idle takes the next run, from ``run`` on. Return the first that none has taken.
+    An idle lane starts the next run, from the index ``run`` on. Return the first not yet started.
     """
-    gauges = now.gauges
+    control = now.control
     while work > 0.0:
         busy = False
-        for lane in range(len(gauges)):
-            if gauges[lane, IMPLICIT]:
+        for lane in range(len(control)):
+            if control[lane, IMPLICIT]:
                 return run
-            if not gauges[lane, BEGUN] and run < len(problem.firsts):
+            if not control[lane, ACTIVE] and run < len(problem.y0):
                 stepping.begin_run(problem, solution, now, lane, run)
                 run += 1
-            if gauges[lane, BEGUN] and not stepping.gives_up(problem, solution, now, lane):
+            if control[lane, ACTIVE] and not stepping.gives_up(problem, solution, now, lane):
                 busy = True
         if busy:
             _step(problem, solution, now)
-        elif run == len(problem.firsts):
+        elif run == len(problem.y0):
             break
-        work -= _END * len(gauges)
+        work -= _END * len(control)
     return run

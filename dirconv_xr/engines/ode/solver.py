@@ -1,6 +1,7 @@
-"""Solve runs of a system, without the GIL, in bounded work.
+"""The solver's interface, and the loop that hands runs to the explicit or the implicit method.
 
-No step depends on the times asked for, on the other runs, or on where a slice of work ends.
+The kernels release the GIL, and return after each slice of work so that Ctrl-C is noticed. No step
+depends on the times asked for, on the other runs, or on where a slice ends.
 """
 
 import itertools
@@ -15,7 +16,7 @@ from ...compiling.binding import VECTOR, Bound, Pinned
 from ...values.rules import Array
 from ..interrupt import interruptible
 from . import explicit, implicit, stepping
-from .stepping import BEGUN, IMPLICIT, Problem, Progress, Solution
+from .stepping import ACTIVE, IMPLICIT, Problem, Progress, Solution
 
 # Work is counted in evaluations of the velocity, so that every machine gives up at the same step.
 _SECONDS_PER_RUN, _SECONDS_PER_SLICE = 60.0, 0.1
@@ -42,33 +43,33 @@ class Solver(NamedTuple):
     system: System
     relative: float
     absolute: ArrayLike  # Broadcasts to (run, unknown).
-    # How many of the first unknowns share one scale, so that the largest sets their tolerances.
+    # The relative error of this many leading unknowns is measured against the largest of them.
     one_scale: int = 0
-    constants: int = 0  # How many of a state's last entries are no unknowns.
+    constants: int = 0  # How many of a state's last entries are constants of the run.
     seconds: float = 0.0  # An estimate for one velocity, from which the bound on the work follows.
     # How many runs the velocity can take at once, with entry i of run k of n at y[i·n + k].
     lanes: int = 1
 
-    def solve(self, firsts: Array, times: Array) -> Solution:
-        """Follow each row of ``firsts`` through increasing times, unless it overflows."""
+    def solve(self, y0: Array, times: Array) -> Solution:
+        """Follow each row of ``y0`` through increasing times, unless it overflows."""
         until = times[np.isfinite(times)].max(initial=0.0)
-        return self._run(firsts, times, until, self.system.overflow)
+        return self._run(y0, times, until, self.system.overflow)
 
-    def search(self, firsts: Array, until: float, event: Callable[[Array], float]) -> Solution:
-        """Follow each row of ``firsts`` until ``event(y)`` reaches 0 from below, or time is up.
+    def search(self, y0: Array, until: float, event: Callable[[Array], float]) -> Solution:
+        """Follow each row of ``y0`` until ``event(y)`` reaches 0 from below, or time is up.
 
         The event is a method of a NamedTuple, as the velocity is.
         """
-        return self._run(firsts, np.empty(0), until, event)
+        return self._run(y0, np.empty(0), until, event)
 
-    def _run(self, firsts: Array, times: Array, until: float, event: Any) -> Solution:
-        runs, width = firsts.shape
+    def _run(self, y0: Array, times: Array, until: float, event: Any) -> Solution:
+        runs, width = y0.shape
         unknowns = width - self.constants
         seconds = self.seconds + 1e-6 + 1e-8 * unknowns
         problem = Problem(
             Bound(self.system.velocity, _VELOCITY),
             Bound(event, _EVENT),
-            np.array(firsts, float, order="C"),
+            np.array(y0, float, order="C"),
             np.full((runs, unknowns), self.absolute, float),
             float(self.relative),
             int(self.one_scale),
@@ -76,7 +77,7 @@ class Solver(NamedTuple):
             float(until),
             max(_SECONDS_PER_RUN / seconds, float(_FEWEST_EVALUATIONS)),
         )
-        last = problem.firsts[:, :unknowns].copy()
+        last = problem.y0[:, :unknowns].copy()
         states = np.full((runs, times.size, unknowns), np.nan)
         states[:, times <= 0] = last[:, None]
         solution = Solution(states, last, np.zeros(runs), np.zeros(runs, bool), np.ones(runs, bool))
@@ -84,8 +85,8 @@ class Solver(NamedTuple):
         return solution
 
 
-def _narrowed(now: Progress, lanes: list[int]) -> Progress:
-    """Move the runs in some lanes to a place of their own."""
+def _copy_lanes(now: Progress, lanes: list[int]) -> Progress:
+    """Return a new `Progress` that holds only the runs in these lanes."""
     own = stepping.allocate(now.state.size, now.tolerance.size, len(lanes))
     for place, lane in enumerate(lanes):
         stepping.copy_lane(now, lane, own, place)
@@ -94,22 +95,24 @@ def _narrowed(now: Progress, lanes: list[int]) -> Progress:
 
 def _advance(problem: Problem, solution: Solution, lanes: int, work: float) -> None:
     """Take the runs to their ends, in slices of so many evaluations."""
-    (runs, width), unknowns, begun = problem.firsts.shape, problem.absolute.shape[1], 0
+    (runs, width), unknowns, started = problem.y0.shape, problem.absolute.shape[1], 0
     now = stepping.allocate(width, unknowns, lanes)
     shared: tuple[Any, Any] = Pinned(problem), Pinned(solution)
     pinned: Any = Pinned(now)
     for _ in interruptible(itertools.count()):
-        begun = explicit.advance(*shared, pinned, begun, work)
-        for lane in np.flatnonzero(now.gauges[:, IMPLICIT]).tolist():
-            alone = _narrowed(now, [lane])
+        started = explicit.advance(*shared, pinned, started, work)
+        for lane in np.flatnonzero(now.control[:, IMPLICIT]).tolist():
+            alone = _copy_lanes(now, [lane])
             own: tuple[Any, Any] = Pinned(alone), Pinned(implicit.allocate(unknowns))
             for _ in interruptible(itertools.count()):
                 implicit.advance(*shared, *own, work)
-                if not alone.gauges[0, IMPLICIT]:
+                if not alone.control[0, IMPLICIT]:
                     break
             stepping.copy_lane(alone, 0, now, lane)
-        busy = np.flatnonzero(now.gauges[:, BEGUN]).tolist()
-        if begun == runs and not busy:
+        busy = np.flatnonzero(now.control[:, ACTIVE]).tolist()
+        if started == runs and not busy:
             return
-        if begun == runs and len(busy) <= len(now.gauges) // 2:  # Idle lanes cost as much as busy.
-            pinned = Pinned(now := _narrowed(now, busy))
+        if (
+            started == runs and len(busy) <= len(now.control) // 2
+        ):  # Idle lanes cost as much as busy.
+            pinned = Pinned(now := _copy_lanes(now, busy))

@@ -1,4 +1,4 @@
-"""What both methods share: the problem, the state between steps, and what follows a step."""
+"""What both methods share: their state, step-size control, dense output and event location."""
 
 import math
 from typing import NamedTuple
@@ -12,11 +12,11 @@ from ...values.rules import Array
 
 
 class Problem(NamedTuple):
-    """Runs of one system, and what is wanted of them."""
+    """An initial value problem for each row of ``y0``, with tolerances and output times."""
 
     velocity: Bound
     event: Bound
-    firsts: Array
+    y0: Array
     absolute: Array  # Along (run, unknown).
     relative: float
     one_scale: int
@@ -26,7 +26,7 @@ class Problem(NamedTuple):
 
 
 class Solution(NamedTuple):
-    """What became of each run. It is filled in beforehand as for runs that end at once."""
+    """The result of each run. It begins as that of a run which ends at time 0."""
 
     states: Array  # Along (run, time, unknown); NaN beyond where the run ended.
     last: Array  # The state where it ended, and when that was.
@@ -41,22 +41,27 @@ class Solution(NamedTuple):
 
 
 class Progress(NamedTuple):
-    """The runs that are under way, each in a lane. Nothing else outlasts a slice of work.
+    """The solver's state for the active runs, one in each lane.
 
-    In the first four, the lanes' entries alternate: see `at`.
+    The first four arrays interleave the lanes' entries: see `at`.
     """
 
     y: Array
     trial: Array
     slopes: Array  # Row 0 is f(y); the others are for stages and their sums.
     dense: Array  # The last step's polynomial: see `_interpolate`.
-    gauges: Array  # Along (lane, gauge).
+    control: Array  # Each lane's scalars, indexed by `RUN`, `ACTIVE` and so on.
     # Scratch for one lane at a time.
     tolerance: Array
     state: Array
 
 
-RUN, BEGUN, TIME, STEP, RECORD, SPENT, REJECTED, STIFFNESS, IMPLICIT, ERROR, EVENT = range(11)
+# The columns of `Progress.control`: the run's index, whether the lane is in use, the time, the step
+# size, the next record, the evaluations so far, whether the last step was rejected, the stiffness
+# score, whether Radau is stepping, the last error norm, and the event function's value.
+RUN, ACTIVE, TIME, STEP, RECORD, EVALUATIONS, REJECTED, STIFFNESS, IMPLICIT, ERROR, EVENT = range(
+    11
+)
 DEGREE, SLOPES = 7, 20
 # Where the step times the largest rate of decay is above this, stability is what limits it.
 STIFF = 2.5
@@ -68,33 +73,33 @@ def allocate(width: int, unknowns: int, lanes: int) -> Progress:
     states, rows = aligned(2, width * lanes), aligned(SLOPES + DEGREE, unknowns * lanes)
     states[:] = rows[:] = 0.0
     scratch = np.zeros(unknowns), np.zeros(width)
-    gauges = np.zeros((lanes, EVENT + 1))
-    return Progress(states[0], states[1], rows[:SLOPES], rows[SLOPES:], gauges, *scratch)
+    control = np.zeros((lanes, EVENT + 1))
+    return Progress(states[0], states[1], rows[:SLOPES], rows[SLOPES:], control, *scratch)
 
 
 def copy_lane(source: Progress, lane: int, target: Progress, place: int) -> None:
     """Copy all that a run has between two steps."""
-    taken, given = slice(lane, None, len(source.gauges)), slice(place, None, len(target.gauges))
+    taken, given = slice(lane, None, len(source.control)), slice(place, None, len(target.control))
     target.y[given] = target.trial[given] = source.y[taken]
-    target.slopes[0, given], target.gauges[place] = source.slopes[0, taken], source.gauges[lane]
+    target.slopes[0, given], target.control[place] = source.slopes[0, taken], source.control[lane]
 
 
 @kernel
 def at(now: Progress, lane: int, entry: int) -> np.uint64:
     """Return where an entry of a lane's state lies."""
-    return np.uint64(entry * len(now.gauges) + lane)
+    return np.uint64(entry * len(now.control) + lane)
 
 
 @kernel
-def patience(now: Progress) -> float:
-    """Return how many stiff explicit steps cost about as much as finishing implicitly."""
+def stiff_step_limit(now: Progress) -> float:
+    """Return the number of stiff explicit steps after which the implicit method is cheaper."""
     return 200.0 + now.tolerance.size**2
 
 
 @kernel
 def set_tolerance(problem: Problem, now: Progress, lane: int, other: Array) -> None:
     """Set the error allowed in each unknown, on a step from y to another state."""
-    run, largest = int(now.gauges[lane, RUN]), 0.0
+    run, largest = int(now.control[lane, RUN]), 0.0
     for i in range(now.tolerance.size):
         now.tolerance[i] = max(abs(now.y[at(now, lane, i)]), abs(other[at(now, lane, i)]))
         largest = max(largest, now.tolerance[i]) if i < problem.one_scale else largest
@@ -119,7 +124,7 @@ def _polynomial(now: Progress, i: np.uint64) -> tuple[float, ...]:
 
 @kernel
 def _interpolate(f: tuple[float, ...], x: float) -> float:
-    """Return an unknown at the share x of the step from y, in the form of Hairer's DOP853."""
+    """Evaluate the dense output at the fraction x of the step, in DOP853's nested form."""
     rest = 1.0 - x
     inner = f[3] + x * (f[4] + rest * (f[5] + x * f[6]))
     return f[7] + x * (f[0] + rest * (f[1] + x * (f[2] + rest * inner)))
@@ -127,57 +132,57 @@ def _interpolate(f: tuple[float, ...], x: float) -> float:
 
 @kernel
 def _end_run(now: Progress, lane: int) -> None:
-    now.gauges[lane, BEGUN] = now.gauges[lane, IMPLICIT] = 0.0
+    now.control[lane, ACTIVE] = now.control[lane, IMPLICIT] = 0.0
 
 
 @kernel
 def begin_run(problem: Problem, solution: Solution, now: Progress, lane: int, run: int) -> None:
     """Load a run, and choose a first step that does not depend on the times asked for."""
-    gauges, slope = now.gauges[lane], now.slopes[1, : now.tolerance.size]
-    gauges[:] = 0.0
-    gauges[RUN] = run
+    control, slope = now.control[lane], now.slopes[1, : now.tolerance.size]
+    control[:] = 0.0
+    control[RUN] = run
     for i in range(now.state.size):
-        now.y[at(now, lane, i)] = now.trial[at(now, lane, i)] = problem.firsts[run, i]
+        now.y[at(now, lane, i)] = now.trial[at(now, lane, i)] = problem.y0[run, i]
     solution.found[run] = event_at(problem, now, lane, now.y) >= 0.0
     if solution.found[run] or not problem.until > 0.0:
         return
     set_tolerance(problem, now, lane, now.y)
     problem.velocity(now.state, slope)
-    gauges[STEP], gauges[BEGUN] = 1e300, 1.0
+    control[STEP], control[ACTIVE] = 1e300, 1.0
     for i in range(slope.size):
         now.slopes[0, at(now, lane, i)] = slope[i]
         step = 0.05 * (now.tolerance[i] / problem.relative) / abs(slope[i])
-        gauges[STEP] = min(gauges[STEP], step)
+        control[STEP] = min(control[STEP], step)
 
 
 @kernel
 def gives_up(problem: Problem, solution: Solution, now: Progress, lane: int) -> bool:
-    """End a run whose budget is spent, or for which no step is small enough.
+    """Abandon a run if its evaluations are used up or its step is 0, and tell whether it was.
 
-    A step too small to change the time is no obstacle, since f does not depend on that.
+    A step too small to change the time is no obstacle, since the system is autonomous.
     """
-    if now.gauges[lane, SPENT] < problem.budget and now.gauges[lane, STEP] > 0.0:
+    if now.control[lane, EVALUATIONS] < problem.budget and now.control[lane, STEP] > 0.0:
         return False
-    solution.solved[int(now.gauges[lane, RUN])] = False
+    solution.solved[int(now.control[lane, RUN])] = False
     _end_run(now, lane)
     return True
 
 
 @kernel
-def next_step(gauges: Array, error: float) -> None:
-    """Scale the step by its error, in units of the tolerance. Both methods' estimates go as h^8."""
+def next_step(control: Array, error: float) -> None:
+    """Choose the next step size from the error norm. Both methods' estimates are of order h^8."""
     factor = 0.9 / math.sqrt(math.sqrt(math.sqrt(error)))
-    factor = min(factor, 1.0 if gauges[REJECTED] else 8.0) if factor > 0.1 else 0.1
-    gauges[STEP] = min(gauges[STEP] * factor, 1e300)
-    gauges[REJECTED] = not error <= 1.0
+    factor = min(factor, 1.0 if control[REJECTED] else 8.0) if factor > 0.1 else 0.1
+    control[STEP] = min(control[STEP] * factor, 1e300)
+    control[REJECTED] = not error <= 1.0
 
 
 @kernel
-def needs_polynomial(problem: Problem, gauges: Array, step: float) -> bool:
+def needs_dense_output(problem: Problem, control: Array, step: float) -> bool:
     """Tell whether the event or a record lies within the step."""
-    record = int(gauges[RECORD])
-    due = record < problem.times.size and problem.times[record] <= gauges[TIME] + step
-    return due or gauges[EVENT] >= 0.0
+    record = int(control[RECORD])
+    due = record < problem.times.size and problem.times[record] <= control[TIME] + step
+    return due or control[EVENT] >= 0.0
 
 
 @kernel
@@ -204,12 +209,17 @@ def _locate_event(problem: Problem, now: Progress, lane: int) -> float:
 
 @kernel
 def accept(problem: Problem, solution: Solution, now: Progress, lane: int, step: float) -> None:
-    """Take the step to ``trial``, where the event has been gauged, or else as far as the event.
+    """Accept the step to ``trial``, or stop at the event if it came within the step.
 
-    A step is never cut short for a record, nor for the end.
+    Records are read off the dense output, so no step is shortened for a record or for the end.
     """
-    gauges = now.gauges[lane]
-    run, record, since, event = int(gauges[RUN]), int(gauges[RECORD]), gauges[TIME], gauges[EVENT]
+    control = now.control[lane]
+    run, record, since, event = (
+        int(control[RUN]),
+        int(control[RECORD]),
+        control[TIME],
+        control[EVENT],
+    )
     time = since + (step * _locate_event(problem, now, lane) if event >= 0.0 else step)
     first = record
     while record < problem.times.size and problem.times[record] <= min(time, problem.until):
@@ -219,7 +229,7 @@ def accept(problem: Problem, solution: Solution, now: Progress, lane: int, step:
         for due in range(np.uint64(first), np.uint64(record)):
             states[due] = _interpolate(polynomial, min((problem.times[due] - since) / step, 1.0))
         now.y[at(now, lane, i)] = solution.last[run, i] = now.trial[at(now, lane, i)]
-    gauges[RECORD], gauges[TIME], solution.last_time[run] = record, time, time
+    control[RECORD], control[TIME], solution.last_time[run] = record, time, time
     solution.found[run] = event >= 0.0 and time <= problem.until
     if event >= 0.0 or time >= problem.until:
         _end_run(now, lane)

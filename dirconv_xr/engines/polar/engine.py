@@ -1,4 +1,4 @@
-"""Linear networks on spherical inputs, whose whole state is a norm and an angle."""
+"""Hand a sweep's runs to the polar kernels in groups, and turn their records into trajectories."""
 
 import functools
 import itertools
@@ -18,14 +18,14 @@ from ...problem.setting import Setting
 from ...values.laws import Law
 from ...values.rules import Array
 from ..engine import Engine, RunBatch
-from ..gradients.landscapes import landscape_of
 from ..gradients.networks import network_of
 from ..gradients.populations import field_seconds
 from ..gradients.profile import profile_of
+from ..gradients.risk import risk_of
 from ..interrupt import interruptible
 from ..trajectory import Trajectory, from_polar
 from . import exact, flows, sgd, small_batches, sources
-from .step import OUTER, RECORDED, WIDTH, Networks, line_up
+from .step import OUTER, RECORDED, WIDTH, Networks, initialize
 
 _SECONDS_PER_SLICE = 0.01
 
@@ -35,14 +35,14 @@ def _has_small_batches(setting: Setting) -> bool:
 
 
 def _layers(batch: RunBatch) -> Array:
-    """Split the end-to-end starts into a and the two coordinates of b."""
+    """Factor each start w = a^(N-1)·b into balanced layers: rows of a and b's two coordinates."""
     weights, depth = batch.weights[:, 0], batch.setting.depth
     outer = length(weights)[:, None] ** (1 / depth if depth > 1 else 0)
     return np.column_stack([outer, weights / outer ** (depth - 1)])
 
 
 def _groups(setting: Setting, seeds: Sequence[int | None]) -> Iterator[list[int]]:
-    """Choose the runs that step at once. Those of a seed stay together, to share batches."""
+    """Split the runs into groups that step together, keeping a seed's runs on shared batches."""
     by_seed = defaultdict(list)
     for run, seed in enumerate(seeds):
         by_seed[seed if setting.stochastic else None].append(run)
@@ -58,11 +58,11 @@ def _rates(schedules: Sequence[Schedule], steps: ArrayLike) -> Array:
 
 
 def _descend(networks: Networks, setting: Setting, schedules: Sequence[Schedule]) -> None:
-    landscape, end = landscape_of(setting), int(setting.end)
+    risk, end = risk_of(setting), int(setting.end)
     per_slice = int(_SECONDS_PER_SLICE / (field_seconds(setting)[1] * len(networks.records))) + 1
     for first in interruptible(range(0, end, per_slice)):
         rates = _rates(schedules, np.arange(first, min(first + per_slice, end)))
-        exact.descend(networks, landscape, first, rates)
+        exact.descend(networks, risk, first, rates)
 
 
 def _descend_on_batches(
@@ -91,7 +91,7 @@ def _descend_all(batches: Sequence[RunBatch], time: Array) -> tuple[Array, Array
         own: list[Any] = [batches[index].setting.schedule for index in cells]
         schedules = list(dict.fromkeys(own))
         rows = np.array([schedules.index(schedule) for schedule in own])[places]
-        networks = line_up(
+        networks = initialize(
             layers[runs], depth[runs], decay[runs], rows, profile_of(shared).c0, time
         )
         if shared.stochastic:
@@ -126,7 +126,7 @@ def _trajectory(batch: RunBatch, records: Array, diverged: Array) -> Trajectory:
 
 
 class PolarEngine(Engine):
-    """Follows two numbers, at a cost that is free of the dimension."""
+    """Follows the norm and the angle alone, at a cost that does not depend on the dimension."""
 
     scope = Scope([Linear], allows=["weight_decay", "teacher", "loss_function"])
 
@@ -135,7 +135,7 @@ class PolarEngine(Engine):
         return super().accepts(setting) and setting.reduced
 
     def seconds(self, setting: Setting, records: int) -> float:
-        """Add up the records, the steps and the samples."""
+        """Estimate one run's time, from its records, steps and samples."""
         (loss, gradient), size = field_seconds(setting), setting.batch_size
         recording = 8e-5 + records * (1e-7 + loss)
         if size is None:
@@ -151,7 +151,7 @@ class PolarEngine(Engine):
         )
 
     def vector_width(self, setting: Setting) -> int:
-        """Ask for enough runs to fill the vector lanes, where a batch does not."""
+        """Ask for many runs at once where a batch is too small to fill the SIMD lanes."""
         return 64 if _has_small_batches(setting) else 1
 
     def run(self, batches: Sequence[RunBatch], time: Array) -> list[Trajectory]:

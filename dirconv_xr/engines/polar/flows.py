@@ -1,4 +1,9 @@
-"""The gradient flow of a linear network on spherical inputs, and its turning point."""
+"""The gradient flow of a linear network on spherical inputs, as an ODE in two unknowns.
+
+Each system's state is its unknowns followed by constants of the run. The solver integrates several
+runs at once: entry i of run k of n is ``y[i * n + k]``. The turning point is where the norm stops
+falling and begins to grow.
+"""
 
 import math
 from typing import Any, NamedTuple
@@ -12,28 +17,29 @@ from ...problem.frame import length
 from ...problem.setting import Setting
 from ...values.rules import Array
 from .. import flows
-from ..gradients.landscapes import (
-    DRAG,
+from ..gradients.populations import field_seconds, norm_can_rest, norm_can_turn
+from ..gradients.profile import profile_of
+from ..gradients.risk import (
     GAP,
     LOG_NORM,
     POINTS,
     RADIAL,
+    SHRINKAGE,
     TOWARD,
     TURNING,
-    Landscape,
+    Risk,
     forces_at,
     gap_at,
     has_closed_form,
-    landscape_of,
+    risk_of,
 )
-from ..gradients.populations import field_seconds, norm_can_rest, norm_can_turn
-from ..gradients.profile import profile_of
 from ..layers import BLOWN_UP
 from ..ode.solver import Solver, System
 from ..trajectory import Trajectory, from_polar
 from .exact import polar, to_polar
 
-# A turn is not sought beyond this time, nor this far beneath ln r's own scale.
+# The search for a turn ends at this time, or once ln r has fallen this far below its start and
+# below -ln c0.
 _LATEST, _DEEPEST = 1e290, 40.0
 _LONGEST_CLOCK = 1e12
 _LANES = 64  # With more, the solver's stages would not fit the first-level cache.
@@ -41,96 +47,107 @@ _LOG_BLOWN_UP = math.log(BLOWN_UP)
 
 
 class Shallow(NamedTuple):
-    """Depth 1 in (v·w, change of ln‖w⊥‖), regular at the origin. Then the first ln‖w⊥‖."""
+    """The flow at depth 1, in coordinates that stay regular at the origin.
 
-    landscape: Landscape
+    The unknowns are v·w and the change in ln‖w⊥‖ since the start. The constant is the initial
+    ln‖w⊥‖, which is -inf for a start on the target's line.
+    """
+
+    risk: Risk
     decay: float
 
     def velocity(self, y: Array, out: Array) -> None:
         """Write the derivatives by time."""
-        points, n = self.landscape.points, _count_runs(out, 2)
+        points, n = self.risk.points, _count_runs(out, 2)
         for i in range(n):  # The C library's logarithm would keep the next loop from vectorising.
             points[LOG_NORM + i] = math.log(abs(y[i]))
         for i in range(n):
             found = polar(y[i], points[LOG_NORM + i], y[2 * n + i] + y[n + i])
             _, points[GAP + i], points[LOG_NORM + i] = found
-        self.landscape.forces(points, n)
+        self.risk.forces(points, n)
         for i in range(n):
             out[i] = points[TOWARD + i] - self.decay * y[i]
-            out[n + i] = -points[DRAG + i] - self.decay if y[2 * n + i] > -math.inf else 0.0
+            out[n + i] = -points[SHRINKAGE + i] - self.decay if y[2 * n + i] > -math.inf else 0.0
 
     def overflow(self, y: Array) -> float:
-        """Watch both parts of w."""
+        """Return a number that reaches 0 when v·w or ‖w⊥‖ blows up."""
         return max(abs(y[0]) / BLOWN_UP - 1.0, y[2] + y[1] - _LOG_BLOWN_UP)
 
 
 class Deep(NamedTuple):
-    """Depth 2 or more in (change of u, ln r), which survive a tiny norm. Then the first u."""
+    """The flow at depth 2 or more, in coordinates that keep their accuracy at a tiny norm.
 
-    landscape: Landscape
+    The unknowns are the change in u since the start, and ln r. The constant is the initial u.
+    """
+
+    risk: Risk
     decay: float
     depth: int
 
     def velocity(self, y: Array, out: Array) -> None:
         """Write the derivatives by time."""
-        points, n, power = self.landscape.points, _count_runs(out, 2), 1.0 - 2.0 / self.depth
-        _find_forces(self.landscape, y, y[2 * n :], n)
+        points, n, power = self.risk.points, _count_runs(out, 2), 1.0 - 2.0 / self.depth
+        _find_forces(self.risk, y, y[2 * n :], n)
         for i in range(n):
             speed = full_exp(power * points[LOG_NORM + i])
             out[i] = speed * points[TURNING + i]
             out[n + i] = self.depth * (speed * points[RADIAL + i] - self.decay)
 
     def overflow(self, y: Array) -> float:
-        """Watch the norm."""
+        """Return a number that reaches 0 when the norm blows up."""
         return y[1] - _LOG_BLOWN_UP
 
 
-class Orbit(NamedTuple):
-    """The flow in (change of u, ln r, t), on a clock that keeps it smooth even near π.
+class TurningSearch(NamedTuple):
+    """The flow with time reparametrised, for finding the turning point.
 
-    Then the first u, the u and the ln r at which to stop looking, and a ln r to rise to.
+    From a start near θ = π the norm gets tiny and t spans many decades. So the independent variable
+    is s, with ds/dt = (c0/π)·r^(1-2/N), in which the path is smooth. The unknowns are the change in
+    u, ln r and t. The constants are the initial u, the largest u and the least ln r to search, and
+    the ln r that `rise` waits for.
     """
 
-    landscape: Landscape
+    risk: Risk
     depth: int
-    pull: float  # c0/π, so that in the paper's setting the clock is u.
+    clock_speed: float  # c0/π, so that in the paper's setting s is the change in u.
 
     def velocity(self, y: Array, out: Array) -> None:
-        """Write the derivatives by that clock."""
-        points, n, power = self.landscape.points, _count_runs(out, 3), 2.0 / self.depth - 1.0
-        _find_forces(self.landscape, y, y[3 * n :], n)
+        """Write the derivatives by s."""
+        points, n, power = self.risk.points, _count_runs(out, 3), 2.0 / self.depth - 1.0
+        _find_forces(self.risk, y, y[3 * n :], n)
         for i in range(n):
-            out[i] = points[TURNING + i] / self.pull
-            out[n + i] = self.depth * points[RADIAL + i] / self.pull
-            out[2 * n + i] = full_exp(power * points[LOG_NORM + i]) / self.pull
+            out[i] = points[TURNING + i] / self.clock_speed
+            out[n + i] = self.depth * points[RADIAL + i] / self.clock_speed
+            out[2 * n + i] = full_exp(power * points[LOG_NORM + i]) / self.clock_speed
 
     def turn(self, y: Array) -> float:
-        """Return the radial force, unless it is time to stop."""
-        _, _, radial = forces_at(self.landscape, gap_at(y[3] + y[0]), y[1])
-        return max(radial / self.pull, _overdue(y))
+        """Return a number that reaches 0 when the norm stops falling, or the search ends."""
+        _, _, radial = forces_at(self.risk, gap_at(y[3] + y[0]), y[1])
+        return max(radial / self.clock_speed, _out_of_range(y))
 
     def rise(self, y: Array) -> float:
-        """Return how far ln r has passed its goal, unless it is time to stop."""
-        return max(y[1] - y[6], _overdue(y))
+        """Return a number that reaches 0 when ln r rises to its goal, or the search ends."""
+        return max(y[1] - y[6], _out_of_range(y))
 
 
 @kernel
 def _count_runs(out: Array, unknowns: int) -> int:
-    """Count the runs at once, with bounds from which the compiler sees that rows cannot overlap."""
+    """Count the runs in a state. The bounds show the compiler that rows cannot overlap."""
     return max(min(out.size // unknowns, POINTS), 0)
 
 
 @kernel
-def _find_forces(landscape: Landscape, y: Array, first_u: Array, n: int) -> None:
-    """Find the forces at states that begin with the change of u and with ln r."""
-    points = landscape.points
+def _find_forces(risk: Risk, y: Array, first_u: Array, n: int) -> None:
+    """Evaluate the negative gradient at states of (change in u, ln r), into ``risk.points``."""
+    points = risk.points
     for i in range(n):
         points[GAP + i], points[LOG_NORM + i] = gap_at(first_u[i] + y[i]), y[n + i]
-    landscape.forces(points, n)
+    risk.forces(points, n)
 
 
 @kernel
-def _overdue(y: Array) -> float:
+def _out_of_range(y: Array) -> float:
+    """Return a number that reaches 0 when u, ln r or t passes the search's limit."""
     return max(y[3] + y[0] - y[4], y[5] - y[1], y[2] / _LATEST - 1.0)
 
 
@@ -151,28 +168,28 @@ def integrate(setting: Setting, starts: Array, time: Array) -> Trajectory:
     """Integrate the gradient flow from each start, of shape (run, neuron, coordinate)."""
     along, across = starts[:, 0].T
     norms, zeros, relative = length(starts[:, 0]), np.zeros(len(starts)), _tolerance(setting)
-    landscape, decay = landscape_of(setting), setting.weight_decay
+    risk, decay = risk_of(setting), setting.weight_decay
     absolute = np.full((len(starts), 2), 0.1 * relative)
     system: System
     if setting.depth == 1:
         absolute[:, 0] *= np.minimum(np.where(norms, norms, 1.0), 1 / profile_of(setting).c0)
-        system = Shallow(landscape, decay)
+        system = Shallow(risk, decay)
         with np.errstate(divide="ignore"):
-            firsts = np.column_stack([along, zeros, np.log(np.abs(across))])
+            y0 = np.column_stack([along, zeros, np.log(np.abs(across))])
     else:
-        system = Deep(landscape, decay, setting.depth)
-        firsts = np.column_stack([zeros, np.log(norms), to_u(starts[:, 0])])
+        system = Deep(risk, decay, setting.depth)
+        y0 = np.column_stack([zeros, np.log(norms), to_u(starts[:, 0])])
 
     def read(states: Array) -> tuple[Array, Array, Array]:
         first, second = np.moveaxis(states, -1, 0)
         if setting.depth == 1:
-            u, log_norm = to_polar(first, second + firsts[:, 2:])
+            u, log_norm = to_polar(first, second + y0[:, 2:])
         else:
-            u, log_norm = first + firsts[:, 2:], second
+            u, log_norm = first + y0[:, 2:], second
         return from_polar(u, log_norm, np.copysign(1.0, across)[:, None])
 
     solver = _solver(setting, system, relative, absolute, constants=1)
-    return flows.integrate(setting, flows.Equations(solver, firsts, read), starts, time)[0]
+    return flows.integrate(setting, flows.Equations(solver, y0, read), starts, time)[0]
 
 
 def turning_points(setting: Setting, starts: Array) -> Array:
@@ -183,35 +200,36 @@ def turning_points(setting: Setting, starts: Array) -> Array:
     distinct, copies = np.unique(starts[:, 0], axis=0, return_inverse=True)
     points = np.tile([[0.0], [math.nan], [0.0]], len(distinct))
     away = distinct.any(axis=1)
-    points[:, away] = _search(setting, to_u(distinct[away]), length(distinct[away]))
+    points[:, away] = _find_turns(setting, to_u(distinct[away]), length(distinct[away]))
     return points[:, copies]
 
 
-def _search(setting: Setting, u: Array, norm: Array) -> Array:
+def _find_turns(setting: Setting, u: Array, norm: Array) -> Array:
+    """Return rows of T, the angle and the norm, for starts away from the origin."""
     c0, depth, relative = profile_of(setting).c0, setting.depth, 10 * _tolerance(setting)
     opposite, log_norm, zeros = u == -math.inf, np.log(norm), np.zeros(u.size)
     # Once the gap is far below 1/r², only a norm that rests can still be falling.
     last_u = np.where(u < math.inf, np.maximum(u, log_norm + math.log(c0)), 0).clip(0) + 20
     lowest = np.where(opposite, np.minimum(log_norm, -math.log(c0)) - _DEEPEST, -math.inf)
-    orbit: Any = Orbit(landscape_of(setting), depth, c0 / math.pi)
+    search: Any = TurningSearch(risk_of(setting), depth, c0 / math.pi)
     with np.errstate(over="ignore"):
-        time_scale = (norm ** (2 / depth - 1) / orbit.pull).clip(1e-290, _LATEST)
+        time_scale = (norm ** (2 / depth - 1) / search.clock_speed).clip(1e-290, _LATEST)
     absolute = 0.01 * relative * np.column_stack([zeros + 1, zeros + 1, time_scale])
     stops = last_u + 1e3 * np.isposinf(u), lowest
-    firsts = np.column_stack([zeros, log_norm, zeros, u.clip(max=1e3), *stops, zeros])
-    solver = _solver(setting, orbit, relative, absolute, constants=4)
+    y0 = np.column_stack([zeros, log_norm, zeros, u.clip(max=1e3), *stops, zeros])
+    solver = _solver(setting, search, relative, absolute, constants=4)
     horizon = _LONGEST_CLOCK if norm_can_turn(setting) else 0.0
-    solution = solver.search(firsts, horizon, orbit.turn)
+    solution = solver.search(y0, horizon, search.turn)
     turn, last_log_norm, time = solution.last.T
     points = np.array([time, u_to_angle(u + turn), np.where(time > 0, np.exp(last_log_norm), norm)])
-    never = ~solution.found | (firsts[:, 3] + turn > firsts[:, 4] - 1e-6) | (time > _LATEST / 2)
+    never = ~solution.found | (y0[:, 3] + turn > y0[:, 4] - 1e-6) | (time > _LATEST / 2)
     if norm_can_rest(setting):
         # A norm that only comes to rest seems to turn, by the solver's errors. See that it rises.
-        firsts[:, :3], firsts[:, 6] = solution.last, last_log_norm + 2e3 * relative
-        later = solver.search(firsts, horizon, orbit.rise).last[:, 1]
+        y0[:, :3], y0[:, 6] = solution.last, last_log_norm + 2e3 * relative
+        later = solver.search(y0, horizon, search.rise).last[:, 1]
         never |= (time > 0) & (later < last_log_norm + 1e3 * relative)
     points[:, never] = [[math.inf], [math.nan], [math.nan]]
-    # Straight at the origin, which only a single layer passes.
+    # A start opposite the target heads straight for the origin, which only depth 1 passes through.
     arrived = last_log_norm < lowest + 1e-6
     points[1:, arrived] = [[math.nan if depth == 1 else math.pi], [0.0]]
     points[0, arrived] = time[arrived] if depth == 1 else math.inf

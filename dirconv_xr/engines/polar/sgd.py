@@ -1,9 +1,9 @@
-"""SGD of linear networks on spherical inputs, exact in law at a cost free of the dimension.
+"""SGD of linear networks on spherical inputs, at a cost that does not depend on the dimension.
 
-A sample's coefficient depends only on its two coordinates in the plane of v and w. The rest of
-the batch's sum points in a uniform direction, so only its length is needed. Here the samples of
-a batch fill the vector lanes, and several seeds then step together; `small_batches` fills the
-lanes with runs throughout.
+A sample's negative gradient is its input times a coefficient, which depends only on the input's two
+coordinates in the plane of v and w. The batch's sum outside that plane has a uniform direction, so
+only its length is drawn. The runs have exactly the law of ordinary SGD. These kernels vectorise
+over the samples of a batch; `small_batches` vectorises over runs.
 """
 
 import math
@@ -13,7 +13,7 @@ import numpy as np
 
 from ...compiling.jit import PADDING, kernel, summing, unfused
 from ...values.rules import Array
-from ..gradients.networks import Loss, prepare, pull
+from ..gradients.networks import Loss, negative_slope, prepare
 from . import sources
 from .sources import COSINES, REST, Seeds, Source, draw
 from .step import (
@@ -36,16 +36,16 @@ _FIRST_STAGE, _SECOND_STAGE, _PIECES = sources.FREE
 
 
 @kernel
-def note_direction(state: Array, run: int) -> None:
-    """Keep the largest cotangent of the angle, which is sinh u and cheaper than u."""
+def track_best_direction(state: Array, run: int) -> None:
+    """Update a run's largest cot θ so far. It equals sinh u, and is cheaper than u."""
     along = state[ALONG + run] if state[GAIN + run] > 0.0 else -state[ALONG + run]
     cotangent = along / abs(state[ACROSS + run])
     state[BEST + run] = cotangent if cotangent > state[BEST + run] else state[BEST + run]
 
 
 @unfused
-def join(left: Array, right: Array, cosines: Array) -> None:
-    """Add vectors by the law of cosines, given their lengths."""
+def add_lengths(left: Array, right: Array, cosines: Array) -> None:
+    """Replace the lengths ``left`` by those of the vector sums, by the law of cosines."""
     for i in range(left.size):
         square = left[i] * left[i] + right[i] * (right[i] + 2.0 * left[i] * cosines[i])
         left[i] = math.sqrt(square if square > 0.0 else 0.0)
@@ -53,18 +53,22 @@ def join(left: Array, right: Array, cosines: Array) -> None:
 
 @kernel
 def _length_of_sum(pieces: Array, cosines: Array, count: int) -> float:
-    """Add vectors of given lengths and independent directions, in pairs so as to vectorise."""
+    """Return the length of a sum of vectors with these lengths and independent directions.
+
+    It is a pairwise reduction, which vectorises. Each pair uses one of the random ``cosines``.
+    """
     used = 0
     while count > 1:
         half = count // 2
         count -= half
-        join(pieces[:half], pieces[count:], cosines[used:])
+        add_lengths(pieces[:half], pieces[count:], cosines[used:])
         used += half
     return pieces[0]
 
 
 @kernel
 def _prepare_margins(loss: Loss, tile: Array, first: Any, size: Any, w1: float, w2: float) -> None:
+    """Compute the batch's margins, and the first stage of the loss's slope at each."""
     for i in range(size):
         margin = w1 * tile[_X1, first + i] + w2 * tile[_X2, first + i]
         tile[_FIRST_STAGE, i], tile[_SECOND_STAGE, i] = prepare(loss, margin)
@@ -72,9 +76,10 @@ def _prepare_margins(loss: Loss, tile: Array, first: Any, size: Any, w1: float, 
 
 @summing
 def _plane_sums(loss: Loss, tile: Array, first: Any, size: Any) -> tuple[float, float]:
+    """Return the two coordinates of the batch's summed negative gradient."""
     sum1 = sum2 = 0.0
     for i in range(size):
-        coefficient = pull(loss, tile[_FIRST_STAGE, i], tile[_SECOND_STAGE, i], 0.0)
+        coefficient = negative_slope(loss, tile[_FIRST_STAGE, i], tile[_SECOND_STAGE, i], 0.0)
         sum1 += coefficient * tile[_X1, first + i]
         sum2 += coefficient * tile[_X2, first + i]
     return sum1, sum2
@@ -82,10 +87,13 @@ def _plane_sums(loss: Loss, tile: Array, first: Any, size: Any) -> tuple[float, 
 
 @summing
 def _space_sums(loss: Loss, tile: Array, first: Any, size: Any) -> tuple[float, float, float]:
-    """Sum as in the plane, and keep each sample's length outside it, and their sum of squares."""
+    """As `_plane_sums`, with the sum of squares of the terms' lengths outside the plane.
+
+    Those lengths are left in the row `_PIECES`.
+    """
     sum1 = sum2 = squares = 0.0
     for i in range(size):
-        coefficient = pull(loss, tile[_FIRST_STAGE, i], tile[_SECOND_STAGE, i], 0.0)
+        coefficient = negative_slope(loss, tile[_FIRST_STAGE, i], tile[_SECOND_STAGE, i], 0.0)
         sum1 += coefficient * tile[_X1, first + i]
         sum2 += coefficient * tile[_X2, first + i]
         tile[_PIECES, i] = piece = abs(coefficient) * tile[REST, first + i]
@@ -111,7 +119,7 @@ def descend(
             gain, tile = source.scale * state[GAIN + run], tiles[seeds[run]]
             if math.isnan(gain):
                 continue
-            note_direction(state, run)
+            track_best_direction(state, run)
             _prepare_margins(
                 loss, tile, offset, count, gain * state[ALONG + run], gain * state[ACROSS + run]
             )

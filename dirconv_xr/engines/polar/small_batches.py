@@ -1,6 +1,6 @@
-"""The SGD of `sgd` for batches too small to fill the vector lanes, which runs fill instead.
+"""The SGD of `sgd`, vectorised over runs, for batches too small to fill the SIMD lanes.
 
-One such step is a chain of operations that wait for each other, so a run alone leaves the
+A step on a small batch is a chain of dependent operations, so one run alone would leave the
 processor idle.
 """
 
@@ -11,9 +11,9 @@ import numpy as np
 
 from ...compiling.jit import PADDING, kernel, unfused
 from ...values.rules import Array
-from ..gradients.networks import Loss, prepare, pull
+from ..gradients.networks import Loss, negative_slope, prepare
 from . import sources
-from .sgd import join, note_direction
+from .sgd import add_lengths, track_best_direction
 from .sources import Seeds, Source, draw
 from .step import (
     ACROSS,
@@ -35,7 +35,7 @@ _X1, _X2, _FIRST_STAGE, _SECOND_STAGE = SPARE
 
 @unfused
 def _add_sample(source: Source, loss: Loss, networks: Networks, seeds: Seeds, sample: Any) -> None:
-    """Add one sample of each run to its force, and leave its coefficient in `_FIRST_STAGE`."""
+    """Add one sample's negative gradient to each run. Its coefficient stays in `_FIRST_STAGE`."""
     state, runs = networks.state, count_runs(networks)
     for run in range(runs):
         # If no seed is shared, the runs' places are 0, 1, 2…, and whole vectors can be copied.
@@ -47,7 +47,9 @@ def _add_sample(source: Source, loss: Loss, networks: Networks, seeds: Seeds, sa
         margin = source.scale * state[GAIN + run] * product
         state[_FIRST_STAGE + run], state[_SECOND_STAGE + run] = prepare(loss, margin)
     for run in range(runs):
-        coefficient = pull(loss, state[_FIRST_STAGE + run], state[_SECOND_STAGE + run], 0.0)
+        coefficient = negative_slope(
+            loss, state[_FIRST_STAGE + run], state[_SECOND_STAGE + run], 0.0
+        )
         state[FORCE_ALONG + run] += coefficient * state[_X1 + run]
         state[FORCE_ACROSS + run] += coefficient * state[_X2 + run]
         state[_FIRST_STAGE + run] = coefficient
@@ -68,7 +70,7 @@ def _add_outside(
             for run in range(runs):
                 drawn = source.tiles[0, sources.COSINES, np.uint64(first) + seeds[run]]
                 cosines[run] = 0.0 if source.gaussian else drawn
-            join(pieces[pair], pieces[count + pair], cosines)
+            add_lengths(pieces[pair], pieces[count + pair], cosines)
             first += source.seeds
     for run in range(runs):
         factor = math.sqrt(source.chi_square[seeds[run], n]) if source.gaussian else 1.0
@@ -93,7 +95,7 @@ def descend(
             draw(source, 0, n * size)
             first = 0
         for run in range(runs):
-            note_direction(state, run)
+            track_best_direction(state, run)
             state[FORCE_ALONG + run] = state[FORCE_ACROSS + run] = 0.0
         for i in range(size):
             sample = np.uint64(first + i * source.seeds)

@@ -1,4 +1,4 @@
-"""The batches of SGD in the plane of the target and the weights, for one seed or several."""
+"""Draw SGD's inputs, as two coordinates in the plane of v and w and a length outside it."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -31,7 +31,7 @@ Seeds = NDArray[np.uint64]
 # the plane, and cosines between such parts. The other rows are free.
 ALONG, ACROSS, REST, COSINES, *FREE = range(7)
 
-# These three decide which sample comes when, so they never change.
+# These three fix the order of the random draws. Changing one would change every seeded result.
 _TILE = 1024
 _SAMPLES_PER_SLICE = 2**19
 _MOST_STEPS_PER_SLICE = 2**16
@@ -42,9 +42,10 @@ _MOST_STRETCHES = 2**21
 
 
 class Source(NamedTuple):
-    """The inputs of one slice of steps. Arrays have a first axis of tiles.
+    """The random inputs of a slice of steps. Arrays have a first axis of tiles.
 
-    A tile serves one seed or several. Its rows hold the first sample of each, then the second.
+    A tile is a buffer of samples that `draw` refills. If it serves several seeds, their samples are
+    interleaved: the first of each seed, then the second, and so on.
     """
 
     seeds: int  # In each tile.
@@ -62,6 +63,7 @@ class Source(NamedTuple):
 
 @kernel
 def _flip(source: Source, index: int, along: Array, across: Array, uniform: Array) -> None:
+    """Apply the teacher's label noise, by negating the samples whose label is wrong."""
     fill_uniform(source.flips[index], uniform)
     for i in range(along.size):
         wrong = uniform[i] < flip_probability(source.teacher, source.scale * along[i])
@@ -70,7 +72,7 @@ def _flip(source: Source, index: int, along: Array, across: Array, uniform: Arra
 
 @kernel
 def draw(source: Source, index: int, first_sample: int) -> None:
-    """Fill a tile."""
+    """Refill a tile with fresh samples."""
     tile, generator = source.tiles[index], source.generators[index]
     along, across = tile[ALONG, :-PADDING], tile[ACROSS, :-PADDING]
     rest, cosines = tile[REST, :-PADDING], tile[COSINES, :-PADDING]

@@ -1,7 +1,8 @@
-"""One step of GD or SGD in the plane of the target and the weights, for many runs at once.
+"""One step of GD or SGD in the plane of v and w, for many runs at once.
 
-The state is one flat array with a row of `WIDTH` numbers for each quantity. Since the rows lie at
-fixed distances, each loop over the runs compiles to vector instructions.
+The state is a structure of arrays: one flat array, with a row of `WIDTH` numbers for each quantity.
+The constants below are the rows' offsets. Since they are fixed, each loop over the runs compiles to
+SIMD instructions.
 """
 
 import math
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 
 from ...compiling.jit import aligned, kernel, unfused
 from ...values.rules import Array
-from ..gradients.landscapes import POINTS
+from ..gradients.risk import POINTS
 from ..layers import BLOWN_UP, VANISHED, step_outer, step_slack
 
 WIDTH = POINTS  # GD finds all the runs' forces at once.
@@ -42,10 +43,10 @@ class Networks(NamedTuple):
     records: Array  # Along (run, record, quantity).
 
 
-def line_up(
+def initialize(
     layers: Array, depth: Array, decay: Array, schedule: NDArray[np.int64], c0: float, time: Array
 ) -> Networks:
-    """Begin runs from ``layers``, whose rows are a and the two coordinates of b."""
+    """Set up runs whose starts are the rows of ``layers``: a, and b's two coordinates."""
     (outer, along, across), state = layers.T, aligned(SPARE[-1] // _ROW + 1, _ROW).ravel()
     with np.errstate(over="ignore"):
         norm = np.sqrt(along * along + across * across)
@@ -56,7 +57,7 @@ def line_up(
     records = np.empty((len(layers), time.size, len(RECORDED)))
     records[:, 0] = state.reshape(-1, _ROW)[: len(RECORDED), : len(layers)].T
     networks = Networks(state, int(depth.max()), schedule, c0, time.astype(np.int64), records)
-    _settle(networks)
+    _update_gains(networks)
     return networks
 
 
@@ -68,6 +69,7 @@ def count_runs(networks: Networks) -> int:
 
 @unfused
 def _move_outer(networks: Networks, scale: float) -> None:
+    """Step a, the scale of the outer layers."""
     state = networks.state
     for run in range(count_runs(networks)):
         alignment = scale * (
@@ -81,6 +83,7 @@ def _move_outer(networks: Networks, scale: float) -> None:
 
 @unfused
 def _move_inner(networks: Networks, scale: float, leaves_plane: bool) -> None:
+    """Step b, and update the least slack in Theorem 3's condition."""
     state = networks.state
     for run in range(count_runs(networks)):
         along, across = state[ALONG + run], state[ACROSS + run]
@@ -99,7 +102,7 @@ def _move_inner(networks: Networks, scale: float, leaves_plane: bool) -> None:
 
 
 @kernel
-def _raise_outer(networks: Networks) -> None:
+def _power_of_outer(networks: Networks) -> None:
     """Compute a^(N-2) by repeated squaring, one bit of all the exponents at a time."""
     state, largest = networks.state, networks.deepest - 2
     for run in range(count_runs(networks) if largest > 0 else 0):
@@ -114,14 +117,14 @@ def _raise_outer(networks: Networks) -> None:
 
 
 @kernel
-def _settle(networks: Networks) -> None:
-    """Find each run's gain. Make it NaN if it has blown up, and 0 if its layers have vanished."""
-    _raise_outer(networks)
-    state, sound = networks.state, True
+def _update_gains(networks: Networks) -> None:
+    """Recompute each run's a^(N-1): NaN if the run has blown up, 0 if its layers underflow."""
+    _power_of_outer(networks)
+    state, in_range = networks.state, True
     for run in range(count_runs(networks)):
         gain = state[GAIN + run] = state[_LOWER_POWER + run] * state[OUTER + run]
-        sound &= (state[_NORM + run] * abs(gain) < BLOWN_UP) & (state[_NORM + run] >= VANISHED)
-    for run in range(0 if sound else count_runs(networks)):
+        in_range &= (state[_NORM + run] * abs(gain) < BLOWN_UP) & (state[_NORM + run] >= VANISHED)
+    for run in range(0 if in_range else count_runs(networks)):
         norm = state[_NORM + run]
         if not norm * abs(state[GAIN + run]) < BLOWN_UP:
             state[OUTER + run] = state[ALONG + run] = state[ACROSS + run] = math.nan
@@ -132,7 +135,7 @@ def _settle(networks: Networks) -> None:
 
 @kernel
 def _look_up_rates(networks: Networks, rates: Array, column: int) -> None:
-    """Give each run its rate. That does not vectorise, so it waits until some rate changes."""
+    """Give each run its learning rate, if any has changed: this gather does not vectorise."""
     for schedule in range(len(rates)):
         if column == 0 or rates[schedule, column] != rates[schedule, column - 1]:
             for run in range(count_runs(networks)):
@@ -142,23 +145,27 @@ def _look_up_rates(networks: Networks, rates: Array, column: int) -> None:
 
 @kernel
 def step(networks: Networks, rates: Array, column: int, scale: float, leaves_plane: bool) -> None:
-    """Move each network by ``scale`` times its force. Within the plane it keeps its side."""
+    """Step each network along ``scale`` times the negative gradient in the ``FORCE`` rows.
+
+    If the step leaves the plane, the plane turns to follow w, and the coordinate across is then a
+    length. Otherwise that coordinate keeps its sign.
+    """
     _look_up_rates(networks, rates, column)
     if networks.deepest > 1:
         _move_outer(networks, scale)
     _move_inner(networks, scale, leaves_plane)
-    _settle(networks)
+    _update_gains(networks)
 
 
 @kernel
 def first_record(networks: Networks, first_step: int) -> int:
-    """Return the first record that falls after a step's beginning."""
+    """Return the index of the first record that is due after ``first_step`` steps."""
     return int(np.searchsorted(networks.recorded, first_step + 1))
 
 
 @kernel
 def keep_record(networks: Networks, steps_taken: int, record: int) -> int:
-    """Copy the state if this step is the one numbered ``record``. Return the next record."""
+    """Record the state if this record is due now. Return the index of the next record."""
     if record == networks.recorded.size or networks.recorded[record] != steps_taken:
         return record
     for run in range(count_runs(networks)):

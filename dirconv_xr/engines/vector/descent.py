@@ -20,16 +20,16 @@ class Descent(NamedTuple):
     depth: int
     decay: float
     c0: float
-    outer: Array  # a alone; NaN once the run has blown up.
+    outer: Array  # Holds the one number a; NaN once the run has blown up.
     inner: Array  # b, the first layer.
     weights: Array  # a^(N-1)·b.
-    force: Array
+    force: Array  # -∇L(w).
     recorder: Recorder
 
 
 @kernel
 def _step(run: Descent, step: int, rate: float, record: int) -> int:
-    """Apply and clear ``run.force``. Return the index of the next record."""
+    """Step along the negative gradient ``run.force``, and clear it. Return the next record."""
     inner, weights, force, so_far = run.inner, run.weights, run.force, run.recorder.so_far
     gain, along = power(run.outer[0], run.depth - 1), inner[0, 0]
     alignment = overlap = square = new_square = 0.0
@@ -70,7 +70,7 @@ def descend(run: Descent, write_force: Force, first_step: int, rates: Array) -> 
 
 
 @kernel
-def consume(
+def descend_on_samples(
     run: Descent,
     network: Network,
     points: Array,

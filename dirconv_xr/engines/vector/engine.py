@@ -1,4 +1,4 @@
-"""Runs that carry whole weight vectors: two neurons, and inputs that are not spherical."""
+"""Hand a sweep's runs to the kernels that follow whole weight vectors."""
 
 import math
 from collections.abc import Sequence
@@ -57,7 +57,7 @@ def _descend_on_batches(
         rates = {schedule: schedule.rates(steps) for schedule in schedules}
         for setting, network, state in zip(settings, networks, states, strict=True):
             assert setting.schedule is not None
-            descent.consume(
+            descent.descend_on_samples(
                 state, network, points, flips, span, size, rates[setting.schedule], work
             )
 
@@ -71,12 +71,12 @@ class VectorEngine(SeedwiseEngine):
     )
 
     def accepts(self, setting: Setting) -> bool:
-        """Take inputs that a teacher labels, but not a flow whose gradient may underflow."""
+        """Take inputs from a law. Flows on a finite sample need `general`'s rescaled gradient."""
         finite_flow = setting.finite and setting.continuous
         return super().accepts(setting) and setting.has_population and not finite_flow
 
     def seconds(self, setting: Setting, records: int) -> float:
-        """Add up the records, and the gradients or the samples."""
+        """Estimate one run's time, from its records and its gradients or samples."""
         loss, gradient = field_seconds(setting)
         recording = 2e-4 + records * loss
         if setting.continuous:

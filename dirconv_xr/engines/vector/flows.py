@@ -1,4 +1,4 @@
-"""The gradient flow of whole weight vectors, and its turning point."""
+"""The gradient flow of whole weight vectors, and the turning point where its norm stops falling."""
 
 import math
 from typing import Any, NamedTuple
@@ -30,59 +30,60 @@ from ..trajectory import Trajectory
 
 _TURNING_HORIZON = 1e12
 _STATES_AT_ONCE = 2**19
-_AT_REST = 1e-10  # A force this small, in units of the inputs' length, has stopped the norm.
+_AT_REST = 1e-10  # A gradient this small, in units of the inputs' length, counts as zero.
 
 
-class Turning(NamedTuple):
+class StopCondition(NamedTuple):
     """What ends the search for a turning point."""
 
-    least_force: float = 0.0
+    least_force: float = 0.0  # A gradient of this length or less ends it.
     norm: float = 0.0  # To be reached. If 0, the norm has only to stop falling.
 
 
 @kernel
-def _turn(flow: Any, growth: float, norm: float) -> float:
-    sought = norm - flow.turning.norm if flow.turning.norm else growth
-    return max(sought, flow.turning.least_force - norm_of(flow.force))
+def _turning_event(flow: Any, growth: float, norm: float) -> float:
+    """Return a number that reaches 0 when ``flow.stop`` is met, given r' and r."""
+    sought = norm - flow.stop.norm if flow.stop.norm else growth
+    return max(sought, flow.stop.least_force - norm_of(flow.force))
 
 
 class Shallow(NamedTuple):
-    """The flow of one layer, in its own coordinates."""
+    """The flow of one layer, w' = -∇L - λw, with the weights as the unknowns."""
 
     write_force: Force
     decay: float
     weights: Array  # Scratch, as is the force.
     force: Array
-    turning: Turning = Turning()
+    stop: StopCondition = StopCondition()
 
     def velocity(self, y: Array, out: Array) -> None:
-        """Write the force, less the decay."""
+        """Write -∇L - λw."""
         _write_force(self, y, 1.0)
         for i in range(y.size):
             out[i] = self.force.flat[i] - self.decay * y[i]
 
     def overflow(self, y: Array) -> float:
-        """Watch the length of all the weights."""
+        """Return a number that reaches 0 when the weights blow up."""
         return norm_of(y) / BLOWN_UP - 1.0
 
     def turn(self, y: Array) -> float:
         """Return a number that reaches 0 where the search ends."""
         norm = norm_of(y)
-        return _turn(self, _write_force(self, y, 1.0) / max(norm, 1e-308), norm)
+        return _turning_event(self, _write_force(self, y, 1.0) / max(norm, 1e-308), norm)
 
 
 class Deep(NamedTuple):
-    """The flow of a deep linear network in (w/r, ln r), which survive a tiny norm."""
+    """The flow of a balanced deep linear network in (w/r, ln r), accurate even at a tiny norm."""
 
     write_force: Force
     decay: float
     weights: Array
     force: Array
     depth: int
-    turning: Turning = Turning()
+    stop: StopCondition = StopCondition()
 
     def velocity(self, y: Array, out: Array) -> None:
-        """Split the force into its radial part and the rest."""
+        """Write the derivatives, from the tangential and the radial part of -∇L."""
         size = norm_of(y[:-1])
         radial = _write_force(self, y[:-1], math.exp(y[-1]) / size) / size
         speed = math.exp((1.0 - 2.0 / self.depth) * y[-1])
@@ -91,18 +92,18 @@ class Deep(NamedTuple):
         out[-1] = self.depth * (speed * radial - self.decay)
 
     def overflow(self, y: Array) -> float:
-        """Watch the norm."""
+        """Return a number that reaches 0 when the norm blows up."""
         return y[-1] - math.log(BLOWN_UP)
 
     def turn(self, y: Array) -> float:
         """Return a number that reaches 0 where the search ends."""
         norm = math.exp(y[-1])
-        return _turn(self, _write_force(self, y[:-1], norm / norm_of(y[:-1])), norm)
+        return _turning_event(self, _write_force(self, y[:-1], norm / norm_of(y[:-1])), norm)
 
 
 @kernel
 def _write_force(flow: Any, vector: Array, scale: float) -> float:
-    """Write the force at a multiple of a flat vector, and return the product of the two."""
+    """Write -∇L at ``scale * vector`` into ``flow.force``, and return its dot with ``vector``."""
     for i in range(vector.size):
         flow.weights.flat[i] = scale * vector[i]
     flow.write_force(flow.weights, flow.force)
@@ -131,11 +132,11 @@ def _solver(setting: Setting, starts: Array, seed: int | None) -> tuple[Solver, 
     return solver, np.column_stack([flat / norms, np.log(norms)])
 
 
-def _shapes_and_scales(setting: Setting, states: Array) -> tuple[Array, Array]:
-    """Turn the states' last axis into weights along (neuron, coordinate), as two factors."""
+def _directions_and_scales(setting: Setting, states: Array) -> tuple[Array, Array]:
+    """Split states into two factors, whose product is the weights along (neuron, coordinate)."""
     if setting.depth == 1:
-        shapes = states.reshape(*states.shape[:-1], setting.neurons, -1)
-        return shapes, np.ones((*states.shape[:-1], 1, 1))
+        weights = states.reshape(*states.shape[:-1], setting.neurons, -1)
+        return weights, np.ones((*states.shape[:-1], 1, 1))
     directions = states[..., None, :-1]
     with np.errstate(over="ignore"):
         return directions / length(directions)[..., None], np.exp(states[..., None, -1:])
@@ -146,7 +147,7 @@ def _integrate_together(setting: Setting, starts: Array, time: Array) -> Traject
         return states[..., : starts[0].size].reshape(len(starts), -1, *starts.shape[1:])
 
     def read(states: Array) -> tuple[Array, Array, Array]:
-        return flows.describe(*_shapes_and_scales(setting, states))
+        return flows.describe(*_directions_and_scales(setting, states))
 
     equations = flows.Equations(*_solver(setting, starts, None), read, directions)
     return flows.integrate(setting, equations, starts, time)[0]
@@ -177,12 +178,12 @@ def turning_point(setting: Setting, start: Array, seed: int | None) -> tuple[flo
         least_force = _AT_REST * c0 * min(c0 * float(length(start[0])), 1.0)
 
     def search(state: Array, goal: float) -> tuple[Solution, Array, float]:
-        event = flow._replace(turning=Turning(least_force, goal)).turn
+        event = flow._replace(stop=StopCondition(least_force, goal)).turn
         end = solver.search(state, horizon, event)
-        shape, scale = (part[0, 0] for part in _shapes_and_scales(setting, end.last))
-        return end, shape, float(length(shape * scale))
+        direction, scale = (part[0, 0] for part in _directions_and_scales(setting, end.last))
+        return end, direction, float(length(direction * scale))
 
-    end, shape, norm = search(first, 0.0)
+    end, direction, norm = search(first, 0.0)
     time, turned = float(end.last_time[0]), end.found[0]
     if turned and time > 0 and least_force:
         # A norm that only comes to rest has not turned, so see that it then rises.
@@ -190,4 +191,4 @@ def turning_point(setting: Setting, start: Array, seed: int | None) -> tuple[flo
         turned = end.found[0] and later > norm * (1 + resolution(setting))
     if not turned:
         return math.inf if end.solved[0] else math.nan, math.nan, math.nan
-    return time, float(u_to_angle(to_u(shape))), norm
+    return time, float(u_to_angle(to_u(direction))), norm

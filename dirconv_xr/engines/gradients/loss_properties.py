@@ -1,4 +1,4 @@
-"""What the engines have to know of a loss or a teacher, found by evaluating it."""
+"""Properties of a loss, a teacher or an activation, found numerically: it may be a user's."""
 
 import functools
 import math
@@ -55,13 +55,13 @@ def tail_of(loss: LossFunction) -> Tail:
 
 
 def _first_change(values: Array, size: float) -> float:
-    """Return the first of the distances at which the values have changed by this much."""
+    """Return the least of `_DISTANCES` where the values differ from the first by over ``size``."""
     changed = np.abs(values - values[0]) > size
     return float(_DISTANCES[changed.argmax()]) if changed.any() else math.inf
 
 
 def _teacher_sharpness(teacher: Teacher) -> float:
-    """Return the norm of a logistic teacher whose labels clear up as fast; 0 if they never do."""
+    """Return the inverse of the distance over which label noise falls off; 0 if it is constant."""
     chances = flip_probabilities(teacher.record, _DISTANCES)
     return 0.5 / _first_change(chances, np.ptp(chances) / 4)
 
@@ -91,7 +91,7 @@ def is_bounded(activation: Activation) -> bool:
 
 @functools.lru_cache(maxsize=256)
 def slope_jumps(loss: LossFunction) -> tuple[tuple[float, float, float], ...]:
-    """List each kink where the slope jumps, with the jump, and the part of it taken at the kink."""
+    """List the jumps of the slope, as (margin, right - left slope, slope there - left slope)."""
     found = []
     for kink in map(float, loss.kinks):
         beside = 1e-13 * max(abs(kink), 1e-100)
@@ -102,7 +102,7 @@ def slope_jumps(loss: LossFunction) -> tuple[tuple[float, float, float], ...]:
 
 
 class Roughness(NamedTuple):
-    """Where, and how fast, the expected loss at an input changes."""
+    """The kinks and the steepness of the integrand, which decide where Gauss panels end."""
 
     levels: Array  # The sizes of the output at which it has a kink, apart from 0, increasing.
     of_loss: float  # Per unit of the output.
