@@ -9,6 +9,9 @@ from ..compiling.matrices import Matrices
 from ..values.priors import Uncertain
 from ..values.rules import INDEX, Array
 
+# A user's rule is tried on so many parameter arrays, each one row of three numbers.
+_TRIAL_ARRAYS = 16
+
 
 class Step(NamedTuple):
     """What an optimizer is told of the step."""
@@ -86,7 +89,8 @@ class Optimizer(Compiled):
 
     def _directions(self, gradients: Array, rotation: Array) -> Array:
         """Transform each row in turn, as the steps of one run in the given axes."""
-        rows, params = gradients @ rotation, Matrices.of([np.array([0.3, -1.1, 0.6]) @ rotation])
+        start = np.random.default_rng(1).standard_normal(len(rotation)) @ rotation
+        rows, params = gradients @ rotation, Matrices.of(np.split(start, _TRIAL_ARRAYS))
         state = np.zeros((INDEX("slots", self.slots), rows.shape[1]))
         try:
             for number, row in enumerate(rows, start=1):
@@ -119,20 +123,21 @@ class Optimizer(Compiled):
                 "assigns to the name of its gradient, which leaves the step as it was; write "
                 "`gradient[:] = ...`, not `gradient = ...`",
             )
-        gradients = np.geomspace(1e-6, 1e6, 25)[:, None] * rng.standard_normal((25, 3))
-        directions = self._directions(gradients, np.eye(3))
+        unturned = np.eye(3 * _TRIAL_ARRAYS)
+        gradients = np.geomspace(1e-6, 1e6, 25)[:, None] * rng.standard_normal((25, len(unturned)))
+        directions = self._directions(gradients, unturned)
 
         def differ(others: Array) -> bool:
             sizes = np.linalg.norm(directions, axis=1, keepdims=True)
             return bool((np.abs(others - directions) > 1e-6 * sizes).any())
 
-        rotation = np.linalg.qr(rng.standard_normal((3, 3))).Q
+        rotation = np.kron(np.eye(_TRIAL_ARRAYS), np.linalg.qr(rng.standard_normal((3, 3))).Q)
         if self.rotation_invariant and differ(self._directions(gradients, rotation)):
             wanted = "set rotation_invariant = False in the class"
             raise self._refusal(method, f"depends on the axes; {wanted}")
         if vars(type(self)).get("state_degrees") is not None and (
             len(self.state_degrees) != self.slots
-            or differ(self._directions(2.0**-40 * gradients, np.eye(3)))
+            or differ(self._directions(2.0**-40 * gradients, unturned))
         ):
             wanted = "one power for each of the slots, and steps that ignore the gradient's scale"
             raise self._refusal("state_degrees", f"needs {wanted}")

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import numpy as np
 
+from ...compiling.jit import kernel
 from ...compiling.matrices import Matrices, Shape
 from ...values.errors import BadValueError
 from ...values.rules import Array, complaint
@@ -12,15 +13,24 @@ from ..frame import length
 from ..methods import Method
 from ..starts import NeuronStart, Start
 from .model import DEPTH, LinearModel, Model, VectorModel
-from .products import power, scale
+from .products import scale
+
+
+@kernel
+def _product(values: Array, first: int, skipped: int) -> float:
+    """Multiply the values from the index ``first`` on, but for the one at ``skipped``."""
+    total = 1.0
+    for i in range(first, values.size):
+        total *= 1.0 if i == skipped else values[i]
+    return total
 
 
 class Linear(VectorModel, LinearModel):
     """A linear network whose layers start balanced.
 
     Balanced layers with one output have rank one, and keep it, so their width does not matter. The
-    parameters are those of width 1: a row b, and then one number a for each further layer. These
-    stay equal, and the predictor is w = a^(N-1)·b.
+    parameters are those of width 1: a row b, and then one number a for each further layer. The
+    predictor is their product: w = a^(N-1)·b, unless an optimizer treats the layers differently.
 
     Parameters
     ----------
@@ -58,17 +68,19 @@ class Linear(VectorModel, LinearModel):
         return [(outputs, dimension), *[(1, 1)] * (self.layer_count - 1)]
 
     def predictor(self, params: Matrices, out: Array) -> None:
-        """Write a^(N-1)·b."""
-        scale(power(params.flat[-1], len(params) - 1), params[0], out)
+        """Write b times each a."""
+        scale(_product(params.flat, out.size, -1), params[0], out)
 
     def chain_rule(self, params: Matrices, slopes: Array, gradient: Matrices) -> None:
         """Give each layer the product of the others."""
-        outer, others, overlap = params.flat[-1], len(params) - 1, 0.0
-        scale(power(outer, others), slopes, gradient[0])
-        for axis in range(slopes.size if others else 0):
-            overlap += params.flat[axis] * slopes[0, axis]
-        for layer in range(others):
-            gradient.flat[slopes.size + layer] = power(outer, others - 1) * overlap
+        flat, first, overlap, others = params.flat, slopes.size, 0.0, 1.0
+        scale(_product(flat, first, -1), slopes, gradient[0])
+        for axis in range(first if len(params) > 1 else 0):
+            overlap += flat[axis] * slopes[0, axis]
+        for i in range(first, flat.size):
+            if i == first or flat[i] != flat[i - 1]:  # Equal layers share one product.
+                others = _product(flat, first, i)
+            gradient.flat[i] = others * overlap
 
     def factorize(self, weights: Array, outer: Array | None = None) -> list[Array]:
         """Return b and each a. Unless ``outer`` gives a, the layers are balanced."""
