@@ -18,6 +18,9 @@ from .data import Data, Samples
 from .gradient import HARD, SOFT, Objective, add_scaled, backpropagation, bind_predictor
 
 _MARGINS_AT_ONCE = 2**19
+# The samples' terms of ‖θ‖·‖∇L‖ are about the loss times a margin. Where they cancel to this share,
+# as at a minimum, the gradient's direction is that of rounding errors.
+_CANCELLED = 1e-9
 
 
 @kernel
@@ -67,9 +70,11 @@ class Training(NamedTuple):
     alignment: Array  # The cosine between the parameters and minus the gradient.
 
 
-def _unit_rows(rows: Array) -> Array:
-    scaled = rows / np.abs(rows).max(axis=1, keepdims=True)
-    return scaled / np.linalg.norm(scaled, axis=1, keepdims=True)
+def _normalize(rows: Array) -> tuple[Array, Array]:
+    """Return unit rows and the logarithms of their lengths, even where squares would underflow."""
+    scaled = rows / (largest := np.abs(rows).max(axis=1))[:, None]
+    lengths = np.linalg.norm(scaled, axis=1)
+    return scaled / lengths[:, None], np.log(largest) + np.log(lengths)
 
 
 class Snapshots:
@@ -99,7 +104,7 @@ class Snapshots:
     def _reduce_margins(
         self, samples: Samples, reduce: Callable[..., list[Array]], gradients: bool = False
     ) -> Array:
-        """Return ``reduce(flats, soft margins, margins, gradients)``, a few times at a time."""
+        """Return ``reduce(flats, soft margins, margins, gradients, log scales)``, in chunks."""
         tail = tail_of(self.setting.loss_function) if gradients else NO_TAIL
         source = backpropagation(self.setting, self._template.layout, tail, 1)
         size, count, found = self.flats.shape[1], len(samples.rows), []
@@ -110,8 +115,9 @@ class Snapshots:
             margins = np.empty((2, len(flats), count + 1))
             out = np.zeros((len(flats), size if gradients else 0))
             _pass_through(objective, source.margins, flats, samples, margins, out)  # type: ignore[arg-type]
+            soft, hard, scales = margins[SOFT, :, :-1], margins[HARD, :, :-1], margins[SOFT, :, -1]
             with np.errstate(all="ignore"):
-                found.append(reduce(flats, margins[SOFT, :, :-1], margins[HARD, :, :-1], out))
+                found.append(reduce(flats, soft, hard, out, scales))
         return np.concatenate(found, axis=1)
 
     @cached_property
@@ -120,14 +126,18 @@ class Snapshots:
         loss = self.setting.loss_function
         tail = tail_of(loss)
 
-        def reduce(flats: Array, soft: Array, hard: Array, gradients: Array) -> list[Array]:
+        def reduce(
+            flats: Array, soft: Array, hard: Array, gradients: Array, scales: Array
+        ) -> list[Array]:
             inside = soft.clip(tail.low, tail.high)
             beyond = np.where(soft == inside, 0.0, -tail.rate * (soft - inside))
             # Past a tail of unknown rate a loss is nothing beside any other, and alone unknown.
             known = np.nan_to_num(beyond, nan=-np.inf)
             total = logsumexp(known, b=evaluate_all(loss, inside)[0], axis=1)
             log_loss = np.where(np.isnan(beyond).all(axis=1), np.nan, total - np.log(soft.shape[1]))
-            cosine = -(_unit_rows(flats) * _unit_rows(gradients)).sum(axis=1)
+            (params, log_norm), (ascent, log_slope) = _normalize(flats), _normalize(gradients)
+            cosine, left = -(params * ascent).sum(axis=1), log_norm + log_slope + scales
+            cosine[left < total + np.log(_CANCELLED * np.abs(hard).mean(axis=1))] = np.nan
             return [log_loss, hard.min(axis=1), (hard <= 0).mean(axis=1), cosine.clip(-1, 1)]
 
         return Training(*self._reduce_margins(self.data.training_set, reduce, gradients=True))

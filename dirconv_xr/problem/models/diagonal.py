@@ -3,18 +3,24 @@
 from collections.abc import Sequence
 from typing import Annotated
 
+import numpy as np
+
 from ...compiling.matrices import Matrices, Shape
 from ...values.rules import Array
 from ..layer_starts import EqualStart
 from .model import DEPTH, LinearModel
 from .products import power
 
+# w is the difference of two powers. Up to this size of theirs, a flow keeps eight digits of it.
+_LARGEST_POWER = 1e6
+
 
 class Diagonal(LinearModel):
     """The linear predictor w = u^depth − v^depth, by entries, with the parameters u and v.
 
     It starts from `EqualStart`. At depth 2 plain descent on separable data tends to the ℓ1
-    max-margin direction, and the sooner the smaller the start (Moroshko et al., 2020).
+    max-margin direction, and the sooner the smaller the start (Moroshko et al., 2020). The
+    start's scale to the power ``depth`` may be at most 1e6.
 
     Parameters
     ----------
@@ -42,3 +48,13 @@ class Diagonal(LinearModel):
         for i in range(u.size):
             by_u[0, i] = self.depth * power(u[0, i], self.depth - 1) * slopes[0, i]
             by_v[0, i] = -self.depth * power(v[0, i], self.depth - 1) * slopes[0, i]
+
+    def start_obstacle(self, start: Sequence[Array]) -> str | None:
+        """Refuse u and v so large that their powers would cancel all of w."""
+        limit = _LARGEST_POWER ** (1 / self.depth)
+        if np.abs(start).min(axis=0).max() <= limit * (1 + 1e-12):
+            return super().start_obstacle(start)
+        return (
+            f"at depth {self.depth}, u and v above {limit:.3g} would lose u^depth − v^depth in "
+            "rounding; use a smaller scale"
+        )

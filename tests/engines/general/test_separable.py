@@ -177,3 +177,16 @@ def test_a_flow_on_data_that_no_plane_separates_comes_to_rest_at_the_target():
     assert runs.angle[-1] < 1e-7
     assert runs.margin_gap.isnull().all()
     assert "no plane" in runs.margin_reason.item()
+    # At rest the gradient is a rounding error, and has no direction.
+    assert runs.alignment.sel(time=slice(0.01, 1)).min() > 0.9
+    assert runs.alignment.sel(time=slice(1e6, None)).isnull().all()
+
+
+def test_a_diagonal_start_whose_powers_would_cancel_the_predictor_is_refused():
+    start = {"distribution": SIX, "initialization": dc.EqualStart(1e3)}
+    large = dc.simulate(dc.Diagonal(), dc.Flow(1 / 8e6), record="weight", **start)
+    # From a large start the network is a linear model, on a clock that runs 8·scale² times as fast.
+    linear = dc.simulate(dc.Linear(), dc.Flow(1), **ZERO)
+    np.testing.assert_allclose(large.weight[-1], linear.weight[-1], atol=1e-7)
+    with pytest.raises(ValueError, match="above 100 would lose"):
+        dc.simulate(dc.Diagonal(3), dc.Flow(1), **start)
