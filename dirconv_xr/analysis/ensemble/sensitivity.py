@@ -93,9 +93,7 @@ def _factors(values: xr.DataArray, dims: Any) -> list[str]:
     return [*(n for n in names if n not in _SAMPLED), *(n for n in _SAMPLED if n in known)]
 
 
-def variance_shares(
-    values: xr.DataArray, dims: str | Sequence[str] | None = None, level: float = 0.95
-) -> xr.Dataset:
+def variance_shares(values: xr.DataArray, dims: str | Sequence[str] | None = None) -> xr.Dataset:
     """Split the variance of an outcome among the dimensions of its sweep.
 
     The shares are Sobol' indices, for a run whose labels are drawn evenly from each dimension and
@@ -110,8 +108,6 @@ def variance_shares(
     dims : str or sequence of str, optional
         The factors; the default is every dimension. ``seed`` and ``start_seed`` always are
         factors, and other dimensions are kept.
-    level : float, optional
-        Has no effect.
 
     Returns
     -------
