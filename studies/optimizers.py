@@ -26,7 +26,7 @@ def main(folder: Path, optimizers=OPTIMIZERS, steps=100_000, seeds=16):
 
     fits, late = dc.fit_rate(noise_free, "stretched"), runs.sel(time=slice(steps // 2, None))
     # Where the gap no longer steepens at the end, the law's window lies in an earlier phase.
-    lasting = (fits.fit_status == "identified") & (fits.trend == "faster")
+    lasting = (fits.fit_status != "rejected") & (fits.trend == "faster")
     trusted = noise_free.log_gap.clip(2 * np.log(noise_free.resolution.clip(1e-140)))
     found = {
         "exponent of GD": fits.exponent.where(lasting),

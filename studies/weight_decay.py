@@ -24,7 +24,7 @@ def main(folder: Path, depths=(1, 2, 3, 4, 6), decays=DECAYS, until: float = 2e4
     ).compute()
     dc.save(runs, folder / "weight_decay.nc")
     decayed, fall = runs.drop_sel(weight_decay=0), -runs.log_gap.isel(time=-1)
-    fits = dc.fit_rate(decayed, exponent=1)
+    fits = dc.fit_rate(decayed, exponent=1, dim="seed")
     found = {
         "rate": fits.rate,
         "fit_status": fits.fit_status,

@@ -79,7 +79,7 @@ def test_rates():
 
 def test_anisotropic():
     law = open_study("anisotropic").summary["law"]
-    fits = dc.fit_rate(dc.read_study("anisotropic"), law).compute()
+    fits = dc.fit_rate(dc.read_study("anisotropic"), law, dim="seed").compute()
     np.testing.assert_allclose(fits.exponent, [[4 / 3, 2]] * 2, atol=0.01)
     assert (fits.fit_status == "identified").all()
 

@@ -22,8 +22,9 @@ from ...theory.asymptotics import LAWS, LOGARITHMIC, POWER, STRETCHED
 from ...values.rules import Array
 from .bins import Bins
 
-# Beyond these a law cannot be told from its neighbour: both others tend to the power law.
-STRETCHED_EXPONENTS, LOGARITHMIC_EXPONENTS, LEAST_POWER = (0.15, 5.0), (0.3, 4.0), 0.05
+# The range of each law's exponent. Beyond it a law cannot be told from its neighbour: the stretched
+# and the logarithmic law both tend to the power law.
+EXPONENTS = ((0.15, 5.0), (0.05, np.inf), (0.3, 4.0))
 # The parameters. SHAPE is b, or ln(L - the window's length). TRANSIENT is at the window's start.
 LEVEL, AMPLITUDE, SHAPE, TRANSIENT, LOG_FLOOR = range(5)
 _SIZE = 5
@@ -32,9 +33,9 @@ _DECAYS = (0.0, 0.5, 1.5)
 # The largest share of the time, or of the slope, that a transient may have at the window's end.
 _LARGEST_TRANSIENT = 0.2
 _MOST_STEPS = 100
-_AMPLITUDES = ((0.0, np.inf), (LEAST_POWER, np.inf), LOGARITHMIC_EXPONENTS)
+_AMPLITUDES = ((0.0, np.inf), EXPONENTS[POWER], EXPONENTS[LOGARITHMIC])
 # The grids from which a fit starts. Floors are measured from the lowest bin.
-_SHAPES = (np.geomspace(*STRETCHED_EXPONENTS, 8), np.zeros(1), np.linspace(-3, 7, 8))
+_SHAPES = (np.geomspace(*EXPONENTS[STRETCHED], 8), np.zeros(1), np.linspace(-3, 7, 8))
 _LOG_FLOORS = -np.array([np.inf, *np.geomspace(1e-3, 3, 8)])[:, None]
 
 _KINDS = list(itertools.product(range(len(LAWS)), (False, True), _DECAYS))

@@ -53,6 +53,7 @@ class Request(NamedTuple):
     exponent: float = math.nan
     records: slice | None = None  # The user's window.
     level: float = 0.95
+    confirm: bool = False  # Whether to test a named law by "auto", which takes far longer.
 
     @classmethod
     def of(cls, runs: xr.Dataset, law: Any, exponent: Any, window: Any, level: Any) -> "Request":
@@ -95,6 +96,8 @@ def _records(window: Any, time: Array) -> slice:
 def _default_window(log_t: Array, curves: Array, whole: Window, law: str) -> Window:
     if law == LAWS[STRETCHED]:
         return windows.steep_window(log_t, curves, whole)
+    if law != AUTO:  # Only "auto" can fit a floor.
+        whole = windows.before_floor(log_t, curves, whole)
     if law == LAWS[POWER]:
         return windows.last_decade(log_t, curves, whole.last)
     return windows.long_window(log_t, curves, whole)
@@ -111,18 +114,18 @@ def broken_off(request: Request, group: Group) -> Any:
     return outcome * np.isnan(group.variables["log_gap"][:, request.records.stop - 1 :]).all(axis=1)
 
 
-def _fit(
-    request: Request, time: Array, t: Array, curves: Array, broken: Any, seeds: Array | None = None
-) -> list[Any]:
-    """Fit curves that share a clock. With ``seeds``, there is one curve, which is their mean."""
-    log_t, known = np.log(np.maximum(t, 0)), np.isfinite(curves)
+def _laws(
+    request: Request, log_t: Array, curves: Array, broken: Any, seeds: Array | None
+) -> dict[str, Any]:
+    """Return each curve's ``outcome``, its law with the parameters, and its window's records."""
+    known = np.isfinite(curves)
     window = whole = windows.extent(known)
     course = 0
     if request.records is None:
         window = _default_window(log_t, curves, whole, request.law)
     if request.records is None or request.law == AUTO:
         course = windows.course(log_t, curves, whole)
-    index = np.arange(t.size)
+    index = np.arange(log_t.size)
     inside = known & (window.first[:, None] <= index) & (index <= window.last[:, None])
     few, window = inside.sum(axis=1) < FEWEST_RECORDS, windows.extent(inside)
     top, bottom = (
@@ -158,6 +161,32 @@ def _fit(
         named = fit_named(log_t, curves, window, seeds, law, held, request.level)
         for name, values in (named | {"law": request.law}).items():
             found[name] = np.where(obstacle == 0, values, found[name])
+    return found
+
+
+def _confirmed(named: dict[str, Any], auto: dict[str, Any]) -> Any:
+    """Return the outcome of a named law, which is identified only where "auto" agrees with it."""
+    inside = (auto["low"] <= named["exponent"]) & (named["exponent"] <= auto["high"])
+    return np.select(
+        [
+            named["outcome"] != Outcome.UNTESTED,
+            auto["outcome"] != Outcome.IDENTIFIED,
+            inside & (auto["law"] == named["law"]),
+        ],
+        [named["outcome"], Outcome.UNCONFIRMED, Outcome.IDENTIFIED],
+        Outcome.CONTRADICTED,
+    )
+
+
+def _fit(
+    request: Request, time: Array, t: Array, curves: Array, broken: Any, seeds: Array | None = None
+) -> list[Any]:
+    """Fit curves that share a clock. With ``seeds``, there is one curve, which is their mean."""
+    log_t, whole = np.log(np.maximum(t, 0)), windows.extent(np.isfinite(curves))
+    found = _laws(request, log_t, curves, broken, seeds)
+    if request.confirm and (found["outcome"] == Outcome.UNTESTED).any():
+        auto = _laws(request._replace(law=AUTO), log_t, curves, broken, seeds)
+        found["outcome"] = _confirmed(found, auto)
     for name, values in slopes(log_t, curves, whole, seeds, request.level).items():
         found[name] = np.where(broken > 0, "" if name == "trend" else np.nan, values)
     found |= {"fit_status": STATUSES[found["outcome"]], "fit_reason": REASONS[found["outcome"]]}
@@ -201,15 +230,16 @@ def fit_rate(
     law : {"auto", "stretched", "power", "logarithmic"}, default "auto"
         log_gap = intercept - rate·t^exponent; intercept - exponent·ln t; or
         intercept - exponent·ln ln(rate·t). "auto" tries all three, with a floor and a transient.
-        A law that you name is fitted by plain least squares, with neither.
+        A law that you name is fitted by plain least squares, with neither. It is ``identified``
+        only with ``dim``, and if "auto" finds that law and exponent too.
     exponent : float, optional
         Hold the stretched law's exponent at this value. Otherwise a named one is sought from 0.02
         to 5, and is NaN beyond those.
     window : pair of time labels, optional
         By default "auto" and "logarithmic" take the last two decades, or the later half of ln t
         if that is longer, until the gap levels off. "power" takes the last decade, and "stretched"
-        the decade before the gap falls fastest against ln t. None of these begins before the
-        largest gap, or has records near the run's ``resolution``.
+        the decade before the gap falls fastest against ln t. A named law's ends before a floor.
+        None begins before the largest gap, or has records near the run's ``resolution``.
     dim : str, optional
         Fit the mean ``log_gap`` along this dimension of independent runs, usually "seed", over the
         times that all of them span. By default each run, and each neuron, is fitted on its own.
@@ -240,7 +270,7 @@ def fit_rate(
     ('stretched', 0.67, 'identified')
     """
     schema.require_runs(runs)
-    request = Request.of(runs, law, exponent, window, level)
+    request = Request.of(runs, law, exponent, window, level)._replace(confirm=dim is not None)
     runs = with_coordinates(runs)
     if dim is None or (dim == "seed" and dim not in runs.dims):  # Then each cell is one run.
         fits = map_runs(runs, functools.partial(fit_each, request), INPUTS, OUTPUTS)

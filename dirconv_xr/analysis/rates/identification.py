@@ -10,7 +10,7 @@ from scipy import special
 from ...theory.asymptotics import LAWS, LOGARITHMIC, POWER, STRETCHED
 from ...values.rules import Array
 from .bins import binned
-from .candidates import HAS_FLOOR, LAW, Candidates, fit_candidates
+from .candidates import EXPONENTS, HAS_FLOOR, LAW, Candidates, fit_candidates
 from .reasons import Outcome, laws_left
 from .slopes import half_width
 from .windows import ROUNDING, SHORTEST, Window, until_time
@@ -55,14 +55,14 @@ class _Survivors(NamedTuple):
         return np.min(ends), np.max(ends)
 
 
-def allowance(squares: Any, bins: Any, correlation: Any, indistinct: Any, level: float) -> Any:
+def _allowance(squares: float, bins: int, correlation: float, fall: float, level: float) -> float:
     """Return by how much a sum of squares may exceed the least, ``squares``, and still fit.
 
     This is the t test of one parameter, with the variance inflated for AR(1) residuals.
     """
-    freedom = np.maximum(bins - _PARAMETERS, 1)
-    variance = squares / freedom * (1 + correlation) / (1 - correlation) + indistinct**2
-    return special.stdtrit(np.arange(BINS + 1), (1 + level) / 2)[freedom] ** 2 * variance
+    freedom = bins - _PARAMETERS
+    variance = squares / freedom * (1 + correlation) / (1 - correlation) + (_INDISTINCT * fall) ** 2
+    return float(special.stdtrit(freedom, (1 + level) / 2) ** 2 * variance)
 
 
 def _survivors(
@@ -77,7 +77,7 @@ def _survivors(
     least, residual = squares.min(), fits.residuals[squares.argmin()]
     # Fitting the parameters lowers the residuals' correlation by about their number over the bins'.
     correlation = np.nan_to_num(residual[1:] @ residual[:-1] / least) + _PARAMETERS / count
-    room = allowance(least, count, correlation.clip(0, 0.8), _INDISTINCT * fall, level)
+    room = _allowance(least, count, correlation.clip(0, 0.8), fall, level)
     jitter = np.median(np.abs(np.diff(residual, 4))) / _FOURTH_DIFFERENCE
     misfit = math.sqrt(least / count) > 5 * jitter + _TOLERATED * fall
     if seeds is not None:
@@ -149,7 +149,8 @@ def _on_window(
     low_before, high_before = before.interval(law, level)
     drift = max(low_before - exponent, exponent - high_before, 0.0)
     margin = _MARGIN * exponent + _DRIFTS * drift
-    if not high - low + 2 * margin <= exponent:
+    least, most = EXPONENTS[law]  # A fit that ends on either would have gone further.
+    if not (high - low + 2 * margin <= exponent and least < exponent < most):
         return {"outcome": Outcome.IMPRECISE, "left": [LAWS[law]]}
     return {
         "outcome": Outcome.IDENTIFIED,

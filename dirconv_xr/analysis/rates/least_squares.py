@@ -58,7 +58,7 @@ def _centre(y: Array) -> tuple[float, float]:
 
 @allocating
 def _search(
-    s: Array, y: Array, law: int, lowest: float, highest: float, tolerance: float, work: Array
+    s: Array, y: Array, law: int, lowest: float, highest: float, work: Array
 ) -> tuple[float, float, float, float]:
     """Find k by Gauss-Newton steps on the residual of the line, kept within a bracket."""
     x, slope = work[0, : y.size], work[1, : y.size]
@@ -78,7 +78,7 @@ def _search(
         scale = xy / xx
         step = (sy - scale * xs) / (scale * (ss - xs * xs / xx))
         low, high = (k, high) if step > 0.0 else (low, k)
-        small = tolerance * abs(k)
+        small = 1e-9 * abs(k)
         if low == highest or high == lowest or not abs(step) > small or high - low < small:
             break
         k = k + step if low < k + step < high else 0.5 * (low + high)
@@ -87,9 +87,7 @@ def _search(
 
 
 @allocating
-def _fit(
-    log_t: Array, curves: Array, edges: Any, law: int, bounds: Array, tolerance: float, out: Array
-) -> None:
+def _fit(log_t: Array, curves: Array, edges: Any, law: int, bounds: Array, out: Array) -> None:
     kept, work = np.empty((2, curves.shape[1])), np.empty((2, curves.shape[1]))
     for row in range(len(curves)):
         clock, count = log_t[row % len(log_t)], 0
@@ -100,7 +98,7 @@ def _fit(
                 count += 1
         if count >= FEWEST_RECORDS:
             s, y = kept[0, :count], kept[1, :count]
-            found = _search(s, y, law, bounds[0, row], bounds[1, row], tolerance, work)
+            found = _search(s, y, law, bounds[0, row], bounds[1, row], work)
             out[0, row], out[1, row], out[2, row], out[3, row] = found
 
 
@@ -110,7 +108,6 @@ def fit_line(
     window: Window,
     law: int,
     bounds: tuple[Any, Any] = (0.0, 0.0),
-    tolerance: float = 1e-9,
 ) -> Line:
     """Fit each curve's finite values, with k within ``bounds``; NaN if they are too few.
 
@@ -119,5 +116,5 @@ def fit_line(
     edges = np.array([np.full(len(curves), edge, np.int64) for edge in window])
     limits = np.array([np.full(len(curves), bound, float) for bound in bounds])
     out = np.full((4, len(curves)), np.nan)
-    _fit(as_floats(np.atleast_2d(log_t)), as_floats(curves), edges, law, limits, tolerance, out)
+    _fit(as_floats(np.atleast_2d(log_t)), as_floats(curves), edges, law, limits, out)
     return Line(*out)

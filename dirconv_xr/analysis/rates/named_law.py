@@ -1,4 +1,4 @@
-"""Fit the law that the user names, and test it against the plain forms of the others."""
+"""Fit the law that the user names, by plain least squares, and test whether it fits."""
 
 import math
 from typing import Any
@@ -7,11 +7,10 @@ import numpy as np
 
 from ...theory.asymptotics import LOGARITHMIC, POWER, STRETCHED
 from ...values.rules import Array
-from . import candidates
 from .bins import binned
-from .identification import BINS, allowance
+from .identification import BINS
 from .least_squares import fit_line
-from .reasons import Outcome, laws_left
+from .reasons import Outcome
 from .slopes import half_width
 from .windows import Window
 
@@ -22,6 +21,8 @@ _LOGARITHMIC_SEARCH = np.array([[1e-4], [0.999]])
 # With no transient to take it up, a misfit this small, as a share of the fall, is let pass. It is
 # that of a slope that changes by 2% across the window.
 _TOLERATED = 2e-3
+# The mean size of the fourth difference of independent standard normal values.
+_FOURTH_DIFFERENCE = 6.68
 _JACKKNIFE_GROUPS = 20
 
 
@@ -57,51 +58,20 @@ def _earliest(log_t: Array) -> float:
     return float(log_t[np.isfinite(log_t).argmax()])
 
 
-def _outcome(
-    log_t: Array, curves: Array, window: Window, law: int, exponent: float, level: float
-) -> Any:
-    """Compare the named law with each rival, in bins, by the test that `identify` uses."""
+def _outcome(log_t: Array, curves: Array, window: Window, law: int, exponent: float) -> Any:
+    """Reject the law if it misses the bins by more than the scatter between neighbours explains."""
     s, _, y = binned(log_t, curves, *window, BINS)
-    s[:, -1] = np.nan_to_num(s[:, -1])
-    span, count = s[:, -1] - np.fmin.reduce(s, axis=1), (~np.isnan(y)).sum(axis=1)
+    s -= np.nan_to_num(s[:, -1:])
+    s[:, -1] = 0.0
+    span, count = -np.fmin.reduce(s, axis=1), (~np.isnan(y)).sum(axis=1)
     every = Window(0, BINS - 1)
-
-    def squares(law: int, bounds: tuple[Any, Any]) -> Array:
-        return fit_line(s, y, every, law, bounds, tolerance=1e-3).squares
-
-    power = fit_line(s, y, every, POWER)
-    fall, (least, most) = -power.scale * span, candidates.STRETCHED_EXPONENTS
-    # The k at which a logarithmic law of each extreme exponent has this fall.
-    widest = _LOGARITHMIC_SEARCH[1] / span
-    steep, flat = (-np.expm1(-np.abs(fall) / p) / span for p in candidates.LOGARITHMIC_EXPONENTS)
-    rivals = np.array(
-        [
-            squares(STRETCHED, (least, most)),
-            power.squares,
-            squares(LOGARITHMIC, (np.minimum(flat, widest), np.minimum(steep, widest))),
-            squares(STRETCHED, (-most, -least)),  # A power law that has all but met a floor.
-        ]
-    )
-    own = squares(law, _bounds(law, exponent, span)) if law != POWER else power.squares
-    best = np.fmin(own, np.fmin.reduce(rivals))
-    # The residuals are taken to have a lag-1 correlation of 0.6, which is usual for noisy runs.
-    enough = best + allowance(best, count + 2, 0.6, _TOLERATED * fall, level)
-    left = rivals[:3] <= enough
-    left[POWER] |= rivals[3] <= enough
-    left[law] = True
-    causes = {
-        Outcome.SPARSE: count < BINS // 3,
-        Outcome.NOT_FALLING: fall <= 0,
-        Outcome.MISFIT: (own > enough) | _is_bent(y, own / count, _TOLERATED * fall),
-    }
-    return np.select(list(causes.values()), list(causes), laws_left(left.T))
-
-
-def _is_bent(y: Array, mean_square: Array, tolerated: Array) -> Any:
-    """Tell whether the residuals exceed what the scatter between neighbouring bins explains."""
-    differences = np.abs(np.diff(y, 4, axis=1))
-    jitter = np.nansum(differences, axis=1) / (~np.isnan(differences)).sum(axis=1) / 6.68
-    return np.sqrt(mean_square) > 5 * jitter + tolerated
+    fall = -fit_line(s, y, every, POWER).scale * span
+    k, scale, _, squares = fit_line(s, y, every, law, _bounds(law, exponent, span))
+    x = s if law == POWER else (np.expm1 if law == STRETCHED else np.log1p)(k[:, None] * s)
+    differences = np.abs(np.diff(y - scale[:, None] * x, 4, axis=1))
+    jitter = np.nansum(differences, axis=1) / (~np.isnan(differences)).sum(axis=1)
+    bent = np.sqrt(squares / count) > 5 * jitter / _FOURTH_DIFFERENCE + _TOLERATED * fall
+    return np.select([fall <= 0, bent], [Outcome.NOT_FALLING, Outcome.MISFIT], Outcome.UNTESTED)
 
 
 def fit_named(
@@ -118,7 +88,7 @@ def fit_named(
     The limits are those of the rate if ``exponent`` is held, and else of the exponent.
     """
     found: dict[str, Any] = _parameters(log_t, curves, window, law, exponent)
-    outcome = _outcome(log_t, curves, window, law, exponent, level)
+    outcome = _outcome(log_t, curves, window, law, exponent)
     found["outcome"] = np.where(np.isnan(found["exponent"]), Outcome.MISFIT, outcome)
     if seeds is not None:
         name = "exponent" if math.isnan(exponent) else "rate"

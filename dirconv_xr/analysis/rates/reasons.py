@@ -24,6 +24,9 @@ class Outcome(enum.IntEnum):
     NO_LAW_FITS = enum.auto()
     MISFIT = enum.auto()
     NOT_FALLING = enum.auto()
+    CONTRADICTED = enum.auto()
+    UNTESTED = enum.auto()
+    UNCONFIRMED = enum.auto()
     SHORT = enum.auto()
     SPARSE = enum.auto()
     NOT_EARLIER = enum.auto()
@@ -55,6 +58,9 @@ _WORDS = {
     Outcome.NO_LAW_FITS: (REJECTED, "none of the laws fits the window, as across a crossover"),
     Outcome.MISFIT: (REJECTED, "the gap bends away from this law"),
     Outcome.NOT_FALLING: (REJECTED, "the gap does not fall in the window"),
+    Outcome.CONTRADICTED: (REJECTED, 'law="auto" identifies another law or exponent'),
+    Outcome.UNTESTED: (AMBIGUOUS, 'no other law was tried; pass dim="seed", or law="auto"'),
+    Outcome.UNCONFIRMED: (AMBIGUOUS, 'law="auto" identifies no law, so others may fit as well'),
     Outcome.SHORT: (AMBIGUOUS, "every law is left: the gap falls for under a factor of 30 in time"),
     Outcome.SPARSE: (AMBIGUOUS, "every law is left: too few records; record more, evenly in ln t"),
     Outcome.NOT_EARLIER: (AMBIGUOUS, "the one law that is left does not hold a little earlier"),

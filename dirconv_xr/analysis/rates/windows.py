@@ -114,6 +114,24 @@ def widest_window(log_t: Array, curves: Array, whole: Window) -> Window:
     return Window(np.minimum(from_time(log_t, start), whole.last), whole.last)
 
 
+def before_floor(log_t: Array, curves: Array, whole: Window) -> Window:
+    """Return the records until the gap nears its floor, or all of them if it shows none.
+
+    It shows one if the last of its fall takes far longer in ln t than the bend before it would
+    suggest, which is not so for any of the three laws.
+    """
+    s, _, y = binned(log_t, curves, _peak(curves, whole.last), whole.last, _OVERVIEW_BINS)
+    height = y - np.fmin.reduce(y, axis=1)[:, None]
+    fall, rows = np.fmax.reduce(height, axis=1), np.arange(len(s))
+    bend = np.minimum(DECADE, fall / 5)
+    clear = extent(height >= bend[:, None]).last
+    level = (height <= bend[:, None] / 5).argmax(axis=1)
+    speed = (height[rows, clear] - height[rows, level]) / (s[rows, level] - s[rows, clear])
+    has_floor = speed * (s[:, -1] - s[rows, level]) > 0.8 * bend
+    end = log_t[whole.last] + np.where(has_floor, s[rows, clear], 0.0)
+    return Window(whole.first, until_time(log_t, end))
+
+
 def last_decade(log_t: Array, curves: Array, last: Any) -> Window:
     """Return the decade that ends at the record ``last``, from the largest gap on."""
     return Window(np.maximum(until_time(log_t, log_t[last] - DECADE), _peak(curves, last)), last)

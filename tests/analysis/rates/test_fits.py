@@ -44,7 +44,7 @@ def test_an_exact_stretched_law_is_recovered(exponent, rate, intercept):
         assert fit.exponent.item() == pytest.approx(exponent, rel=1e-6)
         assert fit.rate.item() == pytest.approx(rate, rel=1e-5)
         assert fit.intercept.item() == pytest.approx(intercept, abs=1e-5 * rate * 1000**exponent)
-        assert fit.fit_status.item() == "identified" or exponent < 0.2
+        assert "no other law was tried" in fit.fit_reason.item()
         assert 99 < fit.window_start.item() < 700 < fit.window_end.item() == 1000
 
 
@@ -93,7 +93,7 @@ def test_the_logarithmic_law_is_that_of_curve_fit():
 
 @pytest.mark.parametrize("law", ["auto", "stretched"])
 def test_long_flows_have_the_predicted_law(long_flow, law):
-    fits, predicted = dc.fit_rate(long_flow, law), dc.asymptote(long_flow)
+    fits, predicted = dc.fit_rate(long_flow, law, dim="seed"), dc.asymptote(long_flow)
     assert (fits.law == predicted.law).all()
     np.testing.assert_allclose(fits.exponent, 2 * fits.depth / (fits.depth + 2), atol=0.001)
     np.testing.assert_allclose(fits.rate, predicted.rate, rtol=0.02)
@@ -128,7 +128,7 @@ def test_figure_2_has_slopes_and_no_law(figure2):
     ],
 )
 def test_fit_status(curve, options, status, reason):
-    fit = dc.fit_rate(table(curve).drop_vars("resolution"), **options)
+    fit = dc.fit_rate(table(curve).drop_vars("resolution"), dim="seed", **options)
     assert fit.fit_status.item() == status
     assert reason in fit.fit_reason.item()
     assert (fit.fit_reason.item() == "") == (status == "identified")
@@ -217,7 +217,7 @@ def test_a_parameter_may_have_the_name_of_a_result():
 
 def test_a_window_may_start_at_zero():
     time = np.arange(101.0)
-    fit = dc.fit_rate(table(-2 * time**0.7, time), "stretched", window=(0, 100))
+    fit = dc.fit_rate(table(-2 * time**0.7, time), "stretched", window=(0, 100), dim="seed")
     assert (fit.rate.item(), fit.exponent.item()) == pytest.approx((2, 0.7))
     assert fit.fit_status.item() == "identified"
 
@@ -230,6 +230,23 @@ def test_a_named_stretched_law_ends_before_the_noise_floor(at_floor):
         flow = dc.population(runs.isel(seed=0)).log_gap
         height = (flow - dc.noise_floor(runs).log_gap).sel(time=fits.window_end.astype(int))
         assert ((np.log(3) < height) & (height < np.log(1000))).all()
+
+
+@pytest.mark.parametrize("noise", [0, 0.1])
+def test_a_named_power_law_ends_before_a_floor_only_if_there_is_one(noise):
+    time = np.geomspace(1, 1e5, 200)
+    jitter = noise * np.random.default_rng(4).standard_normal((4, time.size))
+    curves = np.log([time**-2 + 1e-6, time**-2 + 1e-8, time**-2, time**-0.3]) + jitter
+    fits = dc.fit_rate(table(curves, time), "power")
+    np.testing.assert_allclose(fits.exponent, [2, 2, 2, 0.3], atol=0.1)
+    assert (fits.window_end < [1e3, 1e4, np.inf, np.inf]).all()
+    assert (fits.window_end[2:] == 1e5).all()
+
+
+def test_a_slow_law_is_not_taken_for_a_floor():
+    time = np.geomspace(2, 1e100, 400)
+    fit = dc.fit_rate(table(-np.log(np.log(time)), time), "logarithmic")
+    assert fit.window_end.item() > 1e80
 
 
 def test_two_neurons_are_fitted_each_before_its_floor():

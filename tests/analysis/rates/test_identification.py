@@ -103,3 +103,23 @@ def test_a_candidate_is_the_least_squares_fit_of_scipy():
     assert np.linalg.norm(ours.influence(shifted)) == pytest.approx(
         covariance[1, 1] ** 0.5, rel=0.01
     )
+
+
+@pytest.mark.parametrize(
+    ("loss", "law"),
+    [
+        ((T + 3000) ** -0.5, "stretched"),
+        (1.69 + 10 * T**-0.1, "logarithmic"),
+    ],
+)
+def test_a_wrong_law_that_fits_its_window_is_not_identified(loss, law):
+    found = fit(loss, law=law)
+    assert np.isfinite(found.exponent)
+    assert found.fit_status == "rejected"
+    assert "another law" in found.fit_reason.item()
+
+
+def test_no_law_is_named_with_an_exponent_at_the_end_of_its_range():
+    time = np.geomspace(1, 1600, 200)
+    noise = np.random.default_rng(0).lognormal(0, 0.003, (8, time.size))
+    assert fit(np.log(time + 2) ** 2 / time * noise, time).law != "stretched"
