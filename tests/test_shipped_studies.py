@@ -199,3 +199,29 @@ def test_networks(run):
     np.testing.assert_allclose(powers, 3.5, atol=0.2)
     assert broken.tolist() == [1]
     assert relu["estimate"][0] > 2 * relu["estimate"][1]
+
+
+def test_each_method_reaches_the_margin_of_its_own_norm(run):
+    (table,) = run("implicit_bias")
+    gaps = table.set_index("method")
+    own = {"GD": "l2", "normalized GD": "l2", "sign descent": "linf", "Adam, ε = 0": "linf"}
+    own |= {f"diagonal, scale {scale}": "l1" for scale in (0.01, 1)}
+    assert gaps["nearest"].to_dict() == own | {"Adam, ε = 1e-8": "l2", "diagonal, scale 10": "l2"}
+    for method in ("normalized GD", "sign descent", "Adam, ε = 0", "diagonal, scale 0.01"):
+        least, *others = sorted(gaps.loc[method, ["l1", "l2", "linf"]])
+        assert least < 0.01 < 0.1 < min(others)
+    assert gaps.loc["Adam, ε = 1e-8", "linf"] > 10 * gaps.loc["Adam, ε = 0", "linf"]
+    assert gaps["l1"].iloc[-3:].is_monotonic_increasing
+
+
+def test_networks_and_many_classes(run):
+    classes, rank, relu = run("network_bias", steps=20_000, seeds=2)
+    gaps = classes.set_index("optimizer").loc[["normalized", "sign", "spectral"]].to_numpy()
+    assert gaps.diagonal().max() < 0.03
+    assert gaps[~np.eye(3, dtype=bool)].min() > 0.06
+    first, last = rank.iloc[:, 1], rank.iloc[:, 2]
+    assert (first > 0.3).all()
+    assert (last < 0.05).all()
+    fitted, last = (relu[relu["when"] == when].set_index("seed") for when in ("fitted", "last"))
+    assert (last["normalized_margin"] > 1.3 * fitted["normalized_margin"]).all()
+    assert (1 - last["alignment"] < (1 - fitted["alignment"])).all()

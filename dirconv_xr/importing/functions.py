@@ -62,7 +62,7 @@ def from_function(
     time: ArrayLike,
     target: ArrayLike | None = None,
     outputs: str | Sequence[str] | None = None,
-    missing: str | None = None,
+    missing: str = "diverged",
     seed: int | Sequence[int] | None = None,
     store: str | os.PathLike[str] | None = None,
     version: str | int | None = None,
@@ -89,9 +89,9 @@ def from_function(
     outputs : str or sequence of str, optional
         The series to keep, for `gap_of`. One named ``angle``, ``cosine``, ``gap`` or ``log_gap``
         gives the direction, as in `from_table`. A slash in a name becomes ``_``.
-    missing : {"skip", "diverged"}, default "skip"
-        What it means when a series ends in NaN, as in `from_table`: that the run stopped early, or
-        that it diverged.
+    missing : {"diverged", "skip"}, default "diverged"
+        What it means when a series ends in NaN, beyond its usual blanks: that the run blew up, or
+        that it stopped early.
     seed : int or sequence of int, default 0
         A sequence makes a dimension.
     store : path, optional
@@ -111,7 +111,7 @@ def from_function(
     -------
     xarray.Dataset
         As from `from_weights` and `from_table`, but lazy. A run is ``diverged`` if its weights are
-        ever not finite, or if a series ends at infinity.
+        ever not finite, or if a series ends so.
 
     Raises
     ------

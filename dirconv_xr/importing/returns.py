@@ -69,7 +69,7 @@ class Returns:
         if values.squeeze().shape != np.empty(shape).squeeze().shape:
             each = ", with an entry for each of the target's" if name == WEIGHTS else ""
             short = values.ndim and len(values) < len(self.time)
-            padding = "the last weights" if name == WEIGHTS else "NaN"
+            padding = "the last weights" if name == WEIGHTS else 'NaN, and pass missing="skip"'
             hint = f". If it stops early, fill the rest with {padding}" if short else ""
             hint = ". Transpose them" if values.shape == shape[::-1] else hint
             raise BadValueError(

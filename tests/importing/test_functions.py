@@ -172,9 +172,9 @@ def test_a_series_that_is_only_sparse_has_not_diverged(output):
         series = np.where((TIME % 15 == 0) & ((60, 20, 60)[seed] > TIME), 1 / (1 + TIME), np.nan)
         return np.where((seed == 2) & (TIME == 48), np.inf, series)
 
-    runs = sweep(train, 0.1, target=None, outputs=output)
+    runs = sweep(train, 0.1, target=None, outputs=output, missing="skip")
     assert runs.status.values.tolist() == ["ok", "ok", "diverged"]
-    runs = sweep(train, 0.1, target=None, outputs=output, missing="diverged")
+    runs = sweep(train, 0.1, target=None, outputs=output)
     assert runs.status.values.tolist() == ["ok", "diverged", "diverged"]
 
 
@@ -190,9 +190,9 @@ def test_a_series_that_is_only_sparse_has_not_diverged(output):
         ("log_gap", [np.nan] * 3, "as told"),
     ],
 )
-@pytest.mark.parametrize("missing", [None, "diverged"])
+@pytest.mark.parametrize("missing", ["skip", "diverged"])
 def test_a_series_ends_the_same_way_as_in_a_table(output, end, status, missing):
-    status = (missing or "ok") if status == "as told" else status
+    status = missing.replace("skip", "ok") if status == "as told" else status
     series = np.array([0.5, np.nan, 0.4, 0.3, *end])
     time = np.arange(series.size)
     runs = dc.from_function(lambda seed: series, {}, time=time, outputs=output, missing=missing)
@@ -286,7 +286,7 @@ def test_weights_and_series_together_and_divergence():
         return {"weights": weights, "loss": np.where((seed == 2) & (TIME > 9), np.nan, loss)}
 
     runs = sweep(train, 0.1, outputs="loss").compute()
-    assert runs.status.values.tolist() == ["ok", "diverged", "ok"]
+    assert runs.status.values.tolist() == ["ok", "diverged", "diverged"]
     assert runs.angle.count("time").values.tolist() == [20, 5, 20]
     assert_array_equal(runs.loss[0], 1 / (1 + TIME))
 
