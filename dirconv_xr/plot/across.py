@@ -8,7 +8,7 @@ import xarray as xr
 
 from ..analysis.ensemble import censoring, power_laws, replicates, sensitivity
 from ..analysis.rates.arrival import hitting_time
-from ..dataset import schema
+from ..dataset import schema, user_names
 from ..sweep.local import computed
 from ..typesetting.tables import with_limits
 from ..values.errors import BadValueError
@@ -18,6 +18,7 @@ from .estimates import DEFAULT_GAP
 from .facets import Facets, arrange
 from .layout import Keywords
 from .points import label_axis
+from .scales import log_ticks
 from .style import literal
 
 _MOST_POINTS, _MOST_TICKS, _LONGEST_TICK = 2000, 7, 6
@@ -27,7 +28,7 @@ _TALLEST_STRIP = 0.5  # The share of a panel that the slopes may take.
 def _facets(result: xr.Dataset, own: str, **roles: str | None) -> Facets:
     """Give the dimensions that an analysis kept their roles."""
     for name in (name for name in roles.values() if name is not None):
-        if name not in result.dims or name == own:
+        if not {name, f"{name}_"} & {*result.dims} or name == own:
             kept = [str(dim) for dim in result.dims if dim != own]
             raise BadValueError(
                 f"hue, col and row must name a dimension that the analysis keeps "
@@ -36,17 +37,10 @@ def _facets(result: xr.Dataset, own: str, **roles: str | None) -> Facets:
     return arrange(result.isel({own: 0}), **roles)[1]
 
 
-def _log_ticks(axis: Any, low: float, high: float) -> None:
-    """Label a logarithmic axis that spans too few powers of ten for those alone."""
-    from matplotlib import ticker
-
-    axis.set_minor_formatter(ticker.NullFormatter())
-    if high >= 100 * low:
-        return
-    even = ticker.MaxNLocator(4, steps=[1, 2, 5, 10], min_n_ticks=3)
-    axis.set_major_locator(even if high < 10 * low else ticker.LogLocator(subs=(1, 2, 5)))
-    powers = ticker.LogFormatterSciNotation(minor_thresholds=(np.inf, np.inf))
-    axis.set_major_formatter("{x:g}" if low > 1e-4 and high < 1e5 else powers)
+def _renames(values: xr.DataArray, *dims: str | None) -> dict[str, str]:
+    """Give those of ``dims`` that are the user's own names that no result of an analysis has."""
+    renames = user_names.suffixed(xr.Dataset({"_": values}))
+    return {dim: renames[dim] for dim in dims if dim in values.dims and dim in renames}
 
 
 def _draw_scaling(panel: Panel) -> None:
@@ -59,7 +53,6 @@ def _draw_scaling(panel: Panel) -> None:
         shown = np.flatnonzero(y > 0)
         if shown.size > _MOST_POINTS:
             shown = np.random.default_rng(0).choice(shown, _MOST_POINTS, replace=False)
-            panel.key(f"{_MOST_POINTS} runs of each fit are drawn", linestyle="")
         seen, cut = shown[~censored[shown]], shown[censored[shown]]
         # Series stand side by side, or one's censored runs would hide the other's.
         beside = x * (x.max() / x.min()) ** (
@@ -67,7 +60,7 @@ def _draw_scaling(panel: Panel) -> None:
         )
         dots = {"color": color, "markersize": style.marker(0.5), "alpha": 0.4}
         ax.plot(beside[seen], y[seen], "s" if second else "o", **dots)
-        panel.mark(beside[cut], y[cut], "censored: lies above", color, marker="^", fillstyle="none")
+        panel.mark(beside[cut], y[cut], "censored", color, marker="^", fillstyle="none")
         ends = np.array([data[f"range_{end}"].item() for end in ("start", "end")])
         curved = bool(data["curved"])
         line = data["height"].item() * (ends / data["centre"].item()) ** data["exponent"].item()
@@ -79,7 +72,7 @@ def _draw_scaling(panel: Panel) -> None:
         panel.record(series.place, curve="runs", **runs, **fit)
         panel.record(series.place, curve="fit", x=ends, y=line, censored=False, **fit)
         if curved:
-            panel.key("curved: a power law does not fit", linestyle=":")
+            panel.key("no power law", linestyle=":")
         slope = with_limits(*(data[name].item() for name in ("exponent", "low", "high")))
         counts = {what: data[f"n_{what}"].item() for what in ("censored", "missing")}
         name = "neuron 2: slope" if second else "slope"
@@ -107,8 +100,8 @@ def _draw_scaling(panel: Panel) -> None:
         top = min(low + (high - low) / (1 - strip), 700)
         ax.update_datalim([(1, height) for height in np.exp([low, top])], updatex=False)
         ax.set_ymargin(0)
-        _log_ticks(ax.yaxis, *np.exp([low, top]))
-    _log_ticks(ax.xaxis, x.min(), x.max())
+        log_ticks(ax.yaxis, *np.exp([low, top]))
+    log_ticks(ax.xaxis, x.min(), x.max())
     if (ticks := np.unique(x)).size <= _MOST_TICKS:
         texts = labels.brief(ticks)
         if max(map(len, texts)) <= _LONGEST_TICK:
@@ -168,6 +161,9 @@ def scaling(
         values = hitting_time(values, gap)["passage_time"]
         values.attrs["long_name"] = f"{unit} to reach {schema.goal_words(values, gap)}"
     values = replicates.per_run_values("values", values)
+    values = values.rename(_renames(values, hue, col, row))
+    if isinstance(censored_at, xr.DataArray):
+        censored_at = censored_at.rename(_renames(censored_at, hue, col, row))
     # Nothing is simulated until the arguments have passed.
     lazy = power_laws.scaling(values.chunk(), against, censored_at, level)
     facets = _facets(lazy, "parameter", hue=hue, col=col, row=row)
@@ -183,13 +179,21 @@ def scaling(
     fit = power_laws.scaling(values, against, censored_at, level)
     data = fit.assign(_adjusted(values, censored_at, fit))
     data = data.squeeze([d for d in fit.dims if d not in facets.dims.values()])
-    what = literal(replicates.described_as(values)) + ", at the others' geometric mean" * several
+    what = replicates.described_as(values)
+    caption = labels.sentences(
+        f"Each run's {labels.printable(what)}, with the fitted power law",
+        f"Its slope has a {100 * level:g}% confidence interval",
+        several and "The fit moves each run to the geometric mean of the other parameters",
+        data["cut"].any() and "A censored run lies somewhere above its mark",
+        values.size > _MOST_POINTS and f"At most {_MOST_POINTS} runs of each fit are drawn",
+    )
     return Picture(
         data,
         facets,
         _draw_scaling,
         None,
-        what,
+        literal(what),
+        caption,
         titles=[role for role in ("row", "col") if facets.dims.get(role) != "parameter"],
         neuron_looks=tuple({"marker": marker, "linestyle": ""} for marker in "os"),
     )
@@ -207,12 +211,10 @@ def _draw_shares(panel: Panel) -> None:
         ax.barh(y, data["total_share"], alpha=0.3, **look)
         ax.barh(y, data["share"], hatch="//" if second else None, **look)
         unknown = y[data["share"].isnull().values]
-        panel.mark(0 * unknown, unknown, "no answer: see the note", color, marker="x")
-        if data["n_missing"]:
-            panel.key("seeds with missing runs are left out", linestyle="")
+        panel.mark(0 * unknown, unknown, "no answer", color, marker="x")
     bar = {"color": style.GRAY, "linewidth": style.marker(1), "solid_capstyle": "butt"}
     panel.key("alone", **bar)
-    panel.key("with its interactions", alpha=0.3, **bar)
+    panel.key("with interactions", alpha=0.3, **bar)
     ax.set(xlim=(0, 1), ylim=(len(names) - 0.5, -0.5))
     label_axis(ax.yaxis, list(map(labels.words, names)), panel)
 
@@ -246,13 +248,14 @@ def variance_shares(
     if dims is None:
         sizes = replicates.per_run_values("values", values).sizes
         dims = [str(d) for d in sizes if d not in (hue, col, row) and (sizes[d] > 1 or d == "seed")]
-    result = sensitivity.variance_shares(values, dims)
+    result = sensitivity.variance_shares(values.rename(_renames(values, hue, col, row)), dims)
     return shares_picture(result, replicates.described_as(values), hue=hue, col=col, row=row)
 
 
 def shares_picture(result: xr.Dataset, what: str, **roles: str | None) -> Picture:
     """Describe the figure of `variance_shares`, with the largest factor on top."""
     facets = _facets(result, "factor", **roles)
+    result = result.rename({d[:-1]: d for d in facets.dims.values() if d not in result.dims})
     result = computed(
         result.squeeze([d for d in result.dims if d not in (*facets.dims.values(), "factor")])
     )
@@ -262,8 +265,12 @@ def shares_picture(result: xr.Dataset, what: str, **roles: str | None) -> Pictur
         result.sortby(-largest),
         facets,
         _draw_shares,
-        literal(f"share of the variance of {what}"),
+        "share of the variance",
         "",
+        labels.sentences(
+            f"The share of the variance of {labels.printable(what)} that each factor explains",
+            result["n_missing"].any() and "Seeds with missing runs are left out",
+        ),
         panel_inches=(3.8, float(np.clip(1.0 + 0.2 * bars, 2.0, 7.0))),
         neuron_looks=(
             {"linewidth": 6, "solid_capstyle": "butt"},

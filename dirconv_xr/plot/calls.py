@@ -37,6 +37,7 @@ def _draw(picture: Picture, layout: Layout) -> Any:
         for ax in axes.flat:
             ax.title.get_window_extent()  # Only measuring a text shows what its font lacks.
     warn_of_glyphs(missing)
+    result.caption = picture.caption
     return result
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ..dataset.user_names import unused
 from ..values.errors import BadValueError
 from . import style
 from .facets import Facets
@@ -68,7 +69,7 @@ class Panel:
         parts, dims = [], self.facets.dims
         for place, columns in self.records:
             cell = {
-                f"{dim}_" if dim in columns else dim: self.facets.coordinates[dim].values[at]
+                unused(dim.removesuffix("_"), columns): self.facets.coordinates[dim].values[at]
                 for role, dim in dims.items()
                 if (at := place.get(role)) is not None
             }
@@ -85,6 +86,7 @@ class Picture:
     draw: Callable[[Panel], None]
     x_label: str | None  # None leaves it to each panel.
     y_label: str
+    caption: str  # Plain text: what is drawn, and how to read it.
     panel_inches: tuple[float, float] = (3.4, 2.9)  # With a font of 10 points.
     color_bar: str | None = None
     titles: Sequence[str] = ("row", "col")  # The roles that a panel's title names.

@@ -38,12 +38,9 @@ from .style import literal
 class _View(NamedTuple):
     """A way to show the direction: its axis, and its value at a given log_gap."""
 
-    axis: str
+    axis: VerticalAxis
     of_runs: Callable[[xr.Dataset], Any]
     of_gap: Callable[[Any], Any]
-    limits: tuple[float, float] | None = None
-    positive: bool = False
-    falls: bool = False  # Whether a larger gap gives a smaller value.
 
 
 def _angle(log_gap: Any) -> Any:
@@ -66,19 +63,30 @@ def _u_of_runs(runs: xr.Dataset) -> Any:
 
 _VIEWS = {
     "log_gap": _View(
-        r"$\ln(1 - \cos\theta)$", lambda runs: _needed(runs, "log_gap"), lambda log_gap: log_gap
+        VerticalAxis(r"$\ln(1 - \cos\theta)$", "The gap between the direction and its goal"),
+        lambda runs: _needed(runs, "log_gap"),
+        lambda log_gap: log_gap,
     ),
     "angle": _View(
-        r"angle $\theta$ (rad)", lambda runs: _needed(runs, "angle"), _angle, (-0.1, math.pi + 0.1)
+        VerticalAxis(r"angle $\theta$ (rad)", "The angle to the target"),
+        lambda runs: _needed(runs, "angle"),
+        _angle,
     ),
     "cosine": _View(
-        r"$\cos\theta$",
+        VerticalAxis(r"$\cos\theta$", "The cosine to the target", rises=True),
         lambda runs: np.cos(_needed(runs, "angle")),
         lambda log_gap: np.cos(_angle(log_gap)),
-        (-1.06, 1.06),
-        falls=True,
     ),
-    "u": _View(r"$u = \mathrm{artanh}\,\cos\theta$", _u_of_runs, _u, positive=True, falls=True),
+    "u": _View(
+        VerticalAxis(
+            r"$u = \mathrm{artanh}\,\cos\theta$",
+            "The direction as u = artanh cos θ, whose log-log slope is the stretched exponent",
+            positive=True,
+            rises=True,
+        ),
+        _u_of_runs,
+        _u,
+    ),
 }
 # A summary, which has run the flow already, lends its log_gap to the runs under this name.
 FLOW_GAP = "dirconv_flow_log_gap"
@@ -114,7 +122,7 @@ def _flow(runs: xr.Dataset) -> xr.Dataset:
 
 def _noise_free(
     runs: xr.Dataset, wanted: bool, read: Callable[[xr.Dataset], Any]
-) -> tuple[list[Guide], list[str]]:
+) -> tuple[list[Guide], list[Any]]:
     """Return the flow, or the descent of optimizers that have none; and a note if neither is."""
     if not wanted:
         return [], []
@@ -129,7 +137,7 @@ def _noise_free(
     settings = decoding.settings(runs).values.ravel()
     if any(map(has_no_flow, settings)):
         descent = without_repeats(population_where_known(runs, GD, has_no_flow))
-        guides.append(guide(descent, "noise-free descent (the optimizer has no flow)", (0, (6, 3))))
+        guides.append(guide(descent, "noise-free descent", (0, (6, 3))))
     unknown = any(dispatch.obstacle(s.following(GD if has_no_flow(s) else Flow)) for s in settings)
     return guides, ["no flow is known for some runs"] if unknown else []
 
@@ -144,9 +152,7 @@ def _bounds(runs: xr.Dataset, wanted: Any, restart: Restart, quantity: str) -> B
     if others and (wanted is not True or len(others) == len(claims)):
         raise BadValueError(rules.complaint("bounds", f"claims that bound the {quantity}", others))
     checks = verdicts(runs, claims, restart).drop_sel(claim=others)
-    about = {"direction": " (better neuron, to its goal)", "norm": " (both neurons together)"}
-    suffix = about.get(quantity, "") * ("neuron" in runs.dims)
-    names, kept = [name + suffix for name in labels.claim_names(checks)], checks["claim"].values
+    names, kept = labels.claim_names(checks), checks["claim"].values
     restarts = restart if isinstance(restart, Mapping) else dict.fromkeys(kept, restart)
     times = [restarts.get(label) or math.inf for label in kept]
     return Bounds(checks["bound"].variable, names, times)
@@ -156,7 +162,7 @@ def _predicted(runs: xr.Dataset, view: _View, levels: Array) -> xr.Variable:
     if levels[0] < OUTERMOST:
         raise BadValueError(f"band must be at most {1 - 2 * OUTERMOST} where it is predicted")
     return view.of_gap(
-        predict(runs, (1 - levels if view.falls else levels).tolist()).log_gap.variable
+        predict(runs, (1 - levels if view.axis.rises else levels).tolist()).log_gap.variable
     )
 
 
@@ -173,7 +179,7 @@ def convergence(
     restart: Restart = None,
     floor: bool = False,
     predicted: bool | Literal["only"] = False,
-    log_time: bool = False,
+    log_time: bool | None = None,
     band: float = 0.9,
     **layout: Unpack[Keywords],
 ) -> Picture:
@@ -204,10 +210,12 @@ def convergence(
     predicted : bool or "only", default False
         Add the median and the band from `predict`, for a ``band`` up to 0.998. With "only" they
         stand alone, and no SGD is simulated.
-    log_time : bool, default False
-        Use a logarithmic time axis.
+    log_time : bool, optional
+        Whether the time axis is logarithmic. By default it is the axis on which the curves end
+        straightest: logarithmic for a power law, and spaced as ln ln t for a logarithmic law.
     band : float, default 0.9
         The central share of the seeds to shade. It shows their spread, not a confidence interval.
+        A diverged run counts as the worst, and a missing one may lie anywhere.
 
     Examples
     --------
@@ -225,16 +233,15 @@ def convergence(
     guides, notes = _noise_free(runs, flow, view.of_runs)
     if floor:
         level = view.of_gap(noise_floor(runs)["log_gap"].variable)
-        guides.append(Guide(level, "noise floor (predicted mean)", (0, (1, 2)), 1.0))
+        guides.append(Guide(level, "predicted floor", (0, (1, 2)), 1.0))
     if found := _bounds(runs, bounds, restart, "direction"):
         found = found._replace(values=view.of_gap(found.values))
-    axis = VerticalAxis(
-        _TWO_GAPS if y == "log_gap" and "neuron" in runs.coords else view.axis,
-        view.limits,
-        view.positive,
-    )
+        notes.append("neuron" in runs.dims and "Bounds are on the better neuron, to its goal")
+    axis = view.axis
+    if y == "log_gap" and "neuron" in runs.coords:
+        axis = axis._replace(label=_TWO_GAPS)
     if y == "log_gap" and (name := schema.gap_name(runs)):
-        axis = VerticalAxis(f"ln {literal(name)}")
+        axis = VerticalAxis(f"ln {literal(name)}", f"The logarithm of {labels.printable(name)}")
     values = None if predicted == "only" else view.of_runs(runs)
     return over_time(
         runs,
@@ -260,22 +267,23 @@ def norm(
     x: str = "time",
     flow: bool = False,
     bounds: bool | catalogue.Claims = False,
-    log_time: bool = False,
+    log_time: bool | None = None,
     band: float = 0.9,
     **layout: Unpack[Keywords],
 ) -> Picture:
-    """Plot ‖w‖ over time, on a logarithmic axis if it spans several decades.
+    """Plot ‖w‖ over time, on a logarithmic axis if that suits its growth.
 
     The parameters are those of `convergence`.
     """
     schema.require_runs(runs)
     runs, facets = arrange(runs, hue=hue, col=col, row=row)
     guides, notes = _noise_free(runs, flow, lambda data: data["norm"].variable)
+    notes.append(bounds and "neuron" in runs.dims and "Bounds are on both neurons together")
     return over_time(
         runs,
         facets,
         _needed(runs, "norm"),
-        VerticalAxis(r"norm $\Vert w\Vert$", positive=True),
+        VerticalAxis(r"norm $\Vert w\Vert$", "The norm of the weights", positive=True),
         x=x,
         band=band,
         log_time=log_time,
@@ -291,6 +299,7 @@ class OfNetwork:
 
     name: str
     label: str
+    words: str
 
     def plot(
         self,
@@ -301,18 +310,18 @@ class OfNetwork:
         row: str | None = None,
         x: str = "time",
         flow: bool = False,
-        log_time: bool = False,
+        log_time: bool | None = None,
         band: float = 0.9,
         **layout: Unpack[Keywords],
     ) -> Picture:
         """Plot the population loss, or an `MLP`'s error or imbalance, over time.
 
-        The axis is logarithmic if it spans several decades. The parameters are as in `convergence`.
+        The axis is logarithmic if that suits the curves. The parameters are as in `convergence`.
         """
         schema.require_runs(runs, gap=False)
         runs = runs.isel(neuron=0, missing_dims="ignore")
         runs, facets = arrange(runs, hue=hue, col=col, row=row)
-        values, axis = _needed(runs, self.name), VerticalAxis(self.label, positive=True)
+        values, axis = _needed(runs, self.name), VerticalAxis(self.label, self.words, positive=True)
         guides, notes = _noise_free(runs, flow, lambda data: _needed(data, self.name))
         return over_time(
             runs,
@@ -327,9 +336,11 @@ class OfNetwork:
         )
 
 
-loss = OfNetwork("loss", "loss $L(w)$").plot
-error = OfNetwork("error", "error").plot
-imbalance = OfNetwork("imbalance", "imbalance of the layers").plot
+loss = OfNetwork("loss", "loss $L(w)$", "The loss").plot
+error = OfNetwork("error", "error", "The share of the inputs that are misclassified").plot
+imbalance = OfNetwork(
+    "imbalance", "imbalance", "The largest imbalance between neighbouring layers"
+).plot
 
 
 def local_exponent(
@@ -369,15 +380,17 @@ def local_exponent(
     if not decoding.unstated(runs):
         limit = theory["predicted_exponent"] * xr.where(theory["predicted_law"] == law, 1.0, np.nan)
         guides.append(Guide(limit, "predicted limit", "--", 0.6))
-    shown = {
-        "time": slice(int(values.notnull().any({*values.dims} - {"time"}).values.argmax()), None)
-    }
+    # Until a gap has moved, its exponent is 0 or unknown, and would fill most of a log axis.
+    log_gap = runs["log_gap"].variable
+    begun = values.notnull() & ~(abs(log_gap - log_gap.isel(time=0)) < 0.1)
+    shown = {"time": slice(int(begun.any({*begun.dims} - {"time"}).values.argmax()), None)}
     of = f" of {literal(name)}" if (name := schema.gap_name(runs)) else ""
+    words = f"The local exponent of the {law} law, which is flat wherever that law holds"
     return over_time(
         runs.isel(shown),
         facets,
         values.isel(shown),
-        VerticalAxis(f"local {law} exponent{of}", (-0.1, math.inf)),
+        VerticalAxis(f"local {law} exponent{of}", words, rises=True, late=True),
         x=x,
         band=band,
         log_time=log_time,

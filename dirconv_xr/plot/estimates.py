@@ -36,8 +36,9 @@ def _arrange(data: xr.Dataset, **roles: str | None) -> tuple[xr.Dataset, Facets]
     return arrange(data, **roles)
 
 
-def _statistic(facets: Facets, level: float) -> str:
-    return f"median of {facets.seeds} seeds, with its {100 * level:g}% confidence interval"
+def _statistic(level: float, seeds: int = 1) -> str:
+    medians = f" of the median of {seeds} seeds" if seeds > 1 else ""
+    return f"Bars are {100 * level:g}% confidence intervals{medians}"
 
 
 def _fit_estimates(fits: xr.Dataset, value: str, held: bool, level: float) -> xr.Dataset:
@@ -54,17 +55,20 @@ def _fit_estimates(fits: xr.Dataset, value: str, held: bool, level: float) -> xr
     return xr.Dataset(dict(zip(parts, [fits.variables[value], *limits], strict=True)))
 
 
-def _fit_axis(fits: xr.Dataset, value: str, laws: list[str], exponent: float | None) -> str:
-    of = f" of {literal(name)}" if (name := schema.gap_name(fits)) else ""
+def _fit_words(
+    fits: xr.Dataset, value: str, laws: list[str], exponent: float | None
+) -> tuple[str, str]:
+    """Return the label of the axis, and the caption."""
+    name = labels.printable(schema.gap_name(fits) or "the gap")
     if value == "slope":
-        return f"log-log slope{of}, last decade"
-    axis = " ".join([*laws, value]) + of
-    axis += f" at exponent {exponent:g}" if exponent is not None and value == "rate" else ""
-    if not laws:
-        return axis
-    fitted = fits.where(fits[value].notnull())
-    start, end = float(fitted["window_start"].min()), float(fitted["window_end"].max())
-    return f"{axis}, fitted within {start:.3g} to {end:.3g}"
+        return "log-log slope", f"How fast {name} falls over the last decade, as -d ln gap / d ln t"
+    caption = f"The {value} of the {' '.join([*laws, 'law'])} of {name}"
+    caption += f" at exponent {exponent:g}" if exponent is not None and value == "rate" else ""
+    if laws:
+        fitted = fits.where(fits[value].notnull())
+        start, end = float(fitted["window_start"].min()), float(fitted["window_end"].max())
+        caption += f", fitted within the times {start:.3g} to {end:.3g}"
+    return " ".join([*laws, value]), caption
 
 
 def rates(
@@ -97,8 +101,8 @@ def rates(
     hue, col, row : str, optional
         As for `convergence`.
     value : {"exponent", "rate", "slope"}, optional
-        The default is the rate if ``exponent`` is given, the exponent if the cells that have a law
-        all have the same, and else the slope. A named law that is not identified is drawn hollow.
+        The default is the rate if ``exponent`` is given, the exponent if half the cells or more
+        have a law, all the same, and else the slope. An unidentified named law is drawn hollow.
     law, exponent, window : optional
         As for `fit_rate`.
     level : float, default 0.95
@@ -114,7 +118,8 @@ def rates(
     fits, facets = _arrange(runs[list(FIT_VARIABLES)], x=x, y=y, hue=hue, col=col, row=row)
     fits = computed(fits)
     laws = np.unique(fits["law"].values[fits["exponent"].notnull().values]).tolist()
-    default = "rate" if held else "exponent" if len(laws) == 1 else "slope"
+    one_law = len(laws) == 1 and fits["exponent"].notnull().mean() >= 0.5
+    default = "rate" if held else "exponent" if one_law else "slope"
     value = rules.choose("value", value or default, ("exponent", "rate", "slope"))
     if value != "slope" and len(laws) > 1:
         raise BadValueError(
@@ -134,12 +139,14 @@ def rates(
     doubtful = known & (fits["fit_status"].variable != IDENTIFIED) & (value != "slope")
     data["flag"] = reductions.count(fits, doubtful) > 0
     data["short"] = reductions.count(fits, ~known).where(data["estimate"].variable.notnull(), 0)
-    flag = Flag("the law is not identified", "o", "unidentified")
-    statistic = f"{100 * level:g}% confidence interval"
-    statistic = _statistic(facets, level) if "seed" in fits.dims else statistic
+    flag = Flag("law not identified", "o", "unidentified")
+    statistic = _statistic(level, facets.seeds)
     missing_words = "no slope" if value == "slope" else "no law"
-    words = (statistic, flag, missing_words, f"with {missing_words}", "infinite")
-    return per_cell(data, facets, Wording(_fit_axis(fits, value, laws, exponent), *words))
+    axis, caption = _fit_words(fits, value, laws, exponent)
+    wording = Wording(
+        axis, caption, statistic, flag, missing_words, f"with {missing_words}", "infinite"
+    )
+    return per_cell(data, facets, wording)
 
 
 def hitting_time(
@@ -188,14 +195,15 @@ def arrivals(times: xr.Dataset, gap: float, level: float, **roles: Any) -> Pictu
     late = reductions.count(times, times["passage_time"].variable == np.inf)
     data["short"] = late.where(data["estimate"].variable < np.inf, 0)
     unit = "steps" if labels.counts_steps(times) else "time"
-    flag = Flag("a neuron crosses the line of the target", "x", "crossed")
+    flag = Flag("crosses the target's line", "x", "crossed")
     wording = Wording(
         f"{unit} to reach {literal(schema.goal_words(times, gap))}",
-        _statistic(facets, level),
+        f"The first passage to {labels.printable(schema.goal_words(times, gap))}",
+        _statistic(level, facets.seeds),
         flag,
         "not known",
-        "never arrived",
-        "not reached by the last record",
+        "that never arrive",
+        "not reached",
         logarithmic=True,
     )
     return per_cell(data, facets, wording)

@@ -6,13 +6,13 @@ from typing import Any
 
 import xarray as xr
 
-from ..dataset import schema
+from ..dataset import schema, user_names
 from ..sweep.local import computed
 from ..values import rules
 from ..values.errors import BadTypeError, BadValueError
 from . import labels
 
-_NOT_SWEPT = ("time", "coordinate", "claim", "form")
+_OF_CHECKS = ("claim", "form", "citation")
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,10 @@ def unstack_grid(data: xr.Dataset, dim: str) -> xr.Dataset:
     return data.set_index({dim: fields}).unstack(dim)
 
 
+def _not_swept(data: xr.Dataset) -> tuple[str, ...]:
+    return ("time", "coordinate", *(_OF_CHECKS if "covered" in data else ()))
+
+
 def _as_dimension(data: xr.Dataset, role: str, name: Any) -> xr.Dataset:
     if not isinstance(name, str):
         raise BadTypeError(rules.complaint(role, "the name of a dimension", name))
@@ -61,9 +65,9 @@ def _as_dimension(data: xr.Dataset, role: str, name: Any) -> xr.Dataset:
         return data.expand_dims(name)
     if name in data.coords and len(data[name].dims) == 1 and name not in data.dims:
         (dim,) = data[name].dims
-        if dim not in _NOT_SWEPT and len(set(data[name].values)) == data.sizes[dim]:
+        if dim not in _not_swept(data) and len(set(data[name].values)) == data.sizes[dim]:
             return data.swap_dims({dim: name})
-    swept = [str(dim) for dim in data.dims if dim not in _NOT_SWEPT]
+    swept = [str(dim) for dim in data.dims if dim not in _not_swept(data)]
     if name not in swept:
         raise rules.unknown(f"dimension for {role}", name, [*swept, *grids])
     return data
@@ -72,16 +76,22 @@ def _as_dimension(data: xr.Dataset, role: str, name: Any) -> xr.Dataset:
 def arrange(data: xr.Dataset, **roles: str | None) -> tuple[xr.Dataset, Facets]:
     """Check that every dimension has a place, and drop those that have just one label.
 
-    The role ``x``, where a figure has it, defaults to the first dimension that is left over.
+    The role ``x``, where a figure has it, defaults to the first dimension that is left over. The
+    user's own names end in an underscore afterwards, so that no result can clash with them.
     """
-    dims = {role: name for role, name in roles.items() if name is not None}
+    dims = {
+        role: f"{name}_" if f"{name}_" in data.dims else name  # An analysis has renamed it.
+        for role, name in roles.items()
+        if name is not None
+    }
     for role, name in dims.items():
         data = _as_dimension(data, role, name)
     if len(set(dims.values())) < len(dims):
         raise BadValueError(f"give each dimension one role; got {dims}")
     if data.sizes.get("neuron", 1) > 1 and "neuron" not in dims.values():
         dims["style"] = "neuron"
-    placed = {*dims.values(), *_NOT_SWEPT, "seed"}
+    fixed = _not_swept(data)
+    placed = {*dims.values(), *fixed, "seed", *filter(schema.is_of_training_set, data.dims)}
     unplaced = set(schema.sweep_dims(data)) - placed
     left = [str(dim) for dim, size in data.sizes.items() if dim in unplaced and size > 1]
     if left and "x" in roles and "x" not in dims:
@@ -94,6 +104,8 @@ def arrange(data: xr.Dataset, **roles: str | None) -> tuple[xr.Dataset, Facets]:
             f"pooled; {name}select first, as in .isel({left[0]}=0)"
         )
     data = data.isel({dim: 0 for dim in data.dims if dim not in {*placed, *dims.values()}})
+    renames = {old: new for old, new in user_names.suffixed(data).items() if old not in fixed}
+    data, dims = user_names.rename(data, renames), {r: renames.get(d, d) for r, d in dims.items()}
     return data, Facets(dims, data.coords.to_dataset())
 
 

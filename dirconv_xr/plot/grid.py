@@ -13,7 +13,9 @@ from .painting import paint
 
 
 class Grid(seaborn.FacetGrid):  # type: ignore[misc]
-    """A picture's panels, with the numbers drawn as its ``data``."""
+    """A picture's panels, with the numbers drawn as its ``data``, and its ``caption``."""
+
+    caption = ""
 
     def __init__(self, picture: Picture, layout: Layout) -> None:
         facets = picture.facets
@@ -29,7 +31,7 @@ class Grid(seaborn.FacetGrid):  # type: ignore[misc]
         self.data = pd.concat(self._frames, ignore_index=True)
 
     def __repr__(self) -> str:
-        return f"<FacetGrid of {self.axes.size} panel(s)>"
+        return f"<FacetGrid of {self.axes.size} panel(s). {self.caption}>"
 
     def facet_data(self) -> Iterator[tuple[tuple[int, ...], pd.DataFrame]]:
         """Give ``map`` and ``map_dataframe`` the numbers of each panel."""

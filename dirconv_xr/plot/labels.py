@@ -29,7 +29,7 @@ def printable(text: object) -> str:
 
 def words(name: str) -> str:
     """Spell a dimension's name for a reader."""
-    if name in _GRID:
+    if (name := name.removesuffix("_")) in _GRID:
         return f"initial {_GRID[name]}"
     return printable(name).replace("_", " ").strip()
 
@@ -109,6 +109,11 @@ def listing(items: Iterable[str], most: int = 6, last: str = "and") -> str:
     if len(parts) > most:
         parts = [*parts[: most - 1], f"{len(parts) - most + 1} more"]
     return f" {last} ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+
+
+def sentences(*parts: object) -> str:
+    """Join the parts that are not empty or false into a caption."""
+    return " ".join(f"{str(part)[0].upper()}{str(part)[1:]}." for part in parts if part)
 
 
 def counts_steps(data: xr.Dataset) -> bool:

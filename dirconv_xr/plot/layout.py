@@ -27,15 +27,17 @@ height, aspect : float, optional
     Each panel, with its labels, is ``height`` inches high and ``height * aspect`` wide. A legend
     beside the panels adds to that; with either given it goes below, so that the width is exact.
 legend : bool or str, default True
-    False leaves it out. "right", "bottom" and "top" lie beside the panels, and matplotlib's
-    other locations, such as "upper right", inside the last panel of the first row.
+    True puts it beside the panels, or below ``ax``, whose figure's subplots move to make room.
+    False leaves it out. "right", "bottom" and "top" choose the side; matplotlib's other locations,
+    such as "upper right", lie inside the last panel of the first row.
 sharey : bool, "row" or "col", default True
     Which panels have one vertical axis.
 
 Returns
 -------
 seaborn.FacetGrid
-    Its ``data``, or that of ``ax``, holds the numbers drawn, as a tidy frame.
+    Its ``data``, or that of ``ax``, holds the numbers drawn, as a tidy frame. Its ``caption``
+    says in plain text what is drawn, and what bands and marks mean.
 """
 
 
@@ -95,6 +97,4 @@ class Layout:
             return self.legend
         if not self.legend:
             return None
-        if self.ax is not None:
-            return "best"
-        return "bottom" if self.sized or columns > 1 else "right"
+        return "bottom" if self.ax is not None or self.sized or columns > 1 else "right"

@@ -16,11 +16,27 @@ from .layout import Keywords
 from .spread import over_time
 
 _AXES = {
-    "margin_gap": VerticalAxis(r"margin gap $1 - \bar\gamma\,/\,\gamma^*$", positive=True),
-    "normalized_margin": VerticalAxis(r"normalized margin $\bar\gamma$"),
-    "alignment": VerticalAxis(r"alignment $\cos(\theta, -\nabla L)$"),
-    "parameter_norm": VerticalAxis(r"norm of the parameters $\Vert\theta\Vert$", positive=True),
-    "train_error": VerticalAxis("training error"),
+    "margin_gap": VerticalAxis(
+        "margin gap",
+        "The margin gap, 1 - (normalized margin) / (the greatest possible)",
+        positive=True,
+    ),
+    "normalized_margin": VerticalAxis(
+        r"normalized margin $\bar\gamma$",
+        "The least margin, over the parameters' norm to the model's degree",
+        rises=True,
+    ),
+    "alignment": VerticalAxis(
+        r"alignment $\cos(\theta, -\nabla L)$",
+        "The cosine between the parameters and minus the gradient",
+        rises=True,
+    ),
+    "parameter_norm": VerticalAxis(
+        r"parameter norm $\Vert\theta\Vert$", "The norm of all the parameters", positive=True
+    ),
+    "train_error": VerticalAxis(
+        "training error", "The share of the training set whose margin is not positive"
+    ),
 }
 _MARGINS = ("margin_gap", "normalized_margin")
 
@@ -33,7 +49,7 @@ def margin(
     row: str | None = None,
     x: str = "time",
     y: str | None = None,
-    log_time: bool = True,
+    log_time: bool | None = None,
     band: float = 0.9,
     **layout: Unpack[Keywords],
 ) -> Picture:

@@ -136,8 +136,10 @@ def paint(picture: Picture, axes: Any, layout: Layout) -> Painted:
     if not every_key or not (where := layout.legend_place(axes.shape[1])):
         return Painted(panels, None)
     if layout.ax is None and where in BESIDE:
+        if layout.sized:  # Labels may leave small panels far less room than they start with.
+            figure.get_layout_engine().execute(figure)
         return Painted(panels, legends.of_figure(figure, every_key, where))
-    return Painted(panels, legends.of_axes(axes[0, -1], every_key, where, inches[0]))
+    return Painted(panels, legends.of_axes(axes[0, -1], every_key, where))
 
 
 @contextlib.contextmanager

@@ -11,7 +11,7 @@ from ..analysis.ensemble.reductions import has_status
 from ..dataset import schema
 from ..values import rules
 from ..values.errors import BadValueError
-from . import style
+from . import labels, style
 from .canvas import Panel, Picture
 from .facets import arrange, compute
 from .layout import Keywords
@@ -26,10 +26,10 @@ def _frame(panel: Panel) -> None:
     panel.axes.update_datalim([middle - half, middle + half])
     panel.axes.margins(0.08)
     panel.axes.locator_params(nbins=4)
-    panel.axes.set_aspect("equal")
+    panel.axes.set_aspect("equal", adjustable="datalim")
 
 
-def _draw(target: list[float], note: str, panel: Panel) -> None:
+def _draw(target: list[float], panel: Panel) -> None:
     ax, coordinates = panel.axes, panel.facets.coordinates
     for series in panel.series():
         path = series.data["path"].transpose(..., "time", "coordinate")
@@ -55,8 +55,6 @@ def _draw(target: list[float], note: str, panel: Panel) -> None:
     # The second point is as near as the smallest paths need, since it counts for the limits.
     ax.axline((0, 0), np.multiply(target, 1e-6 * max(ax.dataLim.size.max(), 1e-90)), **look)
     panel.key("line of the target", **look)
-    if note:
-        panel.key(note, linestyle="")
 
 
 def paths(
@@ -79,13 +77,16 @@ def paths(
     hue, col, row : str, optional
         As for `convergence`.
     seeds : int, default 8
-        The largest number of seeds to draw. The legend says when there are more.
+        The largest number of seeds to draw. The caption says when there are more.
     """
     schema.require_runs(runs)
     runs, facets = arrange(runs, hue=hue, col=col, row=row)
     note = ""
     if facets.seeds > (seeds := rules.COUNT("seeds", seeds)):
-        runs, note = runs.isel(seed=slice(seeds)), f"the first {seeds} of {facets.seeds} seeds"
+        runs, note = (
+            runs.isel(seed=slice(seeds)),
+            f"Shown are the first {seeds} of {facets.seeds} seeds",
+        )
     in_plane = "weight" in runs and runs.sizes["coordinate"] == 2 and "output" not in runs.dims
     if (
         in_plane
@@ -104,5 +105,6 @@ def paths(
     data = compute({"path": path, "diverged": has_status(runs, "diverged")})
     if data["path"].isnull().all():
         raise BadValueError("paths need norms, and these runs have none; import a column norm")
-    draw = functools.partial(_draw, target, note)
-    return Picture(data, facets, draw, *axes, panel_inches=(3.0, 3.2))
+    caption = labels.sentences("The path of the weights in each run; + is the origin", note)
+    draw = functools.partial(_draw, target)
+    return Picture(data, facets, draw, axes[0], axes[1], caption, panel_inches=(3.0, 3.2))

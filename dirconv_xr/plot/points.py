@@ -32,6 +32,7 @@ class Wording(NamedTuple):
     """The words that go with the estimates."""
 
     axis: str
+    caption: str
     statistic: str
     flag: Flag
     missing: str
@@ -85,8 +86,6 @@ def _points(wording: Wording, log: bool, panel: Panel) -> None:
         known, marker = np.isfinite(y), "s" if series.second_neuron else "o"
         bounded = known & np.isfinite(cell["low"]) & np.isfinite(cell["high"])
         ax.vlines(x[bounded], cell["low"][bounded], cell["high"][bounded], color=color)
-        if bounded.any():
-            panel.key(wording.statistic, marker="|", markersize=style.marker(2), linestyle="")
         if (unbounded := known & (np.isinf(cell["low"]) | np.isinf(cell["high"]))).any():
             ax.vlines(
                 x[unbounded],
@@ -97,7 +96,7 @@ def _points(wording: Wording, log: bool, panel: Panel) -> None:
                 linewidth=style.line(0.5),
                 transform=edge,
             )
-            panel.key("interval is unbounded", linestyle=":", linewidth=style.line(0.5))
+            panel.key("unbounded interval", linestyle=":", linewidth=style.line(0.5))
         for chosen, face in ((known & ~flag, color), (known & flag, style.paper())):
             ax.plot(x[chosen], y[chosen], marker, color=color, markerfacecolor=face, zorder=3)
         if (known & flag).any():
@@ -117,7 +116,6 @@ def _points(wording: Wording, log: bool, panel: Panel) -> None:
         for at in np.flatnonzero(known & (cell["short"] > 0)):
             look = {"xytext": (5, 3), "textcoords": "offset points", "fontsize": "x-small"}
             ax.annotate(f"({cell['short'][at]:.0f})", (x[at], y[at]), **look)
-            panel.key(f"(n): runs {wording.short}", linestyle="")
     ax.set_xlim(-0.5, panel.facets.size("x") - 0.5)
     label_axis(ax.xaxis, panel.facets.labels("x"), panel)
     ax.margins(y=0.1)
@@ -156,7 +154,7 @@ def _map(wording: Wording, scale: Any, panel: Panel) -> None:
             wording.flag.text,
         ),
         (np.isnan(values), "_", wording.missing),
-        (cell["short"] > 0, "|", f"some runs {wording.short}"),
+        (cell["short"] > 0, "|", f"has runs {wording.short}"),
     ):
         panel.mark(x[where], y[where], text, style.ink(), marker=marker, **hollow)
     label_axis(ax.xaxis, panel.facets.labels("x"), panel)
@@ -181,6 +179,9 @@ def per_cell(data: xr.Dataset, facets: Facets, wording: Wording) -> Picture:
     """Describe the figure: a heat map if a dimension has the role ``y``, and else points."""
     from matplotlib.colors import LogNorm, Normalize
 
+    if "style" in facets.dims and not {"x", "y"} & {*facets.dims}:
+        dims = {"x" if role == "style" else role: dim for role, dim in facets.dims.items()}
+        facets = dataclasses.replace(facets, dims=dims)
     x_label, y_label = (style.literal(labels.words(facets.dims.get(role, ""))) for role in "xy")
     finite = data["estimate"].values[np.isfinite(data["estimate"].values)]
     low, high = (finite.min(), finite.max()) if finite.size else (0.0, 1.0)
@@ -188,8 +189,8 @@ def per_cell(data: xr.Dataset, facets: Facets, wording: Wording) -> Picture:
     if "y" in facets.dims:
         scale = (LogNorm if log else Normalize)(low, high)
         draw = functools.partial(_map, wording, scale)
-        panels = _neurons_in_panels(facets)
-        return Picture(data, panels, draw, x_label, y_label, (3.2, 3.1), wording.axis)
+        panels, caption = _neurons_in_panels(facets), labels.sentences(wording.caption)
+        return Picture(data, panels, draw, x_label, y_label, caption, (3.2, 3.1), wording.axis)
     marks = facets.size("x") * max(facets.size("hue") * facets.size("style"), 3)
     inches = float(np.clip(0.16 * marks, 2.8, 7.0))
     extra = room_for(facets.labels("x"))
@@ -199,6 +200,11 @@ def per_cell(data: xr.Dataset, facets: Facets, wording: Wording) -> Picture:
         functools.partial(_points, wording, log),
         x_label,
         wording.axis,
+        labels.sentences(
+            wording.caption,
+            (data["low"] < data["high"]).any() and wording.statistic,
+            (data["short"] > 0).any() and f"(n) counts the runs {wording.short}",
+        ),
         panel_inches=(inches + extra, 3.0 + extra),
         neuron_looks=tuple({"marker": marker, "linestyle": ""} for marker in "os"),
     )

@@ -1,6 +1,6 @@
 """Reduce curves over seeds, to their median and a band."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import xarray as xr
@@ -11,12 +11,13 @@ from ..analysis.ensemble.interpolation import CLOCKS, clock_of
 from ..values import rules
 from ..values.errors import BadValueError
 from ..values.rules import Array
-from . import labels
-from .bands import Bounds, Curves, Guide, HorizontalAxis, VerticalAxis
+from . import labels, scales
+from .bands import Bounds, Curves, Guide, VerticalAxis
 from .canvas import Picture
 from .facets import Facets, compute
 
 _SHARE = rules.number("a share of the runs from 0 to 1, such as 0.9", lambda share: 0 <= share <= 1)
+_LONG_FLOW_TIME = 1000.0
 _EQUALLY_LIKELY = (np.arange(200) + 0.5) / 200
 
 
@@ -75,12 +76,39 @@ def _median(values: xr.Variable, facets: Facets) -> xr.Variable:
     return _over_seeds(values, facets, [0.5]).isel(quantile=0)
 
 
-def _last_records(runs: xr.Dataset, known: xr.Variable, facets: Facets) -> xr.Variable:
-    """Count, at each time, the diverged runs whose last record it is."""
+def _of_runs(
+    runs: xr.Dataset,
+    facets: Facets,
+    values: xr.Variable,
+    recorded: xr.Variable,
+    axis: VerticalAxis,
+    shares: Sequence[float],
+) -> dict[str, xr.Variable]:
+    """Return the median and the band of the runs, none of which is dropped, and what to mark.
+
+    A diverged run counts as the worst after its last record. Any other run without a value may lie
+    anywhere: the band allows for that, and the median needs a majority.
+    """
     order = xr.Variable("time", np.arange(runs.sizes["time"]))
-    last = (order == (order * known).max("time")) & reductions.has_status(runs, "diverged")
-    last = last.isel(neuron=0, missing_dims="ignore")
-    return last.astype(int) if "seed" in facets.dims.values() else reductions.count(runs, last)
+    last, diverged = (order * recorded).max("time"), reductions.has_status(runs, "diverged")
+    ends = ((order == last) & diverged).isel(neuron=0, missing_dims="ignore")
+    exact = values == (0 if axis.positive else -np.inf)
+    if "seed" not in values.dims or "seed" in facets.dims.values():
+        band, partial = _over_seeds(values, facets, shares), xr.Variable((), False)
+        return {"runs": band, "ends": ends.astype(int), "exact": exact, "partial": partial}
+    values = values.where(~((order > last) & diverged), -np.inf if axis.rises else np.inf)
+    known = values.notnull().mean("seed")
+    parts = (
+        _over_seeds(values.fillna(-np.inf), facets, shares[:1]),
+        _over_seeds(values, facets, shares[1:2]).where(known > 0.5),
+        _over_seeds(values.fillna(np.inf), facets, shares[2:]),
+    )
+    return {
+        "runs": xr.Variable.concat(parts, "quantile").where(known > 0),
+        "ends": reductions.count(runs, ends),
+        "exact": exact.any("seed"),
+        "partial": ((known > 0) & (known < 1)).any(),
+    }
 
 
 def _at_common_readings(values: xr.Variable, own: xr.Variable, common: xr.Variable) -> xr.Variable:
@@ -121,7 +149,7 @@ def over_time(
     *,
     x: str,
     band: float,
-    log_time: bool,
+    log_time: bool | None,
     guides: Sequence[Guide] = (),
     bounds: Bounds | None = None,
     notes: Sequence[str] = (),
@@ -143,11 +171,11 @@ def over_time(
         return _at_common_readings(series, own, common)
 
     shares = [(1 - band) / 2, 0.5, (1 + band) / 2]
-    variables = {"clock": common, "ends": xr.Variable((), 0)}
+    variables = {"clock": common, "end": runs["flow_time"].variable.max()}
     if values is not None:
-        recorded = runs["log_gap"].variable if "log_gap" in runs else values
-        variables["runs"] = _over_seeds(aligned(_bridged(values, runs, facets)), facets, shares)
-        variables["ends"] = _last_records(runs, aligned(recorded).notnull(), facets)
+        recorded = aligned(runs["log_gap"].variable if "log_gap" in runs else values).notnull()
+        values = aligned(_bridged(values, runs, facets))
+        variables |= _of_runs(runs, facets, values, recorded, axis, shares)
     if predict:
         variables["predicted"] = _predicted_band(lambda p: aligned(predict(p)), facets, shares)
     beside = {f"guide{number}": guide.values for number, guide in enumerate(guides)}
@@ -156,13 +184,40 @@ def over_time(
     if bounds:
         printed, corrected = (data["bounds"].isel(form=form).fillna(np.inf) for form in (0, 1))
         data["corrected"] = (printed != corrected).any(set(printed.dims) - {"claim"})
-    if predict and data["predicted"].isel(time=-1).isnull().any():
-        notes = [*notes, "some records have no prediction; predict(runs).reason says why"]
-    texts = (
-        f"median and central {100 * band:g}% of {facets.seeds} seeds",
-        f"predicted median and central {100 * band:g}%",
-        f"a run diverges, and is left out from here on ({data['ends'].sum():d} in all)",
+    median = data["runs" if "runs" in data else "predicted"].isel(quantile=1)
+    rows = (v.transpose(..., "time").values for v in xr.broadcast(data["clock"], median))
+    time, curves = (row.reshape(-1, runs.sizes["time"]) for row in rows)
+    chosen = scales.choose(
+        time, curves, axis.positive, log_time, bool(data["end"] > _LONG_FLOW_TIME)
     )
-    across = HorizontalAxis(x, log_time, runs["time"].values)
-    draw = Curves(across, axis, guides, bounds, *texts, notes)
-    return Picture(data, facets, draw, labels.clock_axis(runs, x), axis.label)
+    x_label = labels.clock_axis(runs, x) + (r" ($\ln\ln$ scale)" if chosen.time_unit else "")
+    caption = labels.sentences(
+        axis.words,
+        *_reading(data, facets.seeds, band),
+        chosen.time_unit and "Time is spaced as ln ln t, on which a logarithmic law is straight",
+        *notes,
+    )
+    draw = Curves(x, runs["time"].values, chosen, axis, guides, bounds)
+    return Picture(data, facets, draw, x_label, axis.label, caption)
+
+
+def _reading(data: xr.Dataset, seeds: int, band: float) -> Iterator[str]:
+    """Say what the lines, the bands and the marks mean."""
+    central = f"the central {100 * band:g}%"
+    if "runs" in data:
+        if seeds > 1:
+            yield f"Lines are medians of {seeds} seeds, and bands hold {central} of the seeds"
+        if diverged := int(data["ends"].sum()):
+            worst = ". From there it counts as the worst, and a median ends once half have diverged"
+            yield f"A cross marks where a run diverges ({diverged} in all){worst * (seeds > 1)}"
+        if data["partial"]:
+            yield (
+                "Where some seeds have no value, the median is of the others if they are most, and "
+                "the band is left out if the missing ones could move its edges without limit"
+            )
+    if "bounds" in data and data["corrected"].any():
+        yield "Bounds are dotted as printed, and dashed as corrected or where the two agree"
+    if "predicted" in data:
+        yield f"Dashed lines are the predicted median, with {central} around it"
+        if data["predicted"].isel(time=-1).isnull().any():
+            yield "Some records have no prediction; predict(runs).reason says why"

@@ -1,4 +1,4 @@
-"""The heat map of how often each bound is broken."""
+"""The map of the conclusion about each bound, with the number of runs that break it."""
 
 import functools
 import itertools
@@ -22,22 +22,26 @@ from .style import literal
 
 _SHOWN = ["probability", "n_runs", "n_violations", "n_undecided", "conclusion", "covered"]
 _MOST_NUMBERED_COLUMNS, _LONGEST_NAME = 16, 44
-_MARKS = {"violated": "*", "not_tested": "?"}
-_NOTES = {
-    "*": "* violated, and not by noise or step size",
-    "?": "? not tested",
-    "(": "( ) outside what the claim promises",
-    "no data": "no data: no run could be judged",
-    "–": "– does not apply",
+# Only a real violation is dark, so that it stands out in grey too.
+COLORS = {
+    "violated": "#b2182b",
+    "noise": "#fdf0b8",
+    "holds": "#c6dff0",
+    "not tested": "#d9d9d9",
 }
+
+
+def _outcome(cell: dict[str, Any]) -> str:
+    """Return a key of `COLORS`, or nothing where the claim does not apply."""
+    applies = cell["n_runs"] or cell["n_undecided"] or cell["conclusion"] == "violated"
+    return labels.words(cell["conclusion"]) if applies else ""
 
 
 def _cell_text(cell: dict[str, Any]) -> str:
     if not cell["n_runs"]:
-        text = "no data" if cell["n_undecided"] else "–"
-        return f"{text}*" if cell["conclusion"] == "violated" else text
+        return "?" if _outcome(cell) else "–"
     text = f"{cell['n_violations']:.0f}/{cell['n_runs']:.0f}"
-    return (text if cell["covered"] else f"({text})") + _MARKS.get(cell["conclusion"], "")
+    return text if cell["covered"] else f"({text})"
 
 
 def _label_width(panel: Panel, names: list[str]) -> int:
@@ -51,6 +55,8 @@ def _label_width(panel: Panel, names: list[str]) -> int:
 
 
 def _draw(names: list[str], panel: Panel) -> None:
+    from matplotlib.colors import to_rgba
+
     ax, facets = panel.axes, panel.facets
     sizes = {"line": len(names)} | {facets.dims.get(r, r): facets.size(r) for r in ("x", "hue")}
     table = {
@@ -63,27 +69,24 @@ def _draw(names: list[str], panel: Panel) -> None:
     panel.record({"x": across, "hue": hue}, claim=np.array(names)[line], **columns)
     edges = (np.arange(size + 1) - 0.5 for size in share.shape[::-1])
     numbered = share.shape[1] <= _MOST_NUMBERED_COLUMNS
-    look = {"cmap": "Oranges", "vmin": 0, "vmax": 1, "lw": style.line(numbered)}
-    ax.pcolormesh(*edges, np.ma.masked_invalid(share), edgecolor=style.paper(), **look)
+    cells = {at: {name: table[name][at] for name in table} for at in np.ndindex(share.shape)}
+    outcomes = [_outcome(cell) for cell in cells.values()]
+    colors = np.reshape([to_rgba(COLORS.get(o, "none")) for o in outcomes], (*share.shape, 4))
+    ax.pcolormesh(*edges, colors, edgecolor=style.paper(), lw=style.line(numbered))
+    for outcome in (outcome for outcome in COLORS if outcome in outcomes):
+        square = {"marker": "s", "markersize": 72 * style.font(), "linestyle": ""}
+        panel.key(outcome, color=COLORS[outcome], **square)
     ax.grid(False)
     # Counts shrink to fit their cells.
-    longest = len(f"({table['n_runs'].max():.0f}/{table['n_runs'].max():.0f})*")
+    longest = len(f"({table['n_runs'].max():.0f}/{table['n_runs'].max():.0f})")
     width = _label_width(panel, names)
     margin = min(max(map(len, names)), width) * 0.55 * style.font()
     inches = max(panel.inches[0] - margin / facets.size("col"), 0.3)
     size = 72 * min(0.85 * style.font(), 1.9 * inches / share.shape[1] / longest)
-    for y, x in np.ndindex(share.shape) if numbered else ():
-        text = _cell_text({name: values[y, x] for name, values in table.items()})
-        color = style.ink() if np.isnan(share[y, x]) else "white" if share[y, x] > 0.6 else "black"
+    for ((y, x), cell), outcome in zip(cells.items(), outcomes, strict=True) if numbered else ():
+        color = "white" if outcome == "violated" else "black" if outcome else style.ink()
         look = {"ha": "center", "va": "center", "color": color, "size": size, "in_layout": False}
-        ax.text(x, y, style.text(text, len(text)), **look)
-        for note in (note for sign, note in _NOTES.items() if sign in text):
-            panel.key(note, linestyle="")
-    if not numbered:
-        y, x = np.nonzero(table["conclusion"] == "violated")
-        panel.mark(x, y, _NOTES["*"][2:], style.ink(), marker=".", markerfacecolor=style.paper())
-        y, x = np.nonzero((table["conclusion"] == "not_tested") & (table["n_runs"] > 0))
-        panel.mark(x, y, _NOTES["?"][2:], style.ink(), marker="x")
+        ax.text(x, y, style.text(_cell_text(cell), longest), **look)
     panel.inches = (inches, panel.inches[1])  # What the names leave for the ticks and the title.
     pairs = itertools.product(facets.labels("x"), facets.names("hue"))
     label_axis(ax.xaxis, [", ".join(filter(None, pair)) for pair in pairs], panel)
@@ -124,7 +127,7 @@ def violations(
     level: float = 0.95,
     **layout: Unpack[Keywords],
 ) -> Picture:
-    """Plot the share of the runs that break each bound, as a heat map with a line per claim.
+    """Map the conclusion about each bound by colour, and count the runs that break it.
 
     Parameters
     ----------
@@ -158,7 +161,15 @@ def violations(
         functools.partial(_draw, names),
         literal(labels.words(facets.dims.get("x", ""))),
         "",
+        labels.sentences(
+            "The conclusion about each bound, and how many of the judged runs break it",
+            (data["conclusion"] == "noise").any()
+            and "Noise means that runs dip past a bound only by noise or step size",
+            ((data["n_runs"] > 0) & ~data["covered"]).any()
+            and "Parentheses mark cases that the claim does not promise",
+            (data["n_runs"] == 0).any()
+            and "A dash marks a claim that does not apply, and ? one that no run could test",
+        ),
         panel_inches=(inches + margin, height),
-        color_bar="share of runs violated",
         hue_in_legend=False,
     )

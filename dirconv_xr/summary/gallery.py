@@ -27,14 +27,9 @@ _PANEL_ROLES = {"col": 3, "row": 2}
 _POINT_ROLES = {"x": 16, "hue": 6, "col": 3, "row": 2}
 _MAP_ROLES = {"x": 200, "y": 200, "row": 3}
 _VERDICT_ROLES = {"x": 10, "row": 4, "col": 2}
-_LONG_FLOW_TIME = 1000.0
 _DEEP_LOG_GAP = -1000.0  # Beside runs that fall so far, the others look flat on a linear axis.
-_OF_NETWORK = {
-    "normalized_margin": "The least margin, over the parameters' ℓ2 norm to the network's degree.",
-    "alignment": "The cosine between the parameters and minus the gradient.",
-    "parameter_norm": "The norm of all the parameters.",
-    "train_error": "The share of the training set whose margin is not positive.",
-}
+_FARTHEST_PATH = 20.0  # In norms of the start.
+_OF_NETWORK = ("normalized_margin", "alignment", "parameter_norm", "train_error")
 
 _FIELDS = {
     "figure": schema.Meaning("name of the figure"),
@@ -54,7 +49,6 @@ class _Part(NamedTuple):
 
 class _Figure(NamedTuple):
     name: str
-    caption: str
     part: _Part
     make: Callable[..., Picture]
     keywords: Mapping[str, Any] = {}
@@ -109,6 +103,20 @@ def _has(runs: xr.Dataset, name: str) -> bool:
     return name in runs and bool(computed(runs[name].notnull().any()))
 
 
+def _falls_far(runs: xr.Dataset) -> bool:
+    deep = runs["log_gap"].where(np.isfinite).min() < _DEEP_LOG_GAP
+    return bool(deep) and not schema.gap_name(runs)
+
+
+def _while_turning(part: _Part) -> _Part:
+    """Stop before the growth of the norms hides how the paths turn."""
+    largest = part.data["norm"].max({*part.data["norm"].dims} - {"time"}).values
+    if not (far := largest > _FARTHEST_PATH * max(largest[0], 1)).any():
+        return part
+    data = part.data.isel(time=slice(far.argmax() + 1))
+    return _Part(data, part.roles, f" They end at time {data['time'].values[-1]:.3g}.{part.note}")
+
+
 def _bounds(runs: xr.Dataset, found: xr.Dataset, options: Options) -> Iterator[_Figure]:
     """Draw the bounds on the direction, for the cells in which any of them could be judged."""
     judged = computed((found["n_runs"] > 0).any("form"))
@@ -134,15 +142,10 @@ def _bounds(runs: xr.Dataset, found: xr.Dataset, options: Options) -> Iterator[_
         restart = {c.label: restart[c.label] for c in claims if c.label in restart}
     part = _part(runs.isel(where), _PANEL_ROLES)
     part = part._replace(data=computed(part.data))
-    keywords = _time_axis(part.data) | {"bounds": claims, "restart": restart}
-    caption = "The cosine against the bounds, where they apply."
-    yield _Figure("bounds_cosine", caption, part, curves.convergence, keywords | {"y": "cosine"})
-    caption = "The gap against the same bounds. A lower bound on the cosine should stay above it."
-    yield _Figure("bounds_gap", caption, part, curves.convergence, keywords)
-
-
-def _time_axis(runs: xr.Dataset) -> dict[str, Any]:
-    return {"log_time": bool(runs["flow_time"].max() > _LONG_FLOW_TIME)}
+    keywords = {"bounds": claims, "restart": restart}
+    yield _Figure("bounds_cosine", part, curves.convergence, keywords | {"y": "cosine"})
+    keywords |= {"y": "u"} if _falls_far(part.data) else {}
+    yield _Figure("bounds_gap", part, curves.convergence, keywords)
 
 
 def _over_time(runs: xr.Dataset, flow: xr.Variable | None) -> Iterator[_Figure]:
@@ -151,39 +154,29 @@ def _over_time(runs: xr.Dataset, flow: xr.Variable | None) -> Iterator[_Figure]:
         shown = _part(first_seeds(runs).assign({curves.FLOW_GAP: flow}), _CURVE_ROLES).data
         part = part._replace(data=shown)
     part = part._replace(data=computed(part.data))
-    stated, time = not decoding.unstated(runs), _time_axis(part.data)
+    stated = not decoding.unstated(runs)
     extras = {
         "flow": stated and "initialization_spec" in runs.coords and not is_exact(runs, "flow"),
         "floor": stated and "norm" in runs,
     }
-    name = schema.gap_name(runs)
-    caption = f"The logarithm of {name}." if name else "The gap between the direction and its goal."
-    yield _Figure("convergence", caption, part, curves.convergence, time | extras)
-    if not name and part.data["log_gap"].where(np.isfinite).min() < _DEEP_LOG_GAP:
-        caption = "The same runs as u = artanh cos θ, whose slope here is their exponent."
-        yield _Figure("u", caption, part, curves.convergence, {"y": "u", "log_time": True})
+    yield _Figure("convergence", part, curves.convergence, extras)
+    if _falls_far(part.data):
+        yield _Figure("u", part, curves.convergence, {"y": "u", "log_time": True})
     if "neuron" in runs.coords and _has(part.data, "angle"):
-        caption = "The angles to the target: neuron 1 should reach 0, and neuron 2 π."
-        yield _Figure("angle", caption, part, curves.convergence, {"y": "angle"})
+        yield _Figure("angle", part, curves.convergence, {"y": "angle"})
     if runs["time"].max() > 0:
-        caption = "The local exponent, which is flat wherever its law holds."
-        yield _Figure("local_exponent", caption, part, curves.local_exponent)
+        yield _Figure("local_exponent", part, curves.local_exponent)
     if _has(part.data, "norm"):
-        yield _Figure("norm", "The norm of the weights.", part, curves.norm, time)
+        yield _Figure("norm", part, curves.norm)
     if _has(part.data, "loss"):
-        caption = (
-            "The population loss." if stated and not training_sets.named(runs) else "The loss."
-        )
-        yield _Figure("loss", caption, part, curves.loss, time)
+        yield _Figure("loss", part, curves.loss)
     simulated = stated or ("source" in runs.coords and (runs["source"] == "simulated").all())
     if simulated and _has(part.data, "error"):
-        caption = "The share of the inputs on which the network disagrees with sgn(v·x)."
-        yield _Figure("error", caption, part, curves.error, time)
+        yield _Figure("error", part, curves.error)
     if simulated and _has(part.data, "imbalance"):
-        caption = "The largest imbalance between neighbouring layers."
-        yield _Figure("imbalance", caption, part, curves.imbalance, time)
+        yield _Figure("imbalance", part, curves.imbalance)
     if _has(part.data, "norm") and _has(part.data, "angle"):
-        yield _Figure("paths", "The paths of the weights.", part, plane.paths)
+        yield _Figure("paths", _while_turning(part), plane.paths)
 
 
 def _of_training(runs: xr.Dataset) -> Iterator[_Figure]:
@@ -192,15 +185,14 @@ def _of_training(runs: xr.Dataset) -> Iterator[_Figure]:
         return
     if not has_networks(runs):
         part = _part(runs, {"hue": 6, "row": 3})
-        caption = "The margin in each norm: its gap to the greatest, if the data are separable."
-        yield _Figure("margin", caption, part, margins.margin)
+        yield _Figure("margin", part, margins.margin)
         return
     part = _part(runs, _CURVE_ROLES)
     if "l2" in runs.indexes.get("margin_norm", ()):
         part = part._replace(data=part.data.sel(margin_norm="l2"))
-    for name, caption in _OF_NETWORK.items():
+    for name in _OF_NETWORK:
         if _has(part.data, name):
-            yield _Figure(name, caption, part, margins.margin, {"y": name})
+            yield _Figure(name, part, margins.margin, {"y": name})
 
 
 def _per_cell(groups: Mapping[str, xr.Dataset], options: Options) -> Iterator[_Figure]:
@@ -208,27 +200,21 @@ def _per_cell(groups: Mapping[str, xr.Dataset], options: Options) -> Iterator[_F
     if (found := groups.get("violations")) is not None:
         part = _part(found, _VERDICT_ROLES)
         if computed((part.data["n_runs"] + part.data["n_undecided"]).any()):
-            caption = "The runs that break each bound, out of those that could be judged."
-            yield _Figure("violations", caption, part, verdict_map.violations)
+            yield _Figure("violations", part, verdict_map.violations)
     if computed(rates["slope"].notnull().any()):
         part = _cells(rates[list(estimates.FIT_VARIABLES)])
-        caption = "How fast each case falls: by its law, or if none is known by its slope."
-        yield _Figure(
-            "rates", caption, part, estimates.rates, level | {"exponent": options.exponent}
-        )
+        yield _Figure("rates", part, estimates.rates, level | {"exponent": options.exponent})
     part = _cells(rates[[name for name in estimates.ARRIVAL_VARIABLES if name in rates]])
-    caption = f"The first passage to {schema.goal_words(rates, options.gap)}."
-    yield _Figure("hitting_time", caption, part, estimates.arrivals, level | {"gap": options.gap})
+    yield _Figure("hitting_time", part, estimates.arrivals, level | {"gap": options.gap})
 
 
 def _across_cells(
     runs: xr.Dataset, groups: Mapping[str, xr.Dataset], options: Options
 ) -> Iterator[_Figure]:
     if (shares := groups.get(SHARES)) is not None and shares["share"].count():
-        caption = "What explains the variance of the logarithm of each outcome, over this sweep."
         keywords: dict[str, Any] = {"what": "the logarithm"}
         part = _Part(shares, {"col": "outcome"}, "")
-        yield _Figure("variance_shares", caption, part, across.shares_picture, keywords)
+        yield _Figure("variance_shares", part, across.shares_picture, keywords)
     fits = groups.get(SCALING)
     if fits is not None and fits["exponent"].sel(outcome=ARRIVAL).count():
         outcomes = Outcomes.of(runs, groups["rates"])
@@ -240,11 +226,8 @@ def _across_cells(
             {"hue": 4 // times.sizes.get("neuron", 1), "row": 3},
             without=fitted,
         )
-        caption = (
-            f"The time to reach {schema.goal_words(runs, options.gap)}, against each parameter."
-        )
         keywords = {"against": against, "level": options.level}
-        yield _Figure("scaling", caption, part, _arrival_scaling, keywords)
+        yield _Figure("scaling", part, _arrival_scaling, keywords)
 
 
 def _arrival_scaling(data: xr.Dataset, **keywords: Any) -> Picture:
@@ -291,10 +274,12 @@ def figures(
     """Draw what suits these runs and their summary groups. ``flow`` is its log_gap, if known."""
     chosen = _chosen(runs, groups, options, flow)
     images: list[Any] = []
+    captions = []
     missing: set[str] = set()
     for figure in chosen:
         progress(len(images), len(chosen))
         picture = figure.picture()
+        captions.append(picture.caption + figure.part.note)
         with noting_glyphs(missing):
             images.append(np.frombuffer(to_png(picture), np.uint8))
     warn_of_glyphs(missing)
@@ -303,6 +288,6 @@ def figures(
     variables = {
         "png": (("figure", "byte"), [np.pad(image, (0, longest - len(image))) for image in images]),
         "n_bytes": ("figure", [len(image) for image in images]),
-        "caption": ("figure", [figure.caption + figure.part.note for figure in chosen]),
+        "caption": ("figure", captions),
     }
     return schema.describe(xr.Dataset(variables, {"figure": [f.name for f in chosen]}), _FIELDS)

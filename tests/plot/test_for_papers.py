@@ -20,12 +20,6 @@ PAPER = {"initialization": [0.6, -0.8], "target": [0, 1]}
 pytestmark = pytest.mark.filterwarnings("error:constrained_layout not applied")
 
 
-@pytest.fixture(autouse=True)
-def _close_figures():
-    yield
-    plt.close("all")
-
-
 @pytest.fixture(scope="module")
 def runs():
     method, time = dc.SGD([0.05, 0.1], 64, 400), range(0, 401, 10)
@@ -67,6 +61,7 @@ def test_every_plot_draws_on_given_axes_and_gives_its_numbers(runs, name):
     assert plot(some, *arguments, ax=ax, **options) is ax
     assert plt.get_fignums() == [figure.number]
     assert (list(figure.get_size_inches()), other.has_data()) == ([5, 2], False)
+    assert ax.caption.endswith(".")
     assert len(ax.data.select_dtypes(float).dropna(how="all"))
     assert {"ax", "height", "aspect", "legend", "sharey"} <= {*inspect.signature(plot).parameters}
 
@@ -76,8 +71,7 @@ def test_a_second_plot_on_the_same_axes_adds_to_the_first(runs):
     ax.plot([0, 1], [0, 1], label="$mine$")
     for depth in (4, 1):
         dc.plot.norm(runs.sel(depth=[depth]).isel(learning_rate=0), hue="depth", ax=ax)
-    band = "median and central 90% of 6 seeds"
-    assert keys(ax.get_legend()) == keys(ax.legend()) == ["$mine$", "depth 4", band, "depth 1"]
+    assert keys(ax.get_legend()) == keys(ax.legend()) == ["$mine$", "depth 4", "depth 1"]
     assert len({line.get_color() for line in ax.lines if len(line.get_xdata())}) == 3
     assert ax.get_ylim()[1] > runs.norm.isel(learning_rate=0).median("seed").max()
 
@@ -94,6 +88,7 @@ def test_legends_move_or_go(runs):
     grid = dc.plot.norm(one, hue="learning_rate", legend="upper left")
     assert grid.legend is grid.ax.get_legend()
     ax = dc.plot.norm(one, hue="learning_rate", legend="bottom", ax=plt.subplots()[1])
+    ax.figure.draw_without_rendering()
     assert ax.get_legend().get_window_extent().y1 < ax.xaxis.label.get_window_extent().y0
 
 
@@ -116,7 +111,9 @@ def test_the_frame_holds_the_numbers_drawn(runs):
 def test_learning_rates_collapse_on_flow_time(runs):
     slow, fast = dc.plot.convergence(runs.sel(depth=1), hue="learning_rate", x="flow_time").ax.lines
     np.testing.assert_allclose(slow.get_xydata()[:12:2], fast.get_xydata()[:6], atol=0.06)
-    line = dc.plot.loss(runs.sel(depth=1), hue="learning_rate", x="samples").ax.lines[0]
+    line = dc.plot.loss(
+        runs.sel(depth=1), hue="learning_rate", x="samples", log_time=False
+    ).ax.lines[0]
     np.testing.assert_array_equal(line.get_xdata(), 64 * runs.time)
 
 
@@ -136,7 +133,7 @@ def test_panels_share_one_straight_axis_unless_asked():
     assert (left.get_yscale(), left.get_ylim()[0] < flows.log_gap.min()) == ("linear", True)
     left, right = dc.plot.convergence(flows, col="depth", sharey=False).axes.flat
     assert left.get_ylim()[0] > right.get_ylim()[0] / 10
-    line = dc.plot.convergence(flows.sel(depth=1), y="u").ax.lines[0]
+    line = dc.plot.convergence(flows.sel(depth=1), y="u", log_time=False).ax.lines[0]
     np.testing.assert_allclose(np.tanh(line.get_ydata()), np.cos(flows.angle[0]), atol=1e-12)
 
 
@@ -144,7 +141,7 @@ def test_an_optimizer_without_a_flow_gets_its_descent_and_says_so():
     method = dc.SGD(0.05, 8, 40, optimizer=[dc.Plain(), dc.Momentum()])
     noisy = dc.simulate(dc.Linear(), method, **PAPER)
     grid = dc.plot.convergence(noisy, hue="optimizer", flow=True)
-    text = "noise-free descent (the optimizer has no flow)"
+    text = "noise-free descent"
     assert keys(grid.legend)[-2:] == ["gradient flow", text]
     descent = grid.data[grid.data["curve"] == text]
     exact = dc.simulate(dc.Linear(), dc.GD(0.05, 40, optimizer=dc.Momentum()), **PAPER)
@@ -156,7 +153,7 @@ def test_error_and_imbalance(runs):
     for name in ("error", "imbalance"):
         grid = getattr(dc.plot, name)(nets, flow=True)
         np.testing.assert_allclose(grid.ax.lines[0].get_ydata(), nets[name].median("seed"))
-        assert keys(grid.legend)[-1] == "no flow is known for some runs"
+        assert "No flow is known for some runs" in grid.caption
     with pytest.raises(ValueError, match="only those of an MLP"):
         dc.plot.error(runs.isel(depth=0, learning_rate=0))
 
@@ -201,16 +198,6 @@ def test_bad_keywords_are_refused_before_anything_runs(simulated, options, messa
     with pytest.raises((ValueError, TypeError), match=message):
         dc.plot.convergence(dc.simulate(dc.Linear(), dc.Flow(1)), **options)
     assert not simulated
-
-
-def test_a_legend_larger_than_its_panel_does_not_shrink_it(runs):
-    def size(legend):
-        figure, axes = plt.subplots(1, 2, figsize=(3.25, 1.6), layout="constrained")
-        dc.plot.norm(runs.sel(depth=1), hue="learning_rate", ax=axes[1], legend=legend)
-        figure.draw_without_rendering()
-        return axes[1].bbox.size
-
-    np.testing.assert_allclose(size(True), size(False))
 
 
 COLUMN = {"height": 1.3, "aspect": 1.25}

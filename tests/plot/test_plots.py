@@ -1,6 +1,5 @@
 import collections
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -16,12 +15,6 @@ from dirconv_xr.plot.spread import _quantiles
 from dirconv_xr.sweep.portable import Portable
 
 PAPER = {"initialization": [0.6, -0.8], "target": [0, 1]}
-
-
-@pytest.fixture(autouse=True)
-def _close_figures():
-    yield
-    plt.close("all")
 
 
 def lazy_sgd():
@@ -73,12 +66,13 @@ def test_convergence_draws_the_median_and_the_band(sgd):
     outline = ax.collections[0].get_paths()[0].vertices
     last = outline[outline[:, 0] == 400, 1]
     np.testing.assert_allclose([last.min(), last.max()], gaps[:, -1].quantile([0.25, 0.75]))
-    assert keys(grid) == ["median and central 50% of 8 seeds"]
+    assert grid.legend is None
+    assert "medians of 8 seeds, and bands hold the central 50%" in grid.caption
 
 
 def test_the_flow_and_the_floor_are_those_of_the_analysis(sgd):
     one = sgd.sel(depth=1)
-    _, flow, floor = dc.plot.convergence(one, flow=True, floor=True).ax.lines
+    _, flow, floor = dc.plot.convergence(one, flow=True, floor=True, log_time=False).ax.lines
     np.testing.assert_allclose(flow.get_ydata(), dc.population(one).log_gap.isel(seed=0))
     np.testing.assert_allclose(floor.get_ydata(), dc.noise_floor(one).log_gap.median("seed"))
 
@@ -88,9 +82,7 @@ def test_printed_and_corrected_bounds_have_their_known_cosines():
     grid = dc.plot.convergence(runs, y="cosine", bounds="theorem5_lower")
     ends = [finite(lines(grid.ax, linestyle=style)[0])[1][-1] for style in ("-", ":", "--")]
     np.testing.assert_allclose(ends, [-0.6932678405, -0.6345000971, -0.7276725953], atol=1e-8)
-    assert keys(grid) == [
-        f"Theorem 5's lower bound, {form}" for form in ("as printed", "corrected")
-    ]
+    assert keys(grid) == ["Theorem 5's lower bound", "as printed"]
 
 
 def test_a_restart_breaks_the_bound_and_anchors_it_at_the_run(sgd):
@@ -195,7 +187,7 @@ def test_divergence_and_an_exact_hit_are_marked():
     grid = dc.plot.convergence(runs)
     assert lines(grid.ax, marker="X")[0].get_xdata().tolist() == [1]
     assert lines(grid.ax, marker="v")[0].get_xdata().tolist() == [3]
-    assert any("(1 in all)" in key for key in keys(grid))
+    assert "(1 in all)" in grid.caption
     assert lines(dc.plot.paths(runs).ax, marker="X")[0].get_xydata().tolist() == [[1, 1]]
 
 
@@ -225,7 +217,7 @@ def test_rates_mark_a_named_law_that_is_not_identified(sgd):
     hollow = lines(grid.ax, markerfacecolor="white")[0]
     np.testing.assert_allclose(hollow.get_ydata(), fits.exponent.median("seed"))
     np.testing.assert_allclose(lines(grid.ax, marker="_")[0].get_ydata(), [2 / 3, 4 / 3])
-    assert "20 to 400" in grid.ax.get_ylabel()
+    assert "20 to 400" in grid.caption
 
 
 def test_the_local_exponent_is_that_of_the_runs_law_and_fills_its_axes(sgd):
@@ -236,7 +228,7 @@ def test_the_local_exponent_is_that_of_the_runs_law_and_fills_its_axes(sgd):
 
 def test_an_identified_law_is_not_marked():
     grid = dc.plot.rates(dc.simulate(dc.Linear(2), dc.Flow(1e4), **PAPER))
-    assert keys(grid) == ["95% confidence interval", "predicted limit"]
+    assert keys(grid) == ["predicted limit"]
 
 
 def test_runs_that_never_arrive_count():
@@ -272,7 +264,7 @@ def test_violations_from_runs_checks_or_counts():
         dc.plot.violations(checks),
         dc.plot.violations(dc.violations(checks)),
     ):
-        assert [text.get_text() for text in grid.ax.texts] == ["0/1", "–", "–", "1/1*", "–", "0/1"]
+        assert [text.get_text() for text in grid.ax.texts] == ["0/1", "–", "–", "1/1", "–", "0/1"]
         assert [label.get_text() for label in grid.ax.get_yticklabels()] == [
             "Theorem 1",
             "Theorem 5's lower bound, printed",
@@ -283,7 +275,7 @@ def test_violations_from_runs_checks_or_counts():
 def test_paths_are_the_weights_or_their_plane(sgd):
     grid = dc.plot.paths(sgd.sel(depth=1), seeds=2)
     np.testing.assert_array_equal(grid.ax.lines[1].get_xydata(), sgd.weight.sel(depth=1, seed=1))
-    assert "the first 2 of 8 seeds" in keys(grid)
+    assert "the first 2 of 8 seeds" in grid.caption
     runs = dc.from_weights([[0, 3, 4], [2, 0, 1]], [1, 0, 0])
     drawn = dc.plot.paths(runs).ax.lines[0].get_xydata()
     np.testing.assert_allclose(drawn, [[0, 5], [2, 1]], atol=1e-12)
@@ -295,3 +287,72 @@ def test_a_legend_keeps_the_digits_of_a_label():
     assert {"0.0625", "0.333", "1024"} <= {
         text.get_text().split()[-1] for text in legend.get_texts()
     }
+
+
+def test_colour_follows_the_conclusion_and_not_the_count(sgd):
+    found = dc.violations(dc.check(sgd.sel(depth=4), "theorem5_lower")).compute()
+    found = found.assign(n_violations=found.n_runs, probability=found.probability * 0 + 1)
+    found["conclusion"] = found.conclusion.copy(data=[["violated", "noise"]])
+    grid = dc.plot.violations(found)
+    real, noise = grid.ax.collections[0].get_array().reshape(2, 4)[:, :3].mean(axis=1)
+    assert real < 0.4 < 0.8 < noise
+    assert keys(grid) == ["violated", "noise"]
+
+
+def log_with_lost_runs(lost, blank):
+    rows = [
+        (seed, step, blank if seed < lost and step > 1 else (1 + seed) / 10 / (1 + step))
+        for seed in range(5)
+        for step in range(6)
+    ]
+    return dc.from_table(pd.DataFrame(rows, columns=["seed", "step", "gap"]))
+
+
+@pytest.mark.parametrize(("lost", "median"), [(0, 0.3), (1, 0.4), (2, 0.5), (3, np.inf)])
+def test_a_diverged_run_counts_as_the_worst(lost, median):
+    runs = log_with_lost_runs(lost, np.inf)
+    last = dc.plot.convergence(runs).data.iloc[-1]
+    assert last["value"] == pytest.approx(np.log(median / 6))
+    assert np.isposinf(last["high"]) == (lost > 0)
+    cosine = dc.plot.convergence(runs, y="cosine").data.iloc[-1]
+    assert cosine["value"] == pytest.approx(1 - median / 6)
+
+
+def test_a_run_that_ended_early_may_lie_anywhere():
+    grid = dc.plot.convergence(log_with_lost_runs(2, np.nan))
+    last = grid.data.iloc[-1]
+    assert [*last[["low", "value", "high"]]] == pytest.approx([-np.inf, np.log(0.4 / 6), np.inf])
+    assert "some seeds have no value" in grid.caption
+    assert dc.plot.convergence(log_with_lost_runs(3, np.nan)).data["time"].max() == 1
+
+
+@pytest.mark.parametrize(
+    ("plot", "name"),
+    [
+        ("convergence", "quantile"),
+        ("convergence", "form"),
+        ("norm", "runs"),
+        ("local_exponent", "law"),
+        ("rates", "slope"),
+        ("rates", "estimate"),
+        ("hitting_time", "flag"),
+        ("violations", "line"),
+        ("violations", "probability"),
+        ("paths", "path"),
+        ("scaling", "x"),
+        ("scaling", "exponent"),
+        ("variance_shares", "share"),
+    ],
+)
+def test_a_dimension_may_be_named_like_a_result(sgd, plot, name):
+    def drawn(dim):
+        runs = sgd.sel(depth=1).isel(seed=slice(4), time=slice(None, None, 4))
+        runs = runs.expand_dims({dim: [1, 2]})
+        options = {"claims": "theorem1"} if plot == "violations" else {}
+        if plot == "scaling":
+            runs, options = runs.expand_dims(size=[1, 2, 4]), {"against": "size", "gap": 0.5}
+        return getattr(dc.plot, plot)(runs, hue=dim, **options).data
+
+    found, expected = drawn(name), drawn("plain")
+    assert found.columns[0].rstrip("_") == name
+    pd.testing.assert_frame_equal(found.set_axis(expected.columns, axis=1), expected)

@@ -1,15 +1,8 @@
-import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from scipy import stats
 
 import dirconv_xr as dc
-
-
-@pytest.fixture(autouse=True)
-def _close_figures():
-    yield
-    plt.close("all")
 
 
 def lazy(rate=0.1, seeds=5, **options):
@@ -49,10 +42,9 @@ def test_the_draws_of_a_prior_are_mixed():
     np.testing.assert_allclose(beneath.T, [[0.05, 0.5, 0.95]] * 3, atol=0.03)
 
 
-def test_the_legend_says_when_there_is_no_prediction():
+def test_the_caption_says_when_there_is_no_prediction():
     grid = dc.plot.convergence(lazy(distribution=dc.StudentT(5)), predicted="only")
-    texts = [text.get_text() for text in grid.figure.findobj(plt.Text)]
-    assert any("predict(runs).reason" in text for text in texts)
+    assert "predict(runs).reason" in grid.caption
     assert grid.data.empty
 
 

@@ -65,7 +65,7 @@ def test_plot_margin_draws_the_gaps_or_says_why_not():
     assert drawn[drawn.margin_norm == "linf"].value.iloc[-1] == expected
     grid = dc.plot.margin(dc.simulate(dc.Linear(), dc.GD(0.5, 30), distribution=XOR))
     assert (grid.data.value < 0).all()  # The normalized margin, since there is no gap.
-    assert "no plane" in " ".join(text.get_text() for text in grid.figure.legends[0].texts)
+    assert "No plane" in grid.caption
     with pytest.raises(ValueError, match="depth"):
         dc.plot.margin(dc.simulate(dc.Linear([1, 2]), dc.Flow(1), distribution=DATA))
     with pytest.raises(ValueError, match="needs a TrainingSet"):

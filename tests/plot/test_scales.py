@@ -1,0 +1,55 @@
+"""Each law looks straight."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import dirconv_xr as dc
+
+TIME = np.geomspace(10, 1e6, 120)
+
+
+def log_of(time, loss):
+    return dc.from_table(pd.DataFrame({"time": time, "loss": loss}))
+
+
+def bend_on_paper(ax):
+    ax.figure.draw_without_rendering()
+    x, y = ax.transData.transform(ax.lines[0].get_xydata()).T
+    return abs(y - np.polyval(np.polyfit(x, y, 1), x)).max() / np.ptp(y)
+
+
+@pytest.mark.parametrize("through_gap", [False, True])
+@pytest.mark.parametrize(
+    ("time", "loss", "scale"),
+    [
+        (TIME, TIME**-0.5, "log"),
+        (TIME, 20 * TIME**-0.05, "log"),
+        (TIME / 1e4, TIME**-2, "log"),
+        (TIME, np.log(TIME) ** -2, "functionlog"),
+        (TIME * 1000, 1 / np.log(TIME), "functionlog"),
+        (TIME**40, 1 / np.log(TIME), "functionlog"),
+        (TIME, np.exp(-TIME / 1e5), "linear"),
+    ],
+    ids=["power", "shallow", "short", "logarithmic", "other unit", "far", "exponential"],
+)
+def test_a_law_is_a_straight_line(time, loss, scale, through_gap):
+    runs = log_of(time, loss)
+    ax = (dc.plot.convergence(dc.gap_of(runs, "loss")) if through_gap else dc.plot.loss(runs)).ax
+    assert ax.get_xscale() == scale
+    assert bend_on_paper(ax) < 0.02
+    for axis in (ax.xaxis, ax.yaxis):
+        low, high = axis.get_view_interval()
+        ticks = [tick.label1 for tick in axis.get_major_ticks() if low <= tick.get_loc() <= high]
+        boxes = [label.get_window_extent() for label in ticks if label.get_text()]
+        assert len(boxes) >= 3
+        assert all(box.count_overlaps(boxes) == 1 for box in boxes)
+
+
+def test_a_power_law_with_a_floor_does_not_pass_for_logarithmic():
+    assert dc.plot.loss(log_of(TIME, 1 + 3 * TIME**-0.5)).ax.get_xscale() == "log"
+
+
+@pytest.mark.parametrize(("log_time", "scale"), [(True, "log"), (False, "linear")])
+def test_the_users_choice_stands(log_time, scale):
+    assert dc.plot.loss(log_of(TIME, 1 / np.log(TIME)), log_time=log_time).ax.get_xscale() == scale
