@@ -17,6 +17,7 @@ from numba.core import (
     imputils,
     registry,
     serialize,
+    sigutils,
 )
 
 _SETTINGS = ("OPT", "LOOP_VECTORIZE", "SLP_VECTORIZE", "BOUNDSCHECK", "USING_SVML")
@@ -42,19 +43,25 @@ def _target(context: Any) -> str:
     return f"{context.codegen().magic_tuple()} {llvmlite.__version__} {settings}"
 
 
+def _types(signature: Any) -> tuple[Any, ...]:
+    """Turn any of numba's forms of a signature into a tuple, in which the cache finds records."""
+    arguments, result = sigutils.normalize_signature(signature)
+    return *arguments, result
+
+
 class _Adapter(caching.NullCache):
     def __init__(self, cache: Any) -> None:
         self.cache = cache
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         context.refresh()
-        code = self.cache.read(signature, _target(context))
+        code = self.cache.read(_types(signature), _target(context))
         return code and compiler.CompileResult._rebuild(context, *pickle.loads(code))
 
     def save_overload(self, signature: Any, result: Any) -> None:
         if not result.library.has_dynamic_globals:  # Those are addresses in this process.
             target = _target(result.target_context)
-            self.cache.write(signature, target, lambda: serialize.dumps(result._reduce()))
+            self.cache.write(_types(signature), target, lambda: serialize.dumps(result._reduce()))
 
 
 def use_cache(dispatcher: Any, cache: Any) -> None:

@@ -172,6 +172,26 @@ def test_a_users_code_is_neither_saved_nor_loaded(cache, tmp_path, monkeypatch):
     assert [file.read_bytes()[-5:] for file in tmp_path.iterdir()] == [b"\nours"]
 
 
+@pytest.mark.slow
+def test_a_users_edited_class_runs_its_new_code_in_the_next_process(tmp_path):
+    script = """
+import dirconv_xr as dc
+
+class Scaled(dc.extend.Optimizer):
+    def transform(self, gradient, state, step):
+        gradient[0] *= {}
+
+data = dc.TrainingSet([[1, 0], [-1, 0]], [1, 0])
+method = dc.GD(1, 1, optimizer=Scaled())
+print(dc.simulate(dc.Linear(), method, distribution=data, initialization=[0, 0]).norm.values[-1])
+"""
+    for factor in (1, 2):
+        command = [sys.executable, "-c", script.format(factor)]
+        status, output = processes.finished(command, tmp_path)
+        assert status == 0, output
+        assert float(output) == pytest.approx(factor / 2)  # The logistic slope at 0 is 1/2.
+
+
 def test_numba_still_numbers_symbols_and_names_processors_as_we_expect():
     compiled = jit.kernel(lambda: 1).entry
     compiled()
