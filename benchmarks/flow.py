@@ -118,7 +118,7 @@ def compare_threads():
     for name, sweep in sweeps.items():
         jobs = (functools.partial(job, sweep, threads) for threads in (1, 2))
         one, two = best_times(*jobs, clock=time.perf_counter)
-        show(f"two threads: {name}", one / two, f"{one:.2f} s and {two:.2f} s", at_least=1.7)
+        show(f"two threads: {name}", one / two, f"{one:.2f} s and {two:.2f} s", at_least=1.8)
 
 
 def milliseconds(*jobs):

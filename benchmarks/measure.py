@@ -10,15 +10,7 @@ from pathlib import Path
 import psutil
 
 DIRCONV = [Path(sys.executable).with_name("dirconv")]
-ROOT, FIRST_RELEASE = Path(__file__).parents[1], "d51fc64"
-
-
-def unpack_first_release(folder):
-    """Put the first release's source into a new folder."""
-    folder.mkdir()
-    archive = subprocess.check_output(["git", "archive", FIRST_RELEASE], cwd=ROOT)
-    subprocess.run(["tar", "-x"], cwd=folder, input=archive, check=True)
-    return folder
+ROOT = Path(__file__).parents[1]
 
 
 def use_one_core():

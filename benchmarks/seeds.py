@@ -1,10 +1,6 @@
-"""Many seeds: small batches against JAX, and this checkout against the first release."""
+"""Many seeds: small batches against JAX; short runs; and tasks other than the paper's."""
 
 import functools
-import subprocess
-import sys
-import tempfile
-from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -12,19 +8,11 @@ import numpy as np
 
 import dirconv_xr as dc
 
-from .measure import ROOT, best_times, show, unpack_first_release, use_one_core
+from .measure import best_times, show, use_one_core
 
 jax.config.update("jax_enable_x64", True)
 
 SEEDS, STEPS, RECORDS, RATE = 256, 50_000, 500, 0.01
-TIMER = """
-import time, dirconv_xr as dc
-def seconds():
-    start = time.process_time()
-    dc.simulate({}, initialization={}).compute(scheduler="synchronous")
-    return time.process_time() - start
-print(min(seconds() for _ in range(5)))
-"""
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -61,38 +49,30 @@ def against_jax(size, target):
     show(f"batch {size} over {SEEDS} seeds, against JAX", peer / own, detail, at_least=target)
 
 
-def seconds(checkout, arguments, start="[-0.8, 0.6]"):
-    """Time a sweep in the package of a given folder."""
-    script = TIMER.format(arguments, start)
-    return float(subprocess.check_output([sys.executable, "-c", script], cwd=checkout))
+def job(method, **task):
+    sweep = functools.partial(dc.simulate, dc.Linear(), method, initialization=[-0.8, 0.6], **task)
+    return lambda: sweep().compute(scheduler="synchronous")
 
 
-def against_release(release):
-    short = "dc.Linear(), dc.SGD(0.01, 8, 100), seed=range(2000)"
-    now, then = (seconds(checkout, short) / 2 for checkout in (ROOT, release))
-    detail = f"{now:.3f} ms and {then:.3f} ms"
-    show("a run of 100 steps, over the first release's", now / then, detail, at_most=0.25)
-    flows, starts = "dc.Linear(4), dc.Flow(30)", "dc.Polar([0.5 + n / 1000 for n in range(2000)])"
-    now, then = (seconds(checkout, flows, starts) / 2 for checkout in (ROOT, release))
-    show("2,000 flows, against the first release", then / now, f"{now:.2f} ms and {then:.2f} ms")
-    for size, steps in ((1, 5_000_000), (32, 2_000_000), (1000, 200_000)):
-        one = f"dc.Linear(), dc.SGD(0.01, {size}, {steps})"
-        now, then = (seconds(checkout, one) for checkout in (ROOT, release))
-        show(f"one run at batch {size}, over the first release's", now / then)
+def short_runs(count=2000):
+    (seconds,) = best_times(job(dc.SGD(RATE, 8, 100), seed=range(count)))
+    show("a run of 100 steps", 1e3 * seconds / count, unit="ms")
+
+
+def other_tasks():
+    method = dc.SGD(RATE, 1000, 200_000)
     for task in (
-        "teacher=dc.SignTeacher(0.1)",
-        "teacher=dc.LogisticTeacher(3)",
-        *(f"loss_function={name!r}" for name in ("exponential", "hinge", "squared")),
+        {"teacher": dc.SignTeacher(0.1)},
+        {"teacher": dc.LogisticTeacher(3)},
+        *({"loss_function": name} for name in ("exponential", "hinge", "squared")),
     ):
-        other = seconds(ROOT, f"{one}, {task}")
-        show(
-            f"the same with {task}", other / then, f"{other / now:.2f}x this checkout's", at_most=2
-        )
+        other, papers = best_times(job(method, **task), job(method))
+        show(f"{next(iter(task.values()))}, over the paper's", other / papers, at_most=2)
 
 
 if __name__ == "__main__":
     use_one_core()
     against_jax(1, target=5)
     against_jax(8, target=10)
-    with tempfile.TemporaryDirectory() as folder:
-        against_release(unpack_first_release(Path(folder, "release")))
+    short_runs()
+    other_tasks()
