@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from typing import Any, Literal
@@ -15,6 +16,7 @@ ProgressChoice = StageProgress | Literal[False] | None
 # Work that ends sooner than this shows no bar.
 PATIENCE_SECONDS = 1.0
 _NOTEBOOK_REFRESH_SECONDS = 0.25
+_COMPILING = "compiling, first time only"
 
 
 def _silent(stage: str, done: int, total: int) -> None:
@@ -39,18 +41,39 @@ class _Bars:
             progress.MofNCompleteColumn(),
             progress.TimeElapsedColumn(),
             progress.TimeRemainingColumn(),
+            progress.TextColumn("{task.fields[note]}"),
             console=Console(stderr=True, force_jupyter=False),
             redirect_stdout=False,
         )
         self.tasks: dict[str, Any] = {}
         self.output: Any = None
+        self._compilations, self._lock = 0, threading.Lock()  # Any thread may compile.
 
     def update(self, stage: str, done: int, total: int) -> None:
-        if stage not in self.tasks:
-            self.tasks[stage] = self.bars.add_task(stage, total=total)
-        self.bars.update(self.tasks[stage], completed=done, total=total)
-        if time.monotonic() < self.due:
-            return
+        with self._lock:
+            if stage not in self.tasks:
+                if "" in self.tasks:  # It only stood in until there was a stage.
+                    self.bars.remove_task(self.tasks.pop(""))
+                self.tasks[stage] = self.bars.add_task(stage, total=total, note="")
+            self.bars.update(self.tasks[stage], completed=done, total=total)
+            if time.monotonic() >= self.due:
+                self._show()
+
+    def count_compilation(self, change: int) -> None:
+        """Count one that begins or ends. They nest, and the outermost is shown at once."""
+        with self._lock:
+            # One may end that began on another thread before these bars did.
+            self._compilations = max(self._compilations + change, 0)
+            if self._compilations > max(change, 0):
+                return
+            if not self.tasks:
+                self.tasks[""] = self.bars.add_task("", total=None, note="")
+            for task in self.bars.tasks:
+                busy = self._compilations > 0 and task is self.bars.tasks[-1]
+                self.bars.update(task.id, note=_COMPILING if busy else "")
+            self._show()
+
+    def _show(self) -> None:
         if self.notebook:
             self._display()
         else:
@@ -71,6 +94,20 @@ class _Bars:
             self.bars.stop()
 
 
+def _following_numba(bars: _Bars) -> contextlib.AbstractContextManager[Any]:
+    """Tell the bars while numba compiles in this process. Loading from its cache is no event."""
+    from numba.core import event
+
+    class Listener(event.Listener):
+        def on_start(self, _: Any) -> None:
+            bars.count_compilation(1)
+
+        def on_end(self, _: Any) -> None:
+            bars.count_compilation(-1)
+
+    return event.install_listener("numba:compile", Listener())
+
+
 def require_choice(progress: ProgressChoice) -> None:
     """Refuse what is no value for a ``progress`` argument."""
     if not (progress is None or progress is False or callable(progress)):
@@ -86,5 +123,6 @@ def reporting(progress: ProgressChoice, patience: float | None = None) -> Iterat
     if progress is not None or not (on_terminal or _in_notebook()):
         yield progress or _silent
         return
-    with contextlib.closing(_Bars(PATIENCE_SECONDS if patience is None else patience)) as bars:
+    bars = _Bars(PATIENCE_SECONDS if patience is None else patience)
+    with contextlib.closing(bars), _following_numba(bars):
         yield bars.update

@@ -2,8 +2,10 @@
 
 import io
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
+import numba
 import pytest
 import xarray as xr
 
@@ -58,7 +60,9 @@ def test_a_log_a_refusal_or_brief_work_shows_nothing(monkeypatch, terminal, choi
     assert not stream.getvalue()
 
 
-def test_a_notebook_has_one_output_that_ends_up_to_date(monkeypatch, impatient):
+@pytest.fixture
+def outputs(monkeypatch):
+    """Each output of a notebook, as the list of its frames."""
     outputs = []
 
     def html(table):
@@ -71,9 +75,40 @@ def test_a_notebook_has_one_output_that_ends_up_to_date(monkeypatch, impatient):
     shell = SimpleNamespace(kernel=object())
     monkeypatch.setitem(sys.modules, "IPython", SimpleNamespace(get_ipython=lambda: shell))
     monkeypatch.setitem(sys.modules, "IPython.display", SimpleNamespace(display=display))
+    return outputs
+
+
+def test_a_notebook_has_one_output_that_ends_up_to_date(outputs, impatient):
     with progress.reporting(None) as report:
         for done in range(4):
             report("runs", done, 3)
     (frames,) = outputs
     assert "0/3" in frames[0]
     assert "3/3" in frames[-1]
+
+
+def compile_on_another_thread():
+    inner = numba.njit(lambda x: x + 1)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(numba.njit(lambda x: inner(x)), 1).result()
+
+
+@pytest.mark.parametrize("begun", [False, True])
+def test_a_notebook_says_at_once_that_it_compiles_and_then_no_longer(outputs, begun):
+    with progress.reporting(None, patience=1e9) as report:
+        if begun:
+            report("runs", 0, 3)
+        compile_on_another_thread()
+        report("runs", 3, 3)
+    (frames,) = outputs
+    assert ["compiling" in frame for frame in frames] == [True] + [False] * (len(frames) - 1)
+    assert "3/3" in frames[-1]
+
+
+def test_a_terminal_says_at_once_that_it_compiles(monkeypatch):
+    stream = screen(monkeypatch, terminal=True)
+    with progress.reporting(None, patience=1e9) as report:
+        report("runs", 0, 3)
+        compile_on_another_thread()
+    assert "compiling" in stream.getvalue()
+    assert "compiling" not in stream.getvalue().rpartition("runs")[2]
