@@ -9,10 +9,11 @@ import xarray as xr
 
 from ..values import limits
 from ..values.errors import BadValueError
-from ..values.grids import FieldPath, grid, grid_items, grid_size, substitute, within
+from ..values.grids import FieldPath, grid_items, grid_size, substitute, within
 from ..values.priors import Prior
 from ..values.rules import Array, Labelled, distinct
-from ..values.value import Value, to_json, to_label
+from ..values.value import Value
+from .grid_points import Points
 from .schema import Meaning
 
 Coordinates = dict[str, Any]
@@ -50,6 +51,7 @@ class Axis(NamedTuple):
     swept: bool
     labels: Sequence[Any]
     values: Sequence[Any]
+    specs: Sequence[str]  # The JSON of each value.
     # By coordinate, each value's item of a sequence that was inside it; NaN if it had none.
     fields: Mapping[str, Array]
 
@@ -60,21 +62,23 @@ class Axis(NamedTuple):
         as_text = any(isinstance(item, Value) for _, item in _items(value))
         values: list[Any] = []
         labels: list[Any] = []
+        specs: list[str] = []
         fields: dict[str, Array] = {}
         for given, item in _items(value):
-            points, items = grid(item), grid_items(item)
+            points, items = Points.of(item), grid_items(item)
             for path, column in items.items():
                 field = _field_name(name, item, path)
                 if field not in fields:
                     fields[field] = np.full(size, math.nan)
-                fields[field][len(values) : len(values) + len(points)] = column
-            values += points
+                fields[field][len(values) : len(values) + len(column)] = column
+            values += points.values
+            specs += points.specs
             if given is None:
-                labels += map(to_label, points) if as_text else points
+                labels += points.labels if as_text else points.values
             else:
-                labels += [f"{given}: {point.label}" for point in points] if items else [given]
+                labels += [f"{given}: {label}" for label in points.labels] if items else [given]
         distinct(f"the label of {name}", labels)
-        return cls(name, isinstance(value, tuple) or bool(fields), labels, values, fields)
+        return cls(name, isinstance(value, tuple) or bool(fields), labels, values, specs, fields)
 
     def along(self, items: Any) -> xr.Variable:
         """Lay one item per value along this axis."""
@@ -85,7 +89,7 @@ class Axis(NamedTuple):
         """Return the labels, the fields, and if ``spelt`` the JSON of each value."""
         result = {self.name: self.along(self.labels)}
         if spelt:
-            result[f"{self.name}_spec"] = self.along([to_json(v) for v in self.values])
+            result[f"{self.name}_spec"] = self.along(self.specs)
         return result | {name: _described(name, self.along(x)) for name, x in self.fields.items()}
 
     @property

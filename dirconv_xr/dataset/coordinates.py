@@ -46,8 +46,8 @@ def live_values(*found: Axis) -> dict[str, Value]:
     """
     live: dict[str, Value] = {}
     for axis in found:
-        for value in (value for value in axis.values if isinstance(value, Value)):
-            first = live.setdefault(value.to_json(), value)
+        for spec, value in zip(axis.specs, axis.values, strict=True):
+            first = live.setdefault(spec, value) if isinstance(value, Value) else value
             if first is not value and first != value:
                 raise BadValueError(
                     f"two different {axis.name}s are both {value.label}; rename one"

@@ -24,7 +24,9 @@ Live = Mapping[str, Value]
 
 
 def _labels(runs: xr.Dataset, name: str) -> list[str]:
-    return np.unique(runs[name].astype(str)).tolist() if name in runs.coords else []
+    return (
+        np.unique(runs.variables[name].values.astype(str)).tolist() if name in runs.coords else []
+    )
 
 
 def _model_classes(runs: xr.Dataset) -> dict[str, type[Model]]:
@@ -99,8 +101,8 @@ def each(function: Callable[..., Any], *cells: xr.Variable, dtype: Any = object)
 
 
 def _from_json(runs: xr.Dataset, name: str, family: type[Value], live: Live) -> xr.Variable:
-    read = functools.cache(lambda spec: live.get(spec) or family.from_json(spec))
-    return each(read, runs.variables[name])
+    read = functools.cache(family.from_json)
+    return each(lambda spec: live.get(spec) or read(spec), runs.variables[name])
 
 
 def _values(
@@ -153,7 +155,8 @@ def starts(runs: xr.Dataset, live: Live | None = None) -> xr.Variable:
     if "start_seed" not in runs.coords:
         raise BadValueError("these runs do not say their start_seed; select without drop=True")
     seeds = runs.variables["start_seed"]
-    return each(lambda start, seed: Seeded(start, seed) if start.random else start, found, seeds)
+    seeded = functools.cache(Seeded)
+    return each(lambda start, seed: seeded(start, seed) if start.random else start, found, seeds)
 
 
 def drawn_cells(runs: xr.Dataset) -> xr.Variable:

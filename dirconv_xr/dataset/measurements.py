@@ -1,8 +1,9 @@
 """What the Dataset reports of each run. A measurement is one record here, and nothing else."""
 
+import dataclasses
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,8 +57,10 @@ class Measurement(NamedTuple):
     needs_setting: bool = True
     # A caveat that the variable carries if any run calls for it.
     comment: Callable[[Setting], str] = lambda setting: ""
-    # The property of an `Outcome` that it reads, if others read that too.
+    # Names work that other variables need too, and that one task does for them all.
     shares: str = ""
+    # Whether it is a step of its own after that task, and so taken only if it is asked for.
+    follows: bool = False
     of_params: Callable[[Snapshots], Array] | None = None
     # The settings for ``of_params``, if it has both functions.
     needs_params: Callable[[Setting], bool] = lambda setting: True
@@ -96,7 +99,7 @@ def _step_slack(runs: Outcome) -> Array:
 
 
 def _max_margin_offset(runs: Outcome) -> Array:
-    directions = np.array([found.direction for found in runs.max_margins])
+    directions = np.array([found.direction for (found,) in runs.max_margins("l2")])
     return u_to_angle(to_u(runs.frame.enter(directions)))
 
 
@@ -106,7 +109,16 @@ def _margin_reason(runs: Outcome) -> Any:
         return 3 if model.degree is None else 2
     shape, outputs = (int(setting.distribution.sample_size), setting.dimension), setting.outputs
     large = any(past_limit(shape, outputs, norm) for norm in of_parameters.margin_norms(setting))
-    return np.array([1.0 if m.reason == NOT_SEPARABLE else 4.0 * large for m in runs.max_margins])
+    reasons = (found.reason for (found,) in runs.max_margins("l2"))
+    return np.array([1.0 if reason == NOT_SEPARABLE else 4.0 * large for reason in reasons])
+
+
+def _margin_gap(runs: Outcome) -> Array | None:
+    if (margin := measure(runs, ["normalized_margin"]).get("normalized_margin")) is None:
+        return None
+    solutions = runs.max_margins(*of_parameters.margin_norms(runs.setting))
+    greatest = np.array([[found.margin for found in run] for run in solutions])
+    return 1 - margin / greatest[:, None]
 
 
 def _loss_of_params(at: Snapshots) -> Array:
@@ -159,6 +171,7 @@ def _has_weight(setting: Setting) -> bool:
 
 _EACH, _OVER_TIME, _BY_NORM = ("neuron",), ("neuron", "time"), ("time", "margin_norm")
 _OF_DIRECTION: dict[str, Any] = {"applies": _directed, "needs_setting": False}
+_OF_TRAINING: dict[str, Any] = {"applies": _finite, "shares": "training"}
 _OF_TURN: dict[str, Any] = {"dims": (), "applies": _can_turn, "shares": "turning_points"}
 
 MEASUREMENTS = {
@@ -192,6 +205,7 @@ MEASUREMENTS = {
         "population loss, or on a TrainingSet the training loss",
         lambda runs: populations.population_loss(runs.setting, runs.trajectory),
         comment=_held_out_comment,
+        shares="held_out",
         of_params=_loss_of_params,
         needs_params=lambda setting: setting.held_out or not setting.has_population,
     ),
@@ -200,6 +214,7 @@ MEASUREMENTS = {
         lambda runs: disagreement(runs.setting, runs.trajectory),
         applies=lambda s: s.has_population and not isinstance(s.model, VectorModel),
         comment=_held_out_comment,
+        shares="held_out",
         of_params=lambda at: at.held_out[1],
         needs_params=lambda setting: setting.held_out,
     ),
@@ -217,24 +232,26 @@ MEASUREMENTS = {
         needs_setting=False,
     ),
     "log_train_loss": Measurement(
-        "logarithm of the training loss", of_params=lambda at: at.training.log_loss, applies=_finite
+        "logarithm of the training loss", of_params=lambda at: at.training.log_loss, **_OF_TRAINING
     ),
     "train_error": Measurement(
         "share of the training set whose margin is not positive",
         of_params=lambda at: at.training.error,
-        applies=_finite,
+        **_OF_TRAINING,
     ),
     "normalized_margin": Measurement(
         "least margin on the training set, over the norm",
         dims=_BY_NORM,
         of_params=of_parameters.normalized_margin,
-        applies=_finite,
+        **_OF_TRAINING,
     ),
     "margin_gap": Measurement(
         "1 - normalized margin / the greatest possible",
-        dims=_BY_NORM,
-        of_params=of_parameters.margin_gap,
+        _margin_gap,
+        _BY_NORM,
         applies=_linear_on_finite,
+        shares="training",
+        follows=True,
     ),
     "margin_reason": Measurement(
         "why normalized_margin or margin_gap is missing",
@@ -250,7 +267,7 @@ MEASUREMENTS = {
     "alignment": Measurement(
         "cosine between the parameters and minus the training loss's gradient",
         of_params=lambda at: at.training.alignment,
-        applies=_finite,
+        **_OF_TRAINING,
     ),
     "start_angle": Measurement(
         "angle to the target at the start",
@@ -324,29 +341,36 @@ MEASUREMENTS = {
 }
 
 
-def _table(setting: Setting | None) -> dict[str, Measurement]:
-    """Return the measurements that apply to a setting, with those that the user records."""
-    if setting is None:
-        return {name: m for name, m in MEASUREMENTS.items() if not m.needs_setting}
-    record, found = setting.task.record, dict(MEASUREMENTS)
-    for name, function in zip(record.names, record.functions, strict=False):
-        of_params = functools.partial(of_parameters.recorded, name, function)
-        found[name] = Measurement(name, of_params=of_params)
+def _table(setting: Setting | None, names: Container[str] | None) -> dict[str, Measurement]:
+    """Return the named measurements, or all, that apply to a setting. Some are the user's."""
+    found = dict(MEASUREMENTS)
+    if setting is not None:
+        record = setting.task.record
+        for name, function in zip(record.names, record.functions, strict=False):
+            of_params = functools.partial(of_parameters.recorded, name, function)
+            found[name] = Measurement(name, of_params=of_params)
+    asked = ((name, m) for name, m in found.items() if names is None or name in names)
     return {
-        name: measurement for name, measurement in found.items() if measurement.applies(setting)
+        name: m for name, m in asked if (m.applies(setting) if setting else not m.needs_setting)
     }
 
 
-def _of_params(setting: Setting | None) -> dict[str, Callable[[Snapshots], Array]]:
-    table = _table(setting).items()
-    return {n: m.of_params for n, m in table if m.of_params and setting and m.needs_params(setting)}
+def _of_params(setting: Setting | None, table: Mapping[str, Measurement]) -> dict[str, Any]:
+    return {
+        name: m.of_params
+        for name, m in table.items()
+        if m.of_params and setting and m.needs_params(setting)
+    }
 
 
-def parameter_measure(setting: Setting | None) -> Measure | None:
-    """Return what measures a setting's parameters; None if nothing needs them."""
-    if not (functions := _of_params(setting)):
-        return None
+def _together(functions: Mapping[str, Callable[[Snapshots], Array]]) -> Measure:
     return lambda at: {name: function(at) for name, function in functions.items()}
+
+
+def parameter_measure(setting: Setting) -> Measure | None:
+    """Return what measures a setting's parameters; None if nothing needs them."""
+    functions = _of_params(setting, _table(setting, None))
+    return _together(functions) if functions else None
 
 
 def sizes_for(settings: Sequence[Setting], records: int) -> dict[str, dict[str, int]]:
@@ -373,19 +397,31 @@ def sizes_for(settings: Sequence[Setting], records: int) -> dict[str, dict[str, 
 
 def sharing_work(names: Iterable[str], settings: Sequence[Setting]) -> list[list[str]]:
     """Group those of some variables that are best measured together."""
-    groups, of_params = defaultdict(list), _of_params(max(settings, key=_finite))
-    for name in names:
-        groups["series" if name in of_params else MEASUREMENTS[name].shares].append(name)
-    return [group for shares, group in groups.items() if shares]
+    groups, has_population = defaultdict(list), any(s.has_population for s in settings)
+    for name in (name for name in names if name in MEASUREMENTS):
+        on_training_set = name == "loss" and not has_population
+        groups["training" if on_training_set else MEASUREMENTS[name].shares].append(name)
+    if not any(setting.held_out for setting in settings):
+        groups.pop("held_out", None)
+    return [group for shares, group in groups.items() if shares and len(group) > 1]
+
+
+def with_shared_work(runs: Outcome, names: Iterable[str]) -> Outcome:
+    """Return the runs with a group from `sharing_work` measured, but for the steps that follow."""
+    found = measure(runs, [name for name in names if not MEASUREMENTS[name].follows])
+    return dataclasses.replace(runs, measured={**runs.measured, **found})
 
 
 def measure(runs: Outcome, names: Collection[str] | None = None) -> dict[str, Any]:
     """Compute whatever applies to the runs and can be told, as arrays with a first axis of runs."""
-    table = {name: m for name, m in _table(runs.stated).items() if names is None or name in names}
-    of_params = _of_params(runs.stated).keys()
-    series = runs.series(parameter_measure(runs.stated)) if of_params & table.keys() else {}
+    table = _table(runs.stated, names)
+    of_params = _of_params(runs.stated, table)
+    if missing := {name: f for name, f in of_params.items() if name not in runs.measured}:
+        series = runs.series(_together(missing))
+        runs = dataclasses.replace(runs, measured={**runs.measured, **series})
+    given = {*runs.measured, *of_params}
     found = {
-        name: series.get(name) if name in of_params or not m.compute else m.compute(runs)
+        name: runs.measured.get(name) if name in given or not m.compute else m.compute(runs)
         for name, m in table.items()
     }
     return {
@@ -419,4 +455,5 @@ def to_words(name: str, values: Array) -> Any:
     """Turn a text variable's codes into words. A cell that holds no run is not ``ok`` either."""
     if name not in MEASUREMENTS or (words := MEASUREMENTS[name].words) is None:
         return values
-    return np.asarray(words[np.nan_to_num(values, nan=name == "status").astype(int)], words.dtype)
+    codes = np.where(np.isnan(values), name == "status", values)
+    return np.asarray(words[codes.astype(int)], words.dtype)

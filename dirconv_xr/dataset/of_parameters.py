@@ -59,12 +59,6 @@ def normalized_margin(at: Snapshots) -> Array:
         return at.training.least_margin[:, None] / _norms(arrays, count) ** degree
 
 
-def margin_gap(at: Snapshots) -> Array:
-    """Return the share of the greatest margin that a linear predictor lacks."""
-    greatest = [at.data.max_margin(norm).margin for norm in margin_norms(at.setting)]
-    return 1 - normalized_margin(at) / greatest
-
-
 def max_margin_angle(at: Snapshots) -> Array:
     """Return the angle from the predictor to the ℓ2 max-margin direction."""
     best = at.data.max_margin("l2").direction

@@ -2,16 +2,18 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from ..problem.frame import pad
 from ..problem.methods import Flow
 from ..problem.models import VectorModel
 from ..problem.optimizers import Plain
 from ..problem.setting import Setting
-from ..problem.starts import Start
+from ..problem.starts import Polar, Start
 from ..problem.task import OWN_TARGET
 from ..values.rules import Array
 from .engine import Engine, Measure, RunBatch
@@ -26,6 +28,8 @@ from .vector import flows as vector_flows
 from .vector.engine import VECTOR
 
 ENGINES: tuple[Engine, ...] = (POLAR, VECTOR, GENERAL)
+# The starts placed so far. Drawing one is slow, so the settings of one task share them.
+Placed = dict[tuple[int, bool, bool], dict[tuple[Start, int | None], Any]]
 
 
 def engine_for(setting: Setting) -> Engine:
@@ -77,23 +81,49 @@ def obstacle(setting: Setting) -> str | None:
     return None
 
 
+def _polar_weights(starts: Sequence[Start], neurons: int) -> Array | None:
+    """Place starts all at once, as `Polar.place` would; None unless all are fixed polar ones."""
+    parts: list[Any] = [part for start in starts for part in start.parts]
+    if len(parts) != neurons * len(starts) or set(map(type, parts)) != {Polar}:
+        return None
+    angles, norms = [part.angle for part in parts], [part.norm for part in parts]
+    if set(map(type, angles + norms)) != {float}:
+        return None
+    # NumPy's own sine and cosine may round otherwise than those of a single start.
+    along, across = (np.array(list(map(f, angles))) for f in (math.cos, math.sin))
+    across[np.fmod(angles, math.pi) == 0] = 0.0
+    return (np.array([along, across]) * norms).T.reshape(-1, neurons, 2).copy()
+
+
+def place(
+    setting: Setting, starts: Sequence[Start], seeds: Sequence[int | None], known: Placed
+) -> tuple[list[int], Array]:
+    """Return the numbers of the starts that `Setting.place` can place, and their weights."""
+    if (weights := _polar_weights(starts, setting.neurons)) is not None:
+        width = 2 if setting.planar else setting.dimension * setting.outputs
+        return list(range(len(starts))), pad(weights, width)
+    own, placed = known.setdefault((setting.neurons, setting.reduced, setting.planar), {}), []
+    for start, seed in zip(starts, seeds, strict=True):
+        if (run := (start, seed if start.random else None)) not in own:
+            own[run] = setting.place(*run)
+        placed.append(own[run])
+    kept = [run for run, rows in enumerate(placed) if rows is not None]
+    return kept, np.array([placed[run] for run in kept])
+
+
 def begin(
     setting: Setting,
     starts: Sequence[Start],
     seeds: Sequence[int | None],
     measure: Measure | None = None,
+    known: Placed | None = None,
 ) -> tuple[list[int], RunBatch]:
     """Place a setting's starts. Return the numbers of the runs that can be followed, and these."""
     if not isinstance(setting.model, VectorModel):
         return list(range(len(starts))), RunBatch(setting, starts, seeds, None, measure)
-    place = functools.cache(setting.place)
-    placed = [
-        place(start, seed if start.random else None)
-        for start, seed in zip(starts, seeds, strict=True)
-    ]
-    kept = [run for run, weights in enumerate(placed) if weights is not None]
+    kept, weights = place(setting, starts, seeds, {} if known is None else known)
     starts, seeds = [starts[run] for run in kept], [seeds[run] for run in kept]
-    return kept, RunBatch(setting, starts, seeds, np.array([placed[run] for run in kept]), measure)
+    return kept, RunBatch(setting, starts, seeds, weights, measure)
 
 
 def run(batches: Sequence[RunBatch], time: Array) -> list[Trajectory]:

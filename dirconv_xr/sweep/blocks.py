@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ import numpy as np
 from ..compiling.fingerprint import numerics
 from ..compiling.threads import serial_blas
 from ..dataset.measurements import measure, parameter_measure
-from ..dataset.outcome import Outcome
+from ..dataset.outcome import Outcome, keep_parameters
 from ..engines import dispatch
 from ..engines.interrupt import interruptible
 from ..problem.setting import Setting
@@ -26,6 +27,9 @@ from .measured import Block, Part
 from .store import Measured, Store
 
 Position = tuple[int, ...]
+
+# A block passes at most about so many weights on to later tasks, which measure them if asked to.
+_WEIGHTS_PASSED_ON = 2**22
 
 
 class Jobs(NamedTuple):
@@ -78,6 +82,10 @@ class Plan:
         return [np.cumsum([0, *lengths]) for lengths in self.chunks]
 
     @cached_property
+    def _most_records(self) -> int:
+        return math.prod(map(max, self.chunks)) * self.time.size
+
+    @cached_property
     def _times(self) -> str:
         return str(self.time.tolist())
 
@@ -94,15 +102,13 @@ class Plan:
         )
         parameters = self.settings, self.starts, self.seeds
         cells = (np.broadcast_to(array, full)[region].ravel().tolist() for array in parameters)
-        found: dict[Setting, dict[Any, list[int]]] = defaultdict(dict)
+        found: dict[Setting, dict[Any, tuple[Start, int | None, list[int]]]] = defaultdict(dict)
         for place, (setting, start, seed) in enumerate(zip(*cells, strict=True)):
             if setting is not None:
-                run = start, int(seed) if setting.draws_inputs or start.random else None
-                found[setting].setdefault(run, []).append(place)
-        return [
-            Jobs(setting, [run[0] for run in runs], [run[1] for run in runs], [*runs.values()])
-            for setting, runs in found.items()
-        ]
+                own = int(seed) if setting.draws_inputs or start.random else None
+                # Decoding makes one object of equal starts, and its id is far quicker to hash.
+                found[setting].setdefault((id(start), own), (start, own, []))[2].append(place)
+        return [Jobs(setting, *zip(*runs.values(), strict=True)) for setting, runs in found.items()]
 
     def _sections(self, block_id: Position) -> dict[str, list[Jobs]]:
         """Group a block's runs that could share batches, by their section of the store."""
@@ -112,29 +118,32 @@ class Plan:
             groups[f"{self.numerics}/{name}"].append(jobs)
         return groups
 
-    def _simulate(self, members: list[Jobs]) -> list[tuple[Jobs, Outcome]]:
-        """Return the runs of each setting that can be followed, and what became of them."""
-        followed, batches = [], []
+    def _can_wait(self, setting: Setting, width: int) -> bool:
+        """Tell whether later tasks can measure runs that keep so many numbers at each record."""
+        # A store may later serve other variables, and a user's code is checked for edits only here.
+        if self.store or setting.task.record.functions or setting.model.user_code:
+            return False
+        return width == 2 or width * self._most_records <= _WEIGHTS_PASSED_ON
+
+    def _simulate(self, members: list[Jobs]) -> Iterator[tuple[Jobs, Any]]:
+        """Yield the runs of each setting that can be followed, and their outcome or variables."""
+        followed, batches, placed = [], [], dispatch.Placed()
         for jobs in members:
-            kept, batch = dispatch.begin(
-                jobs.setting, jobs.starts, jobs.seeds, parameter_measure(jobs.setting)
-            )
+            setting, of_params = jobs.setting, parameter_measure(jobs.setting)
+            if of_params and self._can_wait(setting, setting.parameter_count):
+                of_params = keep_parameters
+            kept, batch = dispatch.begin(setting, jobs.starts, jobs.seeds, of_params, placed)
             if kept:
                 followed.append(jobs.take(kept))
                 batches.append(batch)
-        trajectories = dispatch.run(batches, self.time)
-        return [
-            (jobs, Outcome(trajectory, jobs.setting.frame, jobs.setting, batch.seeds, batch.starts))
-            for jobs, batch, trajectory in zip(followed, batches, trajectories, strict=True)
-        ]
-
-    def _measure_now(self, outcome: Outcome) -> Any:
-        """Measure runs at once, unless they are small enough to pass on to later tasks."""
-        if self.store:  # They may later serve a sweep that has more variables.
-            return measure(outcome)
-        setting = outcome.setting  # Later tasks have neither a training set nor a user's code.
-        later = setting.planar and setting.has_population and not setting.task.record.functions
-        return outcome if later else measure(outcome, self.sizes)
+        trajectories, solved = dispatch.run(batches, self.time), dict[Any, Any]()
+        for jobs, trajectory in interruptible(zip(followed, trajectories, strict=True)):
+            setting = jobs.setting
+            outcome = Outcome(trajectory, setting.frame, setting, jobs.seeds, jobs.starts, solved)
+            if self._can_wait(setting, trajectory.start.shape[-1]):
+                yield jobs, outcome
+            else:
+                yield jobs, measure(outcome, None if self.store else self.sizes)
 
     def count_stored(self) -> int:
         """Count the runs that the store already holds, whole."""
@@ -159,8 +168,7 @@ class Plan:
         for section, members in self._sections(block_id).items():
             stored, missing = _fetch(section, self.store, members)
             with serial_blas(), self.user_code.unchanged():
-                outcomes = interruptible(self._simulate(missing))
-                new = [(jobs, self._measure_now(outcome)) for jobs, outcome in outcomes]
+                new = list(self._simulate(missing))
             if new and self.store:
                 self.store.keep(section, dict(itertools.chain(*(_by_key(*part) for part in new))))
             parts += [Part.of(runs, jobs.places) for jobs, runs in new]

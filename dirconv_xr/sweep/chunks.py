@@ -19,7 +19,7 @@ from .cluster import active_client
 RECORDS_PER_BLOCK = 2**17
 _WEIGHTS_PER_BLOCK = 2**24
 _SECONDS_PER_BLOCK = 2.0
-_LEAST_SECONDS_PER_BLOCK = 0.05  # Scheduling a block's variables takes a few milliseconds.
+_LEAST_SECONDS_PER_BLOCK = 0.1  # Scheduling a block's variables holds the GIL for milliseconds.
 _BLOCKS_PER_CORE = 8
 _MOST_BLOCKS = 20_000  # Each costs about a millisecond to schedule.
 

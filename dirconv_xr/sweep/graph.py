@@ -16,7 +16,6 @@ import xarray as xr
 from ..compiling.fingerprint import numerics
 from ..dataset import decoding, measurements, schema, training_sets
 from ..problem.setting import Setting
-from ..problem.starts import Start
 from ..problem.training_set import TrainingSet
 from ..values import limits
 from ..values.edits import Snapshot
@@ -64,25 +63,31 @@ class Blocks(Protocol):
 class _OnTrainingSets:
     """A task whose settings name training sets. It is given their arrays, as inputs of its own."""
 
-    task: Blocks
+    task: Callable[..., Any]
     named: Sequence[TrainingSet]
 
-    def __call__(self, block_id: tuple[int, ...], *arrays: Any) -> Any:
+    def __call__(self, block_id: tuple[int, ...], *inputs: Any) -> Any:
+        """Run the task on its block, if one comes before the arrays, and else on its position."""
+        own, arrays = inputs[: len(inputs) % 2], inputs[len(inputs) % 2 :]
         pairs = zip(self.named, arrays[::2], arrays[1::2], strict=True)
-        _in_memory = [data.holding(inputs, labels) for data, inputs, labels in pairs]
-        return self.task(block_id)
+        _in_memory = [data.holding(rows, labels) for data, rows, labels in pairs]
+        return self.task(*own or [block_id])
 
 
-def _block_arrays(task: Blocks, sets: Sequence[TrainingSet], name: str, meta: Any) -> da.Array:
-    """Make a key of each set's arrays, so that they reach a worker once, and not in every task."""
+def _map_blocks(
+    task: Callable[..., Any], sets: Sequence[TrainingSet], *source: da.Array, **layout: Any
+) -> da.Array:
+    """Map a task over the blocks of a source, or over their positions if there is none."""
+    if not sets:
+        return da.map_blocks(task if source else Portable(task), *source, **layout)
+    # With keys of their own, a set's arrays reach a worker once, and not in every task.
     arrays = [
         dask.delayed(array, name=f"training_{part}-{data.digest}", traverse=False)
         for data in sets
         for part, array in (("inputs", data.inputs), ("labels", data.labels))
     ]
     named = [TrainingSet.from_data(data.to_data()) for data in sets]
-    portable = Portable(_OnTrainingSets(task, named) if sets else task)
-    return da.map_blocks(portable, *arrays, name=name, chunks=task.chunks, meta=meta)
+    return da.map_blocks(Portable(_OnTrainingSets(task, named)), *source, *arrays, **layout)
 
 
 def with_lazy_variables(
@@ -105,17 +110,19 @@ def with_lazy_variables(
         )
     # dask's tokens miss edits to a function, and a reused name returns another array's data.
     token, meta = uuid.uuid4().hex, np.empty((0,) * len(dims), object)
-    blocks = _block_arrays(task, sets, f"simulate-{token}", meta)
+    blocks = _map_blocks(task, sets, name=f"simulate-{token}", chunks=task.chunks, meta=meta)
     everything = {dim: coordinates.sizes[dim] for dim in schema.sweep_dims(coordinates)}
     variables, sources = {}, dict.fromkeys(task.sizes, blocks)
     for names in together:
         pick = operator.methodcaller("measured", names)
-        shared = blocks.map_blocks(pick, name=f"with-{names[0]}-{token}", meta=meta)
+        shared = _map_blocks(pick, sets, blocks, name=f"with-{names[0]}-{token}", meta=meta)
         sources |= dict.fromkeys(names, shared)
     for name, sizes in task.sizes.items():
         dtype = measurements.to_words(name, np.zeros(0)).dtype if name in text else float
-        array = sources[name].map_blocks(
+        array = _map_blocks(
             operator.itemgetter(name),
+            sets,
+            sources[name],
             name=f"{name}-{token}",
             chunks=(*blocks.chunks, *((size,) for size in sizes.values())),
             new_axis=list(range(len(dims), len(dims) + len(sizes))),
@@ -150,8 +157,8 @@ class Sweep:
         limits.RUNS.require(_run_count(coordinates), "the sweep")
         return cls(coordinates, settings, decoding.starts(coordinates, live), sets)
 
-    def checked(self, labels: Mapping[Start, str] | None = None) -> "Sweep":
-        """Refuse what cannot be simulated. The labels of the starts tell where a mistake lies."""
+    def checked(self, labels: Mapping[str, str] | None = None) -> "Sweep":
+        """Refuse what cannot be simulated. The starts' labels, by JSON, locate a mistake."""
         require_runnable(self.settings, self.starts, self.coordinates.sizes["time"], labels or {})
         return self
 

@@ -10,7 +10,7 @@ import numpy as np
 from dask.sizeof import sizeof
 
 from ..compiling.threads import serial_blas
-from ..dataset.measurements import fitted, measure, to_words
+from ..dataset.measurements import fitted, measure, to_words, with_shared_work
 from ..dataset.outcome import Outcome
 from ..engines.interrupt import interruptible
 from .store import Measured
@@ -32,13 +32,13 @@ class Part(NamedTuple):
         return cls(runs, size, cells, copies)
 
     def measured(self, names: Collection[str]) -> "Part":
-        """Return the part with these variables measured, as far as its runs have them."""
-        runs = measure(self.runs, names) if isinstance(self.runs, Outcome) else self.runs
+        """Return the part with the work done that these variables share."""
+        runs = with_shared_work(self.runs, names) if isinstance(self.runs, Outcome) else self.runs
         return self._replace(runs=runs)
 
     def values(self, name: str, sizes: Mapping[str, int]) -> Any:
         """Return a variable along (cell, entry); None if these runs lack it."""
-        found: Any = self.measured([name]).runs
+        found = measure(self.runs, [name]) if isinstance(self.runs, Outcome) else self.runs
         if name not in found:
             return None
         return fitted(name, found[name], sizes).reshape(self.size, -1)[self.copies]
@@ -53,7 +53,7 @@ class Block:
     parts: Sequence[Part]
 
     def measured(self, names: Collection[str]) -> "Block":
-        """Measure variables that share their work, and keep only those."""
+        """Do the work that some variables share."""
         with serial_blas():
             parts = [part.measured(names) for part in interruptible(self.parts)]
         return Block(self.shape, self.sizes, parts)
@@ -79,5 +79,6 @@ class Block:
         """Tell a cluster what the block holds, and what it would cost to move."""
         held = (part.runs for part in self.parts)
         return sum(
-            sizeof(vars(runs.trajectory) if isinstance(runs, Outcome) else runs) for runs in held
+            sizeof([vars(runs.trajectory), runs.measured] if isinstance(runs, Outcome) else runs)
+            for runs in held
         )

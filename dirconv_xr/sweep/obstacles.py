@@ -1,7 +1,8 @@
 """Refuse, before anything runs, what no engine can simulate."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
+import numpy as np
 import xarray as xr
 
 from ..engines import dispatch
@@ -39,8 +40,6 @@ def _require_room(setting: Setting, records: int) -> None:
 def _start_obstacle(setting: Setting, start: Start) -> str | None:
     if not isinstance(setting.model, VectorModel):
         return setting.model.start_obstacle(setting.initial_params(start, 0))
-    if not setting.has_population:  # Any target will do here, and its own may take long to find.
-        setting = setting.replace(target="[1.0,0.0]")
     if (weights := setting.place(start, 0)) is None:
         return (
             "its neurons and the target do not lie in one plane, which Flow and GD need (the "
@@ -54,8 +53,22 @@ def _start_obstacle(setting: Setting, start: Start) -> str | None:
     return setting.model.start_obstacle([weights])
 
 
+def _suspects(setting: Setting, starts: Sequence[Start]) -> Sequence[Start]:
+    """Choose starts among which is one with an obstacle, if any has one.
+
+    A model refuses weight vectors only for their size, so the least and the largest stand for all.
+    """
+    if not isinstance(setting.model, VectorModel) or setting.outputs > 1:
+        return starts
+    kept, weights = dispatch.place(setting, starts, [0] * len(starts), {})
+    if len(kept) < len(starts):
+        return starts
+    sizes = np.abs(weights).max(axis=2)
+    return [starts[sizes.min(axis=1).argmin()], starts[sizes.max(axis=1).argmax()]]
+
+
 def require_runnable(
-    settings: xr.Variable, starts: xr.Variable, records: int, labels: Mapping[Start, str]
+    settings: xr.Variable, starts: xr.Variable, records: int, labels: Mapping[str, str]
 ) -> None:
     """Refuse a setting, or a start in a setting, that cannot be run."""
     distinct = {}
@@ -72,8 +85,12 @@ def require_runnable(
         distinct[shape, setting.dimension, setting.outputs, setting.planar, setting.reduced] = (
             setting
         )
-    for start in dict.fromkeys(starts.values.flat):
-        for setting in distinct.values():
+    every = starts.values.ravel().tolist()
+    for setting in distinct.values():
+        if not setting.has_population:  # Any target will do, and its own may take long to find.
+            setting = setting.replace(target="[1.0,0.0]")
+        for start in _suspects(setting, every):
             if reason := _start_obstacle(setting, start):
-                with at("initialization"), at(labels.get(start.drawn_by(None)[0], start.label)):
+                label = labels.get(start.drawn_by(None)[0].to_json(), start.label)
+                with at("initialization"), at(label):
                     raise BadValueError(f"initialization {start.label} cannot be run: {reason}")

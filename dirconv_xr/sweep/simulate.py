@@ -100,7 +100,7 @@ def describe_sweep(
     order = [*schema.SWEEP_DIMS, "time", *schema.COORDINATES, *found]
     data = xr.Dataset(coords={n: found[n] for n in order if n in found}, attrs=attributes)
     sweep = Sweep.of(data, coordinates.live_values(*axes.values(), starts))
-    return sweep.checked(dict(zip(starts.values, starts.labels, strict=True)))
+    return sweep.checked(dict(zip(starts.specs, starts.labels, strict=True)))
 
 
 def simulate(

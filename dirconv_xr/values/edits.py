@@ -18,6 +18,7 @@ from .user_code import Hasher, fingerprint, name_of
 Hashes = dict[tuple[str, str], set[bytes]]  # By module and name.
 
 _PIECES_SAMPLED = 4
+_DEFINITIONS = (type, types.FunctionType)
 
 _lock = threading.Lock()
 _running: list[Hashes] = []  # How the variables stood when each computation under way began.
@@ -36,7 +37,7 @@ class _ByVariable(Hasher):
 
     def hash(self, item: Any) -> bytes:
         result = super().hash(item)
-        if isinstance(item, type | types.FunctionType):
+        if isinstance(item, _DEFINITIONS):
             name = namespaces.import_name(item)
             if name and not namespaces.is_library(name[0]) and id(item) not in self._depths:
                 self.hashes[name[0], f"{name[1]}()"].add(result)
@@ -47,7 +48,7 @@ class _ByVariable(Hasher):
         return b""
 
     def library(self, module: str, name: str) -> Any:
-        return module, name
+        return f"{module} {name}"
 
     def rows(self, array: Any, count: int) -> range:
         pieces = super().rows(array, count)
@@ -55,6 +56,8 @@ class _ByVariable(Hasher):
 
 
 def _differing(before: Hashes, after: Hashes) -> set[tuple[str, str]]:
+    if before == after:
+        return set()
     return {name for name in before.keys() & after.keys() if before[name] != after[name]}
 
 
