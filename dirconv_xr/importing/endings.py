@@ -23,6 +23,8 @@ def ends_in_blanks(series: Array) -> bool:
 
 def has_diverged(series: Array, missing: str) -> bool:
     """Tell whether a series ends at infinity or, if ``missing`` says so, in blanks."""
+    if series.size and np.isfinite(series.flat[-1]):
+        return False
     values = series[~np.isnan(series)]
     in_blanks = not values.size or ends_in_blanks(series)
     return bool(np.isinf(values[-1:]).any() or (missing == "diverged" and in_blanks))
