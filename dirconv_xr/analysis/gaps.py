@@ -62,7 +62,7 @@ def gap_of(runs: xr.Dataset, variable: str, limit: float = 0) -> xr.Dataset:
     """Make a quantity's distance from its limit the gap, in place of 1 - cos θ.
 
     Fits, hitting times, plots and summaries are then about that quantity, and name it. Claims are
-    about the direction, so `check` is refused. `asymptote` gives NaN, but on a `TrainingSet`.
+    about the direction, so `check` is refused. `asymptote` gives NaN, but on a training set.
 
     Parameters
     ----------

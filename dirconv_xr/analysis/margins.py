@@ -24,7 +24,8 @@ def max_margin(X: Any, y: Any, norm: str = "l2") -> xr.Dataset:
     norm : {"l2", "l1", "linf", "spectral"}
         The norm of the predictor. The first three are taken over its entries, and solved to 1e-10;
         the spectral one to 1e-6. The lesser of the number of weights and of points × (classes − 1)
-        may be 2,048 in ℓ2, and 1,024 in the others.
+        may be 2,048 in ℓ2, and 1,024 in the others. Its product with the number of weights may be
+        2**26 in ℓ2, 2**22 in ℓ1 and ℓ∞, and 2**20 in the spectral norm.
 
     Returns
     -------

@@ -5,6 +5,7 @@ import pytest
 from separable import X3, Y3, X, Y
 
 import dirconv_xr as dc
+from dirconv_xr.analysis.rates.predictions import predictions
 
 DATA = dc.TrainingSet(X, Y)
 
@@ -23,6 +24,30 @@ def test_the_flow_ends_on_the_predicted_law(data, quantity):
     step = {"power": 150 * np.log(10), "logarithmic": np.log(2)}[predicted.law.item()]
     fall = -np.diff(runs.log_gap.values[-2:]).item()
     assert fall / step == pytest.approx(predicted.exponent.item(), rel=0.02)
+
+
+@pytest.mark.parametrize("quantity", ["margin_gap", "log_train_loss"])
+def test_each_seeds_sample_ends_on_the_predicted_law(quantity):
+    runs = flow(dc.FiniteSample(dc.Gaussian(), 8), dimension=3, seed=range(3))
+    runs = dc.gap_of(runs.sel(margin_norm="l2"), quantity)
+    predicted = dc.asymptote(runs)
+    (law,) = set(predicted.law.values)
+    step = {"power": 150 * np.log(10), "logarithmic": np.log(2)}[law]
+    fall = -runs.log_gap.diff("time").isel(time=-1)
+    np.testing.assert_allclose(fall / step, predicted.exponent, rtol=0.05)
+
+
+def test_a_cell_has_no_law_if_some_seeds_sample_is_not_separable():
+    sample, noisy = dc.FiniteSample(dc.Gaussian(), 8), dc.SignTeacher(0.2)
+    runs = dc.simulate(
+        dc.Linear(), dc.GD(0.1, 1), distribution=sample, teacher=noisy, dimension=3, seed=range(8)
+    )
+    separable = runs.margin_reason.values == ""
+    runs = dc.gap_of(runs, "log_train_loss")
+    assert (dc.asymptote(runs).law == "power").values.tolist() == separable.tolist()
+    pooled = predictions(runs.isel(seed=[separable.argmax(), separable.argmin()]))
+    assert pooled["predicted_law"] == ""
+    assert "no plane" in pooled["unpredicted_reason"].item()
 
 
 def test_only_the_l2_gap_is_predicted_to_close():

@@ -35,9 +35,13 @@ def predictions(data: xr.Dataset) -> dict[str, xr.Variable]:
         found = {name: xr.Variable((), value) for name, value in nothing._asdict().items()}
     found = found or late_laws(data)
     for name, values in found.items():
-        if "seed" in values.dims:  # A prior may give each seed a rate of its own.
-            numeric = values.dtype.kind == "f"
-            found[name] = values.median("seed", skipna=False) if numeric else values.isel(seed=0)
+        if "seed" not in values.dims:  # A prior or a sample may give each seed a law of its own.
+            continue
+        if values.dtype.kind == "f":
+            found[name] = values.median("seed", skipna=False)
+        else:  # The empty text is the least, so one seed without a law leaves the cell none.
+            pool = np.min if name == "law" else np.max
+            found[name] = values.astype(object).reduce(pool, "seed").astype(str)
     return {PREDICTED[name]: values for name, values in found.items()}
 
 
@@ -51,7 +55,7 @@ def asymptote(runs: xr.Dataset) -> xr.Dataset:
 
     On a separable `TrainingSet`, one linear layer has the logarithmic law with the exponent 2.
     Through `gap_of`, its ℓ2 ``margin_gap`` has that law with the exponent 1, and its ``loss`` falls
-    as 1/t.
+    as 1/t. So do ``margin_gap`` and ``log_train_loss`` on each seed's `FiniteSample`.
 
     Parameters
     ----------
