@@ -47,13 +47,13 @@ _WORDS = {
     Outcome.CONSTANT: (NO_FIT, "the gap does not change"),
     Outcome.GROWS: (
         NO_FIT,
-        "the gap grows: the run is unstable, or gap_of has the wrong limit (100 for percent, inf "
-        "for growth)",
+        "the gap grows: the run heads elsewhere or is unstable, or gap_of has the wrong limit (100 "
+        "for percent, inf for growth)",
     ),
     Outcome.REBOUNDS: (
         NO_FIT,
-        "the gap falls and then rises again, as when a run blows up; lower the learning rate, or "
-        "give a window",
+        "the gap falls and then rises again: the run heads elsewhere, or blows up; give a window "
+        "to fit the fall",
     ),
     Outcome.NO_LAW_FITS: (REJECTED, "none of the laws fits the window, as across a crossover"),
     Outcome.MISFIT: (REJECTED, "the gap bends away from this law"),
