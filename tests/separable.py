@@ -1,19 +1,14 @@
-"""A small set whose ℓ1, ℓ2 and ℓ∞ max-margin directions all differ, and one of three classes."""
+"""A small set whose ℓ1, ℓ2 and ℓ∞ max-margin directions all differ, and one of three classes.
+
+``separable.json`` holds them, their greatest margins, and runs from w = 0: descents checked against
+60-digit arithmetic, and flows on which Radau and DOP853 agree. Its ``margin_gap`` is absolute.
+"""
+
+import json
+from pathlib import Path
 
 import numpy as np
 
-X = np.array(
-    [
-        [-0.5, 0.75, -2], [0, -1.75, 1], [0, 2, -1.5],
-        [-1.5, -1, -0.75], [-1.75, 1.25, -2], [-1, -1.5, 1],
-    ]
-)  # fmt: skip
-Y = np.array([1.0, -1, 1, -1, 1, -1])
-X3 = np.array(
-    [
-        [2, -2.5, 0.5, -0.5], [-0.5, -0.25, -2, -0.25], [-0.75, 3.25, 0.25, -0.25],
-        [-0.25, -0.75, -1, -0.5], [0.5, -0.25, 1, -0.25], [0, 1.5, 0.5, -0.5],
-        [-0.25, 0.5, 2, -0.25], [-0.25, 1, -1, -0.25], [1, 0.5, 0, 0.75],
-    ]
-)  # fmt: skip
-Y3 = np.array([1.0, 0, 2, 0, 2, 2, 2, 1, 1])
+KNOWN = json.loads(Path(__file__).with_suffix(".json").read_text())
+X, Y = (np.array(KNOWN[name], float) for name in "Xy")
+X3, Y3 = (np.array(KNOWN["many_classes"][name], float) for name in "Xy")

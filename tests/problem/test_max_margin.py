@@ -5,19 +5,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import optimize
-from separable import X3, Y3, X, Y
+from separable import KNOWN, X3, Y3, X, Y
 from sklearn import datasets, linear_model, svm
 
 from dirconv_xr.problem.max_margin import NORMS, NOT_SEPARABLE, limit_direction, solve
 
 REFERENCE = {
-    "l2": (
-        1.1495802756339297,
-        [0.3500452050373211, 0.8751130125933031, -0.3341340593538065],
-        [0, 3, 4],
-    ),
-    "linf": (1.6346153846153846, [0.5465850224091323, 0.59213377427656, -0.59213377427656], [3, 4]),
-    "l1": (0.8541666666666665, [0.0, 0.9958932064677037, -0.0905357460425185], [0, 3]),
+    "l2": ([0.3500452050373211, 0.8751130125933031, -0.3341340593538065], [0, 3, 4]),
+    "linf": ([0.5465850224091323, 0.59213377427656, -0.59213377427656], [3, 4]),
+    "l1": ([0.0, 0.9958932064677037, -0.0905357460425185], [0, 3]),
 }
 
 
@@ -34,17 +30,15 @@ def taught(seed, size, dimension):
 @pytest.mark.parametrize("scale", [1e-100, 1, 1e100])
 @pytest.mark.parametrize("norm", NORMS)
 def test_reference_values_at_any_scale(norm, scale):
-    margin, direction, support = REFERENCE.get(norm, REFERENCE["l2"])
+    alike = "l2" if norm == "spectral" else norm
+    margin, (direction, support) = KNOWN["max_margin"][alike], REFERENCE[alike]
     found = solve(X * scale, Y, 1, norm)
     assert found.margin / scale == pytest.approx(margin, rel=1e-12)
     np.testing.assert_allclose(found.direction, direction, atol=1e-12)
     assert found.support.tolist() == support
 
 
-@pytest.mark.parametrize(
-    ("norm", "margin"),
-    [("l1", 0.18975904), ("l2", 0.46076952), ("linf", 1.14851485), ("spectral", 0.59375391)],
-)
+@pytest.mark.parametrize(("norm", "margin"), KNOWN["many_classes"]["max_margin"].items())
 def test_three_classes(norm, margin):
     assert solve(X3, Y3, 3, norm).margin == pytest.approx(margin, abs=1e-8)
 

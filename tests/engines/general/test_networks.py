@@ -2,8 +2,6 @@
 
 import functools
 import itertools
-import json
-from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +11,7 @@ import oracles
 import pytest
 from jax.flatten_util import ravel_pytree
 from scipy.integrate import solve_ivp
+from separable import KNOWN, X3, Y3
 
 import dirconv_xr as dc
 from dirconv_xr import extend
@@ -131,10 +130,9 @@ def test_an_mlp_steps_and_is_measured_as_by_jax(depth, activation, bias, classes
 
 
 def test_spectral_descent_with_three_classes_matches_the_known_values():
-    known = json.loads(Path(__file__).parents[1].joinpath("separable.json").read_text())
-    known, start = known["many_classes"], {"initialization": [0, 0, 0, 0], "record": "weight"}
+    known, start = KNOWN["many_classes"], {"initialization": [0, 0, 0, 0], "record": "weight"}
     method = dc.GD(dc.PowerSchedule(0.5, -0.5), 20_000, optimizer=dc.Spectral())
-    data = dc.TrainingSet(known["X"], known["y"])
+    data = dc.TrainingSet(X3, Y3)
     runs = dc.simulate(dc.Linear(), method, distribution=data, time=[20, 20_000], **start).compute()
     np.testing.assert_allclose(runs.weight[0], known["spectral_descent_20_steps"], atol=1e-10)
     for norm, gap in known["margin_gap_after_20000_steps"].items():

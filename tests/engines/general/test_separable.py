@@ -1,22 +1,15 @@
-"""Training on separable data, far beyond where the gradient and the loss underflow.
-
-``separable.json`` holds runs from w = 0 on six points: descents checked against 60-digit
-arithmetic, and flows on which Radau and DOP853 agree. Its ``margin_gap`` is absolute.
-"""
-
-import json
-from pathlib import Path
+"""Training on separable data, far beyond where the gradient and the loss underflow."""
 
 import mpmath
 import numpy as np
 import pytest
+from separable import KNOWN, X, Y
 
 import dirconv_xr as dc
 from dirconv_xr import extend
 
-KNOWN = json.loads(Path(__file__).parents[1].joinpath("separable.json").read_text())
-SIX = dc.TrainingSet(KNOWN["X"], KNOWN["y"])
-SIGNED = np.array(KNOWN["X"]) * np.array(KNOWN["y"])[:, None]
+SIX = dc.TrainingSet(X, Y)
+SIGNED = X * Y[:, None]
 ZERO = {"initialization": [0, 0, 0], "distribution": SIX, "record": "weight"}
 ROOT = -0.5
 DESCENTS = {
@@ -171,7 +164,7 @@ def test_a_users_exponential_tail_is_found():
 
 
 def test_a_flow_on_data_that_no_plane_separates_comes_to_rest_at_the_target():
-    noisy = dc.TrainingSet([*KNOWN["X"], *KNOWN["X"][:4]], [*KNOWN["y"], -1, 1, -1, 1])
+    noisy = dc.TrainingSet([*X, *X[:4]], [*Y, -1, 1, -1, 1])
     runs = dc.simulate(dc.Linear(), dc.Flow(1e300), **ZERO | {"distribution": noisy}).compute()
     assert runs.status == "ok"
     assert runs.angle[-1] < 1e-7
