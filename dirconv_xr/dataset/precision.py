@@ -28,8 +28,8 @@ def _sample(values: Array) -> Array:
 
 def epsilon_of(type_name: str) -> float:
     """Return the relative spacing of a type of floats, such as ``float8_e4m3fn``."""
-    spelt = re.search(r"_e\dm(\d)", type_name)
-    return 2.0 ** -(int(spelt[1]) if spelt else _FRACTION_BITS.get(type_name, 52))
+    named = re.search(r"_e\dm(\d)", type_name)
+    return 2.0 ** -(int(named[1]) if named else _FRACTION_BITS.get(type_name, 52))
 
 
 def fits_single(values: Array) -> bool:

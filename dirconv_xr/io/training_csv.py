@@ -55,8 +55,8 @@ def _header(lines: Iterable[str], label: str) -> _Header:
     for header in found:
         alike = [name for name in header.names if name.casefold() == label.casefold()]
         if alike and len(header.names) > 1:
-            spelt = label if label in alike else alike[0]
-            return header._replace(names=[label if n == spelt else n for n in header.names])
+            column = label if label in alike else alike[0]
+            return header._replace(names=[label if n == column else n for n in header.names])
     raise rules.unknown("column in the header", label, found[0].names)
 
 
@@ -120,20 +120,20 @@ class _Numbers:
 def _labels(cells: Mapping[int, str], numbers: _Numbers) -> pd.Series:
     """Read the labels as numbers if all are. Refuse what would make a class by accident."""
     labels = pd.Series({line: numbers.one(cell, line) for line, cell in cells.items()})
-    spelt: dict[str, str] = {}
+    seen: dict[str, str] = {}
     for line, label in labels.drop_duplicates().items():
         if not isinstance(label, str):
             continue
         plain = unicodedata.normalize("NFKC", label).casefold().rstrip(".:")
-        if spelt.setdefault(plain, label) != label:
+        if seen.setdefault(plain, label) != label:
             raise BadValueError(
-                f"row {line} has the label {label!r}, and an earlier one {spelt[plain]!r}; spell "
+                f"row {line} has the label {label!r}, and an earlier one {seen[plain]!r}; spell "
                 "them alike"
             )
         if plain in _TOTALS and line == labels.index[-1]:
             raise BadValueError(f"row {line} is labelled {label!r}, and so is no point; delete it")
     # Classes such as digits and letters are all text; one word among numbers is a mistake.
-    return labels.where(labels.isna(), pd.Series(cells).str.strip()) if len(spelt) > 1 else labels
+    return labels.where(labels.isna(), pd.Series(cells).str.strip()) if len(seen) > 1 else labels
 
 
 def _table(file: Any, label: str, features: Sequence[str] | None) -> tuple[pd.DataFrame, pd.Series]:

@@ -17,7 +17,7 @@ from .layout import BESIDE, Layout
 
 DOTS_PER_INCH = 150
 _SHORTEST_LINE = 6  # Of a title, in characters: a short word stays whole.
-# Seaborn's palette for colour-blind readers, spelt out since seaborn is slow to import.
+# Seaborn's palette for colour-blind readers, copied since seaborn is slow to import.
 _COLORS = "#0173b2 #de8f05 #029e73 #d55e00 #cc78bc #ca9161 #fbafe4 #949494 #ece133 #56b4e9"
 _REPORT_STYLE = {
     "axes.prop_cycle": f"cycler(color={_COLORS.split()})",
