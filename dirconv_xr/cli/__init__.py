@@ -95,13 +95,17 @@ def report(
             help="Also write the figures as PDF or SVG, or the tables as LaTeX. May be repeated.",
         ),
     ] = None,
+    quiet: Annotated[bool, typer.Option("--quiet", help="Do not print the findings.")] = False,
 ) -> None:
-    """Write a result's figures as PNG, its tables as CSV, and one self-contained page."""
-    from ..reporting import page
-    from .terminal import say
+    """Print a result's findings, and write its figures, its tables and one self-contained page."""
+    from ..reporting.page import write_report
+    from . import answer, terminal
 
     folder = output or file.with_name(f"{file.stem}_report")
-    say(f"Wrote {page.report(file, folder, formats=formats or ())}")
+    page, found = write_report(file, folder, formats or ())
+    if not quiet:
+        answer.show(found)
+    terminal.say(f"Wrote {page}")
 
 
 @app.command()

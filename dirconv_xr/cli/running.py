@@ -22,10 +22,9 @@ from ..sweep.chunks import cores
 from ..sweep.graph import Sweep
 from ..sweep.store import Store
 from ..values.errors import BadValueError
-from . import terminal
+from . import answer, terminal
 
 MOST_PROCESSOR_DAYS = 365
-_COMPILING = "Whatever has never run here is compiled first."
 
 
 def _summarise(runs: xr.Dataset, output: Path, options: dict[str, Any]) -> None:
@@ -34,16 +33,8 @@ def _summarise(runs: xr.Dataset, output: Path, options: dict[str, Any]) -> None:
 
 
 def _print_findings(output: Path) -> None:
-    found = findings(output)
-    terminal.say(f"\n{found.title}", style="bold")
-    for table in found.tables:
-        terminal.say(f"\n{table.title}", style="bold")
-        terminal.table(list(table.display.columns), table.display.values.tolist())
-        terminal.say(table.note, style="dim")
-    terminal.say("\nFindings", style="bold")
-    for headline in found.headlines:
-        terminal.say(f"- {headline}")
-    terminal.say(f"\nSaved {output}. For its figures and a page to share: dirconv report {output}")
+    answer.show(findings(output))
+    terminal.say(f"Saved {output}. For its figures and a page to share: dirconv report {output}")
 
 
 def _clock(seconds: float) -> datetime.timedelta:
@@ -64,7 +55,7 @@ def _announce(sweep: Sweep, runs: xr.Dataset, options: Options) -> None:
     workers = min(cores(), sweep.run_count)
     terminal.say(
         f"{sweep.run_count:,} runs, a file of about {format_bytes(runs.nbytes)}, and an estimated "
-        f"time of {_clock(estimate.seconds(workers))} on {workers} worker(s). {_COMPILING}"
+        f"time of {_clock(estimate.seconds(workers))} on {workers} worker(s), once compiled."
     )
 
 
@@ -110,7 +101,7 @@ def _run_script(script: Path, folder: Path, dry_run: bool) -> None:
     if dry_run:
         terminal.say(
             f"{script.stem} is a script that writes to {folder}, in an estimated time of "
-            f"{_clock(names['SECONDS'])} on two cores. {_COMPILING}"
+            f"{_clock(names['SECONDS'])} on two cores, once compiled."
         )
         return
     folder.mkdir(exist_ok=True)

@@ -34,6 +34,8 @@ def _add_conclusions(data: xr.Dataset, group: str) -> xr.Dataset:
     why = "the file's summary is of format 1; summarize it again"
     return data.assign(
         uncovered_reason="",
+        violated_from=np.nan,
+        violated_until=np.nan,
         tested_from=np.nan,
         tested_until=np.nan,
         conclusion=conclusion,

@@ -1,32 +1,60 @@
-"""What a summarised study found, read from its file alone."""
+"""What a summarised study found, as records read from its file alone."""
 
+import contextlib
 import json
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
 
 import xarray as xr
 
-from ..dataset import decoding, schema, training_sets
+from ..analysis.claims.straying import STRAYING
+from ..dataset import schema, training_sets
 from ..io import reading
 from ..io.paths import PathLike
 from ..io.studies import OPTIONS_ATTRIBUTE
 from ..plot import labels
 from ..problem.task import OWN_TARGET
+from ..summary.across_groups import SCALING, SHARES
 from ..summary.groups import Options, rates_of
+from ..summary.margin_group import MARGINS
+from ..summary.networks import NETWORK
 from ..sweep.local import computed, locally
-from . import headlines, rate_tables
-from .across_findings import across_findings
-from .claim_findings import claim_findings
-from .margin_findings import margin_findings
-from .network_findings import network_findings
-from .tabulation import Table
+from . import claim_findings, rate_findings, tables, training_findings
+from .cells import Cells
+from .claim_findings import Outcome
+from .rate_findings import Arrival, Event, Rate
+from .training_findings import Margin, Network
 
 
-class Findings(NamedTuple):
-    """A study's title, sentences on what it found with the most important first, and tables."""
+@dataclass(frozen=True)
+class Study:
+    """What the findings are about."""
 
     title: str
-    headlines: list[str]
-    tables: list[Table]
+    options: Options
+    gap_name: str | None  # None for 1 - cos θ.
+    counts_steps: bool
+    n_seeds: int  # The most that a cell has.
+    has_neurons: bool
+    on_training_sets: bool
+    straying: bool  # Some imported runs leave the path of the setting that they state.
+    departures: tuple[str, ...]  # What some claim promises nothing for.
+    has_own_target: bool  # The target is the training set's, not one that the user gave.
+
+
+@dataclass(frozen=True)
+class Findings:
+    """A study's records. They hold no wording, which is all in ``wording.jinja``."""
+
+    study: Study
+    events: dict[str, Event]
+    networks: list[Network]
+    margins: list[Margin]
+    rates: list[Rate]
+    claims: list[Outcome]
+    arrivals: list[Arrival]
+    tables: dict[str, Cells]  # All the numbers, by the name of their files.
 
 
 def stored_options(data: xr.Dataset) -> dict[str, Any]:
@@ -43,51 +71,45 @@ def stored_rates(path: PathLike) -> xr.Dataset:
         return computed(rates_of(runs, Options(**stored_options(stored))))
 
 
-def _next_gap(rates: xr.Dataset, name: str) -> str:
-    """Say what the gap is on a training set, where the margins' gaps come first."""
-    if name or "target" not in rates.coords or (rates["target"] != OWN_TARGET).any():
-        return f"From here on, the gap is {name or '1 − cos θ, for the angle θ to the target'}."
-    return (
-        "From here on, the gap is 1 − cos θ, for the angle θ to where plain descent of a linear "
-        "model leads. A method that leads elsewhere does not close it."
+@contextlib.contextmanager
+def stored_groups(path: PathLike) -> Iterator[dict[str, xr.Dataset]]:
+    """Open the groups of a summary that findings and figures are made from."""
+    names = {"violations", SHARES, SCALING, MARGINS, NETWORK} & {*reading.groups(path)}
+    with contextlib.ExitStack() as stack:
+        groups = {name: stack.enter_context(reading.load(path, name)) for name in names}
+        yield groups | {"rates": stack.enter_context(stored_rates(path))}
+
+
+def findings_of(groups: Mapping[str, xr.Dataset]) -> Findings:
+    """Make the records from a summary's groups, of which only ``rates`` is needed."""
+    rates, cells = groups["rates"], tables.flattened(groups)
+    fits, arrivals, verdicts = cells["rates"], cells["hitting_times"], cells.get("violations")
+    departures = claim_findings.outside(verdicts.frame) if verdicts else ()
+    study = Study(
+        labels.printable(rates.attrs.get("title", "Study")),
+        options := Options(**stored_options(rates)),
+        schema.gap_name(rates),
+        labels.counts_steps(rates),
+        fits.frame["n_runs"].max(),
+        "neuron" in arrivals.frame,
+        training_sets.in_every_cell(rates),
+        STRAYING in departures,
+        departures,
+        "target" in rates.coords and bool((rates["target"] == OWN_TARGET).all()),
+    )
+    return Findings(
+        study,
+        rate_findings.events(arrivals),
+        [Network.of(*each) for each in cells["network"].rows()] if "network" in cells else [],
+        training_findings.margins(cells["margins"]) if "margins" in cells else [],
+        [Rate.of(*each, options.exponent is not None) for each in fits.rows()],
+        claim_findings.outcomes(groups["violations"], verdicts) if verdicts else [],
+        [Arrival.of(*each) for each in arrivals.rows()],
+        cells,
     )
 
 
 def findings(path: PathLike) -> Findings:
     """Read the findings of a file that `summarize` wrote."""
-    with locally(1), stored_rates(path) as rates:
-        options, title = stored_options(rates), labels.printable(rates.attrs.get("title", "Study"))
-        gap = labels.printable(schema.gap_name(rates) or "")
-        words = {
-            "gap_name": gap,
-            "goal": labels.printable(schema.goal_words(rates, options["gap"])),
-        }
-        options |= words | {"on_training_sets": training_sets.in_every_cell(rates)}
-        fits, arrivals = rate_tables.fit_cells(rates), rate_tables.arrival_cells(rates)
-        unit = "step" if labels.counts_steps(rates) else "time"
-        refuted, on_claims, claim_tables = claim_findings(path, options, unit)
-        drawn = bool(decoding.drawn_cells(rates).any())
-        on_sweep, sweep_tables = across_findings(path, options["level"], drawn)
-        on_margins, margin_tables = margin_findings(path, unit)
-        about_gap = [_next_gap(rates, gap)] if options["on_training_sets"] else []
-        on_network, network_tables = network_findings(path)
-    sentences = [
-        *refuted,
-        *headlines.divergence(arrivals),
-        *on_network,
-        *on_margins,
-        *about_gap,
-        *headlines.fits(fits, options, unit),
-        *on_claims,
-        *headlines.arrivals(arrivals, options, unit),
-        *on_sweep,
-    ]
-    found = [
-        *network_tables,
-        *margin_tables,
-        rate_tables.rates_table(fits, options),
-        *claim_tables,
-        rate_tables.arrivals_table(arrivals, options, unit),
-        *sweep_tables,
-    ]
-    return Findings(title, sentences, found)
+    with locally(1), stored_groups(path) as groups:
+        return findings_of(groups)

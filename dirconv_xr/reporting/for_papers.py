@@ -1,19 +1,16 @@
 """The report's figures as PDF or SVG, and its tables as LaTeX."""
 
-import contextlib
 import textwrap
 from pathlib import Path
 from typing import Any
 
 from ..io import reading
-from ..plot import labels
 from ..plot.painting import noting_glyphs, to_files, warn_of_glyphs
 from ..summary import gallery
-from ..summary.across_groups import SCALING, SHARES
 from ..summary.groups import Options
 from ..values import rules
-from .findings import stored_options, stored_rates
-from .tabulation import Table
+from .findings import stored_groups, stored_options
+from .wording import Table
 
 _VECTOR = ("pdf", "svg")
 _ROWS_ON_A_PAGE = 20  # Each may wrap.
@@ -32,11 +29,7 @@ def write_figures(summary: Path, folder: Path, formats: set[str]) -> None:
     if not (suffixes := [suffix for suffix in _VECTOR if suffix in formats]):
         return
     missing: set[str] = set()
-    with contextlib.ExitStack() as stack:
-        runs = stack.enter_context(reading.load(summary))
-        names = {"violations", SHARES, SCALING} & {*reading.groups(summary)}
-        groups = {name: stack.enter_context(reading.load(summary, name)) for name in names}
-        groups["rates"] = stack.enter_context(stored_rates(summary))
+    with reading.load(summary) as runs, stored_groups(summary) as groups:
         options = Options(**stored_options(groups["rates"]))
         for name, picture in gallery.pictures(runs, groups, options):
             with noting_glyphs(missing):
@@ -46,10 +39,9 @@ def write_figures(summary: Path, folder: Path, formats: set[str]) -> None:
 
 def write_table(table: Table, folder: Path) -> None:
     """Write every row, a page at a time, under comments that have the makings of a caption."""
-    frame = table.in_full()
-    note = table.note.partition(" Showing ")[0]  # The rest is about the first rows alone.
+    frame = table.text
     needs = r"It needs \usepackage{booktabs,graphicx}."
-    lines = textwrap.wrap(labels.printable(f"{table.title}. {note} {needs}"), 98)
+    lines = textwrap.wrap(f"{table.title}. {table.note} {needs}", 98)
     comments = "".join(f"% {line}\n" for line in lines)
     starts = range(0, max(len(frame), 1), _ROWS_ON_A_PAGE)
     parts = (frame.iloc[start : start + _ROWS_ON_A_PAGE] for start in starts)

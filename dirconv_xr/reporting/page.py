@@ -7,11 +7,9 @@ import json
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
-from importlib import resources
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jinja2
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -26,8 +24,8 @@ from ..summary.networks import followed
 from ..summary.summarize import summarize
 from ..sweep.local import computed, locally
 from ..values.errors import BadValueError, InputError
-from . import for_papers
-from .findings import findings, stored_options
+from . import for_papers, wording
+from .findings import Findings, findings, stored_options
 
 _FORMULA = re.compile(r"^(?=\s*[=+\-@]|[\t\r])(?![+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$)")
 _MOST_LABELS = 12
@@ -138,7 +136,12 @@ def report(path: PathLike, folder: PathLike, *, formats: str | Sequence[str] = (
     pathlib.Path
         The page, ``index.html``. It has no scripts, and requests nothing. A notebook shows it.
     """
-    source, output = as_path("path", path), as_path("folder", folder)
+    page, _ = write_report(as_path("path", path), as_path("folder", folder), formats)
+    return Page(page)
+
+
+def write_report(source: Path, output: Path, formats: Any) -> tuple[Path, Findings]:
+    """Do what `report` does, and return the findings too."""
     extra = for_papers.chosen_formats(formats)
     with reading.load(source) as runs:
         schema.require_runs(runs, gap=False)
@@ -154,22 +157,31 @@ def report(path: PathLike, folder: PathLike, *, formats: str | Sequence[str] = (
                 "Parameters": _parameters(training_sets.without(runs)),
                 "Provenance": _provenance(runs),
             }
-            about = {
-                "details": details,
-                "gap": schema.gap_name(followed(runs)),
-                "source": source.name,
-            }
         for_papers.write_figures(summary, output, extra)
     for image in images:
         (output / f"{image.name}.png").write_bytes(image.png)
-    for table in found.tables:
-        _write_csv(table.frame, output / f"{table.name}.csv")
-        if "tex" in extra:
-            for_papers.write_table(table, output)
-    text = resources.files(__package__).joinpath("page.html.jinja").read_text("utf-8")
-    template = jinja2.Template(
-        text, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
+    tables = wording.tables(found)
+    for table in tables:
+        _write_csv(found.tables[table.name].frame, output / f"{table.name}.csv")
+    for table in wording.tables(found, most=None) if "tex" in extra else ():
+        for_papers.write_table(table, output)
+    # Each section takes the best of its figures that the file has. The others follow the tables.
+    rest = {image.name: image for image in images}
+    sections = [
+        (section, next((rest.pop(name) for name in section.figures if name in rest), None))
+        for section in wording.sections(found)
+    ]
+    text = (
+        wording.environment()
+        .get_template("page.html.jinja")
+        .render(
+            study=found.study,
+            source=source.name,
+            sections=sections,
+            tables=tables,
+            images=rest.values(),
+            details=details,
+        )
     )
-    page = output / "index.html"
-    page.write_text(template.render(found=found, images=images, **about), "utf-8")
-    return Page(page)
+    (page := output / "index.html").write_text(text, "utf-8")
+    return page, found

@@ -1,29 +1,14 @@
-"""What a summary found about each cell's rate, as records."""
+"""What the group ``rates`` says of each cell: its rate, its arrival, and what befell its runs."""
 
-from collections.abc import Mapping
+import math
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
-import numpy as np
-
-from ..typesetting.tables import with_limits
-
-Row = Mapping[str, Any]
+from .cells import Cells, Estimate, Row
 
 # SGD follows the noise-free run if their slopes surely differ by less than this share.
 _CLOSE = 0.05
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """A number and its confidence limits, which are NaN if it has none."""
-
-    value: float
-    low: float = np.nan
-    high: float = np.nan
-
-    def __str__(self) -> str:
-        return with_limits(self.value, self.low, self.high)
+_EVENTS = ("diverged", "unsolved", "crossed")
 
 
 @dataclass(frozen=True)
@@ -32,9 +17,30 @@ class Law:
 
     name: str
     exponent: Estimate
-    window: tuple[float, float]
+    start: float
+    end: float
     rate: Estimate | None = None  # Only at a given exponent.
     floor: float = 0.0
+
+    @classmethod
+    def of(cls, row: Row, prefix: str = "", exponent_given: bool = False) -> "Law | None":
+        """Read the variables of `fit_rate` whose names have this prefix."""
+        name, exponent, low, high, start, end = (
+            row[prefix + part]
+            for part in ("law", "exponent", "low", "high", "window_start", "window_end")
+        )
+        if math.isnan(exponent):
+            return None
+        if exponent_given:
+            return cls(name, Estimate(exponent), start, end, Estimate(row["rate"], low, high))
+        floor = row.get(f"{prefix}floor", 0.0)
+        return cls(name, Estimate(exponent, low, high), start, end, None, floor if floor > 0 else 0)
+
+
+def slope_of(row: Row) -> Estimate | None:
+    """Read the log-log slope that `fit_rate` gave."""
+    slope = Estimate(row["slope"], row["slope_low"], row["slope_high"])
+    return None if math.isnan(slope.value) else slope
 
 
 @dataclass(frozen=True)
@@ -43,11 +49,22 @@ class NoiseFree:
 
     method: str
     slope: float
-    relation: Literal["follows", "departs from", ""]  # Empty if the seeds cannot tell.
+    relation: Literal["follows", "departs", ""]  # Empty if the seeds cannot tell.
+
+    @classmethod
+    def of(cls, row: Row) -> "NoiseFree | None":
+        """Read a row of the table ``rates``."""
+        method, slope = row["noise_free_method"], row["noise_free_slope"]
+        low, high = row["excess_low"], row["excess_high"]
+        if math.isnan(slope):
+            return None
+        if max(-low, high) < _CLOSE * abs(slope):
+            return cls(method, slope, "follows")
+        return cls(method, slope, "departs" if low > 0 or high < 0 else "")
 
 
 @dataclass(frozen=True)
-class RateFinding:
+class Rate:
     """The three answers for one cell: its slope, its law, and the limit of its flow."""
 
     case: str
@@ -60,43 +77,68 @@ class RateFinding:
     flow_law: Law | None  # Fitted to the flow, run far beyond the study's own end.
     predicted_law: str
     predicted_exponent: float
+    unpredicted_reason: str
 
     @classmethod
-    def of(cls, row: Row, case: str, exponent_given: bool) -> "RateFinding":
-        """Read a row of the group ``rates``."""
-        slope = Estimate(row["slope"], row["slope_low"], row["slope_high"])
+    def of(cls, case: str, row: Row, exponent_given: bool) -> "Rate":
+        """Read a row of the table ``rates``."""
         return cls(
             case,
-            None if np.isnan(slope.value) else slope,
+            slope_of(row),
             row["trend"],
-            _noise_free(row),
+            NoiseFree.of(row),
             row["fit_status"],
             row["fit_reason"],
-            _law(row, "", exponent_given),
-            _law(row, "flow_"),
+            Law.of(row, "", exponent_given),
+            Law.of(row, "flow_"),
             row["predicted_law"],
             row["predicted_exponent"],
+            row["unpredicted_reason"],
         )
 
-
-def _law(row: Row, prefix: str, exponent_given: bool = False) -> Law | None:
-    name, exponent, low, high, start, end = (
-        row[prefix + part]
-        for part in ("law", "exponent", "low", "high", "window_start", "window_end")
-    )
-    if np.isnan(exponent):
-        return None
-    if exponent_given:
-        return Law(name, Estimate(exponent), (start, end), Estimate(row["rate"], low, high))
-    floor = float(np.nan_to_num(row.get(f"{prefix}floor", 0.0)))
-    return Law(name, Estimate(exponent, low, high), (start, end), floor=floor)
+    @property
+    def flow_error(self) -> float:
+        """How far the flow's fitted exponent lies from the predicted one."""
+        fitted = self.flow_law.exponent.value if self.flow_law else math.nan
+        return abs(fitted - self.predicted_exponent)
 
 
-def _noise_free(row: Row) -> NoiseFree | None:
-    method, slope = row["noise_free_method"], row["noise_free_slope"]
-    low, high = row["excess_low"], row["excess_high"]
-    if np.isnan(slope):
-        return None
-    if max(-low, high) < _CLOSE * abs(slope):
-        return NoiseFree(method, slope, "follows")
-    return NoiseFree(method, slope, "departs from" if low > 0 or high < 0 else "")
+@dataclass(frozen=True)
+class Arrival:
+    """How many of a cell's runs reach the gap, and when."""
+
+    case: str
+    time: Estimate | None  # The median, which is infinite if most never arrive.
+    n_runs: int
+    n_arrived: int
+    n_rough: int  # The records around their passage lie far apart.
+    n_on_records: int  # They may have dipped to the gap between earlier records.
+
+    @classmethod
+    def of(cls, case: str, row: Row) -> "Arrival":
+        """Read a row of the table ``hitting_times``."""
+        counts = (row[name] for name in ("n_runs", "n_arrived", "n_rough", "n_on_records"))
+        return cls(case, Estimate.median(row, "passage_time"), *counts)
+
+
+@dataclass(frozen=True)
+class Event:
+    """How many runs something befell, and in which cases."""
+
+    count: int
+    n_runs: int
+    cases: list[str]
+    n_cases: int
+
+
+def events(arrivals: Cells) -> dict[str, Event]:
+    """Count the runs that diverged, are unsolved, or crossed the target's line, if any did."""
+    frame, cells = arrivals.frame, arrivals.without(["neuron"])
+    if "neuron" in frame:  # Each neuron's row repeats the counts of its run.
+        frame = frame[frame["neuron"] == frame["neuron"].iloc[0]]
+    counts = {name: frame[f"n_{name}"] for name in _EVENTS if f"n_{name}" in frame}
+    return {
+        name: Event(count.sum(), frame["n_runs"].sum(), cells.cases(frame[count > 0]), len(frame))
+        for name, count in counts.items()
+        if count.any()
+    }

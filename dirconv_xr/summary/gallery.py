@@ -76,6 +76,9 @@ def _part(
     for role, dim in roles.items():
         if (size := data.sizes[dim]) > room[role]:
             chosen[dim] = np.linspace(0, size - 1, room[role]).round().astype(int)
+            if dim == "initialization" and len(labels.start_grid(data)) > 1:
+                # Even steps through a flattened grid may all land on its diagonal.
+                chosen[dim] = np.sort(np.random.default_rng(0).choice(size, room[role], False))
             notes.append(f"{room[role]} of the {size} labels of {labels.words(dim)}")
     for dim in dims[len(roles) :]:
         chosen[dim] = np.array([0])

@@ -43,7 +43,10 @@ def test_the_main_job(dirconv, tmp_path, simulated):
     assert "Theorem 5's lower bound as printed fails" in output
     assert sorted(path.name for path in tmp_path.iterdir()) == ["mine.nc", "mine.toml"]
     assert "rates, rates/variance_shares, claims, violations, figures" in dirconv("info", "mine.nc")
-    dirconv("report", "mine.nc", "-o", "page")
+    both = (output + dirconv("report", "mine.nc", "-o", "page", "--quiet")).splitlines()
+    assert len(both) <= 25
+    assert max(map(len, both)) <= 100
+    assert dirconv("report", "mine.nc", "-o", "page").splitlines()[:-1] == both[1:-2]
     assert {".png", ".csv", ".html"} == {path.suffix for path in (tmp_path / "page").iterdir()}
 
 

@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
+from wordings import said
 
 import dirconv_xr as dc
-from dirconv_xr.reporting.findings import findings
 
 N = np.arange(1, 2001)
 
@@ -129,9 +129,10 @@ def test_a_functions_runs_are_reported_under_the_quantitys_name(tmp_path):
     with dc.summarize(runs, tmp_path / "runs.nc", law="power", gap=3) as tree:
         assert set(tree.children) == {"rates", "figures"}
         assert_allclose(tree["rates"].exponent, [0.5, 1])
-    assert f"4 of 4 runs reached {name} ≤ 3" in " ".join(findings(tmp_path / "runs.nc").headlines)
+    assert said(tmp_path / "runs.nc").count("2 of 2 runs arrive") == 2
     page = dc.report(tmp_path / "runs.nc", tmp_path).read_text("utf-8")
     assert "Rates of err_$&lt;b&gt;$" in page
+    assert "Arrival at err_$&lt;b&gt;$ ≤ 3" in page
     assert name not in page
     assert "cos θ" not in page
     assert "log_gap" not in page.partition("Parameters")[0]

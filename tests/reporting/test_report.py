@@ -6,13 +6,10 @@ import subprocess
 
 import numpy as np
 import pytest
-import rich.console
-import rich.table
-import rich.text
 import xarray as xr
 
 import dirconv_xr as dc
-from dirconv_xr.reporting import for_papers
+from dirconv_xr.reporting import wording
 from dirconv_xr.reporting.findings import findings
 from dirconv_xr.summary import gallery
 
@@ -59,8 +56,19 @@ def test_the_page_is_self_contained_with_findings_first(page, result):
     embedded = {base64.b64decode(src.removeprefix("data:image/png;base64,")) for src in sources}
     assert embedded == {file.read_bytes() for file in page.parent.glob("*.png")} != set()
     assert all(png.endswith(b"IEND\xaeB`\x82") for png in embedded)
-    order = ["Findings", *findings(result).headlines, "Tables", "Figures", "Parameters"]
+    order = ["Findings", "Claims", "Tables", "Claims", "More figures", "Parameters"]
     assert [text for text in parsed.texts if text in order] == order
+
+
+def test_each_finding_is_beside_its_figure_and_that_figures_caption(page, result):
+    with dc.load(result, "figures") as figures:
+        captions = figures.caption.compute().to_series()
+    _, *sections = html.unescape(page.read_text("utf-8")).split("<section>")
+    expected = {"Slope": "convergence", "Theorem 5": "violations", "runs arrive": "hitting_time"}
+    for section, (words, name) in zip(sections, expected.items(), strict=True):
+        text, figure = section.partition("</section>")[0].split("<figure>")
+        assert words in text
+        assert f"{captions[name]} ({name}.png)" in figure
 
 
 def test_titles_and_labels_stay_text(page):
@@ -77,14 +85,6 @@ def test_csv_files_hold_no_formula_and_keep_their_numbers(page, result):
         expected = runs.log_gap.isel(time=-1).compute().median("seed")
     assert (expected < 0).any()
     np.testing.assert_allclose([float(row["final_log_gap_estimate"]) for row in rows], expected)
-
-
-def test_tables_fit_a_terminal_of_100_columns(result):
-    for table in findings(result).tables:
-        shown = rich.table.Table(*table.display.columns)
-        for row in table.display.values:
-            shown.add_row(*map(rich.text.Text, row))
-        assert rich.console.Console(width=500).measure(shown).maximum <= 100
 
 
 def test_a_figures_name_cannot_leave_the_folder(result, tmp_path):
@@ -157,7 +157,7 @@ def test_figures_and_tables_are_also_written_for_a_paper(for_paper):
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX")
 def test_the_tables_compile(for_paper, tmp_path):
     body = "\n".join(file.read_text("utf-8") for file in for_paper.glob("*.tex"))
-    head = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
+    head = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
     (tmp_path / "t.tex").write_text(f"{head}\n{body}\n\\end{{document}}", encoding="utf-8")
     command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "t.tex"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=60)
@@ -165,12 +165,17 @@ def test_the_tables_compile(for_paper, tmp_path):
     assert "Overfull" not in done.stdout
 
 
-def test_a_table_with_all_rows_does_not_call_them_the_worst(tmp_path, monkeypatch):
+def test_the_page_has_each_claims_worst_cases_and_latex_has_all(tmp_path, monkeypatch):
     monkeypatch.setattr(gallery, "to_png", lambda picture: b"png")
-    starts = dc.Polar(np.linspace(0.2, 3, 25))
+    starts = dc.Polar(np.linspace(0.2, 3, 30))
     runs = dc.simulate(dc.Linear(), dc.Flow(5), initialization=starts, time=range(6))
-    dc.summarize(runs, tmp_path / "r.nc", claims="theorem1").close()
-    (table,) = (t for t in findings(tmp_path / "r.nc").tables if t.name == "violations")
-    for_papers.write_table(table, tmp_path)
-    assert "worst" in table.note
-    assert "worst" not in (tmp_path / "violations.tex").read_text("utf-8")
+    # Only the last starts, which lie far from the target, break it.
+    claims = ["theorem1", dc.Claim("mine", lambda run: 0 * run.t - 2)]
+    dc.summarize(runs, tmp_path / "r.nc", claims=claims).close()
+    found = findings(tmp_path / "r.nc")
+    brief, full = (
+        next(t.text for t in wording.tables(found, most) if t.name == "violations")
+        for most in (24, None)
+    )
+    assert (len(brief), len(full)) == (24, 60)
+    assert (brief.conclusion == "violated").sum() == (full.conclusion == "violated").sum() > 0

@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 import xarray as xr
 from scipy import stats
+from wordings import tables
 
 import dirconv_xr as dc
-from dirconv_xr.io.writing import write_groups
-from dirconv_xr.reporting.across_findings import across_findings
-from dirconv_xr.reporting.findings import findings
+from dirconv_xr.reporting.tables import as_text, flattened
 from dirconv_xr.summary import across_groups as module
 from dirconv_xr.summary.across_groups import SCALING, SHARES
 
@@ -34,10 +33,8 @@ def noise(seeds=12):
     return xr.DataArray(np.random.default_rng(0).lognormal(0, 0.1, seeds), {"seed": range(seeds)})
 
 
-def said(groups, tmp_path):
-    (tmp_path / "groups.nc").touch()
-    write_groups(tmp_path / "groups.nc", {"/": xr.Dataset(), **groups})
-    return " ".join(across_findings(tmp_path / "groups.nc", 0.95, drawn=False)[0])
+def shown(groups, name):
+    return as_text(name, flattened(groups)[name], False, None)[0]
 
 
 def test_a_summary_finds_that_arrival_is_inverse_in_the_learning_rate(tmp_path):
@@ -50,12 +47,10 @@ def test_a_summary_finds_that_arrival_is_inverse_in_the_learning_rate(tmp_path):
     np.testing.assert_allclose(
         law.exponent.loc[["learning_rate", "batch_size"]], [-1, 0], atol=0.05
     )
-    found = findings(tmp_path / "copy.nc")
-    assert any("arrival time, seed (with its priors) matters most" in s for s in found.headlines)
-    assert {"variance_shares", "scaling"} <= {table.name for table in found.tables}
+    assert {"variance_shares", "scaling"} <= tables(tmp_path / "copy.nc").keys()
 
 
-def test_the_groups_are_the_public_answers(tmp_path):
+def test_the_groups_are_the_public_answers():
     times = noise() * along("batch_size", [1, 2, 4]) ** 0.2 / along("learning_rate", [0.01, 0.1, 1])
     groups = groups_of(times)
     for outcome, sign in (("arrival time", 1), ("final gap", -1)):
@@ -65,39 +60,24 @@ def test_the_groups_are_the_public_answers(tmp_path):
         )
         exponents = groups[SCALING].exponent.sel(outcome=outcome)
         np.testing.assert_allclose(exponents, [-sign, 0.2 * sign])
-    text = said(groups, tmp_path)
-    assert (
-        "For the arrival time, learning rate matters most in these runs: it explains over 99%"
-        in text
-    )
-    assert "scales with the exponents -1 [-1, -1] in learning rate from 0.01 to 1 and 0.2 [" in text
 
 
-def test_censored_runs_are_counted_and_said(tmp_path):
+def test_censored_runs_are_counted_and_said():
     times = noise() / along("learning_rate", [1e-4, 1e-2, 1e-1])
     groups = groups_of(times.where(times < END, np.inf))
     for group in groups.values():
         assert group.n_censored.sel(outcome="arrival time") == 12
     assert groups[SCALING].exponent[0].item() == pytest.approx(-1, abs=0.02)
-    assert "Of 36 runs: 12 censored." in said(groups, tmp_path)
+    assert shown(groups, "scaling")["n censored"].tolist() == ["12", "0"]
 
 
-def test_an_exponent_names_its_case_if_another_has_none(tmp_path):
-    times = (
-        noise() / along("learning_rate", [0.01, 0.1]) * xr.DataArray([1e6, 1], {"depth": [1, 2]})
-    )
-    text = said(groups_of(times.where(times < END, np.inf), np.log(times)), tmp_path)
-    assert "The arrival time (depth 2) scales with the exponent -1" in text
-    assert "The final gap scales with" in text
-
-
-def test_arrivals_that_mostly_never_happen_have_no_shares_and_a_short_range(tmp_path):
+def test_arrivals_that_mostly_never_happen_have_no_shares_and_a_short_range():
     times = noise() / along("learning_rate", [1e-5, 2e-5, 1e-4, 1e-2, 1e-1])
     groups = groups_of(times.where(times < END, np.inf), np.log(times))
     shares = groups[SHARES].sel(outcome="arrival time")
     assert shares.share.isnull().all()
     assert (shares.note == "most runs never arrive").all()
-    assert "in learning rate from 0.01 to 0.1" in said(groups, tmp_path)
+    assert shown(groups, "scaling")["range"].iloc[0] == "0.01 to 0.1"
 
 
 @pytest.mark.parametrize(
@@ -120,8 +100,3 @@ def test_a_large_sweep_is_judged_on_its_first_seeds(monkeypatch):
     monkeypatch.setattr(module, "_MOST_RUNS", 21)
     groups = groups_of(noise() * along("width", [1, 2]))
     assert [group.n_runs.values.tolist() for group in groups.values()] == [[20, 20]] * 2
-
-
-def test_no_factor_is_said_to_explain_everything(tmp_path):
-    text = said(groups_of(noise() ** 1e-3 * along("depth", [1, 100])), tmp_path)
-    assert "depth matters most in these runs: it explains over 99% of" in text

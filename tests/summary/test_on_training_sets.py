@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from separable import X3, Y3, X, Y
 from typer.testing import CliRunner
+from wordings import said
 
 import dirconv_xr as dc
 from dirconv_xr import cli
-from dirconv_xr.reporting.findings import findings
 from dirconv_xr.summary.margin_group import margin_groups
 from dirconv_xr.summary.networks import followed
 
@@ -81,7 +81,7 @@ def test_a_study_file_is_run_reported_and_repeated_without_its_csv(tmp_path, mon
         'model = { kind = "linear" }\nmethod = { kind = "flow", until = 1e100 }\n'
     )
     result = CliRunner().invoke(cli.app, ["run", "study.toml", "-o", "out.nc"])
-    assert "ℓ2 margin is approached" in " ".join(result.output.split()), result.exception
+    assert "Approaches the ℓ2 margin" in " ".join(result.output.split()), result.exception
     (tmp_path / "data.csv").unlink()
     page = dc.report("out.nc", "report", formats=["svg", "tex"]).read_text("utf-8")
     assert "logarithmic law with the exponent 1." in page
@@ -102,4 +102,4 @@ def test_a_network_leads_with_its_margin_and_alignment(tmp_path):
         median = np.median(tree.alignment.isel(time=-1))
         assert tree["network"].alignment_estimate.values == pytest.approx(median)
         assert "gap_of" not in tree.coords
-    assert findings(tmp_path / "out.nc").headlines[0].startswith("The network ends with the norm")
+    assert said(tmp_path / "out.nc").startswith("Normalized ℓ2 margin")

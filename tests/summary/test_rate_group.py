@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 import xarray as xr
+from wordings import said, tables
 
 import dirconv_xr as dc
-from dirconv_xr.reporting import headlines, rate_tables
+from dirconv_xr.reporting.findings import findings_of
 from dirconv_xr.summary.groups import Options, rates_of
 
 PAPER = {"initialization": [0.6, -0.8], "target": [0, 1]}
@@ -14,15 +15,8 @@ PAPER = {"initialization": [0.6, -0.8], "target": [0, 1]}
 def summary(runs, **options):
     """Return the group, its sentences, and its table of fits."""
     rates = rates_of(runs, Options(**options)).compute()
-    options = {"level": 0.95, "gap_name": "", "goal": "the gap"} | options
-    fits, arrivals = rate_tables.fit_cells(rates), rate_tables.arrival_cells(rates)
-    sentences = [
-        *headlines.divergence(arrivals),
-        *headlines.fits(fits, options, "step"),
-        *headlines.arrivals(arrivals, options, "step"),
-    ]
-    assert len(set(sentences)) == len(sentences)
-    return rates, " ".join(sentences), rate_tables.rates_table(fits, options)
+    found = findings_of({"rates": rates})
+    return rates, said(found), tables(found)["rates"].text
 
 
 def test_the_demo_gives_the_three_answers(figure2):
@@ -32,8 +26,8 @@ def test_the_demo_gives_the_three_answers(figure2):
     np.testing.assert_allclose(rates.flow_exponent.squeeze(), [2 / 3, 4 / 3], atol=1e-3)
     assert (rates.law == "").all()
     assert text.count("SGD follows the flow") == 2
-    assert "the predicted limit is 1.333" in text
-    assert table.brief["flow's law"].tolist() == ["stretched 0.6667", "stretched 1.333"]
+    assert "exponent 1.333, from flow time 1e10 to 1e12; predicted: 1.333" in text
+    assert table["flow exponent"].tolist() == ["0.667", "1.33"]
 
 
 @pytest.mark.parametrize(("steps", "relation"), [(1000, "follows"), (10, "departs from")])
@@ -48,9 +42,9 @@ def test_small_steps_follow_the_flow_and_large_ones_do_not(steps, relation):
 def test_a_law_is_given_with_its_window():
     runs = dc.simulate(dc.Linear([1, 2, 3, 4, 6]), dc.Flow(1e6), **PAPER).compute()
     _, text, table = summary(runs)
-    assert "identified in 5 cases, on windows within step 100 to 1000000" in text
-    assert table.brief["law"].str.fullmatch(r"stretched .*\nover 100 to 1000000").all()
-    assert "The gap follows the stretched law" in summary(runs.sel(depth=2))[1]
+    assert "depth 2: Slope" in text
+    assert text.count("It follows the stretched law") == text.count("time 100 to 1000000") == 5
+    assert (table["window"] == "100 to 1000000").all()
 
 
 def test_parameters_may_have_the_names_of_results():
@@ -84,11 +78,11 @@ def test_unsolved_runs_are_counted_apart_from_diverged_ones():
     assert "The solver gave up on 1 of 4 runs" in text
     assert "solver gave up" in rates.fit_reason.item()
     np.testing.assert_array_equal(rates.passage_time[2:], [np.nan, np.inf])
-    assert table.brief["law"].item() == "no_fit"
+    assert table["fit status"].item() == "no_fit"
 
 
-def test_a_table_says_why_nothing_is_predicted():
+def test_the_report_says_why_nothing_is_predicted():
     method = dc.GD(0.1, 50, optimizer=[dc.Plain(), dc.Momentum()])
-    _, _, table = summary(dc.simulate(dc.Linear(), method, **PAPER).compute())
-    assert table.brief["predicted"].tolist() == ["0.6667", "–"]
-    assert table.note.endswith("Nothing is predicted for the optimizer momentum.")
+    _, text, table = summary(dc.simulate(dc.Linear(), method, **PAPER).compute())
+    assert table["predicted exponent"].tolist() == ["0.667", "–"]
+    assert "Nothing is predicted for the optimizer momentum." in text

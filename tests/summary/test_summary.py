@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 from dask.callbacks import Callback
+from wordings import said, tables
 
 import dirconv_xr as dc
 from dirconv_xr.io.netcdf import LOCK
@@ -38,7 +39,7 @@ def demo(figure2, tmp_path_factory):
 
 def headlines(runs, tmp_path, **options):
     dc.summarize(runs, tmp_path / "study.nc", **options).close()
-    return " ".join(findings(tmp_path / "study.nc").headlines)
+    return said(tmp_path / "study.nc")
 
 
 def test_each_group_opens_alone_in_plain_xarray(demo, figure2):
@@ -76,20 +77,21 @@ def test_the_groups_are_the_analysis_of_the_runs(demo, figure2):
 
 def test_the_demo_finds_the_misprint_and_not_the_noise(demo):
     found = findings(demo[0])
-    assert found.headlines[0] == (
+    assert [(each.name, each.form, each.kind, each.first) for each in found.claims] == [
+        ("Theorem 1", "both", "holds", None),
+        ("Theorem 5's lower bound", "printed", "refuted", 1),
+        ("Theorem 5's lower bound", "corrected", "holds", None),
+        ("Theorem 5's upper bound", "printed", "refuted", 18000),
+        ("Theorem 5's upper bound", "corrected", "holds", None),
+    ]
+    assert (
         "Theorem 5's lower bound as printed fails: the flow itself breaks it (depth 4), first at "
-        "step 1. The corrected form holds for the flow up to step 30000."
-    )
-    about_theorem1 = [line for line in found.headlines if "Theorem 1" in line]
-    assert about_theorem1[0] == "Theorem 1 holds for the flow up to step 30000."
-    assert "by noise and step size alone" in about_theorem1[1]
-    assert len(about_theorem1) == 2
-    rates, claims, *_ = found.tables
-    assert rates.display["law"].tolist() == ["rejected"] * 2
-    assert (len(claims.frame), len(claims.display)) == (12, 5)
-    conclusions = claims.display["conclusion"].str.split().str[0].tolist()
-    assert conclusions == ["noise", "violated", "noise", "violated", "noise"]
-    assert "promises nothing for SGD" in claims.note
+        "step 1. The corrected form holds up to step 30000."
+    ) in said(found)
+    claims = tables(found)["violations"]
+    assert len(found.tables["violations"].frame) == 12
+    assert claims.text["conclusion"].tolist() == ["noise", "violated", "noise", "violated", "noise"]
+    assert "promise nothing for SGD" in claims.note
 
 
 def test_each_run_is_simulated_once_and_summaries_are_local(undrawn, tmp_path, monkeypatch):
@@ -180,20 +182,20 @@ def test_a_file_can_be_summarised_onto_itself_with_ones_own_claim(undrawn, tmp_p
         assert verdicts.tolist() == ["holds", "violated", "not_applicable"]
         assert json.loads(tree.attrs[OPTIONS_ATTRIBUTE])["claims"] == ["theorem1"]
         assert UNFINISHED_ATTRIBUTE not in tree.attrs
-    assert findings(path).headlines[0].startswith("slope 0.32 fails: the flow itself breaks it,")
+    assert "slope 0.32 fails: the flow itself breaks it," in said(path)
 
 
 def test_the_report_finds_a_failure_between_the_records(undrawn, tmp_path):
     runs = dc.simulate(dc.Linear(4), dc.SGD(0.01, 32, 3000), time=range(0, 3001, 1000), **PAPER)
     text = headlines(runs, tmp_path, claims="theorem5_lower")
-    assert text.startswith("Theorem 5's lower bound as printed fails: the flow itself breaks it")
+    assert "Theorem 5's lower bound as printed fails: the flow itself breaks it" in text
 
 
 def test_ones_own_claim_is_summarised_on_runs_with_no_setting(undrawn, tmp_path):
     steps = np.arange(40)
     runs = dc.from_table(pd.DataFrame({"step": steps, "log_gap": -0.2 * steps}))
     text = headlines(runs, tmp_path, claims=dc.Claim("slope", lambda run: run.u0 + 0.05 * run.t))
-    assert "The runs keep to slope up to time 39, though nothing is promised for runs" in text
+    assert "slope is kept by the runs up to time 39, though nothing is promised for runs" in text
 
 
 def test_claims_about_descent_are_judged_on_gd(undrawn, tmp_path):
@@ -201,7 +203,7 @@ def test_claims_about_descent_are_judged_on_gd(undrawn, tmp_path):
     runs = dc.simulate(dc.TwoNeuron(), method, initialization=start, time=[0, 50, 100])
     text = headlines(runs, tmp_path, claims="theorem9")
     assert "Theorem 9 as printed fails: GD itself breaks it, first at step 1." in text
-    assert "The corrected form holds for GD up to step 100." in text
+    assert "The corrected form holds up to step 100." in text
 
 
 def test_a_claim_that_does_not_cover_the_runs_is_not_refuted(undrawn, tmp_path):
@@ -240,6 +242,5 @@ def test_a_grid_of_pairs_is_mapped_and_its_tables_are_capped(tmp_path, monkeypat
     with dc.summarize(runs, tmp_path / "grid.nc") as tree:
         picture = pictures[tree["figures"].figure.values.tolist().index("hitting_time")]
     assert picture.facets.dims == {"x": "first_angle", "y": "second_angle", "col": "neuron"}
-    for table in findings(tmp_path / "grid.nc").tables:
-        assert len(table.display) == 24 < len(table.frame)
-        assert "Showing 24 of" in table.note
+    for table in tables(tmp_path / "grid.nc").values():
+        assert len(table.text) == 24 < table.n_rows
