@@ -48,7 +48,7 @@ def main(folder: Path, points: int = 100, samples: int = 1000, extent: float = 1
     radius = np.linspace(0, 1.5 * extent, 500)
     across = radius * np.sin(np.arccos(boundary_cosine(radius).clip(0, 1)))
     along = radius * boundary_cosine(radius)
-    figure, panels = plt.subplots(1, 2, figsize=(9, 4.8), sharey=True, layout="constrained")
+    figure, panels = plt.subplots(1, 2, figsize=(9, 5.2), sharey=True, layout="constrained")
     titles = {"sampled": f"From {samples:,} samples at each w", "exact": "Exact"}
     for axes, (name, title) in zip(panels, titles.items(), strict=True):
         signs = table[name].to_numpy().reshape(points, points)
@@ -58,7 +58,7 @@ def main(folder: Path, points: int = 100, samples: int = 1000, extent: float = 1
         axes.locator_params(nbins=4)
     line = panels[1].plot([*-across[::-1], *across], [*along[::-1], *along], "k", label="N(w) = 0")
     keys = [Patch(color=color, label=label) for label, color in COLORS.items()]
-    panels[1].legend(handles=keys + line, loc="lower center")
+    figure.legend(handles=keys + line, loc="outside lower center", ncols=3, frameon=False)
     figure.savefig(folder / "figure1.png", dpi=150)
     plt.close(figure)
 

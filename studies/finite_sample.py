@@ -36,7 +36,7 @@ def estimates(name, values, **options):
 def draw(runs, population, table, path):
     figure, panels = plt.subplots(1, 3, figsize=(12.5, 3.9), layout="constrained")
     gap, margin, phases = panels
-    middle = runs[["log_gap", "max_margin_angle"]].median("seed")
+    middle = runs[["log_gap", "max_margin_angle"]].median("seed", skipna=False)
     for row, color in enumerate(sns.color_palette("colorblind", len(table))):
         run, size = middle.isel(distribution=row), table["size"][row]
         gap.semilogx(run.time, run.log_gap, color=color, label=f"n = {size}")

@@ -61,9 +61,9 @@ def large_first_step(seeds, dimensions, rate):
             yield {"dimension": dimension, "form": form, **share(success), **promise}
 
 
-def error_bars(axes, table, x, **look):
+def error_bars(axes, table, x, shift=0.0, **look):
     limits = np.abs(table[["low", "high"]].to_numpy().T - table["probability"].to_numpy())
-    axes.errorbar(table[x], table["probability"], limits, capsize=3, **look)
+    axes.errorbar(table[x] + shift, table["probability"], limits, capsize=3, **look)
 
 
 def main(folder: Path, seeds: int = 1000, dimensions=(2, 3, 10), rate: float = 1000.0):
@@ -77,13 +77,14 @@ def main(folder: Path, seeds: int = 1000, dimensions=(2, 3, 10), rate: float = 1
     error_bars(left, first, "scale", fmt="o", color=blue, label="measured, 95% interval")
     left.plot(first["scale"], first["exact"], "k-", linewidth=1, label="exact")
     left.plot(first["scale"], first["paper_bound"], "k--", linewidth=1, label="the paper's bound")
-    left.set(
-        xscale="log", xlabel=r"scale $\tau$", ylabel=r"$P(v \cdot w(0) \geq R_1)$", ylim=(0, 0.55)
-    )
+    left.set(xscale="log", xlabel=r"scale $\tau$", ylabel=r"$P(v \cdot w(0) \geq R_1)$")
+    left.set_ylim(bottom=0)
     left.set_title(rf"A wide start, $\eta_+$ = {SMALL_RATE:g}")
-    for form, color in zip(FIRST_STEPS, (orange, blue), strict=True):
+    for form, color, shift in zip(FIRST_STEPS, (orange, blue), (-0.08, 0.08), strict=True):
         part = second[second["form"] == form]
-        error_bars(right, part, "dimension", fmt="o-", color=color, label=f"$\\eta_0$ as {form}")
+        error_bars(
+            right, part, "dimension", shift, fmt="o", color=color, label=f"$\\eta_0$ as {form}"
+        )
     right.set(xlabel="dimension $d$", ylabel=r"$P(v \cdot w(1) \geq R_1)$", xticks=dimensions)
     right.set_title(rf"A large first step, $\eta_+$ = {rate:g}")
     for axes in (left, right):

@@ -2,6 +2,7 @@
 functions stop at different norms, and so differ in that rate and in SGD's floor.
 """
 
+import itertools
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -47,8 +48,10 @@ def main(folder: Path, flips=FLIPS, losses=LOSSES, steps=100_000, seeds=16):
     drawn = exact["norm of the flow"], exact["rate"], medians["floor of SGD"].estimate
     labels = "final norm", r"linear rate of $\ln(1 - \cos\theta)$", "floor of SGD's gap"
     for axes, values, label in zip(panels, drawn, labels, strict=True):
-        for loss in losses:
-            axes.plot(flips, values.sel(loss_function=loss), "o-", label=loss)
+        # Two losses have nearly one floor, so the markers are hollow and differ.
+        for loss, marker in zip(losses, itertools.cycle("os^v")):
+            look = {"marker": marker, "fillstyle": "none", "label": loss}
+            axes.plot(flips, values.sel(loss_function=loss), **look)
         axes.set(xlabel="share of flipped labels", ylabel=label)
     predicted = exact["predicted rate"].sel(loss_function="logistic")
     panels[1].plot(flips, predicted, "kx", markersize=9, label="predicted")

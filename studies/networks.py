@@ -66,14 +66,16 @@ def main(
 
     figure, (left, right) = plt.subplots(1, 2, figsize=(9, 3.6), layout="constrained")
     balanced = dc.simulate(dc.Linear(depths), dc.Flow(until), initialization=dc.Polar(np.pi / 2))
-    typical = linear.log_gap.isel(initialization=len(scales) // 2).median("seed")
+    typical = linear.log_gap.isel(initialization=len(scales) // 2).median("seed", skipna=False)
     for depth, fast in zip(depths, balanced.log_gap.values, strict=True):
         (line,) = left.plot(linear.time, typical.sel(depth=depth), label=f"depth {depth}")
         left.plot(linear.time, fast, ":", color=line.get_color())
     left.set(title="Linear flows; balanced ones are dotted", xscale="log", xlabel="t")
     left.set(ylabel=r"median $\ln(1 - \cos\theta)$", xlim=(0.1, until), ylim=(-36, 2))
     left.legend(frameon=False)
-    right.plot(relu.time, relu.error.median("seed").T, label=[f"width {n}" for n in widths])
+    right.plot(
+        relu.time, relu.error.median("seed", skipna=False).T, label=[f"width {n}" for n in widths]
+    )
     right.legend(frameon=False)
     right.set(
         title="ReLU networks", xscale="log", yscale="log", xlabel="step", ylabel="median error"

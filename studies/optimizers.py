@@ -41,7 +41,9 @@ def main(folder: Path, optimizers=OPTIMIZERS, steps=100_000, seeds=16):
 
     figure, panels = plt.subplots(1, 2, figsize=(9, 3.6), layout="constrained")
     for axes, log_gap, title in zip(panels, (trusted, runs.log_gap), ("GD", "SGD"), strict=True):
-        axes.plot(runs.time[1:], log_gap.median("seed").T[1:], label=runs.optimizer.values)
+        axes.plot(
+            runs.time[1:], log_gap.median("seed", skipna=False).T[1:], label=runs.optimizer.values
+        )
         axes.set(title=title, xscale="log", xlabel="step", ylabel=r"median $\ln(1 - \cos\theta)$")
     panels[1].legend(frameon=False)
     panels[0].set_ylim(-80, 2)

@@ -3,6 +3,7 @@ grow, and what the runs do. Larger rates leave the wrong half-plane sooner and s
 geometric ones break Theorem 3's condition, and lose what they gained.
 """
 
+import re
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -50,7 +51,7 @@ def main(folder: Path, steps: int = 100_000):
         log_gap = runs.log_gap.sel(learning_rate=label).values
         curves = [*both[:, later - 1], log_gap[0] - log_gap[1:]]
         for axes, curve in zip(panels, curves, strict=True):
-            axes.loglog(later, curve, color=color, label=label)
+            axes.loglog(later, curve, color=color, label=re.sub(r"(.+)\^(.+)", r"$\1^{\2}$", label))
         slopes = np.log2(both[:, -1] / both[:, steps // 2 - 1])
         rows.append(
             {
