@@ -45,7 +45,7 @@ class VerticalAxis(NamedTuple):
     label: str
     words: str  # The caption's first sentence.
     positive: bool = False
-    rises: bool = False  # Whether greater values are better.
+    rises: Any = False  # Whether greater values are better, perhaps for each neuron.
     late: bool = False  # Whether the late part of the curves alone sets the limits.
 
 
@@ -86,6 +86,8 @@ class Curves:
         ax, color, x = panel.axes, series.color, self._clock(series.data)
         low, middle, high = series.data["runs"].transpose("quantile", "time").values
         median = self._curve(panel, series, "runs", middle, low, high)[0]
+        if self.scales.log_y:  # Or the time axis would begin before there is anything to see.
+            median, high = (np.where(values > 0, values, np.nan) for values in (median, high))
         ax.plot(x, median, color=color, linestyle="-." if series.second_neuron else "-", zorder=3)
         known = np.pad(~np.isnan(median), 1)
         if (alone := known[1:-1] & ~known[:-2] & ~known[2:]).any():

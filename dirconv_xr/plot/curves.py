@@ -240,6 +240,8 @@ def convergence(
     axis = view.axis
     if y == "log_gap" and "neuron" in runs.coords:
         axis = axis._replace(label=_TWO_GAPS)
+    if y in ("angle", "cosine") and "neuron" in runs.coords:  # The second turns to the opposite.
+        axis = axis._replace(rises=(runs["neuron"].variable == 2) != axis.rises)
     if y == "log_gap" and (name := schema.gap_name(runs)):
         axis = VerticalAxis(f"ln {literal(name)}", f"The logarithm of {labels.printable(name)}")
     values = None if predicted == "only" else view.of_runs(runs)

@@ -96,7 +96,7 @@ def _of_runs(
     if "seed" not in values.dims or "seed" in facets.dims.values():
         band, partial = _over_seeds(values, facets, shares), xr.Variable((), False)
         return {"runs": band, "ends": ends.astype(int), "exact": exact, "partial": partial}
-    values = values.where(~((order > last) & diverged), -np.inf if axis.rises else np.inf)
+    values = values.where(~((order > last) & diverged), xr.where(axis.rises, -np.inf, np.inf))
     known = values.notnull().mean("seed")
     parts = (
         _over_seeds(values.fillna(-np.inf), facets, shares[:1]),
@@ -190,7 +190,7 @@ def over_time(
     chosen = scales.choose(
         time, curves, axis.positive, log_time, bool(data["end"] > _LONG_FLOW_TIME)
     )
-    x_label = labels.clock_axis(runs, x) + (r" ($\ln\ln$ scale)" if chosen.time_unit else "")
+    x_label = labels.clock_axis(runs, x) + (" (ln ln scale)" if chosen.time_unit else "")
     caption = labels.sentences(
         axis.words,
         *_reading(data, facets.seeds, band),

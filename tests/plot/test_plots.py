@@ -318,6 +318,15 @@ def test_a_diverged_run_counts_as_the_worst(lost, median):
     assert cosine["value"] == pytest.approx(1 - median / 6)
 
 
+def test_the_worst_angle_of_the_second_neuron_is_the_least(pair):
+    runs = pair.drop_vars("seed", errors="ignore").squeeze().expand_dims(seed=range(3))
+    lost = runs.seed == 0
+    runs = runs.assign({n: runs[n].where(~lost | (runs.time < 5)) for n in ("angle", "log_gap")})
+    runs["status"] = xr.where(lost, "diverged", runs.status)
+    first, second = dc.plot.convergence(runs, y="angle").data.query("time == 20").itertuples()
+    assert (first.high, second.low) == (np.inf, -np.inf)
+
+
 def test_a_run_that_ended_early_may_lie_anywhere():
     grid = dc.plot.convergence(log_with_lost_runs(2, np.nan))
     last = grid.data.iloc[-1]
