@@ -52,7 +52,8 @@ def unstack_grid(data: xr.Dataset, dim: str) -> xr.Dataset:
 
 
 def _not_swept(data: xr.Dataset) -> tuple[str, ...]:
-    return ("time", "coordinate", *(_OF_CHECKS if "covered" in data else ()))
+    of_sets = filter(schema.is_of_training_set, map(str, data.dims))
+    return ("time", "coordinate", *of_sets, *(_OF_CHECKS if "covered" in data else ()))
 
 
 def _as_dimension(data: xr.Dataset, role: str, name: Any) -> xr.Dataset:
@@ -91,7 +92,7 @@ def arrange(data: xr.Dataset, **roles: str | None) -> tuple[xr.Dataset, Facets]:
     if data.sizes.get("neuron", 1) > 1 and "neuron" not in dims.values():
         dims["style"] = "neuron"
     fixed = _not_swept(data)
-    placed = {*dims.values(), *fixed, "seed", *filter(schema.is_of_training_set, data.dims)}
+    placed = {*dims.values(), *fixed, "seed"}
     unplaced = set(schema.sweep_dims(data)) - placed
     left = [str(dim) for dim, size in data.sizes.items() if dim in unplaced and size > 1]
     if left and "x" in roles and "x" not in dims:

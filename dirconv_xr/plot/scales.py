@@ -54,14 +54,15 @@ def choose(time: Array, values: Array, positive: bool, log_x: bool | None, long:
     allowed = [True] if wide else [False, True] if positive else [False]
     bend = {(i, j): _bend(xs[i], ys[j]) for i in xs for j in allowed}
     linear, log = (min(bend[i, j] for j in allowed) for i in xs)
-    free = log_x is None
+    # A double logarithm differs from a single one only over several decades.
+    may_double = log_x is None and (last - first > np.log(100)).any()
     if log_x is None:
         log_x = _CLEARLY * linear >= log if long else log < min(linear / _CLEARLY, _STRAIGHT)
     # A shallow power law is nearly straight either way, and its slope shows on log-log axes.
     log_y = wide
     if positive and not wide:
         log_y = bend[log_x, True] < min(bend[log_x, False] / (1 if log_x else _CLEARLY), _STRAIGHT)
-    if free and log_x and np.isfinite(last).any() and _bend(xs[True], ys[positive]) > _VISIBLE_BEND:
+    if may_double and log_x and _bend(xs[True], ys[positive]) > _VISIBLE_BEND:
         start, middle = np.nanmin(first), np.nanmin(first + last) / 2
         units = np.exp(np.linspace(2 * start - middle, middle, 60).clip(-700))
         bends = [_bend(np.log(_log_of_time(late, unit)), ys[positive]) for unit in units]

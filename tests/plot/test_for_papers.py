@@ -133,8 +133,8 @@ def test_panels_share_one_straight_axis_unless_asked():
     assert (left.get_yscale(), left.get_ylim()[0] < flows.log_gap.min()) == ("linear", True)
     left, right = dc.plot.convergence(flows, col="depth", sharey=False).axes.flat
     assert left.get_ylim()[0] > right.get_ylim()[0] / 10
-    line = dc.plot.convergence(flows.sel(depth=1), y="u", log_time=False).ax.lines[0]
-    np.testing.assert_allclose(np.tanh(line.get_ydata()), np.cos(flows.angle[0]), atol=1e-12)
+    u = dc.plot.convergence(flows.sel(depth=1), y="u", log_time=False).data["value"]
+    np.testing.assert_allclose(np.tanh(u), np.cos(flows.angle[0]), atol=1e-12)
 
 
 def test_an_optimizer_without_a_flow_gets_its_descent_and_says_so():

@@ -36,7 +36,12 @@ def assert_clear(figure, legends):
 
 @pytest.mark.parametrize(
     ("layout", "options"),
-    [("constrained", {}), ("tight afterwards", {}), (None, {}), ("constrained", CROWDED)],
+    [
+        ("constrained", {}),
+        ("tight afterwards", {}),
+        (None, {}),
+        pytest.param("constrained", CROWDED, marks=pytest.mark.slow),
+    ],
 )
 def test_on_two_axes_of_the_users(runs, layout, options):
     engine = None if layout == "tight afterwards" else layout
