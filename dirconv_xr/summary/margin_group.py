@@ -19,14 +19,16 @@ _CLOSED = {"spectral": 1e-6}
 _CLOSED_OTHERWISE = 1e-9
 # A gap that closes comes to fall as 1/‖w‖ or faster. One that levels off has the exponent 0.
 _LEAST_EXPONENT = 1 / 3
-# At first the gaps of all norms fall together, so the least must be this share of the others.
+# At first the gaps of all norms fall together. So the least must be this share of the others,
+# unless those have levelled off. Of 840 runs on 60 drawn sets, short ones included, this names the
+# margin that theory does in 350, and another in 5.
 _STANDS_OUT = 1 / 3
 _SMALL = 0.01  # The most that it may be where there is no other gap.
 
 _FIELDS = {
     "final_gap": schema.Meaning("margin gap at the last record, as a geometric mean over seeds"),
     "norm_exponent": schema.Meaning("-d ln gap / d ln norm, since the norm was half its last"),
-    "approached": schema.Meaning("whether this gap is by far the least, and closed or closing"),
+    "approached": schema.Meaning("whether this gap is the least, stands out, and is closed or closing"),
     "margin_reason": schema.Meaning("why some run has no margin gap"),
 }
 
@@ -76,7 +78,9 @@ def margin_groups(runs: xr.Dataset, level: float) -> dict[str, xr.Dataset]:
     closing = (exponent >= _LEAST_EXPONENT) & (found["slope"].variable > 0)
     least = final <= final.fillna(np.inf).min("margin_norm") * (1 + 1e-6)
     others = final.where(~least).fillna(np.inf).min("margin_norm")
-    stands_out = least & (final <= (_STANDS_OUT * others).where(others < np.inf, _SMALL))
+    far_below = final <= (_STANDS_OUT * others).where(others < np.inf, _SMALL)
+    levelled = least | final.isnull() | (exponent < _LEAST_EXPONENT)
+    stands_out = least & (far_below | (levelled.all("margin_norm") & (others < np.inf)))
     reason = found.variables.get("margin_reason", xr.Variable((), ""))
     if "seed" in reason.dims:
         reason = reason.astype(object).max("seed", skipna=False).astype(str)
