@@ -17,7 +17,7 @@ from ..engines.mistakes import disagreement
 from ..engines.sides import RESOLUTION, clear_sides
 from ..problem.angles import to_u, toward_goal, u_to_angle, u_to_log_gap
 from ..problem.frame import length
-from ..problem.max_margin import NOT_SEPARABLE, past_limit
+from ..problem.max_margin import NOT_SEPARABLE
 from ..problem.models import MLP, Linear, VectorModel
 from ..problem.setting import Setting
 from ..values.errors import BadValueError
@@ -32,7 +32,7 @@ MARGIN_REASONS = np.array(
         "no plane through the origin separates the training set, so there is no margin_gap",
         "the greatest margin is known only for linear predictors, so there is no margin_gap",
         "the network is not homogeneous, so it has no normalized_margin",
-        "the training set is too large to solve for its greatest margin in every norm",
+        "in some norm the set is too large for the solver, or it did not find the greatest margin",
     ]
 )
 
@@ -107,10 +107,9 @@ def _margin_reason(runs: Outcome) -> Any:
     setting = runs.setting
     if not (model := setting.model).linear:
         return 3 if model.degree is None else 2
-    shape, outputs = (int(setting.distribution.sample_size), setting.dimension), setting.outputs
-    large = any(past_limit(shape, outputs, norm) for norm in of_parameters.margin_norms(setting))
-    reasons = (found.reason for (found,) in runs.max_margins("l2"))
-    return np.array([1.0 if reason == NOT_SEPARABLE else 4.0 * large for reason in reasons])
+    solutions = runs.max_margins(*of_parameters.margin_norms(setting))
+    reasons = ({found.reason for found in run} for run in solutions)
+    return np.array([1.0 if NOT_SEPARABLE in run else 4.0 * any(run) for run in reasons])
 
 
 def _margin_gap(runs: Outcome) -> Array | None:
@@ -257,8 +256,8 @@ MEASUREMENTS = {
         "why normalized_margin or margin_gap is missing",
         _margin_reason,
         (),
-        applies=_finite,
-        shares="max_margins",
+        **_OF_TRAINING,
+        follows=True,
         words=MARGIN_REASONS,
     ),
     "parameter_norm": Measurement(
@@ -316,7 +315,6 @@ MEASUREMENTS = {
         (),
         "rad",
         applies=_linear_on_clean,
-        shares="max_margins",
     ),
     "c0": Measurement(
         "mean length of the inputs' first two coordinates",

@@ -9,6 +9,7 @@ import pytest
 import xarray as xr
 
 import dirconv_xr as dc
+from dirconv_xr.problem import margin_programs
 
 
 def points(seed, size, dimension, classes=2):
@@ -143,3 +144,20 @@ def test_a_study_file_names_a_csv_beside_it(tmp_path):
     runs = dc.read_study(tmp_path / "study.toml")
     expected = run(dc.TrainingSet([[2, 1], [1, 3], [-1, 0]], ["yes", "yes", "no"]))
     xr.testing.assert_identical(runs.drop_attrs(deep=False), expected.drop_attrs(deep=False))
+
+
+def test_a_figure_draws_the_flow_from_the_coordinates_alone():
+    runs = run(dc.TrainingSet(*points(6, 7, 3))).compute().copy(deep=True)
+    gc.collect()
+    grid = dc.plot.convergence(runs, flow=True)
+    assert "gradient flow" in [text.get_text() for text in grid.figure.legends[0].texts]
+
+
+def test_a_solver_that_fails_in_one_norm_is_named(monkeypatch):
+    def fail(rows, outputs):
+        raise ArithmeticError
+
+    monkeypatch.setattr(margin_programs, "least_spectral", fail)
+    runs = run(dc.TrainingSet(*points(7, 40, 5, classes=3))).compute()
+    assert runs.margin_gap.sel(time=20).isnull().values.tolist() == [False, False, False, True]
+    assert "did not find" in runs.margin_reason.item()
