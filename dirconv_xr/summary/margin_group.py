@@ -28,7 +28,7 @@ _SMALL = 0.01  # The most that it may be where there is no other gap.
 _FIELDS = {
     "final_gap": schema.Meaning("margin gap at the last record, as a geometric mean over seeds"),
     "norm_exponent": schema.Meaning("-d ln gap / d ln norm, since the norm was half its last"),
-    "approached": schema.Meaning("whether this gap is the least, stands out, and is closed or closing"),
+    "approached": schema.Meaning("whether this gap stands out as the least, and is closing or 0"),
     "margin_reason": schema.Meaning("why some run has no margin gap"),
 }
 
