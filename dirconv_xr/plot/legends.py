@@ -22,7 +22,7 @@ _COMPACT = {
     "handletextpad": 0.4,
     "columnspacing": 0.9,
     "labelspacing": 0.2,
-    "borderpad": 0.2,
+    "borderpad": 0.3,
 }
 _OF_FIGURE = {
     "right": "outside right center",
@@ -113,7 +113,7 @@ def _fitted(
     return legend
 
 
-def _lay_out(figure: Any) -> None:
+def lay_out(figure: Any) -> None:
     """Fit subplots to their labels and legends now, by the figure's own engine if it has one."""
     engine = figure.get_layout_engine()
     if isinstance(engine, ConstrainedLayoutEngine | TightLayoutEngine):
@@ -132,19 +132,19 @@ def of_axes(ax: Any, keys: Keys, place: str) -> Any:
     figure = ax.figure.figure  # The whole figure, even from a subfigure.
     if earlier := ax.get_legend():
         earlier.remove()
-    _lay_out(figure)
+    lay_out(figure)
     wide, high = _inches(ax)
     if place == "right":
         at = {"loc": "center left", "bbox_to_anchor": (1, 0.5)}
         legend = _fitted(ax, keys, 9, False, lambda w, h: h <= high, **at)
-        _lay_out(figure)
+        lay_out(figure)
         return legend
     labelled, top = ax.get_tightbbox(bbox_extra_artists=[]), place == "top"
     shift = (labelled.y1 - ax.bbox.y1 if top else labelled.y0 - ax.bbox.y0) / figure.dpi
     legend = _fitted(
         ax,
         keys,
-        (ax.bbox.x1 - max(labelled.x0, 0)) / figure.dpi,  # It may reach under the y labels.
+        0.92 * (ax.bbox.x1 - max(labelled.x0, 0)) / figure.dpi,  # It may reach under the y labels.
         True,
         lambda w, h: max(w, wide) * h <= wide * (high - h),
         loc="lower right" if top else "upper right",
@@ -152,7 +152,7 @@ def of_axes(ax: Any, keys: Keys, place: str) -> Any:
         bbox_transform=offset_copy(ax.transAxes, figure, y=shift),
         borderaxespad=0.1,
     )
-    _lay_out(figure)
+    lay_out(figure)
     return legend
 
 

@@ -134,6 +134,8 @@ def paint(picture: Picture, axes: Any, layout: Layout) -> Painted:
     if layout.ax is not None:
         every_key = legends.joined_with(layout.ax, every_key)
     if not every_key or not (where := layout.legend_place(axes.shape[1])):
+        if layout.ax is not None and layout.legend is True:  # Fit it beside others' legends.
+            legends.lay_out(figure.figure)
         return Painted(panels, None)
     if layout.ax is None and where in BESIDE:
         if layout.sized:  # Labels may leave small panels far less room than they start with.

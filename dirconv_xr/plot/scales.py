@@ -8,6 +8,7 @@ from ..values.rules import Array
 
 _WIDEST_LINEAR_RATIO = 200.0
 _CLEARLY = 2.0  # How many times straighter a scale must be to displace the usual one.
+_BINS = 12
 _VISIBLE_BEND, _STRAIGHT = 0.02, 0.1
 
 
@@ -19,13 +20,17 @@ class Scales(NamedTuple):
     time_unit: float | None = None
 
 
-def _bend(x: Array, y: Array) -> float:
-    """Return how far curves stray from their chords on average, as a share of their range."""
+def _bend(x: Array, y: Array, bins: Array) -> float:
+    """Return how far curves stray from their chords on average, as a share of their range.
+
+    Means within ``bins`` remove noise, and keep a straight line straight.
+    """
     bends = []
-    for xs, ys in zip(x, y, strict=True):
-        known = np.isfinite(xs + ys)
-        xs, ys = xs[known], ys[known]
-        if xs.size > 2 and np.ptp(ys) > 0:
+    for xs, ys, numbers in zip(x, y, bins, strict=True):
+        known = np.isfinite(xs + ys + numbers)
+        _, at, counts = np.unique(numbers[known], return_inverse=True, return_counts=True)
+        xs, ys = (np.bincount(at, values[known] / counts[at]) for values in (xs, ys))
+        if xs.size > 2 and np.ptp(ys) > 1e-12 * abs(ys).max():
             chord = np.interp(xs, xs[[0, -1]], ys[[0, -1]])
             bends.append(abs(ys - chord).max() / np.ptp(ys))
     return float(np.mean(bends)) if bends else 1.0
@@ -48,11 +53,12 @@ def choose(time: Array, values: Array, positive: bool, log_x: bool | None, long:
     log_t = np.log(np.where((time > 0) & np.isfinite(values), time, np.nan))
     first, last = (f.reduce(log_t, axis=-1, keepdims=True) for f in (np.fmin, np.fmax))
     late = np.where(log_t >= (first + last) / 2, time, np.nan)
+    bins = np.floor(2 * _BINS * (log_t - first) / (last - first)).clip(_BINS, 2 * _BINS - 1)
     sizes = values[(values > 0) & (values < np.inf)]
     wide = positive and sizes.size > 0 and sizes.max() > _WIDEST_LINEAR_RATIO * sizes.min()
     xs, ys = {False: late, True: np.log(late)}, {False: values, True: np.log(values)}
     allowed = [True] if wide else [False, True] if positive else [False]
-    bend = {(i, j): _bend(xs[i], ys[j]) for i in xs for j in allowed}
+    bend = {(i, j): _bend(xs[i], ys[j], bins) for i in xs for j in allowed}
     linear, log = (min(bend[i, j] for j in allowed) for i in xs)
     # A double logarithm differs from a single one only over several decades.
     may_double = log_x is None and (last - first > np.log(100)).any()
@@ -62,10 +68,10 @@ def choose(time: Array, values: Array, positive: bool, log_x: bool | None, long:
     log_y = wide
     if positive and not wide:
         log_y = bend[log_x, True] < min(bend[log_x, False] / (1 if log_x else _CLEARLY), _STRAIGHT)
-    if may_double and log_x and _bend(xs[True], ys[positive]) > _VISIBLE_BEND:
+    if may_double and log_x and _bend(xs[True], ys[positive], bins) > _VISIBLE_BEND:
         start, middle = np.nanmin(first), np.nanmin(first + last) / 2
         units = np.exp(np.linspace(2 * start - middle, middle, 60).clip(-700))
-        bends = [_bend(np.log(_log_of_time(late, unit)), ys[positive]) for unit in units]
+        bends = [_bend(np.log(_log_of_time(late, unit)), ys[positive], bins) for unit in units]
         if _CLEARLY**2 * min(bends) < log:
             return Scales(True, positive, float(units[np.argmin(bends)]))
     return Scales(bool(log_x), bool(log_y))

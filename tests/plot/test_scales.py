@@ -46,6 +46,14 @@ def test_a_law_is_a_straight_line(time, loss, scale, through_gap):
         assert all(box.count_overlaps(boxes) == 1 for box in boxes)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_noise_does_not_hide_a_power_law(seed):
+    time = np.arange(1.0, 501)
+    noise = np.random.default_rng(seed).lognormal(0, 0.05, time.size)
+    ax = dc.plot.loss(log_of(time, 3 * time**-0.3 * noise)).ax
+    assert (ax.get_xscale(), ax.get_yscale()) == ("log", "log")
+
+
 def test_a_power_law_with_a_floor_does_not_pass_for_logarithmic():
     assert dc.plot.loss(log_of(TIME, 1 + 3 * TIME**-0.5)).ax.get_xscale() == "log"
 
