@@ -6,12 +6,12 @@ LOWEST ?= .venv-lowest
 TESTS ?=
 PARALLEL ?= -n auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo quick test test-lowest lint benchmark pictures
+.PHONY: demo quick test test-lowest lint benchmark docs pictures
 
 demo: $(VENV)/.core
-	mkdir -p demo
+	@mkdir -p demo
 	$(BIN)/dirconv run figure2 -o demo/figure2.nc
-	$(BIN)/dirconv report demo/figure2.nc -o demo/report
+	$(BIN)/dirconv report demo/figure2.nc -o demo/report --quiet
 
 quick: $(VENV)/.test
 	$(BIN)/pytest $(PARALLEL) -m "not slow" $(TESTS)
@@ -32,7 +32,12 @@ lint: $(VENV)/.lint
 benchmark: $(VENV)/.benchmark
 	$(BIN)/python -m benchmarks
 
-pictures: $(VENV)/.core
+# The site, in docs/_build/html.
+docs: $(VENV)/.docs
+	rm -rf docs/_build docs/generated
+	$(BIN)/sphinx-build -M html docs docs/_build --fail-on-warning --quiet
+
+pictures: $(VENV)/.test
 	$(BIN)/python docs/pictures/make.py
 
 $(LOWEST)/.installed: pyproject.toml

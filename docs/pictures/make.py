@@ -70,7 +70,7 @@ def refresh(page: Path) -> None:
 
 if __name__ == "__main__":
     matplotlib.use("Agg")
-    every = [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))]
+    every = [DOCS.parent / "README.md", *sorted(DOCS.rglob("*.md"))]
     for page in [Path(name).resolve() for name in sys.argv[1:]] or every:
         text = page.read_text("utf-8")
         if PICTURE.search(text) or any(output for _, output in EXAMPLE.findall(text)):
