@@ -8,6 +8,7 @@ import xarray as xr
 from ..engines import dispatch
 from ..engines.batches import HELD_OUT_SIZE
 from ..engines.general.engine import GENERAL
+from ..problem.losses import Hinge, Squared
 from ..problem.models import VectorModel
 from ..problem.record import Record
 from ..problem.setting import Setting
@@ -15,6 +16,21 @@ from ..problem.starts import Start
 from ..problem.training_set import TrainingSet
 from ..values import limits
 from ..values.errors import BadValueError, at
+
+
+def _require_defined(setting: Setting) -> None:
+    """Refuse a loss or a record that has no meaning in a setting."""
+    # Taken of the soft margin, these would not be the multiclass losses known by their names.
+    if setting.outputs > 1 and (loss := setting.loss_function) in (Hinge(), Squared()):
+        raise BadValueError(
+            f"the {loss.label} loss is defined only for two classes, and "
+            f'{setting.distribution.label} has {setting.outputs}; use "logistic" or "exponential"'
+        )
+    if setting.task.record.weight and not setting.neurons:
+        raise BadValueError(
+            f"{setting.model!r} has no weight vector to record; record a function of its "
+            "parameters, as in record={'first': lambda params: params[0]}"
+        )
 
 
 def _require_room(setting: Setting, records: int) -> None:
@@ -80,6 +96,7 @@ def require_runnable(
             )
         if reason := dispatch.obstacle(setting):
             raise BadValueError(reason)
+        _require_defined(setting)
         _require_room(setting, records)
         shape = setting.depth > 1 if isinstance(setting.model, VectorModel) else setting.model
         distinct[shape, setting.dimension, setting.outputs, setting.planar, setting.reduced] = (

@@ -57,6 +57,24 @@ def test_a_wrong_degree_and_an_output_that_is_not_written_are_refused():
         Rebinding()
 
 
+def test_a_model_without_a_weight_vector_refuses_to_record_one():
+    class Scaled(extend.Model):
+        def shapes(self, dimension, outputs):
+            return [(1,)]
+
+        def forward(self, params, x, out):
+            for i in range(len(x)):
+                out[i, 0] = params.flat[0] * x[i, 0]
+
+        def backward(self, params, x, slopes, gradient):
+            gradient.flat[0] = 0.0
+            for i in range(len(x)):
+                gradient.flat[0] += slopes[i, 0] * x[i, 0]
+
+    with pytest.raises(ValueError, match="no weight vector to record"):
+        dc.simulate(Scaled(), dc.SGD(0.1, 4, 5), record="weight")
+
+
 def test_it_follows_the_exact_gradient_and_is_swept_saved_and_repeated(tmp_path):
     # u·v is a² − b² for a, b = (u ± v)/2, whose plain steps are half as long as those of u and v.
     options = {"target": [0.6, 0.8, 0], "distribution": dc.Gaussian()}

@@ -238,6 +238,8 @@ def test_a_set_that_leads_in_no_direction_has_no_angle():
         (dc.Diagonal(), {}, "Diagonal.* is defined only for two classes"),
         (dc.Linear(), {"initialization": [1, 0, 0, 0]}, "a start only for two classes"),
         (dc.Linear(), {"target": [1, 0, 0, 0]}, "target is defined only for two classes"),
+        (dc.Linear(), {"loss_function": "hinge"}, "hinge loss is defined only for two classes"),
+        (dc.MLP(), {"loss_function": "squared"}, "squared loss is defined only for two classes"),
     ],
 )
 def test_what_is_defined_for_two_classes_is_refused_by_name(model, options, message):
