@@ -161,10 +161,10 @@ def test_the_coordinates_give_the_values_back(swept):
 
 @sweeps
 def test_a_study_file_says_the_same(swept, tmp_path):
-    def spelt(item):
-        return {k: spelt(v) for k, v in item.items()} if isinstance(item, dict) else to_data(item)
+    def written(item):
+        return {k: written(v) for k, v in item.items()} if isinstance(item, dict) else to_data(item)
 
-    (tmp_path / "study.toml").write_text(tomlkit.dumps(spelt(arguments(swept))))
+    (tmp_path / "study.toml").write_text(tomlkit.dumps(written(arguments(swept))))
     found, expected = dc.read_study(tmp_path / "study.toml"), dc.simulate(**arguments(swept))
     xr.testing.assert_equal(found.coords.to_dataset(), expected.coords.to_dataset())
 

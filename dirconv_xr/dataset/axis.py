@@ -85,10 +85,10 @@ class Axis(NamedTuple):
         array = np.asarray(items)
         return xr.Variable(self.name, array) if self.swept else xr.Variable((), array[0])
 
-    def coordinates(self, spelt: bool) -> Coordinates:
-        """Return the labels, the fields, and if ``spelt`` the JSON of each value."""
+    def coordinates(self, with_json: bool) -> Coordinates:
+        """Return the labels, the fields, and if ``with_json`` the JSON of each value."""
         result = {self.name: self.along(self.labels)}
-        if spelt:
+        if with_json:
             result[f"{self.name}_spec"] = self.along(self.specs)
         return result | {name: _described(name, self.along(x)) for name, x in self.fields.items()}
 

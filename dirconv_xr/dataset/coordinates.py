@@ -62,7 +62,7 @@ def of_parameter(name: str, parameter: Parameter, value: Any, seeds: Any = None)
     """
     axis = Axis.of(name, value)
     named = parameter.by_name and axis.labels == axis.values
-    result = axis.coordinates(spelt=bool(parameter.family) and not named)
+    result = axis.coordinates(with_json=bool(parameter.family) and not named)
     if any(axis.has_prior):
         cells, draws = axis.drawn(seeds)
         laws = [

@@ -51,8 +51,8 @@ def _sources(runs: xr.Dataset, cls: type[Value]) -> dict[str, str]:
     """Name the coordinate that each parameter is read from; no default stands in for a lost one."""
 
     def source(name: str, parameter: Parameter) -> str:
-        spelt = parameter.family and (not parameter.by_name or f"{name}_spec" in runs.coords)
-        return f"{name}_spec" if spelt else name
+        as_json = parameter.family and (not parameter.by_name or f"{name}_spec" in runs.coords)
+        return f"{name}_spec" if as_json else name
 
     stated = optional_parameters(runs)
     return {n: source(n, p) for n, p in cls.declared.items() if not p.optional or n in stated}

@@ -35,6 +35,7 @@ MARGIN_REASONS = np.array(
         "in some norm the set is too large for the solver, or it did not find the greatest margin",
     ]
 )
+_NONE, _INSEPARABLE, _NONLINEAR, _INHOMOGENEOUS, _UNSOLVED = range(len(MARGIN_REASONS))
 
 
 class Measurement(NamedTuple):
@@ -106,10 +107,13 @@ def _max_margin_offset(runs: Outcome) -> Array:
 def _margin_reason(runs: Outcome) -> Any:
     setting = runs.setting
     if not (model := setting.model).linear:
-        return 3 if model.degree is None else 2
+        return _INHOMOGENEOUS if model.degree is None else _NONLINEAR
     solutions = runs.max_margins(*of_parameters.margin_norms(setting))
     reasons = ({found.reason for found in run} for run in solutions)
-    return np.array([1.0 if NOT_SEPARABLE in run else 4.0 * any(run) for run in reasons])
+    codes = (
+        _INSEPARABLE if NOT_SEPARABLE in r else _UNSOLVED if any(r) else _NONE for r in reasons
+    )
+    return np.fromiter(codes, float)
 
 
 def _margin_gap(runs: Outcome) -> Array | None:

@@ -226,7 +226,6 @@ def variance_shares(
     hue: str | None = None,
     col: str | None = None,
     row: str | None = None,
-    level: float = 0.95,
     **layout: Unpack[Keywords],
 ) -> Picture:
     """Plot the share of the variance that each factor explains, alone and with its interactions.
@@ -239,8 +238,6 @@ def variance_shares(
         The factors. The default is every dimension without a role.
     hue, col, row : str, optional
         The dimensions that are kept.
-    level : float, optional
-        Has no effect.
     """
     if isinstance(values, xr.Dataset):
         schema.require_runs(values)

@@ -88,7 +88,7 @@ def describe_sweep(
         "random": random,
         **coordinates.parameter_coordinates(model, method, task, seeds=seeds.get("seed")),
         **coordinates.clock_coordinates(method, time, seeds.get("seed")),
-        **starts.coordinates(spelt=True),
+        **starts.coordinates(with_json=True),
         **seeds,
     }
     if own:
