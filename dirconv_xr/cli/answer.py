@@ -31,7 +31,7 @@ def _lines(section: wording.Section, long: bool, width: int) -> list[str]:
 
 def screen(found: Findings, width: int = WIDTH) -> dict[str, list[str]]:
     """Lay out the lines under each heading. In turn, each section gets its long form if it fits."""
-    sections = [s for s in wording.sections(found) if s.on_screen and s.read(page=False)]
+    sections = [s for s in wording.sections(found) if s.read(page=False)]
     chosen = {section.heading: _lines(section, False, width) for section in sections}
     for section in sections:
         longer = chosen | {section.heading: _lines(section, True, width)}

@@ -40,7 +40,7 @@ class Study:
     on_training_sets: bool
     straying: bool  # Some imported runs leave the path of the setting that they state.
     departures: tuple[str, ...]  # What some claim promises nothing for.
-    has_own_target: bool  # The target is the training set's, not one that the user gave.
+    to_own_target: bool  # The gap is that to a training set's default target.
 
 
 @dataclass(frozen=True)
@@ -85,6 +85,7 @@ def findings_of(groups: Mapping[str, xr.Dataset]) -> Findings:
     rates, cells = groups["rates"], tables.flattened(groups)
     fits, arrivals, verdicts = cells["rates"], cells["hitting_times"], cells.get("violations")
     departures = claim_findings.outside(verdicts.frame) if verdicts else ()
+    own_target = "target" in rates.coords and bool((rates["target"] == OWN_TARGET).all())
     study = Study(
         labels.printable(rates.attrs.get("title", "Study")),
         options := Options(**stored_options(rates)),
@@ -95,7 +96,7 @@ def findings_of(groups: Mapping[str, xr.Dataset]) -> Findings:
         training_sets.in_every_cell(rates),
         STRAYING in departures,
         departures,
-        "target" in rates.coords and bool((rates["target"] == OWN_TARGET).all()),
+        own_target and not schema.gap_name(rates),
     )
     return Findings(
         study,

@@ -51,7 +51,7 @@ _TABLES = {
     ),
     "violations": _Layout(
         "violations",
-        [*_VERDICT, "n_violations", "n_runs", "probability", "low", "high"],
+        [*_VERDICT, "n_runs", "probability", "low", "high"],
         ("claim", "form"),
     ),
     "hitting_times": _Layout(
@@ -88,15 +88,18 @@ def _worst_first(verdicts: pd.DataFrame) -> pd.DataFrame:
     return rows.iloc[rows.groupby(["claim", "form"]).cumcount().argsort(kind="stable")]
 
 
-def as_text(name: str, cells: Cells, of_rate: bool, most: int | None) -> tuple[TextFrame, int]:
+def as_text(
+    name: str, cells: Cells, of_rate: bool, most: int | None, headings: Mapping[str, str]
+) -> tuple[TextFrame, int]:
     """Write up to ``most`` rows, without the columns that are empty. Count all rows too.
 
     ``of_rate`` says that the limits of the fits are the rate's, since the exponent was given.
     """
     every = _worst_first(applicable(cells.frame)) if name == "violations" else cells.frame
-    if name == "margins":  # Only the gap that is approached has a law worth reading.
+    if name == "margins":
         every = every.dropna(subset="final_gap")
-        every = every.assign(**every[_LAW].where(every["approached"] & (every["law"] != "")))
+    if "law" in every:  # Without a law, a window says nothing.
+        every = every.assign(**every[_LAW].where(every["law"] != ""))
     rows = every.iloc[:most].sort_index()
     if rows.empty:
         return TextFrame(), 0
@@ -104,7 +107,9 @@ def as_text(name: str, cells: Cells, of_rate: bool, most: int | None) -> tuple[T
     numbers = xr.Dataset({n.removesuffix("_estimate"): ("row", rows[n].to_numpy()) for n in shown})
     if name == "rates" and of_rate:
         numbers["low"].attrs["limit_of"] = "rate"
-    text = table(numbers).replace("", None).fillna("–").astype(str)
+    text = table(numbers).map(lambda cell: "–" if pd.isna(cell) or cell == "" else str(cell))
     nothing = text.eq("–") | (text.eq("0") & text.columns.isin([*_BEFALLEN, "floor"]))
-    text = text.loc[:, ~nothing.all()].rename(columns=lambda n: n.replace("_", " "))
+    text = text.loc[:, ~nothing.all()].rename(
+        columns=lambda n: headings.get(n, n.replace("_", " "))
+    )
     return TextFrame(text.set_axis(cells.cases(rows))), len(every)

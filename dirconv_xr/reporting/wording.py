@@ -40,7 +40,6 @@ class Section:
 
     heading: str
     figures: Sequence[str]
-    on_screen: bool
     sentences: list[Sentence] = field(default_factory=list)
 
     def read(self, long: bool = True, page: bool = True) -> list[Sentence]:
@@ -100,8 +99,8 @@ def sections(found: Findings) -> list[Section]:
     """Word the findings, the most important first."""
     written: list[Section] = []
 
-    def section(heading: str, figures: Sequence[str] = (), on_screen: bool = True) -> str:
-        written.append(Section(_one_line(heading), figures, on_screen))
+    def section(heading: str, figures: Sequence[str] = ()) -> str:
+        written.append(Section(_one_line(heading), figures))
         return ""
 
     def say(form: Form = "both", case: str = "", *, caller: Callable[[], str]) -> str:
@@ -121,7 +120,7 @@ def tables(found: Findings, most: int | None = MOST_ROWS) -> list[Table]:
             name,
             _one_line(macros.TITLES[name]),
             _one_line(macros.table_note(name)),
-            *as_text(name, cells, of_rate, most),
+            *as_text(name, cells, of_rate, most, macros.HEADINGS),
         )
         for name, cells in found.tables.items()
     )

@@ -188,7 +188,9 @@ def _of_training(runs: xr.Dataset) -> Iterator[_Figure]:
         return
     if not has_networks(runs):
         part = _part(runs, {"hue": 6, "row": 3})
-        yield _Figure("margin", part, margins.margin)
+        # The gaps that close under descent do so by a power of the step.
+        log_time = labels.counts_steps(runs) or None
+        yield _Figure("margin", part, margins.margin, {"log_time": log_time})
         return
     part = _part(runs, _CURVE_ROLES)
     if "l2" in runs.indexes.get("margin_norm", ()):
@@ -214,7 +216,10 @@ def _per_cell(groups: Mapping[str, xr.Dataset], options: Options) -> Iterator[_F
 def _across_cells(
     runs: xr.Dataset, groups: Mapping[str, xr.Dataset], options: Options
 ) -> Iterator[_Figure]:
-    if (shares := groups.get(SHARES)) is not None and shares["share"].count():
+    shares = groups.get(SHARES)
+    # One factor beside plain seeds explains nearly everything, as the other figures show.
+    several = len(_swept(runs)) > 1 or decoding.drawn_cells(runs).any()
+    if shares is not None and several and shares["share"].count():
         keywords: dict[str, Any] = {"what": "the logarithm"}
         part = _Part(shares, {"col": "outcome"}, "")
         yield _Figure("variance_shares", part, across.shares_picture, keywords)

@@ -34,7 +34,7 @@ def noise(seeds=12):
 
 
 def shown(groups, name):
-    return as_text(name, flattened(groups)[name], False, None)[0]
+    return as_text(name, flattened(groups)[name], False, None, {})[0]
 
 
 def test_a_summary_finds_that_arrival_is_inverse_in_the_learning_rate(tmp_path):

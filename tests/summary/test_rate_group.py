@@ -16,7 +16,7 @@ def summary(runs, **options):
     """Return the group, its sentences, and its table of fits."""
     rates = rates_of(runs, Options(**options)).compute()
     found = findings_of({"rates": rates})
-    return rates, said(found), tables(found)["rates"].text
+    return rates, said(found), tables(found)["rates"]
 
 
 def test_the_demo_gives_the_three_answers(figure2):
@@ -27,7 +27,7 @@ def test_the_demo_gives_the_three_answers(figure2):
     assert (rates.law == "").all()
     assert text.count("SGD follows the flow") == 2
     assert "exponent 1.333, from flow time 1e10 to 1e12; predicted: 1.333" in text
-    assert table["flow exponent"].tolist() == ["0.667", "1.33"]
+    assert table.text["flow's exponent"].tolist() == ["0.667", "1.33"]
 
 
 @pytest.mark.parametrize(("steps", "relation"), [(1000, "follows"), (10, "departs from")])
@@ -44,7 +44,7 @@ def test_a_law_is_given_with_its_window():
     _, text, table = summary(runs)
     assert "depth 2: Slope" in text
     assert text.count("It follows the stretched law") == text.count("time 100 to 1000000") == 5
-    assert (table["window"] == "100 to 1000000").all()
+    assert (table.text["window"] == "100 to 1000000").all()
 
 
 def test_parameters_may_have_the_names_of_results():
@@ -78,11 +78,11 @@ def test_unsolved_runs_are_counted_apart_from_diverged_ones():
     assert "The solver gave up on 1 of 4 runs" in text
     assert "solver gave up" in rates.fit_reason.item()
     np.testing.assert_array_equal(rates.passage_time[2:], [np.nan, np.inf])
-    assert table["fit status"].item() == "no_fit"
+    assert table.text["fit"].item() == "no_fit"
 
 
 def test_the_report_says_why_nothing_is_predicted():
     method = dc.GD(0.1, 50, optimizer=[dc.Plain(), dc.Momentum()])
-    _, text, table = summary(dc.simulate(dc.Linear(), method, **PAPER).compute())
-    assert table["predicted exponent"].tolist() == ["0.667", "–"]
-    assert "Nothing is predicted for the optimizer momentum." in text
+    _, _, table = summary(dc.simulate(dc.Linear(), method, **PAPER).compute())
+    assert table.text["its exponent"].tolist() == ["0.667", "–"]
+    assert "Nothing is predicted for the optimizer momentum." in table.note

@@ -234,6 +234,13 @@ def test_figures_say_what_they_leave_out(undrawn, monkeypatch):
     assert "6 of the 7 labels of a, only d = 0 and the first 2 of 3 seeds" in caption
 
 
+def test_the_curves_shown_of_a_grid_of_starts_are_not_its_diagonal():
+    angles = dc.Polar(np.linspace(0.1, 3.1, 16))
+    runs = dc.simulate(dc.TwoNeuron(), dc.Flow(1), initialization=dc.Pair(angles, angles))
+    shown = gallery._part(runs, {"hue": 6}).data
+    assert (shown.first_angle != shown.second_angle).sum() >= 4
+
+
 def test_a_grid_of_pairs_is_mapped_and_its_tables_are_capped(tmp_path, monkeypatch):
     pictures = []
     monkeypatch.setattr(gallery, "to_png", lambda picture: pictures.append(picture) or b"png")
