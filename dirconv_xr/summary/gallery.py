@@ -145,7 +145,7 @@ def _bounds(runs: xr.Dataset, found: xr.Dataset, options: Options) -> Iterator[_
         restart = {c.label: restart[c.label] for c in claims if c.label in restart}
     part = _part(runs.isel(where), _PANEL_ROLES)
     part = part._replace(data=computed(part.data))
-    keywords = {"bounds": claims, "restart": restart}
+    keywords: dict[str, Any] = {"bounds": claims, "restart": restart}
     yield _Figure("bounds_cosine", part, curves.convergence, keywords | {"y": "cosine"})
     keywords |= {"y": "u"} if _falls_far(part.data) else {}
     yield _Figure("bounds_gap", part, curves.convergence, keywords)
