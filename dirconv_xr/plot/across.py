@@ -252,7 +252,7 @@ def variance_shares(
 def shares_picture(result: xr.Dataset, what: str, **roles: str | None) -> Picture:
     """Describe the figure of `variance_shares`, with the largest factor on top."""
     facets = _facets(result, "factor", **roles)
-    result = result.rename({d[:-1]: d for d in facets.dims.values() if d not in result.dims})
+    result = result.rename({roles[r]: d for r, d in facets.dims.items() if d not in result.dims})
     result = computed(
         result.squeeze([d for d in result.dims if d not in (*facets.dims.values(), "factor")])
     )
