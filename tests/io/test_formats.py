@@ -15,15 +15,18 @@ VERSIONS = sorted(int(path.stem.removeprefix("format")) for path in FOLDER.glob(
 pytestmark = pytest.mark.parametrize("version", VERSIONS)
 
 
+@pytest.mark.slow
 def test_the_runs_open_and_are_those_of_their_study(version):
     stored = dc.load(FOLDER / f"format{version}.nc").compute()
     assert stored.attrs["dirconv_format_version"] == version
     assert stored.initialization.values.tolist() == ["paper", "θ random"]
     for source in (f"study{version}.toml", f"format{version}.nc"):
-        again = dc.read_study(FOLDER / source)[list(stored)]
+        again = dc.read_study(FOLDER / source)
+        again = again.drop_vars(set(again) - set(stored))
         xr.testing.assert_allclose(again.compute(), stored, rtol=1e-8)
 
 
+@pytest.mark.slow
 def test_the_summaries_open_and_agree_with_a_new_analysis(version, tmp_path):
     path = FOLDER / f"format{version}.nc"
     runs, claims = dc.load(path), dc.load(path, "claims")
@@ -32,12 +35,14 @@ def test_the_summaries_open_and_agree_with_a_new_analysis(version, tmp_path):
     stored = dc.load(path, "rates").compute()
     first = dict.fromkeys(stored.exponent.dims, 0)
     window = tuple(stored[edge].isel(first).item() for edge in ("window_start", "window_end"))
-    again = dc.fit_rate(runs.isel(first), "stretched", window=window).exponent
+    pooled = None if "seed" in first else "seed"
+    again = dc.fit_rate(runs.isel(first), "stretched", window=window, dim=pooled).exponent
     assert again.compute().item() == pytest.approx(stored.exponent.isel(first).item(), rel=1e-6)
     assert "kept for good" in dc.report(path, tmp_path).read_text(encoding="utf-8")
     assert [png.read_bytes()[:4] for png in tmp_path.glob("*.png")] == [b"\x89PNG"]
 
 
+@pytest.mark.slow
 def test_saved_again_it_is_the_same_in_todays_format(version, tmp_path):
     path = FOLDER / f"format{version}.nc"
     dc.save(dc.load(path), tmp_path / "again.nc")
