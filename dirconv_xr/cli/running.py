@@ -54,7 +54,8 @@ def _announce(sweep: Sweep, runs: xr.Dataset, options: Options) -> None:
         )
     workers = min(cores(), sweep.run_count)
     terminal.say(
-        f"{sweep.run_count:,} runs, a file of about {format_bytes(runs.nbytes)}, and an estimated "
+        f"{sweep.run_count:,} run{'s' * (sweep.run_count != 1)}, a file of about "
+        f"{format_bytes(runs.nbytes)}, and an estimated "
         f"time of {_clock(estimate.seconds(workers))} on {workers} worker(s), once compiled."
     )
 

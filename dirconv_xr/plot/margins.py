@@ -9,6 +9,7 @@ from ..dataset import schema
 from ..sweep.local import computed
 from ..values import rules
 from ..values.errors import BadValueError
+from . import labels
 from .bands import VerticalAxis
 from .canvas import Picture
 from .facets import arrange
@@ -94,6 +95,7 @@ def margin(
         _AXES[name],
         x=x,
         band=band,
-        log_time=log_time,
+        # Margins settle over decades of steps, which a linear axis would hide.
+        log_time=(labels.counts_steps(runs) or None) if log_time is None else log_time,
         notes=[reason for reason in reasons if any(name in reason for name in names)],
     )

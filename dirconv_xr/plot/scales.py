@@ -7,6 +7,7 @@ import numpy as np
 from ..values.rules import Array
 
 _WIDEST_LINEAR_RATIO = 200.0
+_LARGEST_LINEAR = 1e300  # Beyond this, the ticks of a linear axis overflow.
 _CLEARLY = 2.0  # How many times straighter a scale must be to displace the usual one.
 _BINS = 12
 _VISIBLE_BEND, _STRAIGHT = 0.02, 0.1
@@ -64,6 +65,7 @@ def choose(time: Array, values: Array, positive: bool, log_x: bool | None, long:
     may_double = log_x is None and (last - first > np.log(100)).any()
     if log_x is None:
         log_x = _CLEARLY * linear >= log if long else log < min(linear / _CLEARLY, _STRAIGHT)
+        log_x = log_x or bool((time > _LARGEST_LINEAR).any())
     # A shallow power law is nearly straight either way, and its slope shows on log-log axes.
     log_y = wide
     if positive and not wide:

@@ -189,8 +189,7 @@ def _of_training(runs: xr.Dataset) -> Iterator[_Figure]:
     if not has_networks(runs):
         part = _part(runs, {"hue": 6, "row": 3})
         # The gaps that close under descent do so by a power of the step.
-        log_time = labels.counts_steps(runs) or None
-        yield _Figure("margin", part, margins.margin, {"log_time": log_time})
+        yield _Figure("margin", part, margins.margin, {})
         return
     part = _part(runs, _CURVE_ROLES)
     if "l2" in runs.indexes.get("margin_norm", ()):
