@@ -50,6 +50,7 @@ def test_other_datasets_get_a_clear_error():
         xr.Dataset({"a": 1}).dirconv.plot.convergence()
 
 
+@pytest.mark.slow
 def test_the_accessor_registers_late_and_nothing_imports_the_drawing_libraries():
     code = (
         "import sys, dirconv_xr as dc, xarray, dirconv_xr.reporting.findings;"

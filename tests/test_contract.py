@@ -145,6 +145,7 @@ def test_a_value_is_frozen_and_survives_json_and_pickle(value):
             setattr(value, name, 1)
 
 
+@pytest.mark.slow
 @sweeps
 def test_the_coordinates_give_the_values_back(swept):
     runs = dc.simulate(**arguments(swept))
@@ -159,6 +160,7 @@ def test_the_coordinates_give_the_values_back(swept):
     assert [cell[swept] for cell in cells] == names
 
 
+@pytest.mark.slow
 @sweeps
 def test_a_study_file_says_the_same(swept, tmp_path):
     def written(item):
@@ -169,6 +171,7 @@ def test_a_study_file_says_the_same(swept, tmp_path):
     xr.testing.assert_equal(found.coords.to_dataset(), expected.coords.to_dataset())
 
 
+@pytest.mark.slow
 @sweeps
 def test_each_kind_runs_in_its_own_way_and_again_from_its_file(swept, tmp_path):
     runs = dc.simulate(**arguments(swept)).compute()

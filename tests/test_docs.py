@@ -91,6 +91,7 @@ def test_examples_print_and_draw_what_the_page_shows(page, tmp_path, monkeypatch
     assert drawn <= {path.name for path in tmp_path.iterdir()}
 
 
+@pytest.mark.slow
 @pages_with("toml")
 def test_study_files_pass_a_dry_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -134,6 +134,7 @@ def assert_same_numbers(found, expected):
         np.testing.assert_allclose(found[name], expected[name], rtol=1e-9, equal_nan=False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "edits",
     [
@@ -304,6 +305,7 @@ def test_a_kernel_is_compiled_again_for_an_edited_activation(notebook):
     assert [kernel(notebook(cell).Relu().record)[1] for cell in cells] == [0.25, 0.5, 0.75]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("cell", "message"),
     [
@@ -375,6 +377,7 @@ def test_a_kernel_is_compiled_again_for_an_edited_optimizer(notebook):
         assert gradient == factor
 
 
+@pytest.mark.slow
 def test_own_training_parts_equal_ours_and_lie_outside_the_paper(notebook, tmp_path):
     own = notebook(TRAINING)
     runs = training(own.Heavy(), own.Hesitant(), own.Power(2)).compute()
@@ -398,6 +401,7 @@ def test_own_training_parts_equal_ours_and_lie_outside_the_paper(notebook, tmp_p
     assert_same_numbers(dc.read_study(tmp_path / "study.toml"), expected)
 
 
+@pytest.mark.slow
 def test_a_sequence_in_an_own_teacher_is_a_sweep(notebook):
     own = notebook("""
 class Careless(extend.Teacher):
@@ -459,6 +463,7 @@ def test_a_random_variable_without_a_name_is_refused():
         dc.Radial(stats.Mixture([stats.Uniform(a=0, b=1), stats.Uniform(a=4, b=5)]))
 
 
+@pytest.mark.slow
 def test_a_notebooks_classes_run_on_a_worker_and_again_after_an_edit(notebook, tmp_path):
     def sweep(activation, rate, optimizer, teacher, loss_function):
         return dc.simulate(

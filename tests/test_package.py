@@ -20,6 +20,7 @@ def python(code, folder, **environment):
     return output.strip()
 
 
+@pytest.mark.slow
 def test_importing_loads_nothing_heavy_and_the_accessor_comes_in_either_order(tmp_path):
     heavy = "{'xarray', 'numpy', 'numba', 'dask', 'scipy', 'seaborn'} & set(sys.modules)"
     code = (
@@ -33,6 +34,7 @@ def test_importing_loads_nothing_heavy_and_the_accessor_comes_in_either_order(tm
     assert python(code, tmp_path) == "fit_rate"
 
 
+@pytest.mark.slow
 def test_kernels_are_found_in_the_cache_by_a_second_process(tmp_path):
     dc.simulate(dc.TwoNeuron(), dc.SGD(0.1, 2, 2)).compute()
     code = (

@@ -13,6 +13,8 @@ from scipy import stats
 
 import dirconv_xr as dc
 
+pytestmark = pytest.mark.slow
+
 STEP, SGD = dc.GD(0.1, 1), dc.SGD(0.1, 5, 20)
 # Enough samples to be drawn in several slices.
 LONG_SGD = dc.SGD(0.1, 1000, 150)

@@ -11,6 +11,8 @@ import dirconv_xr as dc
 from dirconv_xr.io.shipped import shipped
 from dirconv_xr.io.studies import open_study
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def run(tmp_path, capsys):
@@ -153,7 +155,6 @@ def test_coverage_of_violations(run):
         assert (found["worst"][exact] == 0).all()
 
 
-@pytest.mark.slow
 def test_coverage(run):
     overview, _ = run("coverage", batches=12, settings=1, pool=40, experiments=40)
     found = overview.set_index(["group", "family"])

@@ -94,6 +94,7 @@ def test_the_papers_claims_step_aside():
     assert set(checks.reason.values.flat) == {"needs labels from a teacher, and no TrainingSet"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("quantity", "side", "holding", "broken"),
     [

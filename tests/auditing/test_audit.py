@@ -54,6 +54,7 @@ def drawn(family):
     return list(family(np.random.default_rng(0), 8))
 
 
+@pytest.mark.slow
 def test_every_numbered_statement_has_a_row(result):
     counts = {"Proposition": 8, "Lemma": 10, "Theorem": 9, "Corollary": 2, "Remark": 9}
     wanted = {f"{kind} {n + 1}" for kind, count in counts.items() for n in range(count)}

@@ -44,6 +44,7 @@ def test_a_log_gets_its_rate_and_nothing_on_claims(shown):
     assert "laim" not in text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [11, 101])
 def test_cases_that_do_not_fit_are_spoken_of_together(shown, count):
     text = shown(logged([f"model {number}" for number in range(count)]))

@@ -33,6 +33,7 @@ def dirconv(tmp_path, monkeypatch):
     return call
 
 
+@pytest.mark.slow
 def test_the_main_job(dirconv, tmp_path, simulated):
     text = dirconv("studies", "figure2").replace("count = 32", "count = 4")
     (tmp_path / "mine.toml").write_text(text.replace("Figure 2:", "[red]Figure 2:"), "utf-8")
@@ -50,6 +51,7 @@ def test_the_main_job(dirconv, tmp_path, simulated):
     assert {".png", ".csv", ".html"} == {path.suffix for path in (tmp_path / "page").iterdir()}
 
 
+@pytest.mark.slow
 def test_shards_with_a_store_merge_into_the_whole_study(dirconv, tmp_path, simulated):
     for name, seeds in (("a.toml", [0, 1]), ("b.toml", [2])):
         dirconv("run", processes.study(tmp_path, seeds, name=name), "--store", "kept")
@@ -77,6 +79,7 @@ def test_a_dry_run_gives_every_script_a_time_and_runs_none(dirconv, tmp_path, si
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("study", ["figure2", "coverage"])
 def test_a_dry_run_allows_for_a_slow_processor(dirconv, monkeypatch, study):
     def said(probe_seconds):
@@ -88,6 +91,7 @@ def test_a_dry_run_allows_for_a_slow_processor(dirconv, monkeypatch, study):
     assert said(1e-9) == said(1e-6) > 0
 
 
+@pytest.mark.slow
 def test_the_shipped_studies_are_listed_and_a_script_runs(dirconv, tmp_path):
     listing = dirconv("studies")
     assert all(name in listing for name in ("figure1", "figure2", "rates"))
@@ -95,6 +99,7 @@ def test_the_shipped_studies_are_listed_and_a_script_runs(dirconv, tmp_path):
     assert list((tmp_path / "figure1").glob("*.png"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("study", "options", "message"),
     [
@@ -124,6 +129,7 @@ def test_a_users_script_is_never_run(dirconv, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.slow
 def test_a_mistake_is_a_message_and_status_2(tmp_path):
     status, output = processes.finished([*DIRCONV, "run", "figur2"], tmp_path)
     assert status == 2
@@ -172,6 +178,7 @@ def test_only_a_bug_shows_its_traceback(tmp_path, monkeypatch, capsys, error, st
     assert "the cause" in output
 
 
+@pytest.mark.slow
 def test_two_runs_with_one_output_both_end_well(dirconv, tmp_path):
     study = processes.study(tmp_path)
     # The slower job has opened the store, and computes only after the other has ended.
@@ -218,6 +225,7 @@ def test_summary_options_are_checked_before_the_run(dirconv, tmp_path):
         dirconv("run", study, "--dry-run")
 
 
+@pytest.mark.slow
 def test_the_audit_prints_both_forms_of_a_corrected_statement(dirconv, monkeypatch):
     from dirconv_xr.auditing import audit
 

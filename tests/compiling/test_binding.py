@@ -37,6 +37,7 @@ def call(method, x):
     return method(x)
 
 
+@pytest.mark.slow
 def test_one_kernel_calls_the_methods_of_any_records_and_these_keep_their_arrays():
     methods = [Bound(Dot(i == 1, np.full(50_000, i + 1.0)).apply, SIGNATURE) for i in range(2)]
     methods.append(Bound(Twice(methods.pop(0)).apply, SIGNATURE))

@@ -74,6 +74,7 @@ def python(code, folder, **environment):
     return output.strip()
 
 
+@pytest.mark.slow
 def test_processes_that_write_at_once_never_cross_their_kernels(folder):
     first, second = (
         command(f"{PAUSE_BEFORE_RENAME.format(name)}show({name})") for name in ("double", "triple")
@@ -95,6 +96,7 @@ def test_processes_that_write_at_once_never_cross_their_kernels(folder):
     assert python("show(double, triple)", folder) == "2.0 3.0 hits 0"
 
 
+@pytest.mark.slow
 def test_the_process_that_compiles_gets_the_numbers_of_one_that_reads_the_cache(tmp_path):
     script = """
 import dirconv_xr as dc
@@ -109,6 +111,7 @@ print(runs.norm.values.tolist())
     assert np.array_equal(json.loads(cold[1]), json.loads(warm[1]))
 
 
+@pytest.mark.slow
 def test_only_an_edit_to_a_kernels_sources_compiles_it_again(folder):
     assert python("show(double)", folder) == "2.0 hits 0"
     (folder / "dirconv_xr" / "compiling" / "threads.py").write_text("")
@@ -120,6 +123,7 @@ def test_only_an_edit_to_a_kernels_sources_compiles_it_again(folder):
     assert python("show(double)", folder) == "20.0 hits 0"
 
 
+@pytest.mark.slow
 def test_a_full_or_blocked_cache_means_compiling_and_nothing_is_kept_elsewhere(folder):
     full = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))\nshow(double)\n"
     # A file where a folder should be stops root too, as permissions would not.

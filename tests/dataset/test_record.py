@@ -22,6 +22,7 @@ def first(params):
     return params[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "method", "options"),
     [
@@ -84,6 +85,7 @@ def test_arrays_of_different_sizes_are_padded_and_runs_that_end_are_nan():
     ]
 
 
+@pytest.mark.slow
 def test_recorded_runs_are_saved_summarised_stored_and_repeated(tmp_path):
     def sweep(function, **options):
         record = {"weight": "weight", "size": function}

@@ -46,6 +46,7 @@ def test_sets_may_differ_in_their_classes():
     assert runs.margin_gap.sel(time=20, margin_norm="spectral").notnull().values.tolist() == [0, 1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("write", [dc.save, lambda runs, path: runs.compute().to_netcdf(path)])
 def test_a_file_repeats_on_its_own(tmp_path, write):
     runs = run(two_sets()).compute()
@@ -84,6 +85,7 @@ def test_runs_on_different_sets_join(join):
     np.testing.assert_allclose(dc.population(joined, "gd").angle, whole.angle)
 
 
+@pytest.mark.slow
 def test_changed_or_lost_data_is_not_trained_on():
     runs = run(dc.TrainingSet(*points(3, 7, 3))).compute().copy(deep=True)
     gc.collect()
@@ -109,6 +111,7 @@ def test_no_task_carries_the_data():
     assert sum(size > data.inputs.nbytes for size in sizes) == 1
 
 
+@pytest.mark.slow
 def test_a_graph_runs_where_the_set_never_was():
     pickled = cloudpickle.dumps(run(dc.TrainingSet(*points(5, 6, 2))).loss.variable)
     gc.collect()
@@ -146,6 +149,7 @@ def test_a_study_file_names_a_csv_beside_it(tmp_path):
     xr.testing.assert_identical(runs.drop_attrs(deep=False), expected.drop_attrs(deep=False))
 
 
+@pytest.mark.slow
 def test_a_figure_draws_the_flow_from_the_coordinates_alone():
     runs = run(dc.TrainingSet(*points(6, 7, 3))).compute().copy(deep=True)
     gc.collect()

@@ -56,6 +56,7 @@ def test_every_name_in_a_summary_can_be_the_users(tmp_path):
     assert pd.read_csv(tmp_path / "report/rates.csv")["rate_"].unique().tolist() == [0.1, 0.2, 0.4]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("given", "name"),
     [("method", "method_"), ("resolution", "resolution_"), ("config/opt", "config_opt")],
@@ -82,6 +83,7 @@ def test_a_column_may_be_named_like_a_variable_of_the_stated_setting():
     assert runs.status_.sel(c0_=7).values.tolist() == [3, 4]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["estimate", "low", "note", "contender", "parameter", "factor"])
 def test_statistics_over_seeds_take_a_dimension_of_any_name(name):
     def results(name):

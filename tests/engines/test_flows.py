@@ -64,6 +64,7 @@ def test_linear_flows_against_scipy(depth, angle, norm, decay, flip):
     assert_allclose(runs.log_gap, math.log(2) - np.logaddexp(0, 2 * u), rtol=1e-9, atol=1e-10)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("depth", "loss"), [(1, "hinge"), (3, "exponential"), (2, "squared")])
 def test_flows_and_their_turning_points_under_other_losses(depth, loss):
     teacher, start, times = dc.SignTeacher(0.1), np.array([0.9, -1.3]), [1, 5, 12]
@@ -99,6 +100,7 @@ def test_a_stiff_flow_on_a_sample_against_scipy(depth):
     assert_allclose(runs.angle, oracles.angle_between(path, [1, 0, 0]), rtol=1e-8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("distribution", [dc.Gaussian(), dc.Anisotropic(np.eye(2))])
 @pytest.mark.parametrize("flip", [0.2, 0.5])
 def test_a_norm_that_falls_until_it_rests_never_turns(distribution, flip):
@@ -169,6 +171,7 @@ class Bottomless(LossFunction):
 AXES = dc.Sampler(lambda rng, size, dimension: np.resize(2**0.5 * np.eye(2), (size, 2)), "axes")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("distribution", [dc.Sphere(2**0.5), dc.FiniteSample(AXES, 2)])
 def test_a_flow_that_blows_up_has_diverged(distribution):
     task = {"distribution": distribution, "loss_function": Bottomless()}
@@ -188,6 +191,7 @@ def test_the_best_direction_of_unbalanced_layers_is_found_between_the_records():
     assert sparse.best_log_gap[-1] < sparse.log_gap.min() - 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("loss", ["logistic", "squared"])
 @pytest.mark.parametrize("decay", [0.0, 0.5])
 def test_flows_solved_at_once_are_the_flows_alone(monkeypatch, loss, decay):

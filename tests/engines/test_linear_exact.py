@@ -73,6 +73,7 @@ def test_late_norms():
     assert_allclose(runs.norm, [994.48769473, 21450.048154], rtol=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("law", "dimension", "lengths", "kinks"),
     [
@@ -100,6 +101,7 @@ def test_each_law_against_quadrature_of_the_definition(law, dimension, lengths, 
     assert_allclose(runs.angle[1], oracles.angle_between(stepped, [1, 0]), rtol=1e-8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("decay", [0.0, 0.05])
 @pytest.mark.parametrize("depth", [1, 2, 3, 5])
 def test_gd_steps_the_real_layers(depth, decay):
@@ -152,6 +154,7 @@ def test_gd_tends_to_the_flow_at_first_order(decay):
     assert_allclose(np.diff(np.log2(errors), axis=0), -1, atol=0.02)
 
 
+@pytest.mark.slow
 @given(st.integers(1, 6), st.floats(0.01, 3.13), st.floats(0.01, 20))
 def test_the_flow_turns_toward_the_target_and_lowers_the_loss(depth, angle, norm):
     runs = run(depth, dc.Flow(30), dc.Polar(angle, norm), time=np.linspace(0, 30, 16))

@@ -53,6 +53,7 @@ each_network = pytest.mark.parametrize(
 )
 
 
+@pytest.mark.slow
 @each_network
 @pytest.mark.parametrize("decay", [0.0, 0.1])
 def test_sgd_on_known_batches_against_autodiff(model, start, layers, activation, decay):
@@ -65,6 +66,7 @@ def test_sgd_on_known_batches_against_autodiff(model, start, layers, activation,
     assert_follows(runs, path)
 
 
+@pytest.mark.slow
 @each_network
 @pytest.mark.parametrize("decay", [0.0, 0.1])
 def test_gd_on_a_known_sample_against_autodiff(model, start, layers, activation, decay):
@@ -117,6 +119,7 @@ def test_the_max_margin_direction_against_scikit_learn(size):
     assert runs.max_margin_angle[-1] < 0.05
 
 
+@pytest.mark.slow
 def test_the_mean_max_margin_offset_on_the_circle():
     samples = [dc.FiniteSample(dc.Sphere(), size) for size in (3, 30)]
     runs = run(dc.Linear(), dc.GD(0.1, 1), samples, [1, 0], seed=range(300), time=[0])

@@ -9,6 +9,8 @@ from scipy import special, stats
 
 import dirconv_xr as dc
 
+pytestmark = pytest.mark.slow
+
 STEPS, RIVALS, RATE, DECAY = 4000, 7, 1.0, 0.3
 LEVEL = 1e-4
 

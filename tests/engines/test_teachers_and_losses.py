@@ -42,6 +42,7 @@ def assert_steps(runs, weights, loss, force, rtol):
     assert_allclose(last.norm * np.cos(last.angle), (stepped @ TARGET).squeeze(), atol=rtol * 10)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "inputs", [CIRCLE, GAUSSIAN, STUDENT, DISC], ids=lambda case: case[0].label
 )
@@ -73,6 +74,7 @@ def test_linear_networks_on_anisotropic_inputs():
         assert_steps(runs.sel(teacher=teacher.label, loss_function=loss), weights, *expected, 1e-8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("inputs", [CIRCLE, GAUSSIAN], ids=lambda case: case[0].label)
 @pytest.mark.parametrize(
     ("activation", "teacher", "loss"),
@@ -131,6 +133,7 @@ def test_the_exponential_loss_keeps_tiny_angles():
     assert_allclose(np.diff(runs.log_gap) / 1000, -2 * loss, rtol=1e-8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "method", "distribution"),
     [
@@ -172,6 +175,7 @@ def test_an_infinite_loss_is_refused_at_the_call(distribution, loss, reason, met
         dc.simulate(dc.Linear(), method, distribution=distribution, loss_function=loss)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("distribution", "loss", "expected"),
     [

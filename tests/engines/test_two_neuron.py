@@ -30,6 +30,7 @@ def test_reference_trajectories(case):
     assert_allclose(runs.loss, case["loss"], rtol=1e-7)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("law", "radii"),
     [(dc.Sphere(2), (np.array([2.0]), np.ones(1))), (dc.Gaussian(), oracles.gaussian_radii())],
@@ -51,6 +52,7 @@ def test_gd_against_autodiff(activation, law, radii):
     assert_allclose(runs.log_gap.T, np.log1p(cosines * [-1, 1]), atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("law", "dimension", "lengths"),
     [
@@ -145,6 +147,7 @@ def test_opposite_relu_neurons_are_a_linear_unit():
     assert_allclose(runs.log_gap.sel(neuron=2), linear.log_gap, atol=1e-7)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flip", [0, 0.2])
 @pytest.mark.parametrize("norm", [1e-3, 2.0, 1e5])
 def test_opposite_relu_neurons_have_the_loss_of_their_unit_at_any_norm(norm, flip):
@@ -189,6 +192,7 @@ def test_exact_methods_refuse_starts_outside_one_plane(method, start):
         run(method, start, dimension=3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dimension", [2, 3, 12])
 @pytest.mark.parametrize(
     ("law", "draw"),

@@ -137,6 +137,7 @@ class Slots:
     level: int
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "bind",
     [
@@ -178,6 +179,7 @@ def test_a_series_that_is_only_sparse_has_not_diverged(output):
     assert runs.status.values.tolist() == ["ok", "diverged", "diverged"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("output", "end", "status"),
     [

@@ -119,6 +119,7 @@ def test_bad_arguments_are_named(simulated_runs, arguments, message):
         dc.gap_of(simulated_runs, *arguments)
 
 
+@pytest.mark.slow
 def test_a_functions_runs_are_reported_under_the_quantitys_name(tmp_path):
     def train(seed, power):
         return (9 + seed) * N[::10] ** -power
@@ -146,6 +147,7 @@ def mine():
     return dc.from_table(pd.concat(map(pd.DataFrame, parts)))
 
 
+@pytest.mark.slow
 def test_imported_and_simulated_runs_share_a_figure_and_are_compared(
     mine, simulated_runs, tmp_path
 ):
@@ -171,6 +173,7 @@ def test_imported_and_simulated_runs_share_a_figure_and_are_compared(
         xr.testing.assert_identical(loaded, both)
 
 
+@pytest.mark.slow
 def test_parts_may_differ_in_their_labels_and_clocks(mine, simulated_runs):
     flow = dc.simulate(dc.Linear(2), dc.Flow(9), seed=[2, 5], time=[0, 4.25, 9])
     runs = {"descent": simulated_runs, "flow": flow, "mine": mine}

@@ -88,6 +88,7 @@ def test_the_gap_is_not_computed_through_the_cosine():
     assert "weight" not in runs
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "stated"), [("linear", LINEAR), ("two", TWO)])
 def test_imported_weights_are_analysed_as_the_simulation_is(name, stated, request):
     original = request.getfixturevalue(name)
@@ -210,6 +211,7 @@ def test_bad_weights_are_named(weights, keywords, message):
         dc.from_weights(weights, TARGET, **keywords)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("column", ["angle", "cosine", "gap", "log_gap"])
 @pytest.mark.parametrize("name", ["linear", "two"])
 def test_each_column_gives_the_same_direction(name, column, request):
@@ -297,6 +299,7 @@ def test_bad_tables_are_named(changes, keywords, message):
         dc.from_table(frame, **keywords)
 
 
+@pytest.mark.slow
 def test_imports_survive_a_file_and_a_merge(linear, tmp_path):
     frame = table_of(linear, "angle", "norm")
     for runs in dc.from_weights(linear.weight, TARGET, **LINEAR), dc.from_table(frame, **LINEAR):

@@ -37,6 +37,7 @@ def read(text, **keywords):
     return pd.read_csv(io.StringIO(text), **keywords)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "columns",
     [
@@ -64,6 +65,7 @@ def test_a_schedule_is_told_from_the_sweep_around_it():
         dc.from_table(frame.drop(columns=["seed", "optimizer"]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", ["step", "optimizer"])
 def test_labels_that_take_turns_are_refused_until_dims_says_what_they_are(order):
     frame = ONE.assign(optimizer=np.where(N % 2, "adam", "sgd")).sort_values([order, "gap"])
@@ -85,6 +87,7 @@ def test_runs_are_not_fused_by_their_seconds(column, message, origin, time):
         dc.from_table(frame, time=time)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", ["epoch", "Step", "iteration", "trainer/global_step"])
 def test_seconds_that_restart_do_not_reorder_a_run(count):
     frame = pd.DataFrame({count: [1, 2, 3, 4], "time": [10, 20, 11, 21], "loss": [4, 3, 2, 1]})
@@ -110,6 +113,7 @@ def test_runs_at_times_of_their_own_are_not_fused():
         dc.from_table(frame)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "stamps",
     [
@@ -134,6 +138,7 @@ def test_runs_that_follow_one_another_on_the_wall_clock_need_dims():
     assert arrival(dc.from_table(frame, dims="optimizer")) == [161, 46]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["numpy_nullable", "pyarrow", "category", "object", "str"])
 def test_the_types_of_the_columns_do_not_matter(kind):
     if kind == "pyarrow":
@@ -149,6 +154,7 @@ def many_runs(count, steps):
     return pd.DataFrame({"seed": seed, "step": step, "gap": 0.9 ** (step + seed / count)})
 
 
+@pytest.mark.slow
 def test_columns_that_name_the_same_runs_make_one_dimension():
     frame = many_runs(200, 20)
     frame = frame.assign(name="run-" + frame.seed.astype(str), run_id=frame.seed.map(hex))
@@ -159,6 +165,7 @@ def test_columns_that_name_the_same_runs_make_one_dimension():
         dc.from_table(frame, dims=["name", "run_id", "seed"])
 
 
+@pytest.mark.slow
 def test_runs_with_their_own_times_are_refused_before_they_take_memory():
     frame = many_runs(300, 200)
     frame = frame.assign(time=frame.step + frame.seed / 301).drop(columns="step")
@@ -171,6 +178,7 @@ def test_runs_with_their_own_times_are_refused_before_they_take_memory():
         tracemalloc.stop()
 
 
+@pytest.mark.slow
 def test_a_run_that_ends_in_blanks_has_ended_unless_it_is_said_to_have_diverged():
     wide = pd.DataFrame({"step": N, "long": GAP, "short": np.where(N < 600, GAP, np.nan)})
     frame = wide.melt("step", var_name="run", value_name="gap")
@@ -223,6 +231,7 @@ CSV = SMALL.to_csv(index=False)
 HEADER, BODY = CSV.split("\n", 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "keywords"),
     [
@@ -254,6 +263,7 @@ def test_a_table_as_it_was_saved_reads_as_the_clean_one(text, keywords):
     assert found.time.dtype == found.seed.dtype == np.int64
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("frame", "message"),
     [
@@ -297,6 +307,7 @@ def test_a_resumed_run_keeps_its_later_rows():
     xr.testing.assert_identical(dc.from_table(frame), dc.from_table(ONE))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["optimizer", "width", "teacher", "error", "imbalance", "loss_function"]
 )
@@ -364,6 +375,7 @@ WANDB_CHART = """\
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "metric", "times"),
     [
@@ -421,6 +433,7 @@ def test_a_chart_of_several_runs():
     assert_array_equal(loss, [[0.9, np.nan, 0.5], [0.8, 0.7, np.nan]])
 
 
+@pytest.mark.slow
 @settings(max_examples=15, deadline=None, derandomize=True)
 @given(st.data())
 def test_every_row_lands_in_its_own_cell(data):
@@ -442,6 +455,7 @@ def test_two_runs_in_one_file_are_refused_though_they_share_no_step():
         dc.from_table(pd.concat([ONE.assign(seed=0), frame.assign(seed=1)]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "frame",
     [

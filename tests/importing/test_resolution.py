@@ -27,6 +27,7 @@ def log(values):
         return np.log(values)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("column", "values", "float_format", "resolution"),
     [

@@ -31,6 +31,7 @@ def from_table(**stated):
     return dc.from_table(pd.DataFrame(columns), **stated)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*stray")
 @pytest.mark.parametrize(
     ("stated", "word", "positive", "loss"),

@@ -63,6 +63,7 @@ def test_damage_after_a_first_load_is_found_by_the_next(copy):
         dc.load(copy)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("version", "name"), [(1, "angle"), (2, "angle"), (2, "status")])
 def test_damage_to_a_file_of_an_earlier_format_is_named(version, name, tmp_path):
     source = Path(__file__).parents[1] / "formats" / f"format{version}.nc"
@@ -73,6 +74,7 @@ def test_damage_to_a_file_of_an_earlier_format_is_named(version, name, tmp_path)
         dc.load(tmp_path / "old.nc").compute()
 
 
+@pytest.mark.slow
 @given(st.tuples(*(st.slices(n) | st.integers(-n, n - 1) for n in (2, 5, 6))))
 def test_any_slice_reads_right(runs, saved, key):
     expected = runs.angle.values[key]
@@ -80,6 +82,7 @@ def test_any_slice_reads_right(runs, saved, key):
         np.testing.assert_array_equal(dc.load(saved).angle.data[key].compute(), expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("opener", [xr.open_dataset, xr.open_datatree, dc.load])
 def test_an_edit_saved_by_plain_xarray_is_not_damage(runs, saved, opener, tmp_path, capsys):
     with opener(saved) as opened:

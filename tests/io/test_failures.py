@@ -25,6 +25,7 @@ def existing(tmp_path):
     return (tmp_path / "out.nc").read_bytes()
 
 
+@pytest.mark.slow
 def test_the_same_command_carries_on_after_ctrl_c_and_after_a_kill(tmp_path, existing):
     study = processes.study(tmp_path, seeds=32, steps=20_000, batch=1000)
     command, kept = [*DIRCONV, "run", study, "-o", "out.nc", "--workers", "1"], 0
@@ -50,6 +51,7 @@ def test_the_same_command_carries_on_after_ctrl_c_and_after_a_kill(tmp_path, exi
         xr.testing.assert_equal(saved, dc.read_study(study))
 
 
+@pytest.mark.slow
 def test_a_kill_while_saving_leaves_no_file_that_passes_as_complete(tmp_path, existing):
     with processes.started([sys.executable, "-c", SAVE.format(batch=1000)], tmp_path) as saving:
         processes.wait_until(
@@ -60,6 +62,7 @@ def test_a_kill_while_saving_leaves_no_file_that_passes_as_complete(tmp_path, ex
         dc.load(next(tmp_path.glob(".*partial")))
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_named_and_the_existing_file_stays_whole(tmp_path, existing):
     dc.simulate(dc.Linear(), dc.SGD(0.1, 1, 1), initialization=[1, 1]).compute()  # Fill the cache.
     limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (10**6, 10**6))"
@@ -99,6 +102,7 @@ def test_a_missing_folder_is_found_before_the_run(tmp_path, simulated):
     assert not simulated
 
 
+@pytest.mark.slow
 def test_two_processes_share_a_store(tmp_path, simulated):
     def runs(seeds, store):
         return dc.simulate(dc.Linear(), dc.SGD(1e-3, 1000, 5000), seed=seeds, store=store)
@@ -134,6 +138,7 @@ def test_loaded_runs_never_read_the_file_that_replaced_theirs(tmp_path, existing
         runs.compute()
 
 
+@pytest.mark.slow
 def test_a_disk_that_fills_at_any_stage_is_named(tmp_path):
     script = """
 import os, resource, dirconv_xr as dc, xarray as xr

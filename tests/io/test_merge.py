@@ -30,6 +30,7 @@ def grid():
     return sweep(depth=[1, 2, 3], seed=range(4), initialization=starts).compute()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "first", "second"),
     [
@@ -48,6 +49,7 @@ def test_along_each_dimension(name, first, second):
     assert_same(merged, sweep(**{name: first + second}))
 
 
+@pytest.mark.slow
 def test_long_labels_and_large_seeds_survive_files(tmp_path):
     short, long, seeds = {"a": [1, 2]}, {LONG: dc.Polar([1, 2])}, [0, 2**63 - 1]
     shards = {
@@ -80,6 +82,7 @@ def test_a_selected_label_rejoins_its_dimension():
     assert_same(dc.merge([whole.isel(learning_rate=0), whole.isel(learning_rate=[1])]), whole)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [3, [3], [3, 4]])
 def test_a_shard_with_nothing_random_serves_every_seed(seed):
     def runs(starts, **keywords):
@@ -89,6 +92,7 @@ def test_a_shard_with_nothing_random_serves_every_seed(seed):
     assert_same(dc.merge([runs(fixed), runs(random, seed=seed)]), runs(fixed | random, seed=seed))
 
 
+@pytest.mark.slow
 @settings(max_examples=12)
 @given(st.randoms(use_true_random=False))
 def test_any_tiling_in_any_order(grid, random):
@@ -142,6 +146,7 @@ def test_merging_computes_nothing_and_changes_no_shard():
     assert shards[0].attrs["numerics"] == "other"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "message"),
     [

@@ -54,6 +54,7 @@ def test_a_file_loads_lazily_and_exactly_with_text_of_fixed_width(runs, saved):
         xr.testing.assert_identical(loaded, runs)
 
 
+@pytest.mark.slow
 def test_plain_xarray_opens_it_without_this_package(runs, saved):
     script = (
         "import sys, xarray; runs = xarray.open_dataset(sys.argv[1]);"
@@ -72,6 +73,7 @@ def test_ncdump_reads_it(saved):
         assert line in output
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "selection",
     [

@@ -71,6 +71,7 @@ def description(runs):
     return runs.coords.to_dataset().assign_attrs(runs.attrs)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "new", "encoding"),
     [
@@ -103,6 +104,7 @@ def test_however_it_is_saved_a_study_says_the_same(read, old, new, encoding):
     xr.testing.assert_identical(description(found), description(expected))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "keys",
     [

@@ -42,6 +42,7 @@ def runs():
     return runs[["angle", "log_gap", "status"]].compute()
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(st.lists(st.sampled_from(sorted(OPERATIONS)), min_size=1, max_size=4))
 def test_any_sequence_of_operations_is_saved_and_loaded(runs, tmp_path_factory, names):

@@ -50,6 +50,7 @@ def test_two_panels_fill_a_column_exactly_in_the_users_style(runs):
     assert 0 <= legend.x0 < legend.x1 <= grid.figure.bbox.x1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", sorted({*dc.plot.__all__} - {"error", "imbalance", "margin"}))
 def test_every_plot_draws_on_given_axes_and_gives_its_numbers(runs, name):
     figure, (ax, other) = plt.subplots(1, 2, figsize=(5, 2))
@@ -225,6 +226,7 @@ def test_the_names_of_claims_do_not_overlap_in_a_column(runs):
     assert max(box.height for box in boxes) < 1.1 * ax.bbox.height / len(boxes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("own", [TIMES, {"font.size": 7}])
 def test_slopes_are_written_in_a_panel_that_has_room_for_them(runs, own):
     values = runs.norm.isel(time=-1).assign_attrs(long_name="a label that needs three lines or so")

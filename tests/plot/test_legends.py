@@ -34,6 +34,7 @@ def assert_clear(figure, legends):
     assert sum(np.prod(b.size) for b in boxes) <= sum(np.prod(ax.bbox.size) for ax in figure.axes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("layout", "options"),
     [
@@ -54,6 +55,7 @@ def test_on_two_axes_of_the_users(runs, layout, options):
     assert [text.get_text() for text in axes[1].get_legend().texts] == ["depth 1", "depth 4"]
 
 
+@pytest.mark.slow
 def test_under_a_grid_every_key_has_room(runs):
     grid = dc.plot.convergence(runs, col="depth", height=1.3, aspect=1.25, **CROWDED)
     assert_clear(grid.figure, [grid.legend])
@@ -63,6 +65,7 @@ def test_under_a_grid_every_key_has_room(runs):
     ]
 
 
+@pytest.mark.slow
 def test_keys_for_which_there_is_no_room_are_counted(runs):
     names = [f"the variant with the long name number {n}" for n in range(10)]
     many = runs.isel(depth=0).expand_dims(variant=names)

@@ -135,6 +135,7 @@ def test_bad_options(sgd, options, message):
         dc.plot.convergence(sgd, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "options"),
     [
@@ -335,6 +336,7 @@ def test_a_run_that_ended_early_may_lie_anywhere():
     assert dc.plot.convergence(log_with_lost_runs(3, np.nan)).data["time"].max() == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("plot", "name"),
     [

@@ -19,6 +19,7 @@ def bend_on_paper(ax):
     return abs(y - np.polyval(np.polyfit(x, y, 1), x)).max() / np.ptp(y)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("through_gap", [False, True])
 @pytest.mark.parametrize(
     ("time", "loss", "scale"),

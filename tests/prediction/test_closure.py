@@ -35,6 +35,7 @@ def real_steps(inputs, dimension, teacher, training, rate, state, count=200_000)
 
 
 # Large rates and small batches, so that every term counts. Each input coordinate has variance 1.
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("inputs", "dimension", "teacher", "training", "state"),
     [

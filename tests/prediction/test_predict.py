@@ -59,6 +59,7 @@ def test_the_quantiles_are_those_of_20000_seeds(runs, gap, norm):
         assert (abs(ours - theirs) < 0.015 * (theirs[2] - theirs[0])).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [

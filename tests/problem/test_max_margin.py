@@ -124,7 +124,7 @@ def test_a_set_past_the_limit_is_not_tried():
 
 
 def test_separable_data_leads_to_the_l2_direction():
-    np.testing.assert_allclose(limit_direction(X, Y, 1), REFERENCE["l2"][1], atol=1e-12)
+    np.testing.assert_allclose(limit_direction(X, Y, 1), REFERENCE["l2"][0], atol=1e-12)
 
 
 @pytest.mark.parametrize("count", [2, 4])
@@ -154,7 +154,7 @@ def test_partly_separable_data_leads_to_the_margin_of_that_part(seed):
     inputs = np.block([[X, 5 * rng.standard_normal((6, 3))], [np.zeros((204, 3)), rest]])
     turn = np.linalg.qr(rng.standard_normal((6, 6)))[0]
     found = limit_direction(inputs @ turn, np.append(Y, np.ones(204)), 1)
-    np.testing.assert_allclose(turn @ found, [*REFERENCE["l2"][1], 0, 0, 0], atol=1e-10)
+    np.testing.assert_allclose(turn @ found, [*REFERENCE["l2"][0], 0, 0, 0], atol=1e-10)
 
 
 def test_of_the_irises_only_setosa_is_told_apart_for_ever():

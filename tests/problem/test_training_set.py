@@ -102,6 +102,7 @@ def test_the_set_is_a_copy():
     assert data != TrainingSet(inputs, Y) != TrainingSet(inputs, -Y)
 
 
+@pytest.mark.slow
 def test_json_names_the_data_and_a_pickle_holds_it():
     data = TrainingSet(X + 0.25, Y)
     text, pickled = data.to_json(), pickle.dumps(data)

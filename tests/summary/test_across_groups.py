@@ -37,6 +37,7 @@ def shown(groups, name):
     return as_text(name, flattened(groups)[name], False, None, {})[0]
 
 
+@pytest.mark.slow
 def test_a_summary_finds_that_arrival_is_inverse_in_the_learning_rate(tmp_path):
     method = dc.SGD(stats.loguniform(0.02, 0.2), [64, 256], 1500)
     runs = dc.simulate(dc.Linear(), method, initialization=dc.Polar(1), seed=range(8))

@@ -9,6 +9,8 @@ import xarray as xr
 import dirconv_xr as dc
 from dirconv_xr.summary import gallery
 
+pytestmark = pytest.mark.slow
+
 TIME = range(0, 61, 3)
 
 

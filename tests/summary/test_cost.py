@@ -12,6 +12,8 @@ from dirconv_xr.summary.groups import Options
 from dirconv_xr.sweep.simulate import describe_sweep
 from dirconv_xr.values.errors import BadValueError
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("start", "claims"), [(dc.NormalStart(), None), (dc.Polar([1, 2]), "theorem5")]

@@ -1,9 +1,12 @@
 """When a gap that is not far below the others is named."""
 
+import pytest
 from separable import X, Y
 
 import dirconv_xr as dc
 from dirconv_xr.summary.margin_group import margin_groups
+
+pytestmark = pytest.mark.slow
 
 
 def test_adam_with_epsilon_is_seen_to_turn_to_l2_once_the_other_gaps_level_off():

@@ -16,6 +16,8 @@ from matplotlib import pyplot
 import dirconv_xr as dc
 from dirconv_xr.summary import gallery
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_report_neither_uses_nor_changes_the_active_scheduler(tmp_path, monkeypatch):
     starts = dc.Polar([0.5, 1], [1, 2])
@@ -92,7 +94,6 @@ for name in ("pool", "scheduler"):
 """
 
 
-@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="forks")
 def test_summarize_works_in_forked_processes_and_with_a_pool_of_them(tmp_path):
     status, output = processes.finished([sys.executable, "-c", FORKS], tmp_path)

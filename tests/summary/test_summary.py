@@ -19,6 +19,8 @@ from dirconv_xr.io.writing import UNFINISHED_ATTRIBUTE
 from dirconv_xr.reporting.findings import findings
 from dirconv_xr.summary import gallery
 
+pytestmark = pytest.mark.slow
+
 PAPER = {"initialization": [0.6, -0.8], "target": [0, 1]}
 
 

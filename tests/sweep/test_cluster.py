@@ -28,6 +28,8 @@ from dirconv_xr.sweep import streaming
 from dirconv_xr.sweep.dask_internals import active_client, after_each_task
 from dirconv_xr.values.errors import BadValueError
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
@@ -354,7 +356,6 @@ def test_losing_the_scheduler_is_a_clear_error(tmp_path):
     assert "lost the connection to the scheduler" in output
 
 
-@pytest.mark.slow
 def test_a_worker_is_given_a_training_set_once(client):
     X = np.random.default_rng(0).standard_normal((40, 2))
     data = dc.TrainingSet(X, X[:, 0] > 0)

@@ -39,6 +39,7 @@ CASES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
 def test_each_item_is_the_run_of_that_number(name):
     numbers, make = CASES[name]
@@ -109,6 +110,7 @@ def test_a_study_file_and_a_result_file_say_the_same(tmp_path):
         xr.testing.assert_allclose(dc.read_study(tmp_path / name).compute(), runs.compute())
 
 
+@pytest.mark.slow
 def test_each_field_of_a_grid_can_take_a_role_in_a_figure():
     runs = run(distribution=dc.StudentT([3, 5], [1, 2, 4]))
     picture = dc.plot.convergence(runs, row="distribution_df", col="distribution_scale", flow=True)

@@ -41,6 +41,7 @@ def test_each_seed_is_the_run_of_its_draw(name):
             np.testing.assert_allclose(found, alone[variable].values, rtol=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
 def test_shards_merge_only_under_one_prior(name):
     merged = dc.merge([CASES[name](SHARE, seed=[7]), CASES[name](SHARE, seed=3)])
@@ -77,6 +78,7 @@ def test_only_the_cells_with_a_prior_depend_on_the_seed():
     xr.testing.assert_allclose(dc.merge(shards).compute(), runs)
 
 
+@pytest.mark.slow
 def test_the_flow_and_the_claims_use_each_seeds_draw():
     runs = run(dc.SGD(RATE, 4, 10))
     flow, checks = dc.population(runs).compute(), dc.check(runs).compute()

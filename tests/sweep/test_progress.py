@@ -41,6 +41,7 @@ def screen(monkeypatch, terminal):
     return stream
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bar", WORK)
 def test_a_terminal_shows_each_kind_of_work(monkeypatch, tmp_path, impatient, bar):
     stream = screen(monkeypatch, terminal=True)

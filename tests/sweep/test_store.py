@@ -40,6 +40,7 @@ def test_a_larger_grid_in_another_order_computes_only_what_is_new(tmp_path, simu
     xr.testing.assert_identical(extended, sweep(None, **larger))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "change",
     [

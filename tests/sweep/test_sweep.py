@@ -138,6 +138,7 @@ def test_default_chunks_feed_every_core_and_bound_memory():
     assert many.nbytes / many.angle.data.npartitions < 16e6
 
 
+@pytest.mark.slow
 @settings(max_examples=8)
 @given(st.fixed_dictionaries({d: st.integers(1, 3) for d in ("seed", "depth", "distribution")}))
 def test_no_number_depends_on_the_chunks(everything, chunks):

@@ -75,6 +75,7 @@ def assert_no_corrected_claim_is_violated(runs, restart=None):
     assert not broken.any(), broken.to_series().loc[lambda series: series]
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(
     starts=several(st.builds(dc.Polar, ANGLES, SIZES), 6),
@@ -89,6 +90,7 @@ def test_linear_flows_keep_the_corrected_claims(starts, depth, until, law, dimen
     assert_no_corrected_claim_is_violated(runs, restart and runs.time[restart].item())
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(
     starts=several(st.builds(dc.Polar, ANGLES, SIZES | st.just(0)), 6),
@@ -108,6 +110,7 @@ NEURONS = st.builds(dc.Polar, ANGLES | ANGLES.map(lambda angle: -angle), SIZES)
 ORDINARY = st.builds(dc.Polar, st.integers(-31, 31).map(lambda k: k / 10), powers_of_ten(-1, 1))
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(
     starts=several(st.builds(dc.Pair, NEURONS | ORDINARY, NEURONS | ORDINARY), 5),
@@ -121,6 +124,7 @@ def test_two_neurons_keep_the_corrected_claims(starts, activation, method, law):
     assert_no_corrected_claim_is_violated(runs)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("claim", CLAIMS.values(), ids=CLAIMS)
 def test_every_claim_holds_on_its_own_run_and_fails_on_a_spoiled_one(claim):
     method = dc.Flow(20) if dc.Flow in claim.methods else dc.GD(0.1, 200)
@@ -211,6 +215,7 @@ def test_corollary1_begins_where_the_projection_reaches_r1():
     assert bound[first:] == pytest.approx(wanted)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("claim", "model", "start"),
     [
@@ -239,6 +244,7 @@ def test_sums_carry_on_across_slices_of_the_schedule():
 # Restarts
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("claim", "depth"), [("theorem1", 1), ("theorem5_lower", 4), ("theorem5_upper", 4)]
 )
@@ -273,6 +279,7 @@ def test_a_bad_restart_is_refused(restart, message):
 # Verdicts
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("claim", "model", "method", "start", "reason"),
     [
@@ -308,6 +315,7 @@ def test_hypotheses_come_from_each_run_and_not_from_its_label():
     assert (applies == (runs.start_angle > pi / 2)).all()
 
 
+@pytest.mark.slow
 def test_covered_needs_the_method_symmetry_and_no_weight_decay():
     def covered(method):
         laws = [dc.Sphere(), dc.Anisotropic([[1, 0], [0, 9]]), dc.FiniteSample(dc.Sphere(), 9)]
@@ -393,7 +401,7 @@ def test_a_conjecture_on_the_loss():
         ({"quantity": "directon"}, ValueError, "did you mean 'direction'"),
         ({"quantity": "separation"}, ValueError, "TwoNeuron"),
         ({"side": "above"}, ValueError, "side"),
-        ({"model": dc.Linear(2)}, TypeError, "the class Linear"),
+        ({"model": dc.Linear(2)}, TypeError, "the class .*Linear"),
         ({"methods": dc.GD}, TypeError, "methods"),
         ({"hypotheses": [len]}, TypeError, "hypotheses"),
         ({"hypotheses": {"deep": True}}, TypeError, "deep must be a function"),
@@ -445,6 +453,7 @@ def test_any_other_mistake_in_a_formula_is_not_blamed_on_xarray():
         dc.check(runs, dc.Claim("mine", lambda run: run.u.cummax())).verdict.values  # noqa: B018
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("stated", "words"),
     [
@@ -480,6 +489,7 @@ def test_a_class_of_ones_own_is_uncovered_though_it_changes_nothing():
     assert checks.uncovered_reason.values.tolist() == ["the teacher faithful"]
 
 
+@pytest.mark.slow
 def test_linears_claims_are_read_on_a_linear_mlp_and_not_covered():
     starts = {
         "balanced": dc.Layers([[[-0.8, -0.6]], [[1.0]], [[1.0]]]),
@@ -496,6 +506,7 @@ def test_linears_claims_are_read_on_a_linear_mlp_and_not_covered():
     assert (found.reference_verdict == "").all()
 
 
+@pytest.mark.slow
 def test_no_claim_applies_to_a_nonlinear_mlp_beside_a_linear_one():
     runs = dc.simulate(dc.MLP(3, 2, ["relu", "identity"]), dc.SGD(0.01, 4, 5))
     checks = dc.check(runs, "lemma5_upper").sel(form="printed").compute().squeeze()
@@ -559,6 +570,7 @@ def assert_same(found, wanted):
     xr.testing.assert_equal(found.compute().transpose(*wanted.margin.dims, ...), wanted)
 
 
+@pytest.mark.slow
 def test_check_is_lazy(sweep):
     def refuse(*arguments, **options):
         raise AssertionError("something was computed")
@@ -569,6 +581,7 @@ def test_check_is_lazy(sweep):
     assert all(variable.dtype != object for variable in checks.variables.values())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "selection",
     [{"depth": 1, "seed": 1}, {"initialization": [3, 0], "learning_rate": 1}, {"time": [0, 9, 40]}],
@@ -583,6 +596,7 @@ def test_check_commutes_with_selection(sweep, selection):
     assert_same(dc.check(runs.isel(selection), claims)[names], wanted)
 
 
+@pytest.mark.slow
 def test_check_after_concat(sweep):
     runs, checks = sweep
     parts = [runs.isel(depth=[index]) for index in range(2)]
@@ -595,6 +609,7 @@ def test_check_after_reset_coords(sweep):
     assert_same(dc.check(runs.reset_coords()), checks)
 
 
+@pytest.mark.slow
 def test_check_after_unstack(sweep):
     runs, checks = sweep
 
@@ -604,6 +619,7 @@ def test_check_after_unstack(sweep):
     assert_same(dc.check(unstack(runs)), unstack(checks))
 
 
+@pytest.mark.slow
 def test_check_after_netcdf(sweep, tmp_path):
     runs, checks = sweep
     runs.compute().drop_attrs().to_netcdf(tmp_path / "runs.nc")

@@ -164,6 +164,7 @@ DATA = st.recursive(
 )
 
 
+@pytest.mark.slow
 @given(st.lists(DATA, min_size=8))
 def test_data_has_one_fingerprint_for_each_repr(items):
     assert len({fingerprint(item) for item in items}) == len({repr(item) for item in items})

@@ -18,6 +18,7 @@ each_false_claim = pytest.mark.parametrize(
 )
 
 
+@pytest.mark.slow
 @each_false_claim
 def test_a_counterexample_is_found_and_can_be_run_again(claim, model, method):
     result = dc.falsify(claim, model, method, max_starts=64)
@@ -33,6 +34,7 @@ def test_a_counterexample_is_found_and_can_be_run_again(claim, model, method):
     assert checks.margin.item() == pytest.approx(result.margin.item())
 
 
+@pytest.mark.slow
 @each_false_claim
 def test_none_is_found_to_the_corrected_form_and_no_proof_is_claimed(claim, model, method):
     result = dc.falsify(claim, model, method, form="corrected", max_starts=128)
@@ -43,6 +45,7 @@ def test_none_is_found_to_the_corrected_form_and_no_proof_is_claimed(claim, mode
         assert words in result.conclusion.item()
 
 
+@pytest.mark.slow
 def test_the_search_homes_in_on_a_narrow_failure():
     # Exact at depth 2, but for a flaw in 1/50,000 of the region searched.
     def bound(run):

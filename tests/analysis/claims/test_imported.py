@@ -68,6 +68,7 @@ def test_imported_sgd_is_tested(weights, simulated):
     assert sorted(setting.method for setting, _ in simulated) == ["flow", "gd"]
 
 
+@pytest.mark.slow
 def test_sgd_with_a_wrongly_stated_rate_strays_and_stays_lazy(weights):
     with warnings.catch_warnings(action="error"):
         found = dc.violations(dc.check(imported(weights, 0.05).chunk(), "theorem5_lower"))

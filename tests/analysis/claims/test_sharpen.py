@@ -20,6 +20,7 @@ def test_the_slope_at_depth_2_is_c0_over_pi_for_the_worst_law_on_either_side():
     assert upper.distribution == "large"
 
 
+@pytest.mark.slow
 def test_the_worst_start_is_sought_and_refutes_the_constant_when_run_again():
     # At depth 2 the bound holds for c ≤ (1 + (θ0 - 1)² + ln²r0)/π, least at θ0 = r0 = 1.
     def make(constant):

@@ -93,6 +93,7 @@ def test_runs_that_wait_for_a_rare_sample_raise_no_alarm():
     assert concluded(runs, about_sgd).conclusion == "not_tested"
 
 
+@pytest.mark.slow
 def test_heavy_tails_raise_no_alarm_against_the_exact_flow():
     law = dc.Radial(stats.lognorm(1.5))
     runs = dc.simulate(dc.Linear(2), dc.SGD(0.01, 1, 200), distribution=law, seed=range(8))
@@ -134,6 +135,7 @@ def test_a_claim_about_sgd_itself_is_tested_at_the_floor_too():
     assert found.reference_verdict == ""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", [dc.SGD(0.01, 100, 3000), dc.Flow(30)], ids=lambda m: m.kind)
 def test_the_reference_is_judged_between_the_records(method):
     sparse, dense = (
@@ -145,6 +147,7 @@ def test_the_reference_is_judged_between_the_records(method):
     assert sparse.violated_until == dense.violated_until < method.end / 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rate", [50, dc.PowerSchedule(50, -1)], ids=str)
 def test_the_flow_is_judged_within_a_long_step(rate):
     flow = concluded(dc.simulate(dc.Linear(4), dc.Flow(100), **PAPER), "theorem5_lower")
@@ -157,6 +160,7 @@ def test_the_flow_is_judged_within_a_long_step(rate):
     )
 
 
+@pytest.mark.slow
 def test_a_formula_of_the_steps_number_says_nothing_within_a_step():
     # The flow's u rises by 10/π in each step, so each of these holds at every whole step.
     runs = dc.simulate(dc.Linear(2), dc.GD(10, 9), time=[0, 9], **PAPER)
@@ -171,6 +175,7 @@ def test_a_formula_of_the_steps_number_says_nothing_within_a_step():
     assert (found.tested_from == 1).all()
 
 
+@pytest.mark.slow
 def test_a_claim_about_gd_is_decided_by_gd_and_one_about_the_flow_is_not():
     runs = dc.simulate(dc.Linear(), dc.GD(100, 5), initialization=dc.Polar(0.5, 5))
 
@@ -194,6 +199,7 @@ def test_a_claim_that_is_tied_to_the_records_is_judged_at_those():
     assert (found.tested_from == 1).all()
 
 
+@pytest.mark.slow
 def test_each_distinct_path_is_simulated_once(simulated):
     method = dc.SGD(0.1, [4, 8], 20)
     runs = dc.simulate(dc.Linear([1, 4]), method, seed=range(5), **PAPER).compute()
@@ -212,6 +218,7 @@ def test_each_distinct_path_is_simulated_once(simulated):
     assert len(simulated) == 3
 
 
+@pytest.mark.slow
 def test_diverged_runs_and_paths_are_no_pass():
     rates = {"calm": 0.1, "wild": dc.GeometricSchedule(1, 10)}
     runs = dc.simulate(dc.Linear(), dc.GD(rates, 400), initialization=[-1, 1])
@@ -221,6 +228,7 @@ def test_diverged_runs_and_paths_are_no_pass():
     assert "diverged" in found.conclusion_reason[1].item()
 
 
+@pytest.mark.slow
 def test_a_noise_free_run_is_judged_alone_and_once():
     starts = {"paper": [0.6, -0.8], "random": dc.NormalStart()}
     options = {"initialization": starts, "target": [0, 1], "seed": range(3)}
@@ -233,6 +241,7 @@ def test_a_noise_free_run_is_judged_alone_and_once():
     assert not found.n_violations.sel(form="corrected").any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("methods", "seeds"), [([dc.Flow], 8), ([dc.SGD], 1)])
 def test_no_test_is_claimed_where_none_is_possible(methods, seeds):
     law = dc.Sampler(lambda rng, size, dimension: rng.normal(size=(size, dimension)), "normal")

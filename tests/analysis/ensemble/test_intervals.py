@@ -117,6 +117,7 @@ def test_runs_along_another_dimension_are_not_taken_for_one():
     assert (serial.low.isnull() & serial.note.str.contains("not independent")).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["mean", "median", "share"])
 def test_simultaneous_limits_hold_over_all_cells_at_once(kind):
     noise = np.random.default_rng(0).standard_normal((1000, 4, 5, 30))

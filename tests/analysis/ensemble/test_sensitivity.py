@@ -47,6 +47,7 @@ def test_noise_is_credited_to_no_factor():
     assert found.total_share.sel(factor="seed").mean() > 0.96
 
 
+@pytest.mark.slow
 @given(st.integers(0, 99), st.sampled_from([-1e-9, 3.0, 1e9]))
 def test_shares_have_no_units(seed, scale):
     rng = np.random.default_rng(seed)

@@ -36,6 +36,7 @@ def every(request):
     return runs[["log_gap", "best_log_gap", "start_angle"]].compute()
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(st.sets(st.integers(0, 399), max_size=6), st.floats(-12, -1))
 def test_the_bracket_holds_the_passage_whatever_is_recorded(every, records, log_gap):

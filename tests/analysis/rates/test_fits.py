@@ -37,6 +37,7 @@ def at_floor():
     return dc.simulate(dc.Linear([1, 2, 4]), method, seed=range(6), **PAPER).compute()
 
 
+@pytest.mark.slow
 @given(st.floats(0.1, 3), st.floats(0.01, 10), st.floats(-5, 0))
 def test_an_exact_stretched_law_is_recovered(exponent, rate, intercept):
     runs = table(intercept - rate * TIME**exponent).drop_vars("resolution")
@@ -100,6 +101,7 @@ def test_long_flows_have_the_predicted_law(long_flow, law):
     assert (fits.fit_status == "identified").all()
 
 
+@pytest.mark.slow
 def test_figure_2_has_slopes_and_no_law(figure2):
     for fits in (dc.fit_rate(figure2.isel(seed=[0, 1])), dc.fit_rate(figure2, dim="seed")):
         assert (fits.law == "").all()
@@ -107,6 +109,7 @@ def test_figure_2_has_slopes_and_no_law(figure2):
         assert ((fits.slope > 3.5) & (fits.slope < 5.5)).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("curve", "options", "status", "reason"),
     [
@@ -136,6 +139,7 @@ def test_fit_status(curve, options, status, reason):
     assert not np.isinf(fit.exponent.item())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("law", ["auto", "stretched", "power"])
 @pytest.mark.parametrize(
     ("values", "limit", "cause"),
@@ -287,6 +291,7 @@ def test_a_diverged_run_has_no_fit_and_never_arrives():
     assert np.isinf(dc.hitting_time(runs, 1e-9).hit_time.values).tolist() == [False, True]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "analyse",
     [dc.fit_rate, dc.local_exponent, dc.noise_floor, lambda runs: dc.hitting_time(runs, 1e-5)],
@@ -336,6 +341,7 @@ def test_the_local_exponent_is_the_flows_own_slope(long_flow):
     assert found.where(long_flow.angle > np.pi / 2).isnull().all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("unit", [1, 1000])
 @pytest.mark.parametrize(
     ("law", "curve"),

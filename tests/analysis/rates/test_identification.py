@@ -24,6 +24,7 @@ def fit(loss, time=T, **options):
     return dc.fit_rate(runs, dim="seed", **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("unit", [1, 1000, 0.01])
 @pytest.mark.parametrize(
     ("loss", "law", "exponent", "floor"),
@@ -68,6 +69,7 @@ def test_noisy_seeds_show_a_power_law_and_its_floor():
     assert found.floor == pytest.approx(1, abs=0.002)
 
 
+@pytest.mark.slow
 @settings(max_examples=20)
 @given(st.floats(0.1, 2), st.floats(0.001, 0.3), st.integers(0, 1000))
 def test_a_noisy_power_law_gets_no_other_name(exponent, noise, seed):

@@ -86,7 +86,9 @@ def test_a_noisy_teacher_stops_the_norm(teacher, norm, rate):
     np.testing.assert_allclose(runs.norm.isel(time=-1), norm, rtol=1e-6)
     fits = dc.fit_rate(runs, exponent=1)
     np.testing.assert_allclose(fits.rate, predicted.rate, rtol=0.01)
-    assert (fits.fit_status == "identified").all()
+    unnamed = dc.fit_rate(runs)
+    assert (unnamed.law == "stretched").all()
+    np.testing.assert_allclose(unnamed.exponent, 1, atol=0.02)
 
 
 def test_weight_decay_gives_the_rate_that_the_flow_has():

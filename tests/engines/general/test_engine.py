@@ -85,6 +85,7 @@ def batches(steps, size):
     return POOL[: steps * size].reshape(steps, size, 3), 1 / size
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("optimizer", "rule"),
     [
@@ -111,6 +112,7 @@ def test_each_optimizer_trains_a_relu_network_as_optax_does(optimizer, rule):
     np.testing.assert_allclose(found, expected, rtol=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("activation", "loss"), [("tanh", "hinge"), ("softplus", "squared"), ("relu", "exponential")]
 )
@@ -146,6 +148,7 @@ def test_normalized_steps_of_linear_are_those_of_wide_balanced_layers():
     assert_follows(on_pool(dc.Linear(3), method, START), oracles.end_to_end(path))
 
 
+@pytest.mark.slow
 def test_gd_under_adam_follows_the_population_gradient_in_the_users_axes():
     layers, normal = random_layers(3, 4, 1), stats.norm()
     nodes, masses = np.polynomial.legendre.leggauss(200)
@@ -201,6 +204,7 @@ def test_the_linear_flow_keeps_its_imbalance(depth, width, scale, seed):
     np.testing.assert_allclose(runs.imbalance, runs.imbalance[0], rtol=1e-7)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "method", "distribution", "dimension"),
     [
@@ -264,7 +268,7 @@ def test_which_optimizers_share_their_batches(distribution, target, as_momentum)
     assert [np.allclose(other, momentum) for other in others] == as_momentum
 
 
-def test_the_networks_of_a_seed_hold_one_held_out_sample():
+def test_networks_that_are_measured_as_they_train_hold_one_held_out_sample():
     sizes = []
 
     def draw(rng, size, dimension):
@@ -273,6 +277,7 @@ def test_the_networks_of_a_seed_hold_one_held_out_sample():
 
     model, method = dc.MLP(2, [3, 4], ["relu", "identity"]), dc.SGD([0.1, 0.2], 4, 5)
     options = {"target": TARGET, "chunks": {"width": 2, "activation": 2, "learning_rate": 2}}
+    options["record"] = {"first": lambda params: params[0][0, 0]}
     runs = dc.simulate(model, method, distribution=dc.Sampler(draw, "counted"), **options).compute()
     assert runs.error.notnull().all()
     assert sizes.count(1024) == 1
@@ -327,6 +332,7 @@ def test_a_last_layer_of_zeros_can_be_trained():
     assert runs.error[-1] < 0.1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("activation", ["identity", "relu", "softplus"])
 def test_layers_of_zeros_are_refused_exactly_where_they_have_no_gradient(activation):
     points, method = POOL[:64], dc.SGD(0.1, 8, 9)

@@ -91,6 +91,7 @@ MUON = optax.chain(
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("depth", "activation", "bias", "classes", "optimizer", "rule"),
     [
@@ -139,6 +140,7 @@ def test_spectral_descent_with_three_classes_matches_the_known_values():
         assert runs.margin_gap.sel(margin_norm=norm)[-1] == pytest.approx(gap, abs=1e-4)
 
 
+@pytest.mark.slow
 def test_a_cosine_schedule_and_averaging_are_those_of_optax():
     params, output = drawn((1, 4)), perceptron(1, "identity")
     optimizer = dc.Averaged(dc.Adam(decoupled=True), since=30)
@@ -192,6 +194,7 @@ FLOWS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("decay", [0, 0.05])
 @pytest.mark.parametrize(
     "name", ["mlp", "two", "diagonal", pytest.param("own", marks=pytest.mark.slow)]
@@ -217,6 +220,7 @@ def test_a_flow_that_slides_along_kinks_is_the_limit_of_small_steps(model, loss)
     np.testing.assert_allclose(flow.flat[-1], steps.flat[-1], atol=2e-3)
 
 
+@pytest.mark.slow
 def test_a_wide_network_passes_its_samples_a_few_at_a_time():
     runs = dc.simulate(dc.MLP(2, 2**20), dc.SGD(1e-3, 20, 1), time=[1]).angle
     assert np.isfinite(runs).all()

@@ -38,6 +38,7 @@ def assert_known(model, method, states, **options):
             np.testing.assert_allclose(found, gap, atol=1e-8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", DESCENTS)
 def test_descents_match_the_known_values(name):
     rate, optimizer = DESCENTS[name]
@@ -102,6 +103,7 @@ def test_epsilon_stops_adam_where_the_gradient_is_beneath_it():
     assert free < -1e4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("optimizer", [dc.Normalized(), dc.Sign(), dc.Spectral(0.5)])
 @pytest.mark.parametrize("batch", [None, 1, 700])
 def test_steps_that_ignore_the_scale_go_on_to_any_margin(optimizer, batch):
