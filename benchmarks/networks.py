@@ -102,5 +102,5 @@ def compare(name, model, widths, steps, target=None):
 if __name__ == "__main__":
     use_one_core()
     compare("Adam, linear, d = 20, batch 32", dc.Linear(), [DIMENSION, 1], 10_000, target=3)
-    compare("Adam, ReLU MLP of width 16", dc.MLP(2, 16), [DIMENSION, 16, 1], 10_000, target=2)
-    compare("Adam, ReLU MLP of width 256", dc.MLP(2, 256), [DIMENSION, 256, 1], 1000)
+    compare("Adam, ReLU MLP of width 16", dc.MLP(2, 16), [DIMENSION, 16, 1], 10_000, target=4)
+    compare("Adam, ReLU MLP of width 256", dc.MLP(2, 256), [DIMENSION, 256, 1], 1000, target=1.5)

@@ -95,7 +95,7 @@ def _theorem3(run: Run) -> Array:
 def _past_safe_radius(run: Run) -> Array:
     schedule = run.setting.schedule
     assert schedule is not None
-    largest = max(rates.max() for _, rates in schedule.slices(0, int(run.setting.end)))
+    largest = schedule.largest(int(run.setting.end))
     return np.logical_or.accumulate(run.projection >= largest * run.c0 * (1 + 1 / pi), axis=-1)
 
 
