@@ -21,7 +21,7 @@ from ..sweep import cluster
 from ..sweep.chunks import cores
 from ..sweep.graph import Sweep
 from ..sweep.store import Store
-from ..values.errors import BadValueError
+from ..values.errors import BadValueError, at
 from . import answer, terminal
 
 MOST_PROCESSOR_DAYS = 365
@@ -42,9 +42,11 @@ def _clock(seconds: float) -> datetime.timedelta:
     return datetime.timedelta(seconds=round(seconds * cost.slowness()))
 
 
-def _announce(sweep: Sweep, runs: xr.Dataset, options: Options) -> None:
-    """Print what the study will cost, and refuse one that would never end."""
-    estimate = cost.estimate(sweep, options, runs)
+def _checked_cost(sweep: Sweep, runs: xr.Dataset, summary: dict[str, Any]) -> cost.Cost:
+    """Return a study's cost, or refuse it if it would never end or its summary is unsuited."""
+    with at("summary"):
+        options = Options(**summary)
+        estimate = cost.estimate(sweep, options, runs)
     days = estimate.shared / 86_400
     if days > MOST_PROCESSOR_DAYS:
         raise BadValueError(
@@ -52,6 +54,13 @@ def _announce(sweep: Sweep, runs: xr.Dataset, options: Options) -> None:
             f"and the limit is {MOST_PROCESSOR_DAYS}; use fewer runs or steps, or split it into "
             "shards"
         )
+    # This may pass over every step, so the limit comes first.
+    with at("summary"):
+        options.require_suited(runs)
+    return estimate
+
+
+def _announce(sweep: Sweep, runs: xr.Dataset, estimate: cost.Cost) -> None:
     workers = min(cores(), sweep.run_count)
     terminal.say(
         f"{sweep.run_count:,} run{'s' * (sweep.run_count != 1)}, a file of about "
@@ -110,10 +119,6 @@ def _run_script(script: Path, folder: Path, dry_run: bool) -> None:
     terminal.say(f"\nSaved in {folder}")
 
 
-def _check_summary(study: studies.Study) -> None:
-    Options(**study.summary).require_suited(study.sweep.runs())
-
-
 def run(
     source: str,
     output: Path | None,
@@ -132,17 +137,19 @@ def run(
             raise BadValueError(f"{path.stem} is a script, which has no use for --store")
         with _workers(workers, scheduler):
             return _run_script(path, output or Path(path.stem), dry_run)
-    sweep, options = studies.open_study(path, _check_summary)
+    with studies.reading_study(path) as (sweep, options):
+        runs = sweep.runs()
+        estimate = _checked_cost(sweep, runs, options)
     output = output or Path(f"{path.stem}{'_again' if path.suffix == '.nc' else ''}.nc")
     if output.exists() and output.samefile(path) and path.suffix != ".nc":
         raise BadValueError(
             f"the output {output} would replace the study file; choose another name"
         )
-    size = (runs := sweep.runs()).nbytes
+    size = runs.nbytes
     # The temporary store holds a second copy of the runs until the file is complete.
     paths.require_writable(output, size if store else 2 * size)
     with _workers(workers, scheduler):
-        _announce(sweep, runs, Options(**options))
+        _announce(sweep, runs, estimate)
         if dry_run:
             return None
         with _store(store or output.with_name(f"{output.name}.store"), store is None) as kept:

@@ -1,7 +1,8 @@
 """Study files: a sweep in TOML. Reading one never runs code."""
 
+import contextlib
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -140,24 +141,23 @@ def locate(source: PathLike) -> Path:
     return shipped()[rules.choose("study", str(source), shipped())]
 
 
-def open_study(
-    source: PathLike, check_summary: Callable[[Study], None] = lambda study: None
-) -> Study:
-    """Read a study file, a shipped study or a result file.
-
-    What ``check_summary`` refuses is reported as a mistake in the file's [summary].
-    """
+@contextlib.contextmanager
+def reading_study(source: PathLike) -> Iterator[Study]:
+    """Yield a study. A mistake found within the block is reported as one in its file."""
     path = locate(source)
     if path.suffix == ".py":
         raise BadValueError(f"{source} is a Python script, not a study file; run it with python")
     if path.suffix == ".nc" or is_netcdf(path):
-        check_summary(study := _from_result(path))
-        return study
+        yield _from_result(path)
+        return
     with toml_files.reading(path) as data:
-        study = _interpret(with_sets_read(data, path.parent), path.stem)
-        with at("summary"):
-            check_summary(study)
-    return study
+        yield _interpret(with_sets_read(data, path.parent), path.stem)
+
+
+def open_study(source: PathLike) -> Study:
+    """Read a study file, a shipped study or a result file."""
+    with reading_study(source) as study:
+        return study
 
 
 def read_study(source: PathLike) -> xr.Dataset:
