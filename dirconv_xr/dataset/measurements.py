@@ -18,7 +18,6 @@ from ..engines.sides import RESOLUTION, clear_sides
 from ..problem.angles import to_u, toward_goal, u_to_angle, u_to_log_gap
 from ..problem.frame import length
 from ..problem.max_margin import NOT_SEPARABLE
-from ..problem.models import MLP, Linear, VectorModel
 from ..problem.setting import Setting
 from ..values.errors import BadValueError
 from ..values.rules import Array
@@ -215,7 +214,7 @@ MEASUREMENTS = {
     "error": Measurement(
         "share of inputs on which the network disagrees with sgn(v·x)",
         lambda runs: disagreement(runs.setting, runs.trajectory),
-        applies=lambda s: s.has_population and not isinstance(s.model, VectorModel),
+        applies=lambda s: s.has_population and not s.model.starts_from_vectors,
         comment=_held_out_comment,
         shares="held_out",
         of_params=lambda at: at.held_out[1],
@@ -224,7 +223,7 @@ MEASUREMENTS = {
     "imbalance": Measurement(
         "largest imbalance between neighbouring layers",
         of_params=of_parameters.imbalance,
-        applies=lambda setting: isinstance(setting.model, MLP),
+        applies=lambda setting: setting.model.has_imbalance,
     ),
     "weight": Measurement(
         "weight vector",
@@ -305,7 +304,7 @@ MEASUREMENTS = {
     "step_slack": Measurement(
         "largest delta that has met Theorem 3's condition so far",
         _step_slack,
-        applies=lambda s: isinstance(s.model, Linear) and s.has_population and not s.continuous,
+        applies=lambda s: s.model.balanced == s.model and s.has_population and not s.continuous,
     ),
     "max_margin_angle": Measurement(
         "angle to the training set's max-margin direction",

@@ -13,7 +13,6 @@ from ..engines.interrupt import interruptible
 from ..engines.trajectory import Trajectory
 from ..problem.frame import Frame
 from ..problem.max_margin import MaxMargin
-from ..problem.models import VectorModel
 from ..problem.setting import Setting
 from ..problem.starts import Start
 from ..values.caching import cached_property
@@ -77,7 +76,7 @@ class Outcome:
             yield from (
                 flats[~np.isnan(flats).all(axis=1)] for flats in trajectory.series[_PARAMETERS]
             )
-        elif isinstance(model, VectorModel) and self.weights is not None:
+        elif model.starts_from_vectors and self.weights is not None:
             for run, path in enumerate(self.weights.swapaxes(1, 2)):
                 reached = np.isfinite(path).all(axis=(1, 2, 3))
                 rows = path.reshape(len(path), -1, path.shape[-1])[reached]

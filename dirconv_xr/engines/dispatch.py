@@ -45,7 +45,7 @@ def _without_gradient(setting: Setting) -> str:
         )
     return (
         f"distribution {setting.distribution.label} has no exact gradient for this model, which "
-        f"the method {setting.method} needs; use SGD, or a FiniteSample of it"
+        f"the method {setting.method.kind} needs; use SGD, or a FiniteSample of it"
     )
 
 
@@ -57,7 +57,7 @@ def obstacle(setting: Setting) -> str | None:
             f"only Plain has a flow, and the optimizer here is {setting.optimizer.label}; for runs "
             'without noise use population(runs, "gd"), which keeps the optimizer'
         )
-    if reason := setting.model.method_obstacle(setting.algorithm):
+    if reason := setting.model.method_obstacle(setting.method):
         return reason
     if setting.outputs > 1 and not setting.model.multiclass:
         return (

@@ -18,7 +18,7 @@ from ..engines.trajectory import Trajectory
 from ..problem.angles import toward_goal, u_to_angle
 from ..problem.frame import UNTURNED, Frame, length
 from ..problem.methods import Flow
-from ..problem.models import Linear, VectorModel
+from ..problem.models import Linear
 from ..problem.setting import Setting
 from ..problem.starts import Pair, Polar, Start, Vector
 from ..values.rules import Array
@@ -136,7 +136,7 @@ def _spec(setting: Setting | None, start: Start | None) -> str:
         or start is None
         or (setting.finite and setting.has_population)
         or setting.outputs > 1
-        or not isinstance(setting.model, VectorModel)
+        or not setting.model.starts_from_vectors
     ):
         return ""
     return "" if setting.following(Flow).place(start, None) is None else start.to_json()

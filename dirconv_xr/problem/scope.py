@@ -22,8 +22,8 @@ class Scope:
     def excluded(self, setting: Setting) -> list[str]:
         """Name, in words for a reader, all that puts a setting outside."""
         found = [words for name, words in setting.departures.items() if name not in self.allows]
-        if setting.algorithm.dynamics not in self.methods:
-            found.insert(0, setting.algorithm.words)
+        if setting.method.dynamics not in self.methods:
+            found.insert(0, setting.method.words)
         if type(setting.model) not in self.models:
             found.insert(0, f"the model {type(setting.model).__name__}")
         return found

@@ -23,7 +23,7 @@ from .layer_starts import ParameterStart
 from .losses import LossFunction
 from .max_margin import past_limit
 from .methods import Method
-from .models import Linear, Model, VectorModel
+from .models import Linear, Model
 from .optimizer import Optimizer
 from .optimizers import Plain
 from .record import Record
@@ -51,13 +51,13 @@ class Setting:
     """
 
     model: Model
-    algorithm: Method
+    method: Method
     task: Task
 
     @property
     def parts(self) -> tuple[Value, ...]:
         """The model, the method and the task."""
-        return self.model, self.algorithm, self.task
+        return self.model, self.method, self.task
 
     @cached_property
     def _arguments(self) -> dict[str, Any]:
@@ -77,19 +77,14 @@ class Setting:
         return {name: words for part in self.parts for name, words in part.departures.items()}
 
     @property
-    def method(self) -> str:
-        """The method's kind: ``flow``, ``gd`` or ``sgd``."""
-        return self.algorithm.kind
-
-    @property
     def end(self) -> float:
         """The last time on the method's own clock."""
-        return self.algorithm.end
+        return self.method.end
 
     @property
     def schedule(self) -> Schedule | None:
         """The learning rates, wherever time counts steps: also for a flow on a descent's clock."""
-        return self.algorithm.schedule
+        return self.method.schedule
 
     @property
     def batch_size(self) -> int | None:
@@ -104,17 +99,17 @@ class Setting:
     @cached_property
     def optimizer(self) -> Optimizer:
         """The rule for the steps; `Plain` for the flow."""
-        return self.algorithm.step_rule
+        return self.method.step_rule
 
     @property
     def continuous(self) -> bool:
         """Whether the method is the flow."""
-        return self.algorithm.continuous
+        return self.method.continuous
 
     @property
     def stochastic(self) -> bool:
         """Whether the method draws batches."""
-        return self.algorithm.stochastic
+        return self.method.stochastic
 
     @property
     def depth(self) -> int:
@@ -202,9 +197,7 @@ class Setting:
     @cached_property
     def held_out(self) -> bool:
         """Whether the population's loss needs all the parameters, and so a held-out sample."""
-        return self.has_population and not (
-            self.model.linear or isinstance(self.model, VectorModel)
-        )
+        return self.has_population and not (self.model.linear or self.model.starts_from_vectors)
 
     @cached_property
     def rotation_invariant(self) -> bool:
@@ -223,7 +216,7 @@ class Setting:
     def planar(self) -> bool:
         """Whether the run is followed in one plane through the target."""
         symmetric = self.spherical and self.rotation_invariant and not self.stochastic
-        stays = symmetric and isinstance(self.model, VectorModel)
+        stays = symmetric and self.model.starts_from_vectors
         return self.dimension * self.outputs == 2 or self.reduced or stays
 
     @cached_property
@@ -243,11 +236,11 @@ class Setting:
 
     def flow_time(self, time: ArrayLike) -> Array:
         """Convert times on the method's own clock to flow times."""
-        return self.algorithm.flow_time(time)
+        return self.method.flow_time(time)
 
     def following(self, dynamics: type[Method]) -> "Setting":
         """Return the same setting under `Flow` or `GD`, on the same clock."""
-        return dataclasses.replace(self, algorithm=self.algorithm.following(dynamics))
+        return dataclasses.replace(self, method=self.method.following(dynamics))
 
     def replace(self, **arguments: Any) -> "Setting":
         """Return the setting with other values for some parameters, of whichever part."""

@@ -74,7 +74,7 @@ def _references(
             path = setting.following(dynamics)
             yield path, _simulating(path, records, counts.distinct(path.finite, SEEDS_COMPARED))
     for dynamics in filter(None, {reference_of(claim, setting) for claim in claims}):
-        path, dense = setting.following(dynamics), default_times(setting.algorithm).size
+        path, dense = setting.following(dynamics), default_times(setting.method).size
         count = counts.distinct(path.finite)
         judging = count * dense * len(claims) * _PER_RECORD_JUDGED
         yield path, _simulating(path, max(dense, records), count) + judging

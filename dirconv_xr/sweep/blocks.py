@@ -55,7 +55,7 @@ class Jobs(NamedTuple):
 def _batch_key(setting: Setting) -> str:
     """Name what runs must have in common for one engine to take them together."""
     engine, model = type(dispatch.engine_for(setting)).__name__, setting.model.kind
-    shared = [engine, model, setting.method, setting.end, setting.batch_size]
+    shared = [engine, model, setting.method.kind, setting.end, setting.batch_size]
     return canonical([*shared, setting.task.to_data()])
 
 

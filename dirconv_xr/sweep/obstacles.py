@@ -9,7 +9,6 @@ from ..engines import dispatch
 from ..engines.batches import HELD_OUT_SIZE
 from ..engines.general.engine import GENERAL
 from ..problem.losses import Hinge, Squared
-from ..problem.models import VectorModel
 from ..problem.record import Record
 from ..problem.setting import Setting
 from ..problem.starts import Start
@@ -54,7 +53,7 @@ def _require_room(setting: Setting, records: int) -> None:
 
 
 def _start_obstacle(setting: Setting, start: Start) -> str | None:
-    if not isinstance(setting.model, VectorModel):
+    if not setting.model.starts_from_vectors:
         return setting.model.start_obstacle(setting.initial_params(start, 0))
     if (weights := setting.place(start, 0)) is None:
         return (
@@ -74,7 +73,7 @@ def _suspects(setting: Setting, starts: Sequence[Start]) -> Sequence[Start]:
 
     A model refuses weight vectors only for their size, so the least and the largest stand for all.
     """
-    if not isinstance(setting.model, VectorModel) or setting.outputs > 1:
+    if not setting.model.starts_from_vectors or setting.outputs > 1:
         return starts
     kept, weights = dispatch.place(setting, starts, [0] * len(starts), {})
     if len(kept) < len(starts):
@@ -98,7 +97,7 @@ def require_runnable(
             raise BadValueError(reason)
         _require_defined(setting)
         _require_room(setting, records)
-        shape = setting.depth > 1 if isinstance(setting.model, VectorModel) else setting.model
+        shape = setting.depth > 1 if setting.model.starts_from_vectors else setting.model
         distinct[shape, setting.dimension, setting.outputs, setting.planar, setting.reduced] = (
             setting
         )

@@ -22,7 +22,7 @@ def sweep(**keywords):
 def references(simulated):
     """Count the noise-free runs from the seeds' starts; the flows run far on have no seed."""
     return Counter(
-        (setting.method, setting.depth, seed)
+        (setting.method.kind, setting.depth, seed)
         for setting, seed in simulated
         if not setting.stochastic and seed is not None
     )

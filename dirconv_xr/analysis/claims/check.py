@@ -58,7 +58,7 @@ def _reference_covered(claim: Claim, setting: Setting) -> bool:
 
 def _about_the_runs(claim: Claim, setting: Setting) -> bool:
     """Tell whether a claim is about the runs as they are, with no allowance for noise or steps."""
-    dynamics = setting.algorithm.dynamics
+    dynamics = setting.method.dynamics
     return dynamics in claim.methods or not (setting.stochastic or Flow in claim.methods)
 
 

@@ -72,7 +72,7 @@ def without_noise(setting: Setting) -> type[Method]:
 
 def reference_of(claim: Claim, setting: Setting) -> type[Method] | None:
     """Return the noise-free method whose path decides a claim; None if there is no such path."""
-    promised = setting.algorithm.dynamics in claim.methods
+    promised = setting.method.dynamics in claim.methods
     if (promised and setting.stochastic) or not claim.is_about(setting.model):
         return None
     # An optimizer that has no flow leaves its own descent as the nearest thing.
@@ -155,7 +155,7 @@ class Paths:
     def _grid(self, dynamics: type[Method]) -> Array:
         """Return the runs' own records and the default ones, which reach the method's end."""
         shortest = min(
-            (setting.algorithm for setting in self.settings.values.flat), key=attrgetter("end")
+            (setting.method for setting in self.settings.values.flat), key=attrgetter("end")
         )
         time = np.union1d(default_times(shortest), self.runs["time"].values)
         if dynamics.continuous and shortest.schedule is not None:

@@ -15,7 +15,7 @@ from scipy.optimize import differential_evolution
 from ...dataset import decoding, schema
 from ...dataset.times import default_times
 from ...problem.methods import Method
-from ...problem.models import Model, VectorModel
+from ...problem.models import Model
 from ...problem.setting import Setting
 from ...problem.starts import Pair, Polar, Start
 from ...sweep.progress import StageProgress
@@ -155,7 +155,7 @@ def one_claim(claim: str | Claim, model: Model) -> Claim:
 
 
 def _cells(model: Model, method: Method, task: dict[str, Any]) -> Iterator[Cell]:
-    if not isinstance(Model.accept("model", model), VectorModel):
+    if not Model.accept("model", model).starts_from_vectors:
         raise BadValueError(
             "the search is over the angle and norm of a start, which do not fix the layers of "
             f"{model!r}; use Linear, or check runs from LayerStart() over many seeds"
@@ -214,7 +214,7 @@ class Search:
     @property
     def words(self) -> str:
         """How far the search looks."""
-        time = default_times(self.cells[0].setting.algorithm)
+        time = default_times(self.cells[0].setting.method)
         region = "angles from {:.4g} to {:.4g} and norms from {:.4g} to {:.4g}"
         settings = f" in {len(self.cells)} settings" if len(self.cells) > 1 else ""
         return (
@@ -228,7 +228,7 @@ class Search:
         setting = cell.setting
         runs = simulate(
             setting.model,
-            setting.algorithm,
+            setting.method,
             **{name: value for name, value in setting.task.stated.items() if name != "target"},
             initialization={str(number): _start(polar) for number, polar in enumerate(polars)},
             seed=self.seed if setting.draws_inputs else None,

@@ -47,7 +47,7 @@ def method_words(runs: xr.Dataset) -> xr.Variable:
     if decoding.unstated(runs):
         return xr.Variable((), "")
     settings = decoding.settings(runs).isel(seed=0, missing_dims="ignore")
-    return decoding.each(lambda s: s.following(_dynamics(s)).algorithm.words, settings).astype(str)
+    return decoding.each(lambda s: s.following(_dynamics(s)).method.words, settings).astype(str)
 
 
 def compared_with(setting: Setting) -> type[Method] | None:
@@ -102,7 +102,7 @@ def _far_flow(level: float, group: Group) -> list[Any]:
     setting, nothing = group.setting, ["", *[np.nan] * (len(_OF_FLOW) - 1)]
     if setting is None or not late_law(setting).law:
         return nothing
-    flow = dataclasses.replace(setting, algorithm=Flow(FAR_TIMES[-1], setting.weight_decay))
+    flow = dataclasses.replace(setting, method=Flow(FAR_TIMES[-1], setting.weight_decay))
     angles, norms = (group.variables[name][:, 0].tolist() for name in ("start_angle", "start_norm"))
     starts = [(angle if norm else 0.0, norm) for angle, norm in zip(angles, norms, strict=True)]
     rows = [_fit_flow(flow, *s, level) if math.isfinite(sum(s)) else nothing for s in starts]

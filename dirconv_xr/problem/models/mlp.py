@@ -53,7 +53,8 @@ class MLP(Model):
     width: Annotated[int | Sequence[int], _WIDTH] = 16
     activation: Annotated[Activations, _ACTIVATION] = "relu"
     bias: Annotated[bool, _BIAS] = False
-    neurons, multiclass, rotation_invariant, sealed = 1, True, True, VectorModel.sealed
+    neurons, multiclass, rotation_invariant, has_imbalance = 1, True, True, True
+    sealed = VectorModel.sealed
 
     @property
     def layer_count(self) -> int:

@@ -49,6 +49,10 @@ class Model(Compiled, ABC):
     neurons: ClassVar[int] = 0
     # Whether the inputs enter only as x @ params[0].T, so that training is alike in any axes.
     rotation_invariant: ClassVar[bool] = False
+    # Whether the weight vectors alone make a start, from which `factorize` gives the parameters.
+    starts_from_vectors: ClassVar[bool] = False
+    # Whether the first `layer_count` parameters are successive matrices, which may be unbalanced.
+    has_imbalance: ClassVar[bool] = False
     # The activation, for what a flow has to know of its kink. A user's model applies its own.
     nonlinearity: ClassVar[Any] = Identity()
     # In kernels, the array that `scratch_shape` asks for.
@@ -113,6 +117,10 @@ class Model(Compiled, ABC):
         """Return the parameter arrays that a start gives."""
         return start.params(shapes, seed)
 
+    def factorize(self, weights: Array, outer: Array | None = None) -> list[Array]:
+        """Return the parameters of weights along (..., row, coordinate), if they fix them."""
+        return [weights]
+
     def start_obstacle(self, start: Sequence[Array]) -> str | None:
         """Say why a run cannot begin from these arrays, if it cannot."""
         if all(np.abs(array).max() < 1e100 for array in start):
@@ -168,9 +176,5 @@ class VectorModel(Model):
     The fast engines follow those vectors, and `factorize` gives the parameters back.
     """
 
-    default_start, rotation_invariant = NormalStart(), True
+    default_start, starts_from_vectors, rotation_invariant = NormalStart(), True, True
     sealed = "engines would not know what it changes; subclass extend.Model"
-
-    def factorize(self, weights: Array, outer: Array | None = None) -> list[Array]:
-        """Return the parameters of weights along (..., row, coordinate)."""
-        return [weights]

@@ -65,7 +65,7 @@ def test_imported_sgd_is_tested(weights, simulated):
     assert (found.basis == "test").all()
     assert found.beyond_noise.values.tolist() == [True, False]
     assert found.reference_verdict.values.tolist() == ["violated", "holds"]
-    assert sorted(setting.method for setting, _ in simulated) == ["flow", "gd"]
+    assert sorted(setting.method.kind for setting, _ in simulated) == ["flow", "gd"]
 
 
 @pytest.mark.slow

@@ -209,7 +209,7 @@ def test_each_distinct_path_is_simulated_once(simulated):
     assert not simulated
     found.compute()
     # No claim about GD applies at depth 4.
-    assert sorted((s.method, s.depth) for s, _ in simulated) == [
+    assert sorted((s.method.kind, s.depth) for s, _ in simulated) == [
         ("flow", 1),
         ("flow", 4),
         ("gd", 1),
