@@ -7,6 +7,7 @@ import json
 from collections.abc import Iterable
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from ..problem.distributions import Distribution
@@ -66,7 +67,8 @@ def read(runs: xr.Dataset) -> list[TrainingSet]:
             # A concatenation may have repeated them along its dimension.
             X, y = (runs.variables[name] for name in (inputs, labels))
             X, y = (v.isel({dim: 0 for dim in v.dims if dim not in dims}) for v in (X, y))
-            found.append(TrainingSet(X.transpose(*dims, missing_dims="ignore").values, y.values))
+            X = X.transpose(*dims, missing_dims="ignore")
+            found.append(TrainingSet(X.values, pd.Categorical(y.values)))
             if found[-1] != data:
                 raise BadValueError(
                     f"{inputs} or {labels} has changed since these runs were made; select nothing "

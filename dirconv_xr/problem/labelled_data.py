@@ -13,6 +13,7 @@ from ..values.rules import Array, complaint
 
 _TABLE = "a table of numbers, with a row for each point and two or more columns"
 _LABELS = "one label for each row of X"
+_FEW_CLASSES = 10
 
 
 def _from_xarray(X: Any, y: Any) -> tuple[Any, Any]:
@@ -106,6 +107,18 @@ def _inputs(X: Any) -> Array:
     return inputs
 
 
+def _are_class_numbers(values: tuple[Any, ...], counts: np.ndarray) -> bool:
+    """Tell classes from a quantity, by the rule that `TrainingSet` states.
+
+    scikit-learn only warns, once there are more classes than half the rows. That lets ages and
+    counts through, and even its own diabetes data.
+    """
+    if len(values) <= _FEW_CLASSES:
+        return len(values) == 2 or all(not isinstance(v, float) or v.is_integer() for v in values)
+    numbered = any(values == tuple(range(first, first + len(values))) for first in (0, 1))
+    return numbered and counts.min() >= max(2, counts.max() / 10)
+
+
 def _classes(y: Any, size: int) -> tuple[np.ndarray, tuple[Any, ...]]:
     """Return each point's class as an index, and the classes in order."""
     if isinstance(y, pd.DataFrame) and y.shape[1] == 1:
@@ -134,11 +147,13 @@ def _classes(y: Any, size: int) -> tuple[np.ndarray, tuple[Any, ...]]:
     classes = tuple(found.tolist())
     if len(classes) < 2:
         raise BadValueError(f"y has one class, {classes[0]!r}, in every row; it needs two or more")
-    fractions = [c for c in classes if isinstance(c, float) and not c.is_integer()]
-    if len(classes) > 2 and fractions:
+    declared = isinstance(getattr(y, "dtype", None), pd.CategoricalDtype) or is_text[0]
+    if not (declared or _are_class_numbers(classes, np.bincount(indices))):
         raise BadValueError(
-            f"y must name classes, but has {len(classes):,} different numbers, such as "
-            f"{fractions[0]!r}; split a quantity into classes first, as in y > 0"
+            f"y must name classes, but may be a quantity: it has {len(classes):,} different values "
+            f"from {classes[0]} to {classes[-1]} in {size:,} rows. If these are classes, give them "
+            f"as text, such as 'class {classes[0]}', or as a pandas.Categorical; if not, split "
+            "them into classes first, as in y > threshold"
         )
     return indices, classes
 

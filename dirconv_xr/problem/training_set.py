@@ -56,6 +56,11 @@ class TrainingSet(Distribution):
         Numbers, booleans or text. Of two classes, the greater is +1. With more, a model has one
         output for each class, in sorted order. An ordered categorical keeps its own order.
 
+        Numbers might be a quantity, such as an age or a count. So more than two different ones
+        must be whole. More than ten must also count up from 0 or 1, with none missing or rare: in
+        one row only, or under a tenth as frequent as another. Give any other classes as text or
+        as a ``pandas.Categorical``.
+
     Examples
     --------
     >>> data = TrainingSet([[2, 1], [1, 3], [-1, -1]], ["spam", "spam", "ham"])

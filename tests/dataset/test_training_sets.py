@@ -9,6 +9,7 @@ import pytest
 import xarray as xr
 
 import dirconv_xr as dc
+from dirconv_xr.dataset import training_sets
 from dirconv_xr.problem import margin_programs
 
 
@@ -94,6 +95,16 @@ def test_changed_or_lost_data_is_not_trained_on():
         dc.population(runs.isel({point: slice(5)}))
     with pytest.raises(ValueError, match="have lost the data"):
         dc.population(runs[["log_gap", "status"]])
+
+
+def test_declared_classes_are_read_back_from_the_coordinates():
+    data = dc.TrainingSet(points(8, 12, 2)[0], list("abcdefghijkl"))
+    runs, digest = xr.Dataset(coords=training_sets.coordinates([data])), data.digest
+    runs = runs.assign_coords(distribution_spec=data.to_json()).copy(deep=True)
+    del data
+    gc.collect()
+    assert not training_sets.named(runs)[0].runnable
+    assert [found.digest for found in training_sets.read(runs)] == [digest]
 
 
 def test_results_of_analyses_have_no_dimension_of_a_set():

@@ -59,6 +59,7 @@ def test_features_choose_the_columns(tmp_path):
         ("a,b,y\n1,2,no\n1,3,yes\n1,4,Yes\n", "row 4 has the label 'Yes'"),
         ("a,b,y\n1,2,no\n1,3,yes\n2,5,Total\n", "row 4 is labelled 'Total'"),
         ('a,b,y\n"1,234",2,0\n1,3,1\n', "'1,234' in row 2 may have a separator of thousands"),
+        ("a,b,y\n" + "".join(f"1,2,{age}\n" for age in range(20, 40)) * 3, "may be a quantity"),
         ("a;b;y\n1.234;2;0\n1;3;1\n", "'1.234' in row 2 may have"),
         ("a;b;y\n1.234;2,5;0\n1;3;1\n", "beside '2,5'"),
     ],

@@ -94,6 +94,36 @@ def test_bad_data_is_named(inputs, labels, message):
         TrainingSet(inputs, labels)
 
 
+@pytest.mark.parametrize(
+    "labels",
+    [
+        datasets.load_diabetes().target,
+        np.random.default_rng(0).integers(18, 80, 5000),
+        np.random.default_rng(0).poisson(5, 500),
+        np.arange(50),
+        np.repeat([0.5, 1, 1.5], 5),
+    ],
+    ids=["diabetes", "ages", "counts", "ids", "doses"],
+)
+def test_a_quantity_is_refused_until_it_is_declared_to_be_classes(labels):
+    inputs = np.ones((len(labels), 2))
+    with pytest.raises(ValueError, match=r"may be a quantity.*as text.*Categorical"):
+        TrainingSet(inputs, labels)
+    for declared in (
+        pd.Categorical(labels),
+        pd.Series(labels, dtype="category"),
+        labels.astype(str),
+    ):
+        assert TrainingSet(inputs, declared).outputs == len(set(labels))
+
+
+@pytest.mark.parametrize(
+    "labels", [[3, 5, 8], [-1.0, 0.0, 1.0], [*range(10)], [*range(100)] * 2, [*range(1, 27)] * 9]
+)
+def test_numbers_of_classes_are_taken(labels):
+    assert TrainingSet(np.ones((len(labels), 2)), labels).classes == tuple(sorted(set(labels)))
+
+
 def test_the_set_is_a_copy():
     inputs = X + 0.5
     data = TrainingSet(inputs, Y)
