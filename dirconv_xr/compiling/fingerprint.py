@@ -76,5 +76,5 @@ def numerics() -> str:
         for part in ("values", "compiling", "problem", "engines")
         for path in matching(f"{part}/**/*.py")
     ]
-    paths += matching("dataset/measurements.py")
+    paths += matching("dataset/evaluation.py")
     return f"{source_hash(with_imports(paths))}-{libraries()}"

@@ -1,15 +1,11 @@
-"""What the Dataset reports of each run. A measurement is one record here, and nothing else."""
+"""What the Dataset reports of each run: the table of measurements, which `evaluation` computes."""
 
-import dataclasses
-import functools
-from collections import defaultdict
-from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..engines.batches import HELD_OUT_SIZE
-from ..engines.engine import Measure
 from ..engines.general.data import FEWEST_HELD_OUT
 from ..engines.general.snapshots import Snapshots
 from ..engines.gradients import populations
@@ -19,7 +15,6 @@ from ..problem.angles import to_u, toward_goal, u_to_angle, u_to_log_gap
 from ..problem.frame import length
 from ..problem.max_margin import NOT_SEPARABLE
 from ..problem.setting import Setting
-from ..values.errors import BadValueError
 from ..values.rules import Array
 from . import of_parameters
 from .outcome import Outcome
@@ -61,6 +56,8 @@ class Measurement(NamedTuple):
     shares: str = ""
     # Whether it is a step of its own after that task, and so taken only if it is asked for.
     follows: bool = False
+    # The measurements of the parameters that ``compute`` finds in `Outcome.measured`.
+    reads: tuple[str, ...] = ()
     of_params: Callable[[Snapshots], Array] | None = None
     # The settings for ``of_params``, if it has both functions.
     needs_params: Callable[[Setting], bool] = lambda setting: True
@@ -116,7 +113,7 @@ def _margin_reason(runs: Outcome) -> Any:
 
 
 def _margin_gap(runs: Outcome) -> Array | None:
-    if (margin := measure(runs, ["normalized_margin"]).get("normalized_margin")) is None:
+    if (margin := runs.measured.get("normalized_margin")) is None:
         return None
     solutions = runs.max_margins(*of_parameters.margin_norms(runs.setting))
     greatest = np.array([[found.margin for found in run] for run in solutions])
@@ -254,6 +251,7 @@ MEASUREMENTS = {
         applies=_linear_on_finite,
         shares="training",
         follows=True,
+        reads=("normalized_margin",),
     ),
     "margin_reason": Measurement(
         "why normalized_margin or margin_gap is missing",
@@ -340,121 +338,3 @@ MEASUREMENTS = {
         words=STATUSES,
     ),
 }
-
-
-def _table(setting: Setting | None, names: Container[str] | None) -> dict[str, Measurement]:
-    """Return the named measurements, or all, that apply to a setting. Some are the user's."""
-    found = dict(MEASUREMENTS)
-    if setting is not None:
-        record = setting.task.record
-        for name, function in zip(record.names, record.functions, strict=False):
-            of_params = functools.partial(of_parameters.recorded, name, function)
-            found[name] = Measurement(name, of_params=of_params)
-    asked = ((name, m) for name, m in found.items() if names is None or name in names)
-    return {
-        name: m for name, m in asked if (m.applies(setting) if setting else not m.needs_setting)
-    }
-
-
-def _of_params(setting: Setting | None, table: Mapping[str, Measurement]) -> dict[str, Any]:
-    return {
-        name: m.of_params
-        for name, m in table.items()
-        if m.of_params and setting and m.needs_params(setting)
-    }
-
-
-def _together(functions: Mapping[str, Callable[[Snapshots], Array]]) -> Measure:
-    return lambda at: {name: function(at) for name, function in functions.items()}
-
-
-def parameter_measure(setting: Setting) -> Measure | None:
-    """Return what measures a setting's parameters; None if nothing needs them."""
-    functions = _of_params(setting, _table(setting, None))
-    return _together(functions) if functions else None
-
-
-def sizes_for(settings: Sequence[Setting], records: int) -> dict[str, dict[str, int]]:
-    """Return the variables of a sweep over these settings, each with its dimensions in one run."""
-    found: dict[str, dict[str, int]] = {}
-    sizes = {"time": records, "coordinate": max(setting.dimension for setting in settings)}
-    several = {"neuron": settings[0].neurons, "output": max(s.outputs for s in settings)}
-    sizes |= {dim: size for dim, size in several.items() if size > 1}
-    norms = (of_parameters.margin_norms(setting) for setting in settings if setting.finite)
-    sizes["margin_norm"] = max(map(len, norms), default=0)
-    for name, measurement in MEASUREMENTS.items():
-        if (all if measurement.all_or_none else any)(map(measurement.applies, settings)):
-            found[name] = {dim: sizes[dim] for dim in measurement.dims if dim in sizes}
-    record = settings[0].task.record
-    for name, function in zip(record.names, record.functions, strict=False):
-        trials = {(s.model, s.dimension, s.outputs): s for s in settings}.values()
-        shapes = [of_parameters.recorded_shape(name, function, setting) for setting in trials]
-        if len(set(map(len, shapes))) > 1:
-            raise BadValueError(f"record's {name!r} must return one number of axes; got {shapes}")
-        axes = enumerate(map(max, zip(*shapes, strict=True)))
-        found[name] = {"time": records} | {f"{name}_dim_{axis}": size for axis, size in axes}
-    return found
-
-
-def sharing_work(names: Iterable[str], settings: Sequence[Setting]) -> list[list[str]]:
-    """Group those of some variables that are best measured together."""
-    groups, has_population = defaultdict(list), any(s.has_population for s in settings)
-    for name in (name for name in names if name in MEASUREMENTS):
-        on_training_set = name == "loss" and not has_population
-        groups["training" if on_training_set else MEASUREMENTS[name].shares].append(name)
-    if not any(setting.held_out for setting in settings):
-        groups.pop("held_out", None)
-    return [group for shares, group in groups.items() if shares and len(group) > 1]
-
-
-def with_shared_work(runs: Outcome, names: Iterable[str]) -> Outcome:
-    """Return the runs with a group from `sharing_work` measured, but for the steps that follow."""
-    found = measure(runs, [name for name in names if not MEASUREMENTS[name].follows])
-    return dataclasses.replace(runs, measured={**runs.measured, **found})
-
-
-def measure(runs: Outcome, names: Collection[str] | None = None) -> dict[str, Any]:
-    """Compute whatever applies to the runs and can be told, as arrays with a first axis of runs."""
-    table = _table(runs.stated, names)
-    of_params = _of_params(runs.stated, table)
-    if missing := {name: f for name, f in of_params.items() if name not in runs.measured}:
-        series = runs.series(_together(missing))
-        runs = dataclasses.replace(runs, measured={**runs.measured, **series})
-    given = {*runs.measured, *of_params}
-    found = {
-        name: runs.measured.get(name) if name in given or not m.compute else m.compute(runs)
-        for name, m in table.items()
-    }
-    return {
-        name: values if np.ndim(values) else np.full(len(runs.seeds), values, float)
-        for name, values in found.items()
-        if values is not None
-    }
-
-
-def fitted(name: str, values: Array, sizes: Mapping[str, int]) -> Array:
-    """Pad runs' values with NaN to the sweep's sizes, as where its widths or dimensions differ."""
-    dims = MEASUREMENTS[name].dims if name in MEASUREMENTS else tuple(sizes)
-    shape = (len(values), *(sizes.get(dim, 1) for dim in dims))
-    if values.shape == shape:
-        return values
-    if values.ndim != len(shape) or np.greater(values.shape, shape).any():
-        raise BadValueError(
-            f"record's {name!r} must always return one shape; got {shape[2:]} in a trial on random "
-            f"parameters, and {values.shape[2:]} in a run"
-        )
-    padding = [(0, wanted - size) for wanted, size in zip(shape, values.shape, strict=True)]
-    return np.pad(values, padding, constant_values=np.nan)
-
-
-def to_status(codes: Array) -> Any:
-    """Word the statuses."""
-    return to_words("status", codes)
-
-
-def to_words(name: str, values: Array) -> Any:
-    """Turn a text variable's codes into words. A cell that holds no run is not ``ok`` either."""
-    if name not in MEASUREMENTS or (words := MEASUREMENTS[name].words) is None:
-        return values
-    codes = np.where(np.isnan(values), name == "status", values)
-    return np.asarray(words[codes.astype(int)], words.dtype)

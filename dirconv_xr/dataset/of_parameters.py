@@ -11,13 +11,12 @@ import numpy as np
 from ..engines.general.snapshots import Snapshots
 from ..problem.angles import to_u, u_to_angle
 from ..problem.frame import length
+from ..problem.max_margin import NORMS
 from ..problem.record import Function
 from ..problem.setting import Setting
 from ..values import tensors
 from ..values.errors import BadTypeError, BadValueError
 from ..values.rules import Array, complaint
-
-MARGIN_NORMS = ("l1", "l2", "linf", "spectral")
 
 
 def margin_norms(setting: Setting) -> tuple[str, ...]:
@@ -25,11 +24,11 @@ def margin_norms(setting: Setting) -> tuple[str, ...]:
     vectors = setting.outputs == 1 and (
         setting.model.linear or all(min((1, *shape)[-2:]) == 1 for shape in setting.shapes)
     )
-    return MARGIN_NORMS[:3] if vectors else MARGIN_NORMS
+    return NORMS[:3] if vectors else NORMS
 
 
 def _norms(arrays: list[Array], count: int) -> Array:
-    """Return the first of `MARGIN_NORMS` of all the arrays together, along (time, norm).
+    """Return the first of `NORMS` of all the arrays together, along (time, norm).
 
     Three are by entries. The spectral one is the largest of the matrices' own.
     """

@@ -11,10 +11,10 @@ import numpy as np
 import xarray as xr
 
 from ..compiling.fingerprint import numerics
+from ..problem.max_margin import NORMS
 from ..problem.setting import PARAMETERS, Setting
 from ..values.errors import BadTypeError, BadValueError
 from .measurements import MEASUREMENTS
-from .of_parameters import MARGIN_NORMS
 
 FORMAT_VERSION = 3
 VERSION_ATTRIBUTE = "dirconv_format_version"
@@ -93,7 +93,7 @@ def describe(data: xr.Dataset, meanings: Mapping[str, Meaning]) -> xr.Dataset:
 def finish(runs: xr.Dataset, settings: list[Setting]) -> xr.Dataset:
     """Label the dimensions within a run, and describe every variable."""
     inner = [dim for dim in runs.sizes if dim not in sweep_dims(runs)]
-    labels = {"neuron": [1, 2], "margin_norm": MARGIN_NORMS}
+    labels = {"neuron": [1, 2], "margin_norm": NORMS}
     for dim in (dim for dim in ("neuron", "output", "coordinate", "margin_norm") if dim in inner):
         found = np.array(labels.get(dim, range(runs.sizes[dim])))[: runs.sizes[dim]]
         runs = runs.assign_coords({dim: (dim, found, Meaning(dim)._asdict())})

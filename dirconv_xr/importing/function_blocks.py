@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..compiling.threads import serial_blas
-from ..dataset.measurements import to_status
+from ..dataset.evaluation import to_words
 from ..engines.interrupt import interruptible
 from ..sweep.store import Measured, Store
 from ..values.caching import cached_property
@@ -120,4 +120,4 @@ class Calls:
             name: np.array([run[name] for run in runs], float).reshape((*shape, *own.values()))
             for name, own in self.sizes.items()
         }
-        return block | {"status": to_status(block["status"])}
+        return block | {"status": to_words("status", block["status"])}

@@ -9,7 +9,8 @@ import numpy as np
 import xarray as xr
 
 from ..dataset import schema
-from ..dataset.measurements import MEASUREMENTS, measure, to_words
+from ..dataset.evaluation import measure, to_words
+from ..dataset.measurements import MEASUREMENTS
 from ..dataset.outcome import Outcome
 from ..engines import sides
 from ..engines.gradients.populations import mean_radius

@@ -8,7 +8,8 @@ import pandas as pd
 import xarray as xr
 
 from ..dataset import schema, user_names
-from ..dataset.measurements import MEASUREMENTS, to_status
+from ..dataset.evaluation import to_words
+from ..dataset.measurements import MEASUREMENTS
 from ..problem.distributions import Distribution
 from ..problem.methods import Method
 from ..problem.models import Model
@@ -41,7 +42,7 @@ def _measure(
     if (kind := log.direction) is None:
         runs = data[list({"norm"} & set(data))].assign_coords(data.coords)
         diverged = data["status"].variable.any(set(data.dims) & {"neuron"})
-        runs["status"] = (diverged.dims, to_status(diverged.values))
+        runs["status"] = (diverged.dims, to_words("status", diverged.values))
     else:
 
         def measure(setting: Setting | None, direction: Array, **others: Any) -> Imported:

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..compiling.fingerprint import numerics
 from ..compiling.threads import serial_blas
-from ..dataset.measurements import measure, parameter_measure
+from ..dataset.evaluation import measure, parameter_measure
 from ..dataset.outcome import Outcome, keep_parameters
 from ..engines import dispatch
 from ..engines.interrupt import interruptible

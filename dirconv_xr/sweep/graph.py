@@ -3,7 +3,7 @@
 import math
 import operator
 import uuid
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -14,7 +14,8 @@ import numpy as np
 import xarray as xr
 
 from ..compiling.fingerprint import numerics
-from ..dataset import decoding, measurements, schema, training_sets
+from ..dataset import decoding, evaluation, schema, training_sets
+from ..dataset.sizes import sizes_for
 from ..problem.setting import Setting
 from ..problem.training_set import TrainingSet
 from ..values import limits
@@ -95,13 +96,12 @@ def with_lazy_variables(
     dims: list[str],
     task: Blocks,
     together: Iterable[Sequence[str]] = (),
-    text: Container[str] = ("status",),
     sets: Sequence[TrainingSet] = (),
 ) -> xr.Dataset:
     """Add what a task computes along ``dims``. Runs repeat along any other sweep dimension.
 
-    Variables that share their work are taken from a block ``together``, in one task. Those in
-    ``text`` may be words. The task can read the data of ``sets``.
+    Variables that share their work are taken from a block ``together``, in one task. The task can
+    read the data of ``sets``.
     """
     if da.array_expr_enabled():
         raise RuntimeError(
@@ -118,7 +118,7 @@ def with_lazy_variables(
         shared = _map_blocks(pick, sets, blocks, name=f"with-{names[0]}-{token}", meta=meta)
         sources |= dict.fromkeys(names, shared)
     for name, sizes in task.sizes.items():
-        dtype = measurements.to_words(name, np.zeros(0)).dtype if name in text else float
+        dtype = evaluation.to_words(name, np.zeros(0)).dtype
         array = _map_blocks(
             operator.itemgetter(name),
             sets,
@@ -198,7 +198,7 @@ class Sweep:
         if keep:
             settings = np.where(np.vectorize(keep, otypes=[bool])(settings), settings, None)  # type: ignore[call-overload]
         time = self.coordinates["time"].values
-        measured = measurements.sizes_for(distinct, time.size)
+        measured = sizes_for(distinct, time.size)
         layout = choose_chunks(chunks, sizes, default_lengths(sizes, distinct, time.size))
         values = [*(part for setting in distinct for part in setting.parts), *starts.flat]
         code = Snapshot(code for value in values for code in value.user_code)
@@ -212,8 +212,7 @@ class Sweep:
             result,
             list(self._dims()),
             plan,
-            measurements.sharing_work(plan.sizes, self.distinct_settings),
-            plan.sizes,
+            evaluation.sharing_work(plan.sizes, self.distinct_settings),
             self.sets,
         )
         result = schema.finish(result, self.distinct_settings)

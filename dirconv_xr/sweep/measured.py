@@ -10,8 +10,9 @@ import numpy as np
 from dask.sizeof import sizeof
 
 from ..compiling.threads import serial_blas
-from ..dataset.measurements import fitted, measure, to_words, with_shared_work
+from ..dataset.evaluation import measure, to_words, with_shared_work
 from ..dataset.outcome import Outcome
+from ..dataset.sizes import padded
 from ..engines.interrupt import interruptible
 from .store import Measured
 
@@ -41,7 +42,7 @@ class Part(NamedTuple):
         found = measure(self.runs, [name]) if isinstance(self.runs, Outcome) else self.runs
         if name not in found:
             return None
-        return fitted(name, found[name], sizes).reshape(self.size, -1)[self.copies]
+        return padded(name, found[name], sizes).reshape(self.size, -1)[self.copies]
 
 
 @dataclass(frozen=True, eq=False)
