@@ -46,7 +46,8 @@ def _checked_cost(sweep: Sweep, runs: xr.Dataset, summary: dict[str, Any]) -> co
     """Return a study's cost, or refuse it if it would never end or its summary is unsuited."""
     with at("summary"):
         options = Options(**summary)
-        estimate = cost.estimate(sweep, options, runs)
+        options.require_suited(runs)
+    estimate = cost.estimate(sweep, options, runs)
     days = estimate.shared / 86_400
     if days > MOST_PROCESSOR_DAYS:
         raise BadValueError(
@@ -54,9 +55,6 @@ def _checked_cost(sweep: Sweep, runs: xr.Dataset, summary: dict[str, Any]) -> co
             f"and the limit is {MOST_PROCESSOR_DAYS}; use fewer runs or steps, or split it into "
             "shards"
         )
-    # This may pass over every step, so the limit comes first.
-    with at("summary"):
-        options.require_suited(runs)
     return estimate
 
 

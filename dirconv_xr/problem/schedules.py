@@ -54,10 +54,6 @@ class Schedule(Value, ABC):
         for start in range(first, last, _STEPS_AT_ONCE):
             yield start, self.rates(np.arange(start, min(start + _STEPS_AT_ONCE, last)))
 
-    def largest(self, steps: int) -> float:
-        """Return the largest rate of so many steps."""
-        return max(float(rates.max()) for _, rates in self.slices(0, steps))
-
     def elapsed(self, step: ArrayLike) -> Array:
         """Return the flow time at step n: the sum of the rates before it."""
         step = np.asarray(step, dtype=np.int64)
@@ -92,10 +88,6 @@ class ConstantSchedule(Schedule):
     def formula(self, step: NDArray[np.int64]) -> Array:
         """Return the one rate for every step."""
         return np.full(step.shape, self.rate)
-
-    def largest(self, steps: int) -> float:
-        """Return the one rate, without a pass over the steps."""
-        return self.rate
 
     def elapsed(self, step: ArrayLike) -> Array:
         """Return n·η, free of the rounding of a long sum."""

@@ -6,11 +6,12 @@ import xarray as xr
 
 from ..analysis.claims.check import check_with_paths, checkable
 from ..analysis.claims.reference import Judged, Paths
-from ..analysis.claims.verdicts import Restart, claims_for, verdicts
+from ..analysis.claims.verdicts import Restart, claims_for, restart_indices, verdicts
 from ..analysis.claims.violations import violations
 from ..dataset import decoding, training_sets
 from ..problem.methods import GD, Flow
 from ..theory import catalogue
+from ..theory.claim import Claim
 from ..theory.run import UnreadableError
 from .stored import Keep, kept
 
@@ -28,20 +29,30 @@ class Verdicts(NamedTuple):
     paths: Paths | None
 
 
+def claims_to_judge(
+    runs: xr.Dataset, chosen: catalogue.Claims | None, restart: Restart
+) -> list[Claim]:
+    """Check the options, and return the claims. By default, runs outside the paper have none."""
+    by_default = chosen is None and restart is None
+    if by_default and (training_sets.in_every_cell(runs) or "log_gap" not in runs):
+        return []
+    try:
+        claims = claims_for(checkable(runs, chosen)[0], chosen)
+    except UnreadableError:
+        if by_default:
+            return []
+        raise
+    restart_indices(restart, claims, runs["time"].values)
+    return claims
+
+
 def judge_runs(
     runs: xr.Dataset, chosen: catalogue.Claims | None, restart: Restart, keep: Keep
 ) -> Verdicts | None:
-    """Judge each run on its own; None if no claim was asked for and the paper's do not apply."""
-    outside = training_sets.in_every_cell(runs) or "log_gap" not in runs
-    if chosen is None and restart is None and outside:
+    """Judge each run on its own; None if there is no claim to judge."""
+    if not (claims := claims_to_judge(runs, chosen, restart)):
         return None
-    try:
-        runs, _ = checkable(runs, chosen)
-        claims = claims_for(runs, chosen)
-    except UnreadableError:
-        if chosen is None and restart is None:
-            return None
-        raise
+    runs, _ = checkable(runs, chosen)
     own = kept(keep, "claims", verdicts(runs, claims, restart, brief=True).data_vars.variables)
     if decoding.unstated(runs) or "initialization_spec" not in runs.coords:
         return Verdicts(own, {}, None)

@@ -13,12 +13,13 @@ import numpy as np
 import xarray as xr
 
 from ..analysis.claims.verdicts import Restart
+from ..analysis.rates.arrival import gap_rule
 from ..analysis.rates.fits import AUTO, Request
-from ..dataset import schema, user_names
+from ..dataset import user_names
 from ..io.studies import OPTIONS_ATTRIBUTE
 from ..plot.estimates import DEFAULT_GAP
 from ..theory import catalogue
-from .claim_groups import Verdicts, claim_groups, judge_runs
+from .claim_groups import Verdicts, claim_groups, claims_to_judge, judge_runs
 from .networks import followed
 from .rate_group import Rates, rate_group, rate_runs
 from .references import References, references
@@ -38,11 +39,11 @@ class Options:
     level: float = 0.95
 
     def require_suited(self, runs: xr.Dataset) -> None:
-        """Check every option, by reducing one lazy run. Nothing is computed."""
+        """Check every option against the runs' coordinates. Nothing is computed."""
+        runs = user_names.rename(runs, user_names.suffixed(runs))
         Request.of(runs, self.law, self.exponent, self.window, self.level)
-        one = runs.isel({dim: slice(1) for dim in schema.sweep_dims(runs)})
-        one = user_names.rename(one, user_names.suffixed(one))
-        reduce_runs(one.assign({name: one[name].variable.chunk() for name in one}), self, as_it_is)
+        gap_rule(followed(runs))("gap", self.gap)
+        claims_to_judge(runs, self.claims, self.restart)
 
     @property
     def reproducible(self) -> bool:
@@ -71,14 +72,10 @@ class Reduced(NamedTuple):
     references: References
 
 
-def _rate_runs(runs: xr.Dataset, options: Options, keep: Keep) -> Rates:
-    return rate_runs(runs, options.gap, options.level, keep)
-
-
 def reduce_runs(runs: xr.Dataset, options: Options, keep: Keep) -> Reduced:
     """Reduce each run on its own, so that a block of what is kept needs only one block of runs."""
     with_gap = followed(runs)
-    rates = _rate_runs(with_gap, options, keep)
+    rates = rate_runs(with_gap, options.gap, options.level, keep)
     verdicts = judge_runs(runs, options.claims, options.restart, keep)
     paths = verdicts.paths if verdicts and with_gap is runs else None
     return Reduced(rates, verdicts, references(with_gap, paths, keep))
@@ -98,5 +95,6 @@ def summary_groups(runs: xr.Dataset, reduced: Reduced, options: Options) -> dict
 @user_names.kept_apart
 def rates_of(runs: xr.Dataset, options: Options) -> xr.Dataset:
     """Build the group ``rates`` alone, with the options that it follows."""
-    reduced = Reduced(_rate_runs(runs, options, as_it_is), None, references(runs, None, as_it_is))
+    rates = rate_runs(runs, options.gap, options.level, as_it_is)
+    reduced = Reduced(rates, None, references(runs, None, as_it_is))
     return summary_groups(runs, reduced, options)["rates"]

@@ -93,9 +93,10 @@ def _theorem3(run: Run) -> Array:
 
 
 def _past_safe_radius(run: Run) -> Array:
+    """Mark the records from which v·w has reached R1, for the largest rate up to the last one."""
     schedule = run.setting.schedule
     assert schedule is not None
-    largest = schedule.largest(int(run.setting.end))
+    largest = max((rates.max() for _, rates in schedule.slices(0, int(run.time[-1]))), default=0)
     return np.logical_or.accumulate(run.projection >= largest * run.c0 * (1 + 1 / pi), axis=-1)
 
 

@@ -47,3 +47,10 @@ def test_whatever_can_be_run_has_an_estimate(model):
         seconds.append(cost.estimate(sweep, Options(), sweep.runs()).shared)
     assert len(seconds) >= 12  # SGD is never refused.
     assert all(0 < value < math.inf for value in seconds)
+
+
+def test_options_are_checked_without_a_pass_over_the_steps(monkeypatch):
+    runs, asked = dc.simulate(dc.Linear(), dc.GD(dc.PowerSchedule(1, -0.5), 1000)), [0]
+    monkeypatch.setattr(dc.PowerSchedule, "rates", lambda _, n: asked.extend(n) or 1 / (n + 1))
+    Options().require_suited(runs)
+    assert max(asked) < 10

@@ -110,9 +110,10 @@ def claims_for(runs: xr.Dataset, claims: catalogue.Claims | None) -> list[Claim]
             raise UnreadableError("claims need every neuron, in order; do not select along neuron")
     if "status" not in runs:
         raise UnreadableError("claims need the variable status; pass the runs with all variables")
+    dummy = functools.cache(functools.partial(_dummy_run, runs))
     for claim in chosen:
         fitting = (s for s in settings if s is None or not claim.ruled_out(s))
-        claim.require_readable(_dummy_run(runs, next(fitting, settings[0])))
+        claim.require_readable(dummy(next(fitting, settings[0])))
     return chosen
 
 
