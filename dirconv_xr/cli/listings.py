@@ -19,19 +19,12 @@ def _labels(coordinate: Any) -> str:
 
 
 def info(path: Path) -> None:
-    """Describe a result file, after verifying its checksum, or else reading all of it."""
+    """Describe a result file, after checking all of it for damage."""
     from ..dataset import schema
     from ..io import reading
-    from ..sweep.local import locally
-    from ..sweep.streaming import stream
 
     groups, verified = reading.groups(path), reading.verify(path)
-    for group in (*groups, None):
-        # A second thread would still be in the C library after the first had found damage.
-        with locally(1), reading.load(path, group) as data:
-            if not verified:
-                lazy = {name: v for name, v in data.variables.items() if v.chunks is not None}
-                stream(lazy, lambda *block: None)
+    (data := reading.load(path)).close()
     terminal.say(data.attrs.get("title", path), style="bold")
     shown = [name for name in data.coords if not str(name).endswith("_spec")]
     rows = [(name, data.sizes.get(name, ""), _labels(data[name])) for name in shown]

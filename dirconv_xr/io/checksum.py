@@ -11,8 +11,6 @@ from typing import IO
 
 import xxhash
 
-from .netcdf import damaged
-
 _LABEL = b"\ndirconv xxh3-128 "
 _LENGTH = len(_LABEL) + 32
 # Where version 2 of HDF5's superblock, which netCDF writes, records the end of the file.
@@ -34,16 +32,18 @@ def append(path: Path) -> None:
         file.write(_trailer(file, file.seek(0, os.SEEK_END)))
 
 
-def verify(path: Path) -> bool:
-    """Refuse a file that does not match its checksum. Return whether it has one."""
+def is_expected(path: Path) -> bool:
+    """Tell whether a file has a checksum, or had one before it was damaged."""
     with path.open("rb") as file:
         end = int.from_bytes(file.read(_END_ADDRESS.stop)[_END_ADDRESS], "little")
         size = file.seek(0, os.SEEK_END)
         file.seek(max(size - _LENGTH, 0))
-        found = file.read()
-        # Damage may have hit the label or the superblock, so either is enough to expect a checksum.
-        if not (found.startswith(_LABEL) or 0 < size - end <= _LENGTH):
-            return False
-        if found != _trailer(file, size - _LENGTH):
-            raise damaged(path, "it does not match its checksum")
-    return True
+        # Damage may have hit the label or the superblock, so either is enough.
+        return file.read().startswith(_LABEL) or 0 < size - end <= _LENGTH
+
+
+def matches(path: Path) -> bool:
+    """Tell whether a file ends with the checksum of the rest."""
+    with path.open("rb") as file:
+        size = file.seek(max(path.stat().st_size - _LENGTH, 0))
+        return file.read() == _trailer(file, size)

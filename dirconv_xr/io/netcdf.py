@@ -70,18 +70,25 @@ def limit_caches(root: netCDF4.Dataset) -> None:
                 variable.set_var_chunk_cache(size=_CACHE_BYTES)
 
 
-def open_file(path: Path, mode: Any) -> netCDF4.Dataset:
-    """Open a file of any name. The caller holds `LOCK`."""
+@contextlib.contextmanager
+def plain_name(path: Path) -> Iterator[Path]:
+    """Lend a name for a file that the library can take: in UTF-8, and without a backslash."""
     if "\\" not in path.as_posix() and str(path).isprintable():
-        return netCDF4.Dataset(path, mode)
-    # The library takes a backslash for a slash, and needs names in UTF-8.
+        yield path
+        return
     with tempfile.TemporaryDirectory() as folder:
         (link := Path(folder, "link.nc")).symlink_to(path.absolute())
-        return netCDF4.Dataset(link, mode)
+        yield link
+
+
+def open_file(path: Path, mode: Any) -> netCDF4.Dataset:
+    """Open a file of any name. The caller holds `LOCK`."""
+    with plain_name(path) as name:
+        return netCDF4.Dataset(name, mode)
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class FileVersion:
     """A file as it was at one moment. Like HDF5, this knows a file by its inode, not its name."""
 
     path: Path = field(compare=False)
@@ -89,7 +96,7 @@ class Snapshot:
     size_and_time: tuple[int, int]
 
     @classmethod
-    def of(cls, path: Path) -> "Snapshot":
+    def of(cls, path: Path) -> "FileVersion":
         """Describe a file as it is now."""
         status = path.stat()
         inode = (status.st_dev, status.st_ino) if status.st_ino else path  # Some disks have none.
@@ -103,7 +110,7 @@ class Snapshot:
         """Return a group for xarray to read. The file stays open until closed or unused."""
         return NetCDF4DataStore(self.manager(), group, mode="r", lock=LOCK)
 
-    def require_unchanged(self, now: "Snapshot") -> None:
+    def require_unchanged(self, now: "FileVersion") -> None:
         """Refuse to read other contents than those that were loaded."""
         if now.size_and_time != self.size_and_time:
             raise BadValueError(f"{self.path} has changed since it was loaded; load it again")
@@ -112,7 +119,7 @@ class Snapshot:
     def reading(self) -> Iterator[None]:
         """Hold the lock for reading, and say what the library's errors mean."""
         with contextlib.suppress(OSError):  # An open file outlives its name.
-            if (now := Snapshot.of(self.path)).inode == self.inode:
+            if (now := FileVersion.of(self.path)).inode == self.inode:
                 self.require_unchanged(now)
         try:
             with LOCK:
@@ -129,12 +136,12 @@ class Snapshot:
             raise damaged(self.path, error) from None
 
 
-_last_opened: dict[Hashable, Snapshot] = {}
+_last_opened: dict[Hashable, FileVersion] = {}
 
 
-def _open_unchanged(loaded: Snapshot, mode: str) -> netCDF4.Dataset:
+def _open_unchanged(loaded: FileVersion, mode: str) -> netCDF4.Dataset:
     # Inodes are not compared, as another host may number them differently.
-    loaded.require_unchanged(now := Snapshot.of(loaded.path))
+    loaded.require_unchanged(now := FileVersion.of(loaded.path))
     # While a handle from before an overwrite is open, HDF5 answers from what the file held then.
     if earlier := _last_opened.get(now.inode):
         earlier.manager().close()

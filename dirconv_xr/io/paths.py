@@ -14,7 +14,7 @@ from dask.utils import format_bytes
 
 from ..values.errors import BadTypeError, BadValueError
 from ..values.rules import complaint
-from .netcdf import Snapshot
+from .netcdf import FileVersion
 
 PathLike = str | os.PathLike[str]
 
@@ -104,7 +104,7 @@ def _rename(finished: Path, target: Path) -> None:
         finished.replace(target)
     except PermissionError:
         if target.exists():  # Windows cannot replace a file that is open.
-            Snapshot.of(target).manager().close()
+            FileVersion.of(target).manager().close()
         finished.replace(target)
 
 

@@ -19,8 +19,8 @@ from ..dataset import schema
 from ..sweep.chunks import RECORDS_PER_BLOCK, fill
 from ..values import rules
 from ..values.errors import BadValueError
-from . import checksum, encoding, netcdf, upgrading
-from .netcdf import Snapshot
+from . import checksum, encoding, netcdf, trial_read, upgrading
+from .netcdf import FileVersion
 from .paths import PathLike, as_path, is_being_written
 
 _SIGNATURES = (b"\x89HDF\r\n\x1a\n", b"CDF\x01", b"CDF\x02", b"CDF\x05")
@@ -37,23 +37,22 @@ def is_netcdf(path: Path) -> bool:
 
 
 @functools.lru_cache(maxsize=1024)
-def _verify(file: Snapshot, status_time: int) -> bool:
-    if checksum.verify(file.path):
+def _verify(file: FileVersion, status_time: int) -> bool:
+    if checksum.is_expected(file.path):
+        if not checksum.matches(file.path):
+            raise netcdf.damaged(file.path, "it does not match its checksum")
         return True
-    with file.reading(), file.manager().acquire_context() as root:
-        return upgrading.verify_manifest(root)
+    with netcdf.plain_name(file.path) as name:
+        try:
+            return trial_read.verify(name)
+        except ChildProcessError as error:
+            raise netcdf.damaged(file.path, error) from None
 
 
 def verify(path: Path) -> bool:
     """Refuse a damaged file, and return whether it has a checksum. Each file is read only once."""
     # A copy can keep the time of modification, but not that of the last change of status.
-    return _verify(Snapshot.of(path), path.stat().st_ctime_ns)
-
-
-def _version(root: Any) -> Any:
-    # xarray drops attributes in some operations, so the variables may show a study too.
-    is_study = {"log_gap", "source"} <= root.variables.keys()
-    return root.__dict__.get(schema.VERSION_ATTRIBUTE, 1 if is_study else None)
+    return _verify(FileVersion.of(path), path.stat().st_ctime_ns)
 
 
 def groups(path: PathLike) -> list[str]:
@@ -68,9 +67,12 @@ def groups(path: PathLike) -> list[str]:
         cause = "empty or truncated" if empty else "not a netCDF file, or is damaged"
         raise BadValueError(f"{path} is {cause}")
     verify(path)
-    file = Snapshot.of(path)
+    file = FileVersion.of(path)
     with file.reading(), file.manager().acquire_context() as root:
-        attributes, version, found = root.ncattrs(), _version(root), list(netcdf.walk(root))
+        attributes, found = root.__dict__, list(netcdf.walk(root))
+        # xarray drops attributes in some operations, so the variables may show a study too.
+        is_study = {"log_gap", "source"} <= root.variables.keys()
+    version = attributes.get(schema.VERSION_ATTRIBUTE, 1 if is_study else None)
     if encoding.UNFINISHED_ATTRIBUTE in attributes:
         raise BadValueError(f"{path} is unfinished: the process that was writing it stopped")
     if not isinstance(version, numbers.Real):
@@ -80,14 +82,14 @@ def groups(path: PathLike) -> list[str]:
             f"{path} has the newer format version {version}, and this dirconv_xr reads up to "
             f"{schema.FORMAT_VERSION}; upgrade dirconv_xr"
         )
-    return [name[1:] for name in found if name not in ("/", upgrading.MANIFEST_GROUP)]
+    return [name[1:] for name in found if name not in ("/", trial_read.MANIFEST_GROUP)]
 
 
 @dataclass(frozen=True, eq=False)
 class _Array:
     """A variable on disk, for dask to slice. It names damage, and gives text a fixed width."""
 
-    file: Snapshot
+    file: FileVersion
     variable: xr.Variable
     shape: tuple[int, ...]
     ndim: int
@@ -105,7 +107,7 @@ def _lazy(array: _Array, lengths: Mapping[str, int]) -> da.Array:
 
 
 def _variable(
-    file: Snapshot, stored: xr.Variable, lengths: Mapping[str, int] | None, verified: bool
+    file: FileVersion, stored: xr.Variable, lengths: Mapping[str, int] | None, unedited: bool
 ) -> xr.Variable:
     """Leave a variable on disk, in blocks of these lengths, or without them read it now."""
     attributes = dict(stored.attrs)
@@ -113,7 +115,7 @@ def _variable(
     array = _Array(file, stored, stored.shape, stored.ndim, stored.dtype)
     if stored.dtype.kind in "OS":
         # Without a checksum, an edit may have made the text longer than its stated width.
-        array = replace(array, dtype=np.dtype(f"U{width}" if width and verified else str))
+        array = replace(array, dtype=np.dtype(f"U{width}" if width and unedited else str))
     if lengths is None or not stored.size:
         return xr.Variable(stored.dims, array[...], attributes)
     if not array.dtype.itemsize:  # The width is unknown, so find the longest text.
@@ -146,36 +148,29 @@ def _own_attributes(attributes: Mapping[str, Any]) -> dict[str, Any]:
 
 def open_group(path: Path, group: str = "/") -> xr.Dataset:
     """Open a group of a file that is known to be readable. Only its coordinates are read now."""
-    file, group, verified = Snapshot.of(path), f"/{group.strip('/')}", verify(path)
+    file, group = FileVersion.of(path), f"/{group.strip('/')}"
     with file.reading():
         store = file.store(group)
-        root = file.store().ds
-        version, listed = _version(root), upgrading.listed_variables(root, group)
+        *_, entries = trial_read.manifest(file.store().ds).get(group, [{}])
         variables, attributes = store.load()
         for variable in variables.values():
             if variable.dtype == object:  # With this, xarray would read all the text at once.
                 variable.encoding.pop("dtype", None)
         stored = xr.Dataset(dict(variables), attrs=dict(attributes))
         stored = xr.decode_cf(stored, decode_timedelta=_DURATIONS)
+    listed = {name: is_coordinate for name, (_, is_coordinate, *_) in entries.items()}  # Format 2.
     saved = json.loads(stored.attrs.pop(encoding.VARIABLES_ATTRIBUTE, "{}")) or listed
     present = list(map(str, stored.variables))
     names = [name for name in dict.fromkeys([*saved, *present]) if name in present]
     stored = stored.set_coords([n for n in names if saved.get(n) and len(n.split()) > 1])
-    lengths = _block_lengths(stored)
-    data = xr.Dataset(
-        {
-            n: _variable(file, stored.variables[n], lengths, verified)
-            for n in names
-            if n in stored.data_vars
-        },
-        {
-            n: _variable(file, stored.variables[n], None, verified)
-            for n in names
-            if n in stored.coords
-        },
-        _own_attributes(stored.attrs),
-    )
-    data = upgrading.upgrade(data, group, version)
+    lengths, unedited = _block_lengths(stored), checksum.is_expected(path)
+    variables = {
+        n: _variable(file, stored.variables[n], None if n in stored.coords else lengths, unedited)
+        for n in names
+    }
+    coordinates = {name: variables.pop(name) for name in names if name in stored.coords}
+    data = xr.Dataset(variables, coordinates, _own_attributes(stored.attrs))
+    data = upgrading.upgrade(data, group)
     data.set_close(store.close)
     return data
 
@@ -194,7 +189,7 @@ def load(path: PathLike, group: str | None = None) -> xr.Dataset:
     -------
     xarray.Dataset
         Its coordinates are in memory, and its variables are read when they are computed. The first
-        ``load`` of a file reads it through once, to verify its checksum.
+        ``load`` of a file reads it through once, to find any damage.
 
     Raises
     ------

@@ -24,7 +24,7 @@ from . import checksum, encoding, netcdf
 from .encoding import UNFINISHED_ATTRIBUTE, WIDTH_ATTRIBUTE
 from .netcdf import LOCK
 from .paths import PathLike, replacing
-from .upgrading import MANIFEST_GROUP
+from .trial_read import MANIFEST_GROUP
 
 Key = tuple[str, str]  # The path of a variable's group, and its name.
 Groups = dict[str, netCDF4.Dataset]

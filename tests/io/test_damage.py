@@ -1,6 +1,7 @@
 """Damage is named, and an honest edit is not taken for it."""
 
 import os
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -72,6 +73,15 @@ def test_damage_to_a_file_of_an_earlier_format_is_named(version, name, tmp_path)
     (tmp_path / "old.nc").write_bytes(source.read_bytes().replace(old, b"n" + old[1:]))
     with pytest.raises(ValueError, match="damaged"):
         dc.load(tmp_path / "old.nc").compute()
+
+
+def test_damage_on_which_hdf5_crashes_is_named(tmp_path):
+    whole = (Path(__file__).parents[1] / "formats" / "format1.nc").read_bytes()
+    # In each index, the first chunk becomes shorter than its own checksum.
+    content = re.sub(rb"(?s)(TREE\x01\0.{18}).{4}", lambda found: found[1] + bytes(4), whole)
+    (tmp_path / "old.nc").write_bytes(content)
+    with pytest.raises(ValueError, match=r"damaged.*HDF5 crashed"):
+        dc.load(tmp_path / "old.nc")
 
 
 @pytest.mark.slow

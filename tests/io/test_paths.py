@@ -79,7 +79,7 @@ def test_finished_work_is_kept_when_the_rename_fails(tmp_path, monkeypatch):
 def test_our_handles_are_closed_where_an_open_file_cannot_be_replaced(tmp_path, monkeypatch):
     dc.save(DATA, path := tmp_path / "out.nc")
     loaded, replace = dc.load(path), Path.replace
-    handle = netcdf.Snapshot.of(path).manager().acquire()
+    handle = netcdf.FileVersion.of(path).manager().acquire()
 
     def as_on_windows(source, target):
         if handle.isopen():

@@ -12,7 +12,7 @@ import pytest
 import xarray as xr
 
 import dirconv_xr as dc
-from dirconv_xr.io.netcdf import LOCK, Snapshot
+from dirconv_xr.io.netcdf import LOCK, FileVersion
 from dirconv_xr.io.reading import groups
 
 
@@ -210,9 +210,9 @@ def test_a_replacement_of_the_same_size_and_time_is_read_afresh(runs, versions):
 
 def test_a_renamed_file_keeps_its_one_handle(runs, versions):
     old, new = versions
-    earlier, opened = dc.load(old), Snapshot.of(old).manager().acquire()
+    earlier, opened = dc.load(old), FileVersion.of(old).manager().acquire()
     old.replace(new)
-    assert Snapshot.of(new).manager().acquire() is opened
+    assert FileVersion.of(new).manager().acquire() is opened
     xr.testing.assert_equal(earlier["angle"], dc.load(new)["angle"])
 
 
