@@ -73,7 +73,7 @@ def _read_group(group: netCDF4.Dataset, unread: dict[str, Any]) -> None:
         found = map(_digest, _chunks(variable, lengths))
         if _header_digest(variable) != header or list(found) != digests:
             raise OSError(f"{name} does not match its digest; editing does this too")
-    for variable in (group.variables[name] for name in group.variables.keys() - entries.keys()):
+    for variable in (v for name, v in group.variables.items() if name not in entries):
         _header_digest(variable)  # This reads its attributes.
         if not isinstance(lengths := variable.chunking(), list):
             if variable.dtype is not str:

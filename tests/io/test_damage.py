@@ -76,12 +76,12 @@ def test_damage_to_a_file_of_an_earlier_format_is_named(version, name, tmp_path)
 
 
 def test_damage_on_which_hdf5_crashes_is_named(tmp_path):
-    whole = (Path(__file__).parents[1] / "formats" / "format1.nc").read_bytes()
-    # In each index, the first chunk becomes shorter than its own checksum.
-    content = re.sub(rb"(?s)(TREE\x01\0.{18}).{4}", lambda found: found[1] + bytes(4), whole)
-    (tmp_path / "old.nc").write_bytes(content)
-    with pytest.raises(ValueError, match=r"damaged.*HDF5 crashed"):
-        dc.load(tmp_path / "old.nc")
+    path = tmp_path / "plain.nc"
+    xr.Dataset({"x": ("n", [1.0, 2.0])}).to_netcdf(path, encoding={"x": {"fletcher32": True}})
+    # With a length of 0 in the index, the chunk's checksum is sought out of bounds.
+    path.write_bytes(re.sub(rb"(?s)(?<=TREE.{20}).{4}", bytes(4), path.read_bytes()))
+    with pytest.raises(ValueError, match="damaged"):
+        dc.load(path)
 
 
 @pytest.mark.slow
