@@ -11,7 +11,7 @@ import xarray as xr
 from ..problem.distributions import Distribution
 from ..problem.frame import length
 from ..problem.methods import Method
-from ..problem.models import MLP, Model
+from ..problem.models import Model
 from ..problem.other_inputs import FiniteSample
 from ..problem.record import Record
 from ..problem.schedules import Schedule
@@ -22,6 +22,7 @@ from ..problem.training_set import TrainingSet
 from ..values import limits, rules
 from ..values.errors import BadValueError, at
 from ..values.grids import grid_size
+from ..values.namespaces import is_built_in
 from ..values.parameters import Parameter
 from ..values.rules import Array, Labelled, complaint, distinct, is_sequence
 from ..values.value import DEFINITION, Value, canonical, to_json
@@ -32,6 +33,8 @@ from .measurements import MEASUREMENTS
 from .schema import COORDINATES, OPTIONAL_COORDINATE, Meaning
 
 _SEEDS = rules.Sweepable(rules.INDEX, limit=limits.SEEDS)
+# A user's model may share these with the package's own, as ``depth``.
+_FIELDS_OF_MODELS = {n for cls in Model.kinds().values() if is_built_in(cls) for n in cls.declared}
 
 
 def axes(*parts: Value) -> dict[str, Axis]:
@@ -94,11 +97,10 @@ def model_coordinates(model: Model) -> Coordinates:
     """Name the model's class. Its fields become coordinates, so their names must be free."""
     if not model.definition:
         return {"model": model.kind}
-    for name in model.declared.keys() & {*PARAMETERS, *COORDINATES, *MEASUREMENTS} - {
-        *MLP.declared
-    }:
+    reserved = {*PARAMETERS, *COORDINATES, *MEASUREMENTS} - _FIELDS_OF_MODELS
+    if taken := model.declared.keys() & reserved:
         raise BadValueError(
-            f"the name {name!r} is taken in the runs; rename that field of the model"
+            f"the name {min(taken)!r} is taken in the runs; rename that field of the model"
         )
     spec = canonical({"kind": model.kind, DEFINITION: model.definition})
     return {"model": model.kind, "model_spec": spec}
@@ -106,7 +108,8 @@ def model_coordinates(model: Model) -> Coordinates:
 
 def require_free_names(record: Record, found: Coordinates) -> None:
     """Refuse to record under a name that the runs use."""
-    for name in {*record.names} & {*found, *COORDINATES, *MEASUREMENTS, "margin_norm", "output"}:
+    if taken := {*record.names} & {*found, *COORDINATES, *MEASUREMENTS, "output"}:
+        name = min(taken)
         raise BadValueError(
             f"the name {name!r} is taken in the runs; give another, as in "
             f"record={{'my_{name}': function}}"
@@ -231,10 +234,8 @@ def require_few_runs(
     """Refuse a sweep that is too large, before any of it is laid out."""
     stated = [value for part in parts for value in part.stated.values()]
     seeds, start_seeds = (rules.count(s) if is_sequence(s) else 1 for s in (seed, start_seed))
-    settings, start_count = (
-        math.prod(map(axis_length, stated)),
-        sum(map(grid_size, starts)) * start_seeds,
-    )
+    settings = math.prod(map(axis_length, stated))
+    start_count = sum(map(grid_size, starts)) * start_seeds
     limits.SETTINGS.require(settings, "the sweep")
     if any(map(holds_prior, stated)):
         limits.DRAWN_SETTINGS.require(settings * seeds, "the sweep")

@@ -136,8 +136,8 @@ def from_function(
     found = {"source": "imported", "random": True, **foreign.clock(times, None)}
     found[schema.FUNCTION_COORDINATE] = _description(train, version, given)
     returns = Returns.of(times, target, outputs, missing)
-    for shared in sorted(arguments.coordinates(given).keys() & returns.sizes.keys()):
-        raise BadValueError(f"{shared!r} names both a parameter and an output; rename one")
+    if shared := arguments.coordinates(given).keys() & returns.sizes.keys():
+        raise BadValueError(f"{min(shared)!r} names both a parameter and an output; rename one")
     if returns.target is not None:
         found["target"] = coordinates.target_coordinate(returns.target)
     data = xr.Dataset(coords=arguments.coordinates(given) | found, attrs=foreign.attributes(title))
@@ -146,14 +146,9 @@ def from_function(
     stored = None
     if store is not None:
         # The store keeps what train returned, so another target does not make it run again.
-        shared_key = [
-            fingerprint(train),
-            str(version),
-            times.tolist(),
-            sorted(returns.keys.values()),
-        ]
+        common = [fingerprint(train), str(version), times.tolist(), sorted(returns.keys.values())]
         keys = {name: argument.store_keys() for name, argument in given.items()}
-        stored = StoredCalls(Store.open(store), f"functions/{fingerprint(shared_key)}", keys)
+        stored = StoredCalls(Store.open(store), f"functions/{fingerprint(common)}", keys)
     code = Snapshot([train, *(item for argument in given.values() for item in argument.objects)])
     level = None if thread_safe else turns.level()
     calls = Calls(train, given, list(sizes), layout, returns, stored, code, level)

@@ -183,11 +183,12 @@ def from_weights(
     array = _name_axes(weights, values, model, outputs)
     resolution = foreign.given_resolution(resolution)
     records, dimension = array.sizes["time"], array.sizes["coordinate"]
-    for item in (item for item in sets if (item.outputs, item.dimension) != (outputs, dimension)):
-        raise BadValueError(
-            f"{item.label} needs {item.outputs} by {item.dimension} weights, and these are "
-            f"{outputs} by {dimension}; for a bias, append a column of ones to X"
-        )
+    for item in sets:
+        if (item.outputs, item.dimension) != (outputs, dimension):
+            raise BadValueError(
+                f"{item.label} needs {item.outputs} by {item.dimension} weights, and these are "
+                f"{outputs} by {dimension}; for a bias, append a column of ones to X"
+            )
     array = _flatten_outputs(array, outputs) if outputs > 1 else array
     unit, target_error = (None, 0.0) if target is None else _checked_target(target, array)
     unlabelled = time is None and "time" not in array.coords

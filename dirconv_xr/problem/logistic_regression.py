@@ -14,9 +14,8 @@ def _whitening(inputs: Array) -> Array:
     """Return a (dimension, rank) map from coordinates in which the inputs have unit covariance."""
     factor = inputs[:0]
     for first in range(0, len(inputs), _ROWS_AT_ONCE):  # In pieces, so as to copy no large set.
-        factor = linalg.qr(np.vstack([factor, inputs[first : first + _ROWS_AT_ONCE]]), mode="raw")[
-            1
-        ]
+        rows = np.vstack([factor, inputs[first : first + _ROWS_AT_ONCE]])
+        factor = linalg.qr(rows, mode="raw")[1]
     _, values, axes = linalg.svd(factor, full_matrices=False)
     kept = values > 16 * _EPSILON * np.sqrt(max(inputs.shape)) * values[0]
     return axes[kept].T / values[kept] * np.sqrt(len(inputs))

@@ -97,10 +97,10 @@ def require_runnable(
             raise BadValueError(reason)
         _require_defined(setting)
         _require_room(setting, records)
-        shape = setting.depth > 1 if setting.model.starts_from_vectors else setting.model
-        distinct[shape, setting.dimension, setting.outputs, setting.planar, setting.reduced] = (
-            setting
-        )
+        # Settings that agree in these have the same obstacles to a start.
+        model = setting.depth > 1 if setting.model.starts_from_vectors else setting.model
+        key = model, setting.dimension, setting.outputs, setting.planar, setting.reduced
+        distinct[key] = setting
     every = starts.values.ravel().tolist()
     for setting in distinct.values():
         if not setting.has_population:  # Any target will do, and its own may take long to find.

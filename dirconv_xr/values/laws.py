@@ -89,10 +89,10 @@ def _freeze(law: Law) -> Any:
         raise unknown("scipy.stats law", law.name, _families())
     family, given = _families()[law.name], dict(law.parameters)
     names = _parameter_names(family)
-    for key in given.keys() - names:
-        raise unknown(f"parameter of {law.name}", key, names)
-    for key in names - given.keys() - _DEFAULTS.keys():
-        raise BadValueError(f"the law {law.name} needs a value for {key}")
+    if extra := given.keys() - names:
+        raise unknown(f"parameter of {law.name}", min(extra), names)
+    if missing := names - given.keys() - _DEFAULTS.keys():
+        raise BadValueError(f"the law {law.name} needs a value for {min(missing)}")
     return family(**given)
 
 

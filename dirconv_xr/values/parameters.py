@@ -45,9 +45,8 @@ class Parameter:
     by_name: bool = False
     # Whether the coordinate is left out at the default.
     optional: bool = False
-    default: Any = (
-        ...
-    )  # The ellipsis stands for none, and unlike dataclasses' mark survives pickling.
+    # The ellipsis stands for none, and unlike dataclasses' mark survives pickling.
+    default: Any = ...
 
     @classmethod
     def of_field(cls, field: dataclasses.Field[Any], hint: Any) -> "Parameter":

@@ -18,15 +18,11 @@ def _without_definitions(data: Any) -> Any:
 
 @functools.lru_cache(maxsize=1024, typed=True)
 def _entropy(*purpose: Hashable) -> Any:
-    """Hash a purpose, into the 32-bit words that a SeedSequence would make of the number."""
-    number = int(digest(canonical(_without_definitions(to_data(purpose)))), 16)
-    return _words(number)
-
-
-def _words(number: int) -> list[int]:
-    return [(number >> shift) & 0xFFFFFFFF for shift in range(0, number.bit_length() or 1, 32)]
+    """Hash a purpose to 32-bit words, the least significant first. NumPy takes these quickest."""
+    hashed = digest(canonical(_without_definitions(to_data(purpose))))
+    return np.frombuffer(bytes.fromhex(hashed)[::-1], "<u4").astype(np.uint32)
 
 
 def stream(seed: int, *purpose: Hashable) -> np.random.SeedSequence:
     """Return the random stream of a seed's value and a purpose, and of nothing else."""
-    return np.random.SeedSequence(np.array(_words(int(seed)) + _entropy(*purpose), np.uint32))
+    return np.random.SeedSequence([int(seed), _entropy(*purpose)])

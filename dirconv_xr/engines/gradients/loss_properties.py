@@ -68,7 +68,7 @@ def _teacher_sharpness(teacher: Teacher) -> float:
 
 def _loss_sharpness(loss: LossFunction) -> float:
     """Return how many times faster than the logistic's a loss's slope changes near 0; 1 or more."""
-    slopes = [_evaluate_all(loss.record, side * _DISTANCES)[1] for side in (1, -1)]
+    slopes = [evaluate_all(loss, side * _DISTANCES)[1] for side in (1, -1)]
     size = max(abs(slope[0]) for slope in slopes) / 2
     return max(1.0, *(0.5 / _first_change(slope, size) for slope in slopes)) if size else 1.0
 
@@ -76,7 +76,7 @@ def _loss_sharpness(loss: LossFunction) -> float:
 @functools.lru_cache(maxsize=256)
 def growth_degree(loss: LossFunction) -> float:
     """Return k for a loss that grows as |z|^k, and inf for one that outgrows every such power."""
-    sizes = np.abs(_evaluate_all(loss.record, np.array([1e6, -1e6, 1e7, -1e7]))[0])
+    sizes = np.abs(evaluate_all(loss, np.array([1e6, -1e6, 1e7, -1e7]))[0])
     near, far = sizes.reshape(2, 2).max(axis=1)
     if not far < 1e200:
         return math.inf
@@ -95,7 +95,7 @@ def slope_jumps(loss: LossFunction) -> tuple[tuple[float, float, float], ...]:
     found = []
     for kink in map(float, loss.kinks):
         beside = 1e-13 * max(abs(kink), 1e-100)
-        before, at, after = _evaluate_all(loss.record, kink + beside * np.arange(-1, 2))[1]
+        before, at, after = evaluate_all(loss, kink + beside * np.arange(-1, 2))[1]
         if abs(after - before) > 1e-9:
             found.append((kink, float(after - before), float(at - before)))
     return tuple(found)

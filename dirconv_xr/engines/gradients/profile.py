@@ -14,6 +14,7 @@ from ...problem.setting import Setting
 from ...values.caching import cached_property
 from ...values.rules import Array
 from . import interpolants
+from .arcs import NODES, WEIGHTS
 from .radial import Quadrature, radial_rule
 
 
@@ -35,10 +36,9 @@ def quarter_circle() -> tuple[Array, Array, Array]:
     """Return |x1|, |x2| and the masses of a rule on the unit circle."""
     # Panels halve towards x1 = 0, where the integrands live once r is large.
     edges = np.append(math.pi / 2 * 0.5 ** np.arange(52), 0.0)
-    nodes, weights = np.polynomial.legendre.leggauss(12)
     widths = -np.diff(edges)[:, None]
-    angles = (edges[1:, None] + widths * (nodes + 1) / 2).ravel()
-    return np.sin(angles), np.cos(angles), (widths * weights / math.pi).ravel()
+    angles = (edges[1:, None] + widths * (NODES + 1) / 2).ravel()
+    return np.sin(angles), np.cos(angles), (widths * WEIGHTS / math.pi).ravel()
 
 
 @functools.cache
