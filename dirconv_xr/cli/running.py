@@ -83,9 +83,7 @@ def _workers(count: int | None, scheduler: str | Path | None) -> Iterator[None]:
 def _store(folder: Path, temporary: bool) -> Iterator[Store | None]:
     """Open the store, if the workers see it. A temporary one goes once the result is safe."""
     with (
-        Store.temporary(folder, resumable=True)
-        if temporary
-        else contextlib.nullcontext(Store.open(folder))
+        Store.temporary(folder) if temporary else contextlib.nullcontext(Store.open(folder))
     ) as store:
         if not cluster.workers_see(store):
             terminal.warn(

@@ -65,12 +65,18 @@ def is_being_written(path: Path) -> bool:
     return False
 
 
+def scratch_folder(partial: Path) -> Path:
+    """Name a folder in which the writer of a temporary file may keep things. It goes with it."""
+    return partial.with_suffix(".scratch")
+
+
 def _delete_if_abandoned(partial: Path) -> None:
     """Delete a temporary file whose lock nobody holds, since its writer has died."""
     lock = partial.with_suffix(".lock")
     with contextlib.suppress(OSError):
         with lock.open("r+b") as file:
             _lock(file)
+        shutil.rmtree(scratch_folder(partial), ignore_errors=True)
         lock.unlink()
         partial.unlink()
 
@@ -94,6 +100,7 @@ def _temporary_file(target: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
         raise
     finally:
+        shutil.rmtree(scratch_folder(partial), ignore_errors=True)
         lock.unlink(missing_ok=True)
 
 

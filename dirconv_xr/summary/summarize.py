@@ -1,7 +1,6 @@
 """`summarize`: the runs and what is learnt from them, in one file."""
 
 import functools
-import os
 import tempfile
 import uuid
 from collections.abc import Hashable
@@ -23,11 +22,9 @@ from ..sweep.chunks import RECORDS_PER_BLOCK, fill
 from ..sweep.graph import store_folder
 from ..sweep.local import computed, locally
 from ..sweep.progress import ProgressChoice, StageProgress, reporting, require_choice
-from ..sweep.store import Store
 from ..sweep.streaming import Region, stream
 from ..theory import catalogue
 from ..values import rules
-from ..values.value import digest
 from . import gallery
 from .across_groups import across_groups
 from .groups import Options, Reduced, reduce_runs, summary_groups
@@ -106,12 +103,8 @@ def _over_seeds(
 
 
 def _write(runs: xr.Dataset, target: Path, options: Options, report: StageProgress) -> None:
-    beside = f".dirconv.{digest(os.fsencode(target.name))[:12]}.store"
-    with (
-        paths.replacing(target, runs.nbytes) as partial,
-        Store.temporary(partial.with_name(beside), resumable=False) as temporary,
-    ):
-        own = temporary.folder / uuid.uuid4().hex
+    with paths.replacing(target, runs.nbytes) as partial:
+        own = paths.scratch_folder(partial)
         per_run = StoredVariables(_lasting_section(runs, options) or own / "runs")
         per_cell = StoredVariables(own / "cells")
         reduced = _write_and_reduce(partial, runs, options, per_run, report)

@@ -57,21 +57,12 @@ class Store:
 
     @classmethod
     @contextlib.contextmanager
-    def temporary(cls, folder: Path, *, resumable: bool) -> Iterator["Store"]:
-        """Lend a store, which the last of the jobs that share it removes.
-
-        If it is ``resumable``, a job that fails leaves it for the next one.
-        """
-        folder = folder.resolve()
-        job = _join(folder)
-        remove = not resumable
-        try:
+    def temporary(cls, folder: Path) -> Iterator["Store"]:
+        """Lend a store, which the last of the jobs that share it removes, unless that one fails."""
+        with _join(folder := folder.resolve()) as job:
             yield cls._at(folder)
-            remove = True
-        finally:
-            with job, contextlib.suppress(OSError):  # No result depends on what is left here.
-                if remove:
-                    _remove_if_last(folder, job)
+            with contextlib.suppress(OSError):  # No result depends on what is left here.
+                _remove_if_last(folder, job)
 
     def require_visible(self) -> None:
         """Refuse to go on in a process that cannot see the folder."""

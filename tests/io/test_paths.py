@@ -20,11 +20,12 @@ def test_a_dead_jobs_partial_file_is_cleared_and_a_live_jobs_is_not(tmp_path):
     script = """
 import time
 from dirconv_xr.io import paths
-with paths.replacing("out.nc"):
+with paths.replacing("out.nc") as partial:
+    paths.scratch_folder(partial).mkdir()
     time.sleep(600)
 """
     with processes.started([sys.executable, "-c", script], tmp_path) as job:
-        processes.wait_until(lambda: any(tmp_path.glob(".*.partial")), job)
+        processes.wait_until(lambda: any(tmp_path.glob(".*.scratch")), job)
         dc.save(DATA, tmp_path / "out.nc")
         assert len(list(tmp_path.glob(".*.partial"))) == 1
         job.kill()
@@ -92,6 +93,7 @@ def test_our_handles_are_closed_where_an_open_file_cannot_be_replaced(tmp_path, 
 
 
 def test_an_unfinished_file_goes_whatever_happens(tmp_path):
-    with pytest.raises(ZeroDivisionError), paths.replacing(tmp_path / "out.nc"):
+    with contextlib.suppress(ZeroDivisionError), paths.replacing(tmp_path / "out.nc") as partial:
+        paths.scratch_folder(partial).mkdir()
         raise ZeroDivisionError
     assert not list(tmp_path.iterdir())

@@ -139,25 +139,24 @@ def test_a_store_that_a_task_cannot_see_is_an_error(tmp_path):
         runs.compute()
 
 
-@pytest.mark.parametrize("resumable", [False, True])
-def test_a_temporary_store_outlasts_a_failure_only_if_it_is_resumable(tmp_path, resumable):
-    with pytest.raises(KeyError), Store.temporary(tmp_path / "store", resumable=resumable):
+def test_a_temporary_store_outlasts_a_failure(tmp_path):
+    with pytest.raises(KeyError), Store.temporary(tmp_path / "store"):
         raise KeyError
-    assert (tmp_path / "store").exists() == resumable
+    assert (tmp_path / "store").exists()
 
 
 def test_the_last_job_removes_a_temporary_store(tmp_path):
-    with Store.temporary(tmp_path / "store", resumable=True) as store:
-        with Store.temporary(tmp_path / "store", resumable=True) as other:
+    with Store.temporary(tmp_path / "store") as store:
+        with Store.temporary(tmp_path / "store") as other:
             other.keep("section", {b"a": {"angle": 1.5}})
         assert store.fetch("section", [b"a"])
     assert not list(tmp_path.iterdir())
 
 
 def test_a_folder_that_holds_anything_else_or_was_named_as_a_store_is_kept(tmp_path):
-    with Store.temporary(tmp_path / "named", resumable=True):
+    with Store.temporary(tmp_path / "named"):
         Store.open(tmp_path / "named")
-    with Store.temporary(tmp_path, resumable=True):
+    with Store.temporary(tmp_path):
         pass
     assert (tmp_path / "named").exists()
 
@@ -167,6 +166,6 @@ def test_a_disk_without_locks_still_serves_one_job(tmp_path, monkeypatch):
         raise OSError(errno.ENOSYS, "Function not implemented")
 
     monkeypatch.setattr(locket, "lock_file", unsupported)
-    with Store.temporary(tmp_path / "store", resumable=True) as store:
+    with Store.temporary(tmp_path / "store") as store:
         store.keep("section", {b"a": {"angle": 1.5}})
     assert not list(tmp_path.iterdir())
