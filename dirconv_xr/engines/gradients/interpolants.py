@@ -14,6 +14,7 @@ import math
 import numpy as np
 
 from ...compiling.jit import allocating, kernel
+from ...compiling.matrices import view
 from ...values.rules import Array
 
 GROWTH, SHRINKAGE, LOSS, NOISE = range(4)
@@ -21,14 +22,21 @@ LOWEST, PANEL_WIDTH, PANELS, TERMS = -38.0, 0.5, 136, 12
 
 
 @kernel
-def log_lookup(table: Array, function: int, log_norm: float) -> float:
-    """Return a function's logarithm at c0 = 1: constant below the table, a power of r above it."""
+def locate(function: int, log_norm: float) -> tuple[float, float]:
+    """Return the number of a function's panel in the whole table, and the place x within it.
+
+    Conditions compile to selects, so that callers' loops vectorise. A NaN passes into x alone.
+    """
     position = (log_norm - LOWEST) / PANEL_WIDTH
-    if math.isnan(position):
-        return math.nan
-    position = max(position, 0.0)
-    panel = int(min(position, PANELS - 1.0))
-    terms, x = table[np.uint64(function), np.uint64(panel)], 2.0 * (position - panel) - 1.0
+    position = 0.0 if position < 0.0 else position
+    panel = np.floor(position if position < PANELS - 1.0 else PANELS - 1.0)
+    return function * float(PANELS) + panel, 2.0 * (position - panel) - 1.0
+
+
+@kernel
+def log_at(table: Array, panel: float, x: float) -> float:
+    """Return a function's logarithm at c0 = 1: constant below the table, a power of r above it."""
+    terms = view(table, np.int64(panel) * TERMS, 1, TERMS)[0]
     if x > 1.0:
         return terms[0] + x * terms[1]
     # Two terms at a time, since each step of Horner's rule waits for the one before.
@@ -41,7 +49,7 @@ def log_lookup(table: Array, function: int, log_norm: float) -> float:
 @kernel
 def lookup(table: Array, function: int, log_norm: float) -> float:
     """Evaluate a function at c0 = 1."""
-    return math.exp(log_lookup(table, function, log_norm))
+    return math.exp(log_at(table, *locate(function, log_norm)))
 
 
 @allocating

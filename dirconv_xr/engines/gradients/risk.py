@@ -22,7 +22,7 @@ from ...values.laws import Law
 from ...values.rules import Array
 from . import arcs, interpolants
 from .flips import flipped_share
-from .interpolants import log_lookup
+from .interpolants import locate, log_at
 from .loss_properties import Roughness, roughness
 from .networks import expected
 from .profile import profile
@@ -92,10 +92,12 @@ class LogisticRisk(NamedTuple):
     def forces(self, points: Array, count: int) -> None:
         """Look up k(r) at a small norm and g(r) at a large one, and derive the other stably."""
         c0, moment = self.c0, self.c0 / math.pi - self.deficit
-        for i in range(count):
+        for i in range(min(count, POINTS)):
             scaled = points[LOG_NORM + i] + self.log_c0
             function = interpolants.SHRINKAGE if scaled < 0.0 else interpolants.GROWTH
-            points[SHRINKAGE + i] = log_lookup(self.table, function, scaled)
+            points[TURNING + i], points[RADIAL + i] = locate(function, scaled)
+        for i in range(count):
+            points[SHRINKAGE + i] = log_at(self.table, points[TURNING + i], points[RADIAL + i])
         for i in range(min(count, POINTS)):
             gap, scaled = points[GAP + i], points[LOG_NORM + i] + self.log_c0
             found, small = full_exp(points[SHRINKAGE + i]), full_exp(-abs(scaled))
@@ -111,7 +113,7 @@ class LogisticRisk(NamedTuple):
         """Add the cost of the angle and of label noise to the loss of a perfect direction."""
         for i in range(count):
             scaled = points[LOG_NORM + i] + self.log_c0
-            points[LOSS + i] = log_lookup(self.table, interpolants.LOSS, scaled)
+            points[LOSS + i] = log_at(self.table, *locate(interpolants.LOSS, scaled))
         for i in range(min(count, POINTS)):
             misclassified = self.c0 / math.pi * points[GAP + i] + self.deficit * (
                 1.0 - points[GAP + i]
