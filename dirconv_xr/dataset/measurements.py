@@ -196,7 +196,7 @@ MEASUREMENTS = {
     ),
     "norm": Measurement(
         "norm of the weights",
-        lambda runs: runs.trajectory.norm.copy(),  # The loss may yet read it.
+        lambda runs: runs.trajectory.norm,
         _OVER_TIME,
         **_OF_DIRECTION,
     ),

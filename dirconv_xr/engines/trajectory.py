@@ -20,8 +20,8 @@ class Trajectory:
     """Runs at the recorded times. Series begin with the axes (run, neuron, time)."""
 
     u: Array  # artanh cos θ, which keeps its digits near both 0 and π.
-    norm: Array
-    weights: Array | None  # With a last axis of coordinates: two in a planar run.
+    lengths: Array  # These two are read through `norm` and `weights`.
+    vectors: Array | None
     _: KW_ONLY
     start: Array  # The weight vectors at time 0, along (run, neuron, coordinate).
     # These four are one for all runs, or along run.
@@ -40,7 +40,7 @@ class Trajectory:
     @classmethod
     def of_one(cls, u: Array, norm: Array, weights: Array | None, **rest: Any) -> "Trajectory":
         """Describe a single run, by values that lack the first axis."""
-        fields = {"u": u, "norm": norm, "weights": weights} | rest
+        fields = {"u": u, "lengths": norm, "vectors": weights} | rest
         return cls(**{name: _combine(np.array, [value]) for name, value in fields.items()})
 
     @classmethod
@@ -62,18 +62,55 @@ class Trajectory:
         }
         return cls(**{name: _combine(joined, values) for name, values in fields.items()})
 
+    @property
+    def norm(self) -> Array:
+        """The length of the weights, in a new array."""
+        return self.lengths.copy()
+
+    @property
+    def log_norm(self) -> Array:
+        """Its logarithm."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.lengths)
+
+    @property
+    def weights(self) -> Array | None:
+        """The weights if they are known, with a last axis of coordinates: two in a planar run."""
+        return self.vectors
+
     def running_best(self) -> Array:
         """Return the largest u toward each neuron's goal so far: at the start, or at any step."""
         assert self.best_u is not None
         return _running_best(*map(np.ascontiguousarray, (to_u(self.start), self.u, self.best_u)))
 
 
-def from_polar(u: Array, log_norm: Array, side: Array) -> tuple[Array, Array, Array]:
-    """Turn u, ln r and the sign across the target, along (run, time), into u, norm and weights."""
-    norm, weights = np.empty(u.shape), np.empty((*u.shape, 2))
-    sides = np.broadcast_to(side, u.shape)
-    _to_weights(u.ravel(), log_norm.ravel(), sides.ravel(), norm.ravel(), weights.ravel())
-    return u[:, None], norm[:, None], weights[:, None]
+class PolarTrajectory(Trajectory):
+    """Runs of one neuron, whose ``lengths`` are ln r and ``vectors`` the sign across the target.
+
+    They are converted only for the measurements that ask.
+    """
+
+    vectors: Array
+
+    @property
+    def norm(self) -> Array:
+        """The length of the weights, in a new array."""
+        norm = self.lengths.copy()  # With strides, NumPy might take a loop that rounds otherwise.
+        with np.errstate(over="ignore"):
+            return np.exp(norm, out=norm)
+
+    @property
+    def log_norm(self) -> Array:
+        """Its logarithm."""
+        return self.lengths
+
+    @property
+    def weights(self) -> Array:
+        """The weights, along the target and across it."""
+        weights = np.empty((*self.u.shape, 2))
+        _to_weights(self.u.ravel(), self.lengths.ravel(), weights.ravel())
+        weights[..., 1] *= self.vectors
+        return weights
 
 
 @unfused
@@ -84,11 +121,11 @@ def _cosine_and_sine(u: float) -> tuple[float, float]:
 
 
 @kernel
-def _to_weights(u: Array, log_norm: Array, side: Array, norm: Array, weights: Array) -> None:
+def _to_weights(u: Array, log_norm: Array, weights: Array) -> None:
     for i in range(u.size):
         cosine, sine = (0.0, 0.0) if log_norm[i] == -math.inf else _cosine_and_sine(u[i])
-        norm[i] = size = full_exp(log_norm[i])
-        weights[2 * i], weights[2 * i + 1] = size * cosine, size * sine * side[i]
+        norm = full_exp(log_norm[i])
+        weights[2 * i], weights[2 * i + 1] = norm * cosine, norm * sine
 
 
 @allocating

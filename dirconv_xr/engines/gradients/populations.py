@@ -119,14 +119,15 @@ def training_force(setting: Setting, seed: int | None) -> Force:
 
 def population_loss(setting: Setting, trajectory: Trajectory) -> Array | None:
     """Return the loss along (run, time); None if the weights are not known."""
-    if trajectory.weights is None:
+    if trajectory.vectors is None:
         return None
     population, shape = setting.distribution.population, trajectory.u[:, 0].shape
     if population.spherical and setting.model.linear:
-        with np.errstate(divide="ignore"):
-            log_norms = np.log(trajectory.norm.ravel())
+        log_norms = trajectory.log_norm.ravel()
         return losses_at(risk_of(setting), trajectory.u.ravel(), log_norms).reshape(shape)
-    path = np.concatenate(trajectory.weights.swapaxes(1, 2))
+    weights = trajectory.weights
+    assert weights is not None
+    path = np.concatenate(weights.swapaxes(1, 2))
     if population.spherical and path.shape[-1] > 2:
         # Only lengths and angles matter, so three coordinates hold both neurons.
         across = np.linalg.qr(np.nan_to_num(path[..., 1:]).mT).R.mT

@@ -23,7 +23,7 @@ from ..gradients.populations import field_seconds
 from ..gradients.profile import profile_of
 from ..gradients.risk import risk_of
 from ..interrupt import interruptible
-from ..trajectory import Trajectory, from_polar
+from ..trajectory import PolarTrajectory, Trajectory
 from . import exact, flows, sgd, small_batches, sources
 from .step import OUTER, RECORDED, WIDTH, Networks, initialize
 
@@ -113,10 +113,10 @@ def _trajectory(batch: RunBatch, records: Array, diverged: Array) -> Trajectory:
         log_across = np.log(np.abs(across)) + log_unit
         u, log_inner = exact.to_polar(along, log_across)
         log_norm = log_inner + (depth - 1) * np.log(np.abs(outer))
-    return Trajectory(
-        *from_polar(
-            np.where(outer == 0, np.nan, u * sign), log_norm, np.copysign(1, across) * sign
-        ),
+    return PolarTrajectory(
+        np.where(outer == 0, np.nan, u * sign)[:, None],
+        log_norm[:, None],
+        (np.copysign(1, across) * sign)[:, None],
         start=batch.weights,
         diverged=diverged,
         best_u=(np.arcsinh(best) if batch.setting.stochastic else best)[:, None],

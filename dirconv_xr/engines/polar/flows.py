@@ -35,7 +35,7 @@ from ..gradients.risk import (
 )
 from ..layers import BLOWN_UP
 from ..ode.solver import Solver, System
-from ..trajectory import Trajectory, from_polar
+from ..trajectory import PolarTrajectory, Trajectory
 from .exact import polar, to_polar
 
 # The search for a turn ends at this time, or once ln r has fallen this far below its start and
@@ -186,10 +186,11 @@ def integrate(setting: Setting, starts: Array, time: Array) -> Trajectory:
             u, log_norm = to_polar(first, second + y0[:, 2:])
         else:
             u, log_norm = first + y0[:, 2:], second
-        return from_polar(u, log_norm, np.copysign(1.0, across)[:, None])
+        return u[:, None], log_norm[:, None], np.copysign(1.0, across)[:, None, None]
 
     solver = _solver(setting, system, relative, absolute, constants=1)
-    return flows.integrate(setting, flows.Equations(solver, y0, read), starts, time)[0]
+    found, _ = flows.integrate(setting, flows.Equations(solver, y0, read), starts, time)
+    return PolarTrajectory(**vars(found))
 
 
 def turning_points(setting: Setting, starts: Array) -> Array:
