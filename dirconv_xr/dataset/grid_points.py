@@ -24,9 +24,11 @@ class Points(NamedTuple):
         if isinstance(value, Value) and within(value, Swept) and _follows_from_fields(value):
             return _product(value)
         values = grid(value)
-        # JSON writes a finite float as repr does, which takes a fraction of the encoder's time.
-        specs = [repr(item) if type(item) is float else to_json(item) for item in values]
-        return cls(values, list(map(to_label, values)), specs)
+        if set(map(type, values)) == {float}:
+            # JSON and labels both write a finite float as repr does, which is most of their cost.
+            specs = list(map(repr, values))
+            return cls(values, [spec.removesuffix(".0") for spec in specs], specs)
+        return cls(values, list(map(to_label, values)), list(map(to_json, values)))
 
 
 def _follows_from_fields(value: Value) -> bool:
@@ -36,24 +38,20 @@ def _follows_from_fields(value: Value) -> bool:
 
 def _product(value: Value) -> Points:
     """Combine the points of the fields, so that no number is checked or written twice."""
-    choices, labels, specs = [], [], []
+    kind, choices, labels, specs = value.kind, [], [], []
     for name, argument in value.arguments.items():
         points, parameter, key = Points.of(argument), value.declared[name], canonical(name)
         given = [item != parameter.default for item in points.values]
         stated = [differs or not parameter.optional for differs in given]
-        choices.append(points.values)
-        labels.append([f"{name}={x}" * on for x, on in zip(points.labels, given, strict=True)])
-        specs.append([f"{key}:{x}" * on for x, on in zip(points.specs, stated, strict=True)])
-    kind, names = value.kind, list(value.arguments)
-    inside = (", ".join(filter(None, parts)) for parts in itertools.product(*labels))
-    members = itertools.product(*specs, [f'"kind":{canonical(kind)}'])
+        choices.append([(name, item) for item in points.values])
+        labels.append([f", {name}={x}" * on for x, on in zip(points.labels, given, strict=True)])
+        specs.append([f",{key}:{x}" * on for x, on in zip(points.specs, stated, strict=True)])
+    inside = map("".join, itertools.product(*labels))
+    members = map(sorted, itertools.product(*specs, [f',"kind":{canonical(kind)}']))
     return Points(
-        [
-            _unchecked(type(value), dict(zip(names, x, strict=False)))
-            for x in itertools.product(*choices)
-        ],
-        [f"{kind}({text})" if text else kind for text in inside],
-        [f"{{{','.join(sorted(filter(None, parts)))}}}" for parts in members],
+        [_unchecked(type(value), dict(fields)) for fields in itertools.product(*choices)],
+        [f"{kind}({text[2:]})" if text else kind for text in inside],
+        [f"{{{text[1:]}}}" for text in map("".join, members)],
     )
 
 

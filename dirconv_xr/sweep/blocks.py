@@ -103,11 +103,15 @@ class Plan:
         parameters = self.settings, self.starts, self.seeds
         cells = (np.broadcast_to(array, full)[region].ravel().tolist() for array in parameters)
         found: dict[Setting, dict[Any, tuple[Start, int | None, list[int]]]] = defaultdict(dict)
+        last = None
         for place, (setting, start, seed) in enumerate(zip(*cells, strict=True)):
-            if setting is not None:
-                own = int(seed) if setting.draws_inputs or start.random else None
-                # Decoding makes one object of equal starts, and its id is far quicker to hash.
-                found[setting].setdefault((id(start), own), (start, own, []))[2].append(place)
+            if setting is None:
+                continue
+            if setting is not last:
+                last, runs, draws = setting, found[setting], setting.draws_inputs
+            own = int(seed) if draws or start.random else None
+            # Decoding makes one object of equal starts, and its id is far quicker to hash.
+            runs.setdefault((id(start), own), (start, own, []))[2].append(place)
         return [Jobs(setting, *zip(*runs.values(), strict=True)) for setting, runs in found.items()]
 
     def _sections(self, block_id: Position) -> dict[str, list[Jobs]]:

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import limits, tensors
-from .errors import BadTypeError, BadValueError, at
+from .errors import BadTypeError, BadValueError, InputError, at
 
 Array = NDArray[np.float64]
 Rule = Callable[[str, Any], Any]
@@ -182,9 +182,15 @@ class Sweepable:
         if not is_sequence(value):
             return self.rule(name, value)
         self.limit.require(count(value), name)
-        items = Swept(self._item(name, index, item) for index, item in enumerate(value))
+        items: list[Any] = []
+        try:  # Once around the loop, since a sweep may have a million items.
+            for item in value.tolist() if type(value) is np.ndarray else value:
+                items.append(self.rule(name, item))
+        except InputError:
+            with at(len(items)):
+                raise
         distinct(name, items)
-        return items
+        return Swept(items)
 
 
 def real_array(name: str, wanted: str, value: Any) -> Array:
