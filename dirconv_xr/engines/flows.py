@@ -19,6 +19,7 @@ from ..values.rules import Array
 from .gradients.fields import norm_of
 from .gradients.sliding import slides
 from .ode.solver import Solver
+from .ode.stepping import Solution
 from .sides import RESOLUTION, has_sides
 from .trajectory import Trajectory
 
@@ -107,6 +108,7 @@ class Equations(NamedTuple):
     directions: Callable[[Array], Array] | None = None
     log_clock: bool = False  # Whether the equations are by s = ln(1 + t).
     to_target: Frame = UNTURNED  # From the axes of the unknowns.
+    solve: Callable[[Array, Array], Solution] | None = None  # In place of the solver's own.
 
 
 def describe(directions: Array, scales: Any = 1.0) -> tuple[Array, Array, Array]:
@@ -154,7 +156,8 @@ def integrate(
     else:
         times, records, watched = grid(setting, time)
         clock = np.log1p(times) if equations.log_clock else times
-        solution, angle = equations.solver.solve(equations.y0, clock), resolution(setting)
+        solution = (equations.solve or equations.solver.solve)(equations.y0, clock)
+        angle = resolution(setting)
         u, norm, weights = equations.read(recorded := solution.states[:, records])
         paths, crossings = equations.directions(solution.states), np.full(len(starts), math.nan)
         for run in range(len(starts) if has_sides(setting) else 0):

@@ -47,7 +47,7 @@ class MaxMargin(NamedTuple):
     reason: str = ""
 
 
-class _Constraints:
+class Constraints:
     """The vectors z, one for each point and rival class, in units of the greatest entry."""
 
     def __init__(self, inputs: Array, labels: Array, outputs: int) -> None:
@@ -86,7 +86,7 @@ class _Constraints:
 
 
 def _separate(
-    constraints: _Constraints, among: Indices, span: Array
+    constraints: Constraints, among: Indices, span: Array
 ) -> tuple[Array | None, Indices]:
     """Find the ℓ2 max-margin w of some constraints, orthogonal to the orthonormal rows of ``span``.
 
@@ -116,7 +116,7 @@ def _separate(
 
 
 def _generate(
-    constraints: _Constraints, start: Array, program: Callable[[Array], Array], tolerance: float
+    constraints: Constraints, start: Array, program: Callable[[Array], Array], tolerance: float
 ) -> Array:
     """Solve a program on all constraints, beginning with the tightest of the ℓ2 solution."""
     margins = constraints.margins(start)
@@ -156,7 +156,7 @@ def _unsolved(size: int, reason: str) -> MaxMargin:
     return MaxMargin(math.nan, np.full(size, np.nan), np.empty(0, np.intp), reason)
 
 
-def _solution(constraints: _Constraints, weight: Array, norm: str, tolerance: float) -> MaxMargin:
+def _solution(constraints: Constraints, weight: Array, norm: str, tolerance: float) -> MaxMargin:
     direction = weight / np.linalg.norm(weight) + 0.0
     margins = constraints.margins(direction).reshape(-1, constraints.rivals).min(axis=1)
     support = np.flatnonzero(margins <= margins.min() * (1 + tolerance) + 1e-14)
@@ -172,7 +172,7 @@ def solve(
 
     Every norm starts from the solution in ℓ2, which may be passed if it is known.
     """
-    constraints = _Constraints(inputs, labels, outputs)
+    constraints = Constraints(inputs, labels, outputs)
     if l2 is not None and l2.reason == NOT_SEPARABLE:
         return l2
     if reason := past_limit(inputs.shape, outputs, norm):
@@ -203,14 +203,14 @@ def solve(
 
 def support_shares(inputs: Array, labels: Array, outputs: int, direction: Array) -> Array:
     """Write the ℓ2 max-margin direction as a mixture of the binding z, as evenly as possible."""
-    constraints = _Constraints(inputs, labels, outputs)
+    constraints = Constraints(inputs, labels, outputs)
     margins = constraints.margins(direction)
     rows = constraints.rows(np.flatnonzero(margins <= margins.min() * (1 + 1e-9) + 1e-14))
     shares = np.linalg.lstsq(rows.T, direction)[0]
     return shares / shares.sum()
 
 
-def _outside(constraints: _Constraints, span: Array) -> Indices:
+def _outside(constraints: Constraints, span: Array) -> Indices:
     """Find the vectors that do not lie in a span, by their products with a few that are normal."""
     probes = np.random.default_rng(0).standard_normal((4, constraints.size))
     whole, normal = (
@@ -231,7 +231,7 @@ def limit_direction(inputs: Array, labels: Array, outputs: int) -> Array:
     """
     if reason := past_limit(inputs.shape, outputs, "l2"):
         raise BadValueError(f"{reason}; give a target")
-    constraints = _Constraints(inputs, labels, outputs)
+    constraints = Constraints(inputs, labels, outputs)
     span = np.empty((0, constraints.size))
     among = _outside(constraints, span)
     while len(among):

@@ -8,19 +8,23 @@ import numpy as np
 
 from ...compiling.binding import Bound
 from ...problem.frame import length
-from ...problem.losses import NO_TAIL
+from ...problem.losses import NO_TAIL, Tail
+from ...problem.models import Linear
 from ...values.rules import Array
 from .. import flows
 from ..gradients.fields import norm_of
-from ..gradients.loss_properties import tail_of
+from ..gradients.loss_properties import evaluate_all, tail_of, underflow_margin
 from ..gradients.sliding import RAMP_WIDTH, slides
 from ..layers import BLOWN_UP
 from ..ode.solver import Solver
+from ..ode.stepping import Solution
 from ..trajectory import Trajectory
+from . import graded_flow
 from .data import Samples
+from .graded_flow import Points
 from .gradient import Objective, bind_predictor, sum_tiles
 from .network import Network
-from .snapshots import join_series
+from .snapshots import join_series, predictors
 
 
 class GradientFlow(NamedTuple):
@@ -66,6 +70,22 @@ def _absolute_tolerance(network: Network) -> float:
     return min(float(sizes.max()) or 1.0, 1.0) if len(network.params) == 1 else 1e-290
 
 
+def _is_final(network: Network, tail: Tail, flat: Array) -> bool:
+    """Tell whether a flow whose gradient is lost in rounding would truly stay where it is.
+
+    It need not if some points pull too faintly to be seen, since those have all the time they need.
+    """
+    setting, loss = network.setting, network.setting.loss_function
+    has_minimum = (
+        math.isinf(underflow_margin(loss)) and evaluate_all(loss, np.array([1e6]))[1, 0] >= 0
+    )
+    if setting.weight_decay or has_minimum:
+        return True
+    points = Points.of(network, tail) if setting.model.linear and tail.rate > 0 else None
+    predictor = predictors(setting, network.params, flat[None], network.dimension)
+    return points is not None and points.hold(predictor.ravel())
+
+
 def integrate(network: Network, time: Array, seconds: float) -> Trajectory:
     """Integrate one run's flow, whose gradient takes about so many seconds."""
     setting, first, samples = network.setting, network.params.flat, network.whole_batch
@@ -86,6 +106,14 @@ def integrate(network: Network, time: Array, seconds: float) -> Trajectory:
     one_scale = first.size if setting.model.rotation_invariant else 0
     solver = Solver(system, relative, 0.1 * relative * absolute, one_scale, seconds=seconds)
 
+    def solve(y0: Array, clock: Array) -> Solution:
+        if log_clock and isinstance(setting.model, Linear) and not slides(setting):
+            return graded_flow.solve(network, tail, solver, y0, clock)
+        end = solver._replace(settling=first.size * setting.finite).solve(y0, clock)
+        if end.at_rest[0] and not _is_final(network, tail, end.last[0, : first.size]):
+            return solver.solve(y0, clock)
+        return end
+
     def weights(states: Array) -> Array:
         return network.weights(states[0, :, : first.size])[None]
 
@@ -96,6 +124,7 @@ def integrate(network: Network, time: Array, seconds: float) -> Trajectory:
         directions=weights,
         log_clock=log_clock,
         to_target=network.axes.to_target,
+        solve=solve,
     )
     trajectory, states = flows.integrate(setting, equations, network.start[None], time)
     flats = states[0, np.isfinite(states[0]).all(axis=1), : first.size]

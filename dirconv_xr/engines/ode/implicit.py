@@ -18,9 +18,11 @@ from .stepping import (
     EVALUATIONS,
     EVENT,
     IMPLICIT,
+    RUN,
     STEP,
     STIFF,
     STIFFNESS,
+    TIME,
     Problem,
     Progress,
     Solution,
@@ -47,6 +49,7 @@ _FROM_EIGENBASIS = np.ascontiguousarray(_vectors[:, _kept] * np.where(_SHIFTS.im
 _TO_DENSE = np.linalg.inv(np.cumprod(np.column_stack([_NODES, 1 - _NODES] * 4), axis=1)[:, :DEGREE])
 _LANE = 0  # A stiff run goes on alone.
 _MOST_ITERATIONS, _NEWTON_TOLERANCE = 16, 0.03
+_ROUNDING, _MOST_DRIFT = 1e-14, 1e3  # The second is in tolerances, over as long again.
 _LAST_STEP, _FACTORED_STEP, _JACOBIAN_AGE, _JACOBIAN_SIZE = range(4)
 
 
@@ -253,6 +256,23 @@ def _finish_step(now: Progress, newton: Newton, step: float) -> None:
 
 
 @kernel
+def _is_at_rest(problem: Problem, now: Progress, newton: Newton, step: float) -> bool:
+    """Tell whether rounding y would change each velocity by its size, and y has stopped moving.
+
+    The first alone may also hold on a slope that is very gentle beside the stiff directions.
+    """
+    for i in range(problem.settling):
+        change = 0.0
+        for j in range(problem.settling):
+            change += abs(newton.jacobian[i, j] * now.trial[j]) / newton.units[j]
+        drift = abs(newton.stages[-1, i]) * (1.0 + now.control[_LANE, TIME] / step)
+        lost = abs(now.slopes[0, i]) <= _ROUNDING * change * newton.units[i]
+        if not (lost and drift <= _MOST_DRIFT * now.tolerance[i]):
+            return False
+    return problem.settling > 0
+
+
+@kernel
 def advance(
     problem: Problem, solution: Solution, now: Progress, newton: Newton, work: float
 ) -> None:
@@ -284,4 +304,5 @@ def advance(
         _finish_step(now, newton, step)
         problem.velocity(now.trial, now.slopes[0])
         control[EVENT] = problem.event(now.trial)
+        solution.at_rest[int(control[RUN])] = _is_at_rest(problem, now, newton, step)
         stepping.accept(problem, solution, now, _LANE, step)

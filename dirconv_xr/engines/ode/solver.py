@@ -34,7 +34,7 @@ class System(Protocol):
         """Write f(y), for the unknowns."""
 
     def overflow(self, y: Array) -> float:
-        """Return a number that reaches 0 from below where a run counts as having diverged."""
+        """Return a number that reaches 0 from below where a run must stop, as on diverging."""
 
 
 class Solver(NamedTuple):
@@ -49,6 +49,12 @@ class Solver(NamedTuple):
     seconds: float = 0.0  # An estimate for one velocity, from which the bound on the work follows.
     # How many runs the velocity can take at once, with entry i of run k of n at y[i·n + k].
     lanes: int = 1
+    # For a run that goes on from another: the evaluations so far, and whether it begins stiff.
+    spent: float = 0.0
+    stiff: bool = False
+    # A run stays where this many leading unknowns have come to rest. Otherwise the rounding errors
+    # of the velocity would carry it along any flat direction.
+    settling: int = 0
 
     def solve(self, y0: Array, times: Array) -> Solution:
         """Follow each row of ``y0`` through increasing times, unless it overflows."""
@@ -76,12 +82,18 @@ class Solver(NamedTuple):
             np.array(times, float),
             float(until),
             max(_SECONDS_PER_RUN / seconds, float(_FEWEST_EVALUATIONS)),
+            float(self.spent),
+            bool(self.stiff),
+            int(self.settling),
         )
         last = problem.y0[:, :unknowns].copy()
         states = np.full((runs, times.size, unknowns), np.nan)
         states[:, times <= 0] = last[:, None]
-        solution = Solution(states, last, np.zeros(runs), np.zeros(runs, bool), np.ones(runs, bool))
+        no = np.zeros(runs, bool)
+        solution = Solution(states, last, np.zeros(runs), no, ~no, no.copy(), np.zeros(runs))
         _advance(problem, solution, min(self.lanes, runs), _SECONDS_PER_SLICE / seconds)
+        for run in np.flatnonzero(solution.at_rest):
+            states[run, times > solution.last_time[run]] = last[run]
         return solution
 
 

@@ -23,6 +23,9 @@ class Problem(NamedTuple):
     times: Array
     until: float
     budget: float  # Of evaluations, for each run.
+    spent: float
+    stiff: bool
+    settling: int
 
 
 class Solution(NamedTuple):
@@ -33,6 +36,8 @@ class Solution(NamedTuple):
     last_time: Array
     found: NDArray[np.bool_]  # Whether it ended at the event.
     solved: NDArray[np.bool_]  # If not, the solver gave up.
+    at_rest: NDArray[np.bool_]  # Whether it ended because its velocity was lost in rounding.
+    evaluations: Array
 
     @property
     def unfinished(self) -> NDArray[np.bool_]:
@@ -140,7 +145,8 @@ def begin_run(problem: Problem, solution: Solution, now: Progress, lane: int, ru
     """Load a run, and choose a first step that does not depend on the times asked for."""
     control, slope = now.control[lane], now.slopes[1, : now.tolerance.size]
     control[:] = 0.0
-    control[RUN] = run
+    control[RUN], control[EVALUATIONS] = run, problem.spent
+    control[STIFFNESS] = stiff_step_limit(now) if problem.stiff else 0.0
     for i in range(now.state.size):
         now.y[at(now, lane, i)] = now.trial[at(now, lane, i)] = problem.y0[run, i]
     solution.found[run] = event_at(problem, now, lane, now.y) >= 0.0
@@ -231,5 +237,6 @@ def accept(problem: Problem, solution: Solution, now: Progress, lane: int, step:
         now.y[at(now, lane, i)] = solution.last[run, i] = now.trial[at(now, lane, i)]
     control[RECORD], control[TIME], solution.last_time[run] = record, time, time
     solution.found[run] = event >= 0.0 and time <= problem.until
-    if event >= 0.0 or time >= problem.until:
+    solution.evaluations[run] = control[EVALUATIONS]
+    if event >= 0.0 or time >= problem.until or solution.at_rest[run]:
         _end_run(now, lane)
