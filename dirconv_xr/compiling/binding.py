@@ -126,6 +126,16 @@ class Pinned:
         write(record, self.address)
 
 
+@extending.intrinsic
+def pinned_at(typing_context: Any, like: Any, address: Any) -> Any:
+    """In a kernel, return the `Pinned` record at an address. It has the type of ``like``."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.inttoptr(values[1], values[0].type)
+
+    return like(like, address), generate
+
+
 _compiled = functools.cache(by_address)
 
 

@@ -105,3 +105,10 @@ def aligned(rows: int, columns: int, dtype: type = np.float64) -> Any:
     memory: Any = np.empty(rows * columns + 8, dtype)
     first = -memory.ctypes.data % 64 // 8
     return memory[first : first + rows * columns].reshape(rows, columns)
+
+
+def padded(rows: Any) -> Any:
+    """Copy rows, with zeros after each so that the next begins on a cache line."""
+    copy = aligned(len(rows), rows.shape[1] + -rows.shape[1] % 8)
+    copy[:, : rows.shape[1]], copy[:, rows.shape[1] :] = rows, 0.0
+    return copy

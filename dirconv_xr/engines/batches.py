@@ -75,7 +75,7 @@ def flip_stream(setting: Setting, seed: int) -> np.random.SeedSequence:
 
 def draw_labels(teacher: Teacher, along: Array, rng: np.random.Generator) -> Array:
     """Return a label, 1 or -1, for each v·x."""
-    signs = np.where(along >= 0, 1.0, -1.0)
+    signs = 2.0 * (along >= 0) - 1.0
     if teacher == _CLEAN:
         return signs
     chances = flip_probabilities(teacher.record, np.ascontiguousarray(along))

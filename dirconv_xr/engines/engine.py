@@ -52,7 +52,7 @@ class Engine(ABC):
         """Estimate one run's processor time, to a factor of about three."""
 
     def vector_width(self, setting: Setting) -> int:
-        """Count the runs of different seeds that it steps at once, with vector instructions."""
+        """Count the runs that it steps at once, with vector instructions."""
         return 1
 
     @abstractmethod
@@ -65,7 +65,7 @@ class SeedwiseEngine(Engine):
 
     @abstractmethod
     def run_seed(self, jobs: Sequence[Job], time: Array) -> list[Trajectory]:
-        """Return a trajectory for each of the runs, which have one seed and share its samples."""
+        """Return a trajectory for each run. They share one seed's samples, or draw none."""
 
     def run(self, batches: Sequence[RunBatch], time: Array) -> list[Trajectory]:
         """Regroup the runs by seed, and their trajectories by batch."""
@@ -73,7 +73,9 @@ class SeedwiseEngine(Engine):
         for index, (setting, starts, seeds, weights, measure) in enumerate(batches):
             for run, seed in enumerate(seeds):
                 own = None if weights is None else weights[run]
-                by_seed[seed][index, run] = Job(setting, starts[run], seed, own, measure)
+                by_seed[seed if setting.draws_inputs else None][index, run] = Job(
+                    setting, starts[run], seed, own, measure
+                )
         found: dict[tuple[int, int], Trajectory] = {}
         for jobs in interruptible(by_seed.values()):
             found |= zip(jobs, self.run_seed(list(jobs.values()), time), strict=True)

@@ -53,6 +53,11 @@ class Momentum(Optimizer):
             gradient[i] = gradient[i] + self.beta * velocity if self.nesterov else velocity
 
 
+def _filled(beta: float, steps: int) -> float:
+    """Return 1 - beta^steps. The power is slow where it underflows, long after it has vanished."""
+    return 1.0 if steps * (1.0 - beta) > 40.0 else 1.0 - beta**steps
+
+
 class Adam(Optimizer):
     """Adam, as in ``torch.optim.Adam``, or ``AdamW``.
 
@@ -85,8 +90,8 @@ class Adam(Optimizer):
     def update(self, params: Matrices, gradient: Matrices, state: Array, step: Step) -> None:
         """Divide the mean by the root mean square, each corrected for its start at zero."""
         beta1, beta2, flat = self.beta1, self.beta2, gradient.flat
-        root = math.sqrt(1.0 - beta2**step.number)
-        gain, epsilon = root / (1.0 - beta1**step.number), root * self.epsilon
+        root = math.sqrt(_filled(beta2, step.number))
+        gain, epsilon = root / _filled(beta1, step.number), root * self.epsilon
         if step.log_unit and epsilon:
             epsilon *= math.exp(-step.log_unit)
         for i in range(flat.size):

@@ -54,11 +54,11 @@ def default_lengths(sizes: Mapping[str, int], cells: list[Setting], records: int
     brief, threads = int(_SECONDS_PER_BLOCK / seconds), cores()
     runs = max(min(brief, total // (_BLOCKS_PER_CORE * threads)), total // _MOST_BLOCKS)
     runs = max(runs, min(int(_LEAST_SECONDS_PER_BLOCK / seconds), total // threads))
-    if cells[0].stochastic:
-        # Splitting runs that share batches pays for the sampling twice, so it comes last.
-        at_once = max(engine_for(setting).vector_width(setting) for setting in cells)
-        runs = max(runs, min(max(together, at_once), total // threads, max(8 * brief, 8)))
-        runs -= runs % at_once if runs > max(together, at_once) else 0
+    at_once = max(1 if obstacle(s) else engine_for(s).vector_width(s) for s in cells)
+    # Splitting runs that share batches pays for the sampling twice, so it comes last.
+    wanted = max(together, at_once) if cells[0].stochastic else at_once
+    runs = max(runs, min(wanted, total // threads, max(8 * brief, 8)))
+    runs -= runs % at_once if runs > wanted else 0
     # A block has one distribution, dimension and batch size, so that selecting one runs no other.
     order = [*sharing, *(["seed"] if "seed" in sizes else [])]
     return dict.fromkeys(sizes, 1) | fill(sizes, order, min(runs, fits))

@@ -1,6 +1,7 @@
 """The descent loop: GD and SGD of any model, under any optimizer.
 
 It is compiled once, and calls the gradient, the optimizer and the predictor by their addresses.
+It steps a group of runs on the same samples, whose gradients are found together.
 """
 
 import math
@@ -10,7 +11,7 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from ...compiling.binding import MATRIX, VECTOR, Bound
+from ...compiling.binding import MATRIX, VECTOR, Bound, pinned_at
 from ...compiling.jit import kernel, summing
 from ...compiling.matrices import Layout, Matrices, view
 from ...problem.frame import Rotation
@@ -18,7 +19,7 @@ from ...problem.optimizer import Optimizer, Step, output, update
 from ...values.rules import Array
 from ..layers import BLOWN_UP
 from ..recorder import Recorder, note
-from .gradient import Objective, add_scaled, rotate, sum_tiles
+from .gradient import Objective, add_scaled, gradients, rotate
 
 # In `Descent.counters`: the next record, the snapshots that wait to be measured, and the status.
 RECORD, WAITING, STATUS = range(3)
@@ -77,11 +78,9 @@ class Stepper(NamedTuple):
 class Descent(NamedTuple):
     """One run. Arrays of parameters are flat."""
 
-    objective: Objective
     stepper: Stepper
     params: Array
     gradient: Array
-    part: Array  # The gradient of the rest of a batch that began in an earlier slice.
     measured: Array  # The optimizer's output: ``params`` itself, unless it says otherwise.
     predictor: Bound
     vectors: Array  # What the predictor writes.
@@ -90,6 +89,17 @@ class Descent(NamedTuple):
     snapshots: Array  # ``measured`` at the latest records; no rows if nothing reads them.
     counters: NDArray[np.int64]
     scales: Array
+
+
+class Group(NamedTuple):
+    """Runs of one model and loss. Their ``params`` and ``gradient`` are rows of those here."""
+
+    objective: Objective
+    params: Array
+    gradient: Array
+    part: Array  # The gradient of the rest of a batch that began in an earlier slice.
+    first: Descent  # Pinned, as are the others.
+    addresses: NDArray[np.intp]
 
 
 @summing
@@ -176,28 +186,42 @@ def _observe(run: Descent, steps_taken: int) -> None:
 
 @kernel
 def advance(
-    run: Descent, rows: Array, labels: Array, span: tuple[int, int, int], batch: int, rates: Array
+    group: Group, rows: Array, labels: Array, span: tuple[int, int, int], batch: int, rates: Array
 ) -> int:
-    """Feed samples to a run, which steps whenever a batch is full.
+    """Feed samples to the runs, which step whenever a batch is full.
 
     ``span`` has the numbers of the first row's sample, of the next sample, and of the last one plus
-    1; after the last row, the rows repeat. ``rates`` begins with the first row's step. Returns the
-    number of the next sample, which is short of the end if the snapshots must be measured first.
+    1; after the last row, the rows repeat. ``rates`` has a row for each run, which begins with the
+    first sample's step. Returns the number of the next sample, which is short of the end if the
+    snapshots must be measured first.
     """
-    (origin, sample, end), counters, scales = span, run.counters, run.scales
-    while sample < end and counters[STATUS] == OK:
-        if 0 < counters[WAITING] == len(run.snapshots):
-            return sample
-        step, row = sample // batch, (sample - origin) % len(rows)
+    (origin, sample, end), found = span, group.objective.scales
+    step, row = sample // batch, (sample - origin) % len(rows)
+    column = step - origin // batch
+    while sample < end:
         stop, opens = min((step + 1) * batch, end), sample == step * batch
         some = view(rows, row * rows.shape[1], stop - sample, rows.shape[1])
-        out = run.gradient if opens else run.part
-        scale = sum_tiles(run.objective, run.params, some, labels[row:], out)
-        if not opens:
-            scale = add_scaled(run.gradient, scales[_GRADIENT], 1.0, run.part, scale)
-        scales[_GRADIENT], sample = scale, stop
-        if stop == (step + 1) * batch:
-            _step(run, step + 1, rates[step - origin // batch])
-            if counters[STATUS] == OK:
-                _observe(run, step + 1)
+        out = group.gradient if opens else group.part
+        gradients(group.objective, group.params, some, labels[row:], out)
+        going = full = False
+        for i in range(len(group.addresses)):
+            run = pinned_at(group.first, group.addresses[i])
+            counters, scale = run.counters, found[i]
+            if not opens:
+                scale = add_scaled(run.gradient, run.scales[_GRADIENT], 1.0, out[i], scale)
+            run.scales[_GRADIENT] = scale
+            if stop == (step + 1) * batch and counters[STATUS] == OK:
+                _step(run, step + 1, rates[i, column])
+                if counters[STATUS] == OK:
+                    _observe(run, step + 1)
+            going, full = (
+                going or counters[STATUS] == OK,
+                full or 0 < counters[WAITING] == len(run.snapshots),
+            )
+        if not going:
+            break
+        if full:
+            return stop
+        row = row + len(some) if row + len(some) < len(rows) else 0
+        sample, step, column = stop, step + 1, column + 1
     return end

@@ -2,13 +2,16 @@
 
 import dataclasses
 import functools
+import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from ...compiling.binding import Pinned
+from ...compiling.jit import padded
 from ...problem.losses import NO_TAIL, Tail
 from ...problem.models import Linear
 from ...problem.setting import Setting
@@ -22,15 +25,17 @@ from ..interrupt import interruptible
 from ..sides import RESOLUTION
 from ..trajectory import Trajectory
 from . import descent, flow
-from .data import Data, Samples, held_out_size
+from .data import Axes, Data, Samples, held_out_size
 from .descent import DIVERGED, RECORD, STATUS, UNSOLVED, WAITING
-from .gradient import bind_predictor
+from .gradient import bind_predictor, shares_products
 from .network import Network
 from .snapshots import join_series
 
 _UNDERFLOWING_ANGLE = 1e-140  # Its square is still a normal number.
 _NUMBERS_IN_SNAPSHOTS = 2**18
-_SECONDS_PER_SLICE = 0.02  # Ctrl-C waits for one slice.
+_RUNS_IN_GROUP, _PARAMETERS_IN_GROUP = 16, 2**20
+_NUMBERS_IN_CACHE = 2**12  # Only there does it pay to align the rows.
+_SECONDS_PER_SLICE = 0.05  # Ctrl-C waits for one slice.
 
 
 def _pass_seconds(setting: Setting) -> float:
@@ -46,9 +51,9 @@ def _step_seconds(setting: Setting) -> float:
     return update + 3 * samples * _pass_seconds(setting)
 
 
-def _step_ranges(setting: Setting) -> Iterator[tuple[int, int]]:
+def _step_ranges(setting: Setting, runs: int) -> Iterator[tuple[int, int]]:
     """Cut GD into slices of whole steps."""
-    end, steps = int(setting.end), int(_SECONDS_PER_SLICE / _step_seconds(setting)) + 1
+    end, steps = int(setting.end), int(_SECONDS_PER_SLICE / (runs * _step_seconds(setting))) + 1
     return ((first, min(first + steps, end)) for first in range(0, end, steps))
 
 
@@ -68,58 +73,40 @@ def _tail(setting: Setting) -> Tail:
     return Tail(-math.inf, underflow_margin(loss), math.nan)
 
 
-class _Trainer:
-    """Drives the descent loop for one run, and has its snapshots measured."""
+class _Run:
+    """One run's state in the descent loop, and the measurements of its snapshots."""
 
-    def __init__(self, job: Job, data: Data, time: Array) -> None:
-        self.network, self._time = Network(job, data), time
-        setting, params, start = job.setting, self.network.params, self.network.start
-        self._batch = setting.batch_size or len(self.network.whole_batch.rows)
-        size, optimizer = params.flat.size, setting.optimizer
-        kept = min(_NUMBERS_IN_SNAPSHOTS // size + 1, time.size) if job.measure else 0
+    def __init__(self, network: Network, flat: Array, gradient: Array, time: Array) -> None:
+        self.network, self._time = network, time
+        setting, params, start = network.setting, network.params, network.start
+        kept = min(_NUMBERS_IN_SNAPSHOTS // flat.size + 1, time.size) if network.job.measure else 0
         self._series: list[Mapping[str, Array]] = []
         self._state = state = descent.Descent(
-            self.network.objective(_tail(setting), self._batch),
-            descent.Stepper.of(optimizer, setting.weight_decay, params),
-            params.flat,
-            gradient=np.empty(size),
-            part=np.empty(size),
-            measured=params.flat.copy() if optimizer.has_output else params.flat,
-            predictor=bind_predictor(self.network.record(), params.layout),
-            vectors=self.network.vectors(),
-            to_target=self.network.axes.to_target.rotation(start.shape[1]),
+            descent.Stepper.of(setting.optimizer, setting.weight_decay, params),
+            flat,
+            gradient,
+            measured=flat.copy() if setting.optimizer.has_output else flat,
+            predictor=bind_predictor(network.record(), params.layout),
+            vectors=network.vectors(),
+            to_target=network.axes.to_target.rotation(start.shape[1]),
             recorder=recorder.begin(start, time),
-            snapshots=np.tile(params.flat, (kept, 1)),
+            snapshots=np.tile(flat, (kept, 1)),
             counters=np.zeros(3, np.int64),
             scales=np.zeros(2),
         )
         state.counters[RECORD], state.counters[WAITING] = time[0] == 0, kept and time[0] == 0
-        self._pinned: Any = Pinned(state)
+        self.pinned: Any = Pinned(state)
 
-    def _measure(self) -> None:
+    def measure(self) -> None:
+        """Measure the snapshots that wait, and so make room for more."""
         state = self._state
         if len(state.snapshots):
             self._series.append(self.network.measure(state.snapshots[: state.counters[WAITING]]))
         state.counters[WAITING] = 0
 
-    def train(self, first: int, samples: Samples, count: int | None = None) -> None:
-        """Train on samples numbered from ``first``, over and over if ``count`` is more."""
-        schedule, batch = self.network.setting.schedule, self._batch
-        assert schedule is not None
-        sample, end = first, first + (count or len(samples.rows))
-        rates = schedule.rates(np.arange(first // batch, end // batch))
-        advance = functools.partial(descent.advance, self._pinned, *samples)
-        while (sample := advance((first, sample, end), batch, rates)) < end:
-            self._measure()
-
-    def train_on_whole_batches(self) -> None:
-        """Take all of GD's steps."""
-        for first, last in interruptible(_step_ranges(self.network.setting)):
-            self.train(first * self._batch, self.network.whole_batch, (last - first) * self._batch)
-
     def finish(self) -> Trajectory:
         """Return the run's trajectory."""
-        self._measure()
+        self.measure()
         setting, status = self.network.setting, self._state.counters[STATUS]
         trajectory = recorder.finish(
             self._state.recorder, setting, self.network.start, status == DIVERGED
@@ -133,6 +120,59 @@ class _Trainer:
             outer=None,
             series={name: values[None] for name, values in series.items()},
         )
+
+
+class _Trainer:
+    """Drives the descent loop for a group of runs."""
+
+    def __init__(self, networks: Sequence[Network], time: Array) -> None:
+        self.network = first = networks[0]
+        self._batch = first.setting.batch_size or len(first.whole_batch.rows)
+        params = np.array([network.params.flat for network in networks])
+        gradient = np.empty_like(params)
+        self.runs = [_Run(*parts, time) for parts in zip(networks, params, gradient, strict=True)]
+        objective = first.objective(_tail(first.setting), self._batch, runs=len(networks))
+        addresses = np.array([run.pinned.address for run in self.runs], np.intp)
+        self._group: Any = Pinned(
+            descent.Group(
+                objective, params, gradient, np.empty_like(params), self.runs[0].pinned, addresses
+            )
+        )
+
+    def train(self, first: int, samples: Samples, count: int | None = None) -> None:
+        """Train on samples numbered from ``first``, over and over if ``count`` is more."""
+        batch, sample, end = self._batch, first, first + (count or len(samples.rows))
+        steps = np.arange(first // batch, end // batch)
+        schedules: list[Any] = [run.network.setting.schedule for run in self.runs]
+        rates = np.array([schedule.rates(steps) for schedule in schedules])
+        advance = functools.partial(descent.advance, self._group, *samples)
+        while (sample := advance((first, sample, end), batch, rates)) < end:
+            for run in self.runs:
+                run.measure()
+
+    def train_on_whole_batches(self) -> None:
+        """Take all of GD's steps."""
+        setting, samples = self.network.setting, self.network.whole_batch
+        if shares_products(setting) and samples.rows.size <= _NUMBERS_IN_CACHE:
+            samples = samples._replace(rows=padded(samples.rows))
+        for first, last in interruptible(_step_ranges(setting, len(self.runs))):
+            self.train(first * self._batch, samples, (last - first) * self._batch)
+
+
+def _group_size(setting: Setting) -> int:
+    """Count the runs whose gradients are found at once."""
+    fit = _PARAMETERS_IN_GROUP // setting.parameter_count
+    return min(max(fit, 1), _RUNS_IN_GROUP) if shares_products(setting) else 1
+
+
+def _groups(jobs: Sequence[Job]) -> Iterator[list[int]]:
+    """Yield the numbers of runs that differ only in their starts and in how they step."""
+    alike = defaultdict(list)
+    for number, job in enumerate(jobs):
+        alike[job.setting.model, Axes.of(job.setting), _tail(job.setting)].append(number)
+    for numbers in alike.values():
+        size = _group_size(jobs[numbers[0]].setting)
+        yield from (numbers[first : first + size] for first in range(0, len(numbers), size))
 
 
 class GeneralEngine(SeedwiseEngine):
@@ -154,28 +194,38 @@ class GeneralEngine(SeedwiseEngine):
         step = _step_seconds(setting) + (setting.batch_size or 0) * sample
         return 1e-3 + records * record + steps * step
 
+    def vector_width(self, setting: Setting) -> int:
+        """Ask for enough runs to fill the blocks of the products."""
+        return min(_group_size(setting), 8) if not setting.continuous else 1
+
     def run_seed(self, jobs: Sequence[Job], time: Array) -> list[Trajectory]:
-        """Train each run in turn. Under SGD, runs in the same axes share their samples."""
+        """Train each group in turn. Under SGD, groups in the same axes share their samples."""
         shared, data = jobs[0].setting, Data(jobs[0].setting, jobs[0].seed)
         if shared.continuous:
             seconds = (_step_seconds(job.setting) for job in jobs)
             networks = (Network(job, data) for job in interruptible(jobs))
             return [flow.integrate(n, time, s) for n, s in zip(networks, seconds, strict=True)]
-        if not shared.stochastic:
-            return [_descend(job, data, time) for job in interruptible(jobs)]
-        trainers = [_Trainer(job, data, time) for job in jobs]
-        for axes in dict.fromkeys(trainer.network.axes for trainer in trainers):
-            sharing = [trainer for trainer in trainers if trainer.network.axes == axes]
-            for first, samples in data.batches(axes):
-                for trainer in interruptible(sharing):
-                    trainer.train(first, samples)
-        return [trainer.finish() for trainer in trainers]
+        groups = list(_groups(jobs))
+        trainers = (_Trainer([Network(jobs[i], data) for i in group], time) for group in groups)
+        trained = _on_batches(list(trainers), data) if shared.stochastic else _on_whole(trainers)
+        finished = (run.finish() for trainer in trained for run in trainer.runs)
+        found = dict(zip(itertools.chain(*groups), finished, strict=True))
+        return [found[number] for number in range(len(jobs))]
 
 
-def _descend(job: Job, data: Data, time: Array) -> Trajectory:
-    trainer = _Trainer(job, data, time)
-    trainer.train_on_whole_batches()
-    return trainer.finish()
+def _on_batches(trainers: list[_Trainer], data: Data) -> list[_Trainer]:
+    for axes in dict.fromkeys(trainer.network.axes for trainer in trainers):
+        sharing = [trainer for trainer in trainers if trainer.network.axes == axes]
+        for first, samples in data.batches(axes):
+            for trainer in interruptible(sharing):
+                trainer.train(first, samples)
+    return trainers
+
+
+def _on_whole(trainers: Iterable[_Trainer]) -> Iterator[_Trainer]:
+    for trainer in trainers:
+        trainer.train_on_whole_batches()
+        yield trainer
 
 
 GENERAL = GeneralEngine()

@@ -2,6 +2,8 @@
 
 It is carried as a direction and a logarithmic scale, gradient = e^log_scale · direction, because on
 separable data it falls as e^-margin and would underflow once the margins pass 700.
+
+Each function takes several runs on the same samples, with a row of flat parameters for each.
 """
 
 import math
@@ -12,20 +14,21 @@ from numba import types
 
 from ...compiling.binding import MATRIX, VECTOR, Bound
 from ...compiling.elementary import exp, log
-from ...compiling.jit import kernel, summing
-from ...compiling.matrices import Layout, Matrices, view
+from ...compiling.jit import aligned, kernel, padded, summing
+from ...compiling.matrices import Layout, Matrices, Shape, view
+from ...compiling.register_blocks import rows_times, rows_times_transpose
 from ...problem.frame import Rotation
 from ...problem.losses import Tail, evaluate
-from ...problem.models.model import backward, chain_rule, forward, predictor
+from ...problem.models.model import LinearModel, backward, chain_rule, forward, predictor
 from ...problem.setting import Setting
 from ...values.rules import Array
 from ..gradients.fields import Force
 
-# Of (parameters, rows, labels, out): writes the direction, and returns the logarithmic scale.
-_GRADIENT = types.float64(VECTOR, MATRIX, VECTOR, VECTOR)
+# Of (parameters, rows, labels, directions, logarithmic scales). It writes the last two.
+_GRADIENT = types.void(MATRIX, MATRIX, VECTOR, MATRIX, VECTOR)
 _PREDICTOR = types.void(VECTOR, MATRIX)
-# The rows of `Backpropagation.margins`. With two classes they are the same.
-SOFT, HARD = 0, 1
+# The rows of `Backpropagation.margins`. With two classes they are the same, and may be one row.
+SOFT, HARD = 0, -1
 _MOST_ACTIVATIONS = 2**23
 
 
@@ -35,12 +38,12 @@ def tile_size(setting: Setting) -> int:
     A small model's tile stays in the cache. A large one's makes BLAS efficient.
     """
     units = sum(shape[0] for shape in setting.shapes if len(shape) > 1)
-    wanted = 256 if setting.parameter_count < 2**16 else 1024
+    wanted = 128 if setting.parameter_count < 2**16 else 1024
     return max(min(wanted, _MOST_ACTIVATIONS // max(units, 1)), 1)
 
 
 @kernel
-def _class_margins(outputs: Array, labels: Array, margins: Array) -> None:
+def _class_margins(outputs: Array, labels: Array, soft: Array, hard: Array) -> None:
     """Find the margins of K classes, and replace the outputs by the soft margin's gradient.
 
     With z_k = f_y - f_k for k ≠ y, the margin is the least z_k. Cross-entropy is the logistic loss
@@ -57,7 +60,25 @@ def _class_margins(outputs: Array, labels: Array, margins: Array) -> None:
         for k in range(outputs.shape[1]):
             outputs[i, k] /= -total
         outputs[i, label] = 1.0
-        margins[HARD, i], margins[SOFT, i] = own - rival, own - rival - log(total)
+        hard[i], soft[i] = own - rival, own - rival - log(total)
+
+
+@kernel
+def _shift(tail: Tail, margins: Array, shifted: Array) -> float:
+    """Move the margins to where the least one's slope keeps its digits. Return the scale's log."""
+    count, above, below = shifted.size, 0, 0
+    for i in range(count):  # Unlike a minimum, these vectorise.
+        shifted.flat[i] = margins[i]
+        above, below = above + (margins[i] > tail.high), below + (margins[i] < tail.low)
+    if above < count and not below:
+        return 0.0
+    least = math.inf
+    for i in range(count):
+        least = min(least, margins[i])
+    shift = least - min(max(least, tail.low), tail.high) if least < math.inf else 0.0
+    for i in range(count):
+        shifted.flat[i] -= shift
+    return -tail.rate * shift if shift else 0.0
 
 
 class Backpropagation(NamedTuple):
@@ -68,36 +89,76 @@ class Backpropagation(NamedTuple):
     tail: Tail
     weight: float  # Of one sample in the mean.
     layout: Layout
-    outputs: Array  # Scratch, along (sample, output).
-    margins: Array
+    tile: int
+    dimension: int
+    outputs: Array  # Scratch, along (sample, output); or for the runs' gradients in w.
+    predictors: Array  # Scratch for the runs' w.
+    slopes: Array  # Scratch, along run and sample.
+    margins: Array  # Of the latest tile, along (kind, run and sample).
 
-    def gradient(self, flat: Array, rows: Array, labels: Array, out: Array) -> float:
-        """Write the gradient of one tile. If ``out`` is empty, only fill ``margins``."""
-        params, margins, count = Matrices(flat, self.layout), self.margins, len(rows)
+    def gradient(self, flats: Array, rows: Array, labels: Array, out: Array, scales: Array) -> None:
+        """Write the gradients of one tile. If ``out`` is empty, only fill ``margins``."""
+        count, slopes = len(rows), self.slopes
         outputs = view(self.outputs, 0, count, self.outputs.shape[1])
-        forward(self.model, params, rows, outputs)
-        if outputs.shape[1] > 1:
-            _class_margins(outputs, labels, margins)
-        else:
+        for run in range(len(flats)):
+            params = Matrices(flats[run], self.layout)
+            soft, hard = self.margins[SOFT, run * count :], self.margins[HARD, run * count :]
+            forward(self.model, params, rows, outputs)
+            if outputs.shape[1] > 1:
+                _class_margins(outputs, labels, soft, hard)
+            else:
+                for i in range(count):
+                    soft[i] = hard[i] = labels[i] * outputs.flat[i]
+                    outputs.flat[i] = labels[i]
+            if not out.size:
+                continue
+            scales[run] = _shift(self.tail, soft, view(slopes, 0, 1, count))
+            _to_slopes(self, count)
+            if outputs.shape[1] > 1:
+                for i in range(count):
+                    for k in range(outputs.shape[1]):
+                        outputs[i, k] *= slopes[i]
+            else:
+                for i in range(count):
+                    outputs.flat[i] *= slopes[i]
+            backward(self.model, params, rows, outputs, Matrices(out[run], self.layout))
+
+
+class LinearBackpropagation(Backpropagation):
+    """The same for an output w·x. The runs' predictors make one matrix, so x is read once."""
+
+    def gradient(self, flats: Array, rows: Array, labels: Array, out: Array, scales: Array) -> None:
+        """Write the gradients of one tile. If ``out`` is empty, only fill ``margins``."""
+        runs, count, dimension = len(flats), len(rows), self.dimension
+        weights, slopes = self.predictors, view(self.slopes, 0, runs, count)
+        margins = view(self.margins, 0, runs, count)
+        for run in range(runs):
+            own = view(weights[run], 0, 1, dimension)
+            predictor(self.model, Matrices(flats[run], self.layout), own)
+        rows_times_transpose(weights, rows, margins)
+        for run in range(runs):
             for i in range(count):
-                margins[HARD, i] = margins[SOFT, i] = labels[i] * outputs[i, 0]
+                margins[run, i] *= labels[i]
+            scales[run] = _shift(self.tail, margins[run], view(slopes, run * count, 1, count))
         if not out.size:
-            return 0.0
-        least = math.inf
-        for i in range(count if self.tail.high < math.inf else 0):
-            least = min(least, margins[SOFT, i])
-        shift = least - min(max(least, self.tail.low), self.tail.high) if least < math.inf else 0.0
-        if outputs.shape[1] > 1:
+            return
+        _to_slopes(self, runs * count)
+        for run in range(runs):
             for i in range(count):
-                slope = self.weight * evaluate(self.loss, margins[SOFT, i] - shift)[1]
-                for k in range(outputs.shape[1]):
-                    outputs[i, k] *= slope
-        else:
-            for i in range(count):
-                slope = evaluate(self.loss, margins[SOFT, i] - shift)[1]
-                outputs.flat[i] = self.weight * labels[i] * slope
-        backward(self.model, params, rows, outputs, Matrices(out, self.layout))
-        return -self.tail.rate * shift if shift else 0.0
+                slopes[run, i] *= labels[i]
+        rows_times(slopes, rows, self.outputs)
+        for run in range(runs):
+            params = Matrices(flats[run], self.layout)
+            own = view(self.outputs[run], 0, 1, dimension)
+            chain_rule(self.model, params, own, Matrices(out[run], self.layout))
+
+
+@kernel
+def _to_slopes(source: Backpropagation, count: int) -> None:
+    """Replace shifted margins by the loss's slopes, in whole vectors: a remainder is slow."""
+    slopes = source.slopes
+    for i in range(count + -count % 8):
+        slopes[i] = source.weight * evaluate(source.loss, slopes[i] if i < count else 0.0)[1]
 
 
 @summing
@@ -123,30 +184,32 @@ class ExactGradient(NamedTuple):
     vectors: Array  # Scratch, as are the slopes.
     slopes: Array
 
-    def gradient(self, flat: Array, rows: Array, labels: Array, out: Array) -> float:
-        """Carry the force on the vectors back to the parameters. No samples are read."""
-        params = Matrices(flat, self.layout)
+    def gradient(self, flats: Array, rows: Array, labels: Array, out: Array, scales: Array) -> None:
+        """Carry the force on one run's vectors back to its parameters. No samples are read."""
+        params, scales[0] = Matrices(flats[0], self.layout), 0.0
         predictor(self.model, params, self.vectors)
         rotate(self.to_target, 1.0, self.vectors)
         self.force(self.vectors, self.slopes)
         rotate(self.to_target, -1.0, self.slopes)
         for i in range(self.slopes.size):
             self.slopes.flat[i] *= -1.0
-        chain_rule(self.model, params, self.slopes, Matrices(out, self.layout))
-        return 0.0
+        chain_rule(self.model, params, self.slopes, Matrices(out[0], self.layout))
 
 
 class Objective(NamedTuple):
-    """A gradient as kernels call it, whatever the model and the loss."""
+    """The gradients of some runs as kernels call them, whatever the model and the loss."""
 
     of_tile: Bound
     tile: int
-    part: Array  # Scratch for the gradient of one tile.
+    part: Array  # Scratch for the gradients of one tile,
+    part_scales: Array  # and for their scales.
+    scales: Array  # Those of the latest gradients.
 
     @classmethod
-    def of(cls, source: Backpropagation | ExactGradient, tile: int, size: int) -> "Objective":
-        """Compile the gradient of ``size`` parameters."""
-        return cls(Bound(source.gradient, _GRADIENT, fused=True), tile, np.empty(size))
+    def of(cls, source: Backpropagation | ExactGradient, tile: int, shape: Shape) -> "Objective":
+        """Compile the gradient of parameters along (run, parameter)."""
+        bound = Bound(source.gradient, _GRADIENT, fused=True)
+        return cls(bound, tile, np.empty(shape), np.empty(shape[0]), np.empty(shape[0]))
 
 
 @kernel
@@ -164,14 +227,32 @@ def add_scaled(total: Array, total_scale: float, weight: float, part: Array, sca
 
 
 @kernel
-def sum_tiles(objective: Objective, flat: Array, rows: Array, labels: Array, out: Array) -> float:
-    """Write the gradient on any number of samples, and return its logarithmic scale."""
-    total, columns = 0.0, rows.shape[1]
+def add_tile(objective: Objective, flats: Array, samples: Any, first: int, out: Array) -> int:
+    """Add the tile that begins at a sample to the gradients, which begin at 0. Return its size."""
+    (rows, labels), part, scales = samples, objective.part, objective.scales
+    count = min(objective.tile, len(rows) - first)
+    tile = view(rows, first * rows.shape[1], count, rows.shape[1])
+    if not (first and out.size):
+        objective.of_tile(flats, tile, labels[first:], out, scales)
+        return count
+    objective.of_tile(flats, tile, labels[first:], part, objective.part_scales)
+    for run in range(len(flats)):
+        scales[run] = add_scaled(out[run], scales[run], 1.0, part[run], objective.part_scales[run])
+    return count
+
+
+@kernel
+def gradients(objective: Objective, flats: Array, rows: Array, labels: Array, out: Array) -> None:
+    """Write the gradients on any number of samples, and ``objective.scales``."""
     for first in range(0, len(rows), objective.tile):
-        tile = view(rows, first * columns, min(objective.tile, len(rows) - first), columns)
-        scale = objective.of_tile(flat, tile, labels[first:], objective.part if first else out)
-        total = add_scaled(out, total, 1.0, objective.part, scale) if first else scale
-    return total
+        add_tile(objective, flats, (rows, labels), first, out)
+
+
+@kernel
+def sum_tiles(objective: Objective, flat: Array, rows: Array, labels: Array, out: Array) -> float:
+    """Write a lone run's gradient, and return its logarithmic scale."""
+    gradients(objective, view(flat, 0, 1, flat.size), rows, labels, view(out, 0, 1, flat.size))
+    return objective.scales[0]
 
 
 class _Predictor(NamedTuple):
@@ -187,9 +268,23 @@ def bind_predictor(model: Any, layout: Layout) -> Bound:
     return Bound(_Predictor(model, layout).write, _PREDICTOR, fused=True)
 
 
-def backpropagation(setting: Setting, layout: Layout, tail: Tail, batch: int) -> Backpropagation:
-    """Set up the mean gradient of batches of this size."""
-    tile, outputs = tile_size(setting), setting.outputs
-    model = setting.model.record_for(setting.dimension, outputs, tile)
-    scratch = np.empty((tile, outputs)), np.empty((2, tile))
-    return Backpropagation(model, setting.loss_function.record, tail, 1 / batch, layout, *scratch)
+def shares_products(setting: Setting) -> bool:
+    """Tell whether runs on the same samples are quicker together than one by one."""
+    on_samples = setting.stochastic or setting.finite
+    return on_samples and setting.outputs == 1 and isinstance(setting.model, LinearModel)
+
+
+def backpropagation(
+    setting: Setting, layout: Layout, tail: Tail, batch: int, runs: int
+) -> Backpropagation:
+    """Set up the mean gradient of batches of this size, for so many runs."""
+    tile, dimension = min(tile_size(setting), batch), setting.dimension
+    model = setting.model.record_for(dimension, setting.outputs, tile)
+    parts = model, setting.loss_function.record, tail, 1 / batch, layout, tile, dimension
+    slopes = aligned(1, runs * tile + 8)[0]
+    if shares_products(setting):
+        weights = np.zeros((runs, dimension))
+        scratch = padded(weights), padded(weights), slopes
+        return LinearBackpropagation(*parts, *scratch, np.empty((1, runs * tile)))
+    scratch = np.empty((tile, setting.outputs)), np.empty((0, 0)), slopes
+    return Backpropagation(*parts, *scratch, np.empty((2, runs * tile)))

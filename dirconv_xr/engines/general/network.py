@@ -57,12 +57,14 @@ class Network:
         shape = len(flats), setting.neurons, setting.outputs * self.dimension
         return self.axes.to_target.enter(found.reshape(shape))
 
-    def objective(self, tail: Tail, batch: int, steepness: Array | None = None) -> Objective:
+    def objective(
+        self, tail: Tail, batch: int, steepness: Array | None = None, runs: int = 1
+    ) -> Objective:
         """Compile the gradient of batches of this size, or the population's own.
 
         With a ``steepness``, the jumps in the slopes of the loss and the activation become ramps.
         """
-        setting, layout, size = self.setting, self.params.layout, self.params.flat.size
+        setting, layout, shape = self.setting, self.params.layout, (runs, self.params.flat.size)
         if not (setting.stochastic or setting.finite):
             force, turn = (
                 training_force(setting, None),
@@ -71,14 +73,14 @@ class Network:
             exact = ExactGradient(
                 self.record(), force, turn, layout, self.vectors(), self.vectors()
             )
-            return Objective.of(exact, 1, size)
-        source = backpropagation(setting, layout, tail, batch)
+            return Objective.of(exact, 1, shape)
+        source = backpropagation(setting, layout, tail, batch, runs)
         if steepness is not None and (jumps := slope_jumps(setting.loss_function)):
             source = source._replace(loss=Ramped(source.loss, jumps, steepness))
         if steepness is not None and (jumps := setting.model.nonlinearity.slope_jumps):
             ramped = Ramped(source.model.activation, jumps, steepness)
             source = source._replace(model=source.model._replace(activation=ramped))
-        return Objective.of(source, len(source.outputs), size)
+        return Objective.of(source, source.tile, shape)
 
     def measure(self, flats: Array) -> Mapping[str, Array]:
         """Measure rows of flat parameters, once they are back in the user's axes."""

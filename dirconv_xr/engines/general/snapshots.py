@@ -8,14 +8,14 @@ from scipy.special import logsumexp
 
 from ...compiling.binding import Bound, Pinned
 from ...compiling.jit import kernel
-from ...compiling.matrices import Matrices, view
+from ...compiling.matrices import Matrices
 from ...problem.losses import NO_TAIL
 from ...problem.setting import Setting
 from ...values.caching import cached_property
 from ...values.rules import Array
 from ..gradients.loss_properties import evaluate_all, tail_of
 from .data import Data, Samples
-from .gradient import HARD, SOFT, Objective, add_scaled, backpropagation, bind_predictor
+from .gradient import HARD, SOFT, Objective, add_tile, backpropagation, bind_predictor
 
 _MARGINS_AT_ONCE = 2**19
 # The samples' terms of ‖θ‖·‖∇L‖ are about the loss times a margin. Where they cancel to this share,
@@ -28,23 +28,12 @@ def _pass_through(
     objective: Objective, found: Array, flats: Array, samples: Samples, margins: Array, out: Array
 ) -> None:
     """Fill each snapshot's margins, and its gradient's direction unless ``out`` has no columns."""
-    (rows, labels), columns = samples, samples.rows.shape[1]
-    part = objective.part[: out.shape[1]]
-    for first in range(0, len(rows), objective.tile):
-        tile = view(rows, first * columns, min(objective.tile, len(rows) - first), columns)
-        for n in range(len(flats)):
-            scale = objective.of_tile(flats[n], tile, labels[first:], part)
-            _keep(found, margins, n, first, len(tile))
-            # The column after the margins holds the scale of the sum so far.
-            total = margins[SOFT, n, -1] if first else scale
-            margins[SOFT, n, -1] = add_scaled(out[n], total, 1.0, part, scale)
-
-
-@kernel
-def _keep(found: Array, margins: Array, n: int, first: int, count: int) -> None:
-    for kind in range(len(found)):
-        for i in range(count):
-            margins[kind, n, first + i] = found[kind, i]
+    for first in range(0, len(samples.rows), objective.tile):
+        count = add_tile(objective, flats, samples, first, out)
+        for kind in range(len(found)):
+            for n in range(len(flats)):
+                for i in range(count):
+                    margins[kind, n, first + i] = found[kind, n * count + i]
 
 
 @kernel
@@ -106,16 +95,16 @@ class Snapshots:
     ) -> Array:
         """Return ``reduce(flats, soft margins, margins, gradients, log scales)``, in chunks."""
         tail = tail_of(self.setting.loss_function) if gradients else NO_TAIL
-        source = backpropagation(self.setting, self._template.layout, tail, 1)
-        size, count, found = self.flats.shape[1], len(samples.rows), []
-        objective = Pinned(Objective.of(source, len(source.outputs), size))
+        size, count, found = self.flats.shape[1] * gradients, len(samples.rows), []
         at_once = _MARGINS_AT_ONCE // count + 1
         for first in range(0, max(len(self.flats), 1), at_once):
             flats = self.flats[first : first + at_once]
-            margins = np.empty((2, len(flats), count + 1))
-            out = np.zeros((len(flats), size if gradients else 0))
-            _pass_through(objective, source.margins, flats, samples, margins, out)  # type: ignore[arg-type]
-            soft, hard, scales = margins[SOFT, :, :-1], margins[HARD, :, :-1], margins[SOFT, :, -1]
+            source = backpropagation(self.setting, self._template.layout, tail, count, len(flats))
+            objective = Objective.of(source, source.tile, (len(flats), size))
+            margins = np.empty((len(source.margins), len(flats), count))
+            out = np.empty((len(flats), size))
+            _pass_through(Pinned(objective), source.margins, flats, samples, margins, out)  # type: ignore[arg-type]
+            soft, hard, scales = margins[SOFT], margins[HARD], objective.scales + np.log(count)
             with np.errstate(all="ignore"):
                 found.append(reduce(flats, soft, hard, out, scales))
         return np.concatenate(found, axis=1)

@@ -16,7 +16,7 @@ from ..layer_starts import ParameterStart
 from ..methods import Method
 from .linear import Linear
 from .model import DEPTH, Model, VectorModel
-from .products import scale, times, times_transpose, transpose_times
+from .products import apply_layer, scale, times, times_transpose, transpose_times
 
 _WIDTH = Parameter(Sweepable(COUNT), "width of the hidden layers", in_paper=any_value)
 # The model itself is the departure from the paper, whatever its activation.
@@ -103,7 +103,8 @@ class MLP(Model):
         for layer in range(self.depth):
             hidden = layer < self.depth - 1
             above = view(self.scratch[2 * layer], 0, len(x), self.width) if hidden else out
-            times_transpose(below, params[layer], above)
+            spare = self.scratch[2 * layer + 1] if hidden else params.flat[:0]
+            apply_layer(below, params[layer], above, spare)
             if self.bias:
                 biases = params[self.depth + layer]
                 for sample in range(len(x)):

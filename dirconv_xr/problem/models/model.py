@@ -1,5 +1,6 @@
 """What a model is: parameters of some shapes, with a forward and a backward pass."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar
@@ -7,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ...compiling.compiled import Compiled, dispatched
+from ...compiling.jit import aligned
 from ...compiling.matrices import Matrices, Shape
 from ...values.errors import BadValueError
 from ...values.parameters import Parameter, any_value
@@ -88,7 +90,8 @@ class Model(Compiled, ABC):
     def record_for(self, dimension: int, outputs: int, samples: int) -> Any:
         """Return the record for kernels, with scratch for so many samples at a time."""
         record: Any = self.record
-        return record._replace(scratch=np.empty(self.scratch_shape(dimension, outputs, samples)))
+        shape = self.scratch_shape(dimension, outputs, samples)
+        return record._replace(scratch=aligned(1, math.prod(shape)).reshape(shape))
 
     @property
     def layer_count(self) -> int:

@@ -398,3 +398,24 @@ def test_momentum_keeps_the_digits_of_tiny_angles():
 def test_a_learning_rate_in_place_of_adams_memory_gets_a_warning():
     with pytest.warns(UserWarning, match="beta1, and 0.001 looks like a learning rate"):
         dc.Adam(1e-3)
+
+
+@pytest.mark.parametrize("batch_size", [None, 150])
+def test_runs_that_step_together_have_the_bits_of_lone_runs(batch_size, monkeypatch):
+    # Room for few snapshots, so that the loop is often left. One rate diverges.
+    monkeypatch.setattr("dirconv_xr.engines.general.engine._NUMBERS_IN_SNAPSHOTS", 100)
+    rng = np.random.default_rng(0)
+    inputs = rng.standard_normal((300, 11))
+    options = {"optimizer": [dc.Plain(), dc.Sign(), dc.Adam()], "weight_decay": 0.1}
+    rates = [0.01, 0.1, 1e6]
+    method = dc.SGD(rates, batch_size, 60, **options) if batch_size else dc.GD(rates, 60, **options)
+    data = dc.TrainingSet(inputs, inputs[:, 0] + inputs[:, 1] > 0)
+
+    def sweep(length):
+        chunks = dict.fromkeys(["learning_rate", "optimizer", "seed"], length)
+        runs = dc.simulate(dc.Linear(), method, distribution=data, seed=[0, 1], chunks=chunks)
+        return runs.compute()
+
+    together = sweep(-1)
+    assert set(together.status.values.ravel()) == {"ok", "diverged"}
+    xr.testing.assert_equal(together, sweep(1))
