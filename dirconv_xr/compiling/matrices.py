@@ -126,7 +126,11 @@ def _item(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 @extending.overload(operator.setitem)
 def _set_item(matrices: Any, index: Any, value: Any) -> Any:
     def copy_into(matrices: Any, index: Any, value: Any) -> None:
-        matrices[index][:] = value
+        # numba takes ten seconds to compile `matrix[:] = value`. The copy allows for an overlap.
+        matrix = matrices[index]
+        source = np.broadcast_to(1.0 * value, matrix.shape)
+        for row, column in np.ndindex(matrix.shape):
+            matrix[row, column] = source[row, column]
 
     return copy_into if isinstance(matrices, _MatricesType) else None
 

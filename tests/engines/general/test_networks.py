@@ -166,7 +166,7 @@ class Quadratic(extend.Model):
         return [(self.width, dimension), (self.width,)]
 
     def forward(self, params, x, out):
-        out[:] = (x @ params[0].T) ** 2 @ params[1].T
+        np.dot((x @ params[0].T) ** 2, params[1].T, out)
 
     def backward(self, params, x, slopes, gradient):
         hidden = x @ params[0].T
@@ -196,9 +196,7 @@ FLOWS = {
 
 @pytest.mark.slow
 @pytest.mark.parametrize("decay", [0, 0.05])
-@pytest.mark.parametrize(
-    "name", ["mlp", "two", "diagonal", pytest.param("own", marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize("name", FLOWS)
 def test_the_flow_of_a_smooth_network_is_scipys(name, decay):
     model, shapes, output = FLOWS[name]
     first, unravel = ravel_pytree(params := drawn(*shapes))
