@@ -1,12 +1,19 @@
 import gc
+import os
 
 import hypothesis
 import pytest
+import xarray as xr
 
 import dirconv_xr as dc
 
 # Compiling makes millions of small objects, and each full collection walks JAX and xarray too.
 gc.set_threshold(100_000, 10, 10)
+
+# For pytest's workers and the tests' own processes, which keep every core busy already.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# JAX is an oracle on small problems, where it compiles for far longer than it runs.
+os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
 
 # Seeded, and without a deadline, since a first example may compile a kernel.
 hypothesis.settings.register_profile(
@@ -34,3 +41,15 @@ def simulated(monkeypatch):
 
     monkeypatch.setattr(dispatch, "run", counting)
     return seen
+
+
+@pytest.fixture
+def no_figures(monkeypatch):
+    """Leave the figures out of summaries."""
+    monkeypatch.setattr("dirconv_xr.summary.gallery.figures", lambda *_: xr.Dataset())
+
+
+@pytest.fixture
+def no_pixels(monkeypatch):
+    """Compute each figure of a summary but skip its pixels, which take most of the time."""
+    monkeypatch.setattr("dirconv_xr.summary.gallery.to_png", lambda picture: b"png")

@@ -10,6 +10,12 @@ import time
 from dirconv_xr.sweep.store_files import Section
 
 DIRCONV = [sys.executable, "-c", "from dirconv_xr.cli import main; main()"]
+# For tests of what happens before the figures, which would take most of their time.
+WITHOUT_FIGURES = (
+    "import xarray; from dirconv_xr.summary import gallery\n"
+    "gallery.figures = lambda *_: xarray.Dataset()\n"
+)
+BRIEF_DIRCONV = [*DIRCONV[:-1], WITHOUT_FIGURES + DIRCONV[-1]]
 _LOCAL = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
 
@@ -60,7 +66,7 @@ def wait_until(condition, process=None):
     while not condition():
         assert process is None or process.poll() is None, process.communicate()[0]
         assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(0.01)
+        time.sleep(0.1)  # Asking more often takes the processor from what is awaited.
 
 
 @contextlib.contextmanager

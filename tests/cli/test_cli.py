@@ -52,7 +52,7 @@ def test_the_main_job(dirconv, tmp_path, simulated):
 
 
 @pytest.mark.slow
-def test_shards_with_a_store_merge_into_the_whole_study(dirconv, tmp_path, simulated):
+def test_shards_with_a_store_merge_into_the_whole_study(dirconv, tmp_path, simulated, no_figures):
     for name, seeds in (("a.toml", [0, 1]), ("b.toml", [2])):
         dirconv("run", processes.study(tmp_path, seeds, name=name), "--store", "kept")
     dirconv("merge", "b.nc", "a.nc", "-o", "both.nc")
@@ -99,7 +99,6 @@ def test_the_shipped_studies_are_listed_and_a_script_runs(dirconv, tmp_path):
     assert list((tmp_path / "figure1").glob("*.png"))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("study", "options", "message"),
     [
@@ -179,10 +178,10 @@ def test_only_a_bug_shows_its_traceback(tmp_path, monkeypatch, capsys, error, st
 
 
 @pytest.mark.slow
-def test_two_runs_with_one_output_both_end_well(dirconv, tmp_path):
+def test_two_runs_with_one_output_both_end_well(dirconv, tmp_path, no_figures):
     study = processes.study(tmp_path)
     # The slower job has opened the store, and computes only after the other has ended.
-    code = (
+    code = processes.WITHOUT_FIGURES + (
         "import os, time; from dirconv_xr.cli import main, running\n"
         "summarise = running._summarise\n"
         "def later(*arguments):\n"

@@ -86,7 +86,7 @@ def test_arrays_of_different_sizes_are_padded_and_runs_that_end_are_nan():
 
 
 @pytest.mark.slow
-def test_recorded_runs_are_saved_summarised_stored_and_repeated(tmp_path):
+def test_recorded_runs_are_saved_summarised_stored_and_repeated(tmp_path, no_pixels):
     def sweep(function, **options):
         record = {"weight": "weight", "size": function}
         return dc.simulate(

@@ -37,7 +37,7 @@ def test_a_name_with_an_underscore_is_not_overwritten():
 
 
 @pytest.mark.slow
-def test_every_name_in_a_summary_can_be_the_users(tmp_path):
+def test_every_name_in_a_summary_can_be_the_users(tmp_path, no_pixels):
     options = {"claims": dc.Claim("rises", lambda run: run.u0)}
     plain = dc.summarize(sweep("first", "second"), **options)
     names = {name for node in plain.subtree for name in (*node.variables, *node.dims, node.name)}

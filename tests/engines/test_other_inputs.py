@@ -122,8 +122,8 @@ def test_the_max_margin_direction_against_scikit_learn(size):
 @pytest.mark.slow
 def test_the_mean_max_margin_offset_on_the_circle():
     samples = [dc.FiniteSample(dc.Sphere(), size) for size in (3, 30)]
-    runs = run(dc.Linear(), dc.GD(0.1, 1), samples, [1, 0], seed=range(300), time=[0])
-    ratios = runs.max_margin_offset / (math.pi / (2 * (runs.sample_size + 1)))
+    runs = dc.simulate(dc.Linear(), dc.GD(0.1, 1), distribution=samples, seed=range(300), time=[0])
+    ratios = runs.max_margin_offset.compute() / (math.pi / (2 * (runs.sample_size + 1)))
     assert (stats.ttest_1samp(ratios, 1, axis=1).pvalue > 0.01).all()
     assert (stats.ttest_1samp(ratios, 1.3, axis=1).pvalue < 0.01).all()
 

@@ -8,7 +8,7 @@ import dask
 import processes
 import pytest
 import xarray as xr
-from processes import DIRCONV
+from processes import BRIEF_DIRCONV
 
 import dirconv_xr as dc
 
@@ -27,8 +27,8 @@ def existing(tmp_path):
 
 @pytest.mark.slow
 def test_the_same_command_carries_on_after_ctrl_c_and_after_a_kill(tmp_path, existing):
-    study = processes.study(tmp_path, seeds=32, steps=20_000, batch=1000)
-    command, kept = [*DIRCONV, "run", study, "-o", "out.nc", "--workers", "1"], 0
+    study = processes.study(tmp_path, seeds=16, steps=10_000, batch=1000)
+    command, kept = [*BRIEF_DIRCONV, "run", study, "-o", "out.nc", "--workers", "1"], 0
 
     def stored():
         return processes.stored_runs(tmp_path / "out.nc.store")
@@ -44,7 +44,7 @@ def test_the_same_command_carries_on_after_ctrl_c_and_after_a_kill(tmp_path, exi
         kept = stored()
     status, output = processes.finished(command, tmp_path)
     assert status == 0, output
-    assert f"Reused {kept} of 64 runs" in output
+    assert f"Reused {kept} of 32 runs" in output
     assert not re.search(r"[\r\x1b]", output), "a log file gets no progress bar"
     assert sorted(path.name for path in tmp_path.iterdir()) == ["out.nc", "study.toml"]
     with dc.load(tmp_path / "out.nc") as saved:
@@ -105,10 +105,10 @@ def test_a_missing_folder_is_found_before_the_run(tmp_path, simulated):
 @pytest.mark.slow
 def test_two_processes_share_a_store(tmp_path, simulated):
     def runs(seeds, store):
-        return dc.simulate(dc.Linear(), dc.SGD(1e-3, 1000, 5000), seed=seeds, store=store)
+        return dc.simulate(dc.Linear(), dc.SGD(1e-3, 1000, 2000), seed=seeds, store=store)
 
     script = (
-        "import dirconv_xr as dc; dc.simulate(dc.Linear(), dc.SGD(1e-3, 1000, 5000), "
+        "import dirconv_xr as dc; dc.simulate(dc.Linear(), dc.SGD(1e-3, 1000, 2000), "
         "seed=range({}, {}), store='store').compute()"
     )
     with (

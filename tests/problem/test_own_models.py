@@ -75,7 +75,7 @@ def test_a_model_without_a_weight_vector_refuses_to_record_one():
         dc.simulate(Scaled(), dc.SGD(0.1, 4, 5), record="weight")
 
 
-def test_it_follows_the_exact_gradient_and_is_swept_saved_and_repeated(tmp_path):
+def test_it_follows_the_exact_gradient_and_is_swept_saved_and_repeated(tmp_path, no_pixels):
     # u·v is a² − b² for a, b = (u ± v)/2, whose plain steps are half as long as those of u and v.
     options = {"target": [0.6, 0.8, 0], "distribution": dc.Gaussian()}
     start = dc.Layers([[1, 1, 1], [0, 0, 0]])

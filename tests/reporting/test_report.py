@@ -13,7 +13,7 @@ from dirconv_xr.reporting import wording
 from dirconv_xr.reporting.findings import findings
 from dirconv_xr.summary import gallery
 
-pytestmark = pytest.mark.filterwarnings("error:constrained_layout not applied")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error:constrained_layout not applied")]
 
 TITLE = '</title><script>alert("$x$")</script> [red]'
 LABELS = ["=1+1", "<script>$^$</script>", "-1.5", "@sum [red] " + "very long " * 20]
@@ -49,7 +49,6 @@ def page(result):
     return dc.report(result, result.parent / "new" / "report")
 
 
-@pytest.mark.slow
 def test_the_page_is_self_contained_with_findings_first(page, result):
     parsed = Page(page)
     assert not {"script", "link", "iframe", "a"} & {tag for tag, _ in parsed.tags}
@@ -88,7 +87,6 @@ def test_csv_files_hold_no_formula_and_keep_their_numbers(page, result):
     np.testing.assert_allclose([float(row["final_log_gap_estimate"]) for row in rows], expected)
 
 
-@pytest.mark.slow
 def test_a_figures_name_cannot_leave_the_folder(result, tmp_path):
     edited = tmp_path / "edited.nc"
     tree = xr.load_datatree(result)
@@ -100,9 +98,7 @@ def test_a_figures_name_cannot_leave_the_folder(result, tmp_path):
     assert (tmp_path / "out" / "___escaped.png").exists()
 
 
-@pytest.mark.slow
-def test_a_subset_saved_by_xarray_is_summarised_on_the_way(result, tmp_path, monkeypatch):
-    monkeypatch.setattr(gallery, "to_png", lambda picture: b"png")
+def test_a_subset_saved_by_xarray_is_summarised_on_the_way(result, tmp_path, no_pixels):
     with dc.load(result) as runs:
         subset = runs.isel(initialization=0, time=slice(20)).compute()
     subset.attrs["summary_options"] = '{"restart": 200}'
@@ -143,7 +139,6 @@ def for_paper(tmp_path_factory):
         return dc.report(folder / "r.nc", folder, formats=["PDF", "tex"]).parent
 
 
-@pytest.mark.slow
 def test_figures_and_tables_are_also_written_for_a_paper(for_paper):
     def names(suffix):
         return {file.stem for file in for_paper.glob(f"*.{suffix}")}
@@ -169,9 +164,7 @@ def test_the_tables_compile(for_paper, tmp_path):
     assert "Overfull" not in done.stdout
 
 
-@pytest.mark.slow
-def test_the_page_has_each_claims_worst_cases_and_latex_has_all(tmp_path, monkeypatch):
-    monkeypatch.setattr(gallery, "to_png", lambda picture: b"png")
+def test_the_page_has_each_claims_worst_cases_and_latex_has_all(tmp_path, monkeypatch, no_pixels):
     starts = dc.Polar(np.linspace(0.2, 3, 30))
     runs = dc.simulate(dc.Linear(), dc.Flow(5), initialization=starts, time=range(6))
     # Only the last starts, which lie far from the target, break it.

@@ -7,7 +7,6 @@ import pytest
 import xarray as xr
 
 import dirconv_xr as dc
-from dirconv_xr.summary import gallery
 
 pytestmark = pytest.mark.slow
 
@@ -28,13 +27,7 @@ def references(simulated):
     )
 
 
-@pytest.fixture
-def undrawn(monkeypatch):
-    monkeypatch.setattr(gallery, "figures", lambda *_: xr.Dataset())
-
-
-def test_each_reference_is_run_once_and_claims_are_those_of_check(simulated, monkeypatch):
-    monkeypatch.setattr(gallery, "to_png", lambda _: b"png")
+def test_each_reference_is_run_once_and_claims_are_those_of_check(simulated, no_pixels):
     runs = sweep(chunks={"seed": 1}).sel(batch_size=4)
     tree = dc.summarize(runs)
     # Depth 2 has no claim, so only the fits and the figure need its flow.
@@ -52,7 +45,7 @@ def test_each_reference_is_run_once_and_claims_are_those_of_check(simulated, mon
 
 
 def test_a_summary_carries_on_from_the_store_and_owes_nothing_to_blocks(
-    tmp_path, simulated, undrawn
+    tmp_path, simulated, no_figures
 ):
     def killed(stage, done, total):
         if done > total / 2:
@@ -73,7 +66,7 @@ def test_a_summary_carries_on_from_the_store_and_owes_nothing_to_blocks(
     xr.testing.assert_equal(dc.summarize(sweep().compute()), resumed)
 
 
-def test_other_options_claims_or_numbers_never_get_a_stored_summary(tmp_path, undrawn):
+def test_other_options_claims_or_numbers_never_get_a_stored_summary(tmp_path, no_figures):
     runs = dc.simulate(dc.Linear(2), dc.Flow(30), initialization=[0, 1], store=tmp_path)
 
     def arrival(runs, gap):

@@ -4,10 +4,9 @@ import itertools
 import math
 
 import pytest
-import xarray as xr
 
 import dirconv_xr as dc
-from dirconv_xr.summary import cost, gallery
+from dirconv_xr.summary import cost
 from dirconv_xr.summary.groups import Options
 from dirconv_xr.sweep.simulate import describe_sweep
 from dirconv_xr.values.errors import BadValueError
@@ -18,8 +17,9 @@ pytestmark = pytest.mark.slow
 @pytest.mark.parametrize(
     ("start", "claims"), [(dc.NormalStart(), None), (dc.Polar([1, 2]), "theorem5")]
 )
-def test_the_estimate_counts_each_run_and_reference_once(monkeypatch, simulated, start, claims):
-    monkeypatch.setattr(gallery, "figures", lambda *_: xr.Dataset())
+def test_the_estimate_counts_each_run_and_reference_once(
+    no_figures, monkeypatch, simulated, start, claims
+):
     monkeypatch.setattr(cost, "_simulating", lambda setting, records, count: 1e6 * count)
     method = dc.SGD(0.1, [2, 4], 10)
     sweep = describe_sweep(dc.Linear([1, 3]), method, initialization=start, seed=range(3))

@@ -36,8 +36,7 @@ def test_a_report_neither_uses_nor_changes_the_active_scheduler(tmp_path, monkey
     assert set(seen) == {refuse}
 
 
-def test_two_threads_in_summarize_leave_the_configuration_alone(monkeypatch):
-    monkeypatch.setattr(gallery, "figures", lambda *_: xr.Dataset())
+def test_two_threads_in_summarize_leave_the_configuration_alone(no_figures):
     runs = dc.simulate(dc.Linear(), dc.GD(0.1, 20), initialization=[1, 1]).compute()
     before, seen, both = copy.deepcopy(dask.config.config), [], threading.Barrier(2)
 
@@ -52,9 +51,7 @@ def test_two_threads_in_summarize_leave_the_configuration_alone(monkeypatch):
     xr.testing.assert_identical(one, other)
 
 
-def test_a_task_on_the_only_thread_can_summarize_and_report(tmp_path, monkeypatch):
-    monkeypatch.setattr(gallery, "to_png", lambda _: b"png")
-
+def test_a_task_on_the_only_thread_can_summarize_and_report(tmp_path, no_pixels):
     def task():
         dc.summarize(dc.simulate(dc.Linear(), dc.GD(0.1, 20)), tmp_path / "out.nc").close()
         return dc.report(tmp_path / "out.nc", tmp_path)
@@ -67,15 +64,13 @@ def test_a_task_on_the_only_thread_can_summarize_and_report(tmp_path, monkeypatc
 FORKS = """
 import faulthandler, multiprocessing
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-import dask, xarray as xr, dirconv_xr as dc
-from dirconv_xr.summary import gallery
-
-gallery.figures = lambda *_: xr.Dataset()
+import dask, dirconv_xr as dc
 
 def summary():
     faulthandler.dump_traceback_later(200, exit=True)
     runs = dc.simulate(dc.Linear(), dc.GD(0.1, 20), seed=range(2))
-    return runs.angle.values.tolist(), dc.summarize(runs)["rates"].hit_time.values.tobytes()
+    tree = dc.summarize(runs, claims="theorem3")
+    return runs.angle.values.tolist(), tree["rates"].hit_time.values.tobytes()
 
 def forks():
     return ProcessPoolExecutor(1, multiprocessing.get_context("fork"))
@@ -96,7 +91,9 @@ for name in ("pool", "scheduler"):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="forks")
 def test_summarize_works_in_forked_processes_and_with_a_pool_of_them(tmp_path):
-    status, output = processes.finished([sys.executable, "-c", FORKS], tmp_path)
+    status, output = processes.finished(
+        [sys.executable, "-c", processes.WITHOUT_FIGURES + FORKS], tmp_path
+    )
     assert status == 0, output
 
 

@@ -24,12 +24,6 @@ pytestmark = pytest.mark.slow
 PAPER = {"initialization": [0.6, -0.8], "target": [0, 1]}
 
 
-@pytest.fixture
-def undrawn(monkeypatch):
-    """Compute each figure but skip its pixels, which take most of the time."""
-    monkeypatch.setattr(gallery, "to_png", lambda picture: b"png")
-
-
 @pytest.fixture(scope="module")
 def demo(figure2, tmp_path_factory):
     path, options = tmp_path_factory.mktemp("demo") / "demo.nc", open_study("figure2").summary
@@ -96,7 +90,7 @@ def test_the_demo_finds_the_misprint_and_not_the_noise(demo):
     assert "promise nothing for SGD" in claims.note
 
 
-def test_each_run_is_simulated_once_and_summaries_are_local(undrawn, tmp_path, monkeypatch):
+def test_each_run_is_simulated_once_and_summaries_are_local(no_pixels, tmp_path, monkeypatch):
     drawn, remote, stages = [], [], []
 
     def sample(rng, size, dimension):
@@ -149,7 +143,9 @@ def test_mistakes_are_found_before_anything_runs(options, message):
 
 
 @pytest.mark.parametrize("failing", ["fits", "claims", "figures"])
-def test_a_failure_between_stages_leaves_nothing_that_passes_as_complete(tmp_path, failing):
+def test_a_failure_between_stages_leaves_nothing_that_passes_as_complete(
+    no_pixels, tmp_path, failing
+):
     path = tmp_path / "study.nc"
     path.write_text("earlier")
 
@@ -174,7 +170,7 @@ def test_a_failure_between_stages_leaves_nothing_that_passes_as_complete(tmp_pat
         dc.load(tmp_path / "copy")
 
 
-def test_a_file_can_be_summarised_onto_itself_with_ones_own_claim(undrawn, tmp_path):
+def test_a_file_can_be_summarised_onto_itself_with_ones_own_claim(no_pixels, tmp_path):
     path = tmp_path / "study.nc"
     dc.save(dc.simulate(dc.Linear(2), dc.Flow(10), **PAPER), path)
     # At depth 2 on the unit circle u rises at exactly 1/π.
@@ -187,20 +183,20 @@ def test_a_file_can_be_summarised_onto_itself_with_ones_own_claim(undrawn, tmp_p
     assert "slope 0.32 fails: the flow itself breaks it," in said(path)
 
 
-def test_the_report_finds_a_failure_between_the_records(undrawn, tmp_path):
+def test_the_report_finds_a_failure_between_the_records(no_pixels, tmp_path):
     runs = dc.simulate(dc.Linear(4), dc.SGD(0.01, 32, 3000), time=range(0, 3001, 1000), **PAPER)
     text = headlines(runs, tmp_path, claims="theorem5_lower")
     assert "Theorem 5's lower bound as printed fails: the flow itself breaks it" in text
 
 
-def test_ones_own_claim_is_summarised_on_runs_with_no_setting(undrawn, tmp_path):
+def test_ones_own_claim_is_summarised_on_runs_with_no_setting(no_pixels, tmp_path):
     steps = np.arange(40)
     runs = dc.from_table(pd.DataFrame({"step": steps, "log_gap": -0.2 * steps}))
     text = headlines(runs, tmp_path, claims=dc.Claim("slope", lambda run: run.u0 + 0.05 * run.t))
     assert "slope is kept by the runs up to time 39, though nothing is promised for runs" in text
 
 
-def test_claims_about_descent_are_judged_on_gd(undrawn, tmp_path):
+def test_claims_about_descent_are_judged_on_gd(no_pixels, tmp_path):
     start, method = dc.Pair([-12, 5], [12, -5]), dc.SGD(0.1, 16, 100)
     runs = dc.simulate(dc.TwoNeuron(), method, initialization=start, time=[0, 50, 100])
     text = headlines(runs, tmp_path, claims="theorem9")
@@ -208,14 +204,14 @@ def test_claims_about_descent_are_judged_on_gd(undrawn, tmp_path):
     assert "The corrected form holds up to step 100." in text
 
 
-def test_a_claim_that_does_not_cover_the_runs_is_not_refuted(undrawn, tmp_path):
+def test_a_claim_that_does_not_cover_the_runs_is_not_refuted(no_pixels, tmp_path):
     runs = dc.simulate(dc.Linear(4), dc.Flow(30, weight_decay=0.5), **PAPER)
     text = headlines(runs, tmp_path, claims="lemma5_lower")
     assert "refutes nothing, since nothing is promised for weight decay." in text
     assert "fails" not in text
 
 
-def test_diverged_runs_and_missing_claims_are_said(undrawn, tmp_path):
+def test_diverged_runs_and_missing_claims_are_said(no_pixels, tmp_path):
     steps = np.arange(40.0)
     weights = np.stack([np.c_[steps**2, np.ones(40)]] * 3)
     weights[1, 20:] = np.nan
@@ -227,7 +223,7 @@ def test_diverged_runs_and_missing_claims_are_said(undrawn, tmp_path):
     assert "No claim was checked" in text
 
 
-def test_figures_say_what_they_leave_out(undrawn, monkeypatch):
+def test_figures_say_what_they_leave_out(no_pixels, monkeypatch):
     monkeypatch.setattr(gallery, "MOST_SEEDS", 2)
     sizes = {"a": 7, "b": 2, "c": 2, "d": 2, "seed": 3, "step": 3}
     frame = pd.MultiIndex.from_product(map(range, sizes.values()), names=sizes).to_frame(False)

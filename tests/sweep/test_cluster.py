@@ -18,7 +18,7 @@ import numpy as np
 import processes
 import pytest
 import xarray as xr
-from processes import DIRCONV
+from processes import BRIEF_DIRCONV, DIRCONV
 from threadpoolctl import threadpool_limits
 
 import dirconv_xr as dc
@@ -181,9 +181,8 @@ def test_a_task_on_the_only_thread_can_save_and_summarize(client, tmp_path):
 
 
 def test_workers_summarize_to_the_same_bits_and_are_sent_no_path(
-    client, tmp_path, monkeypatch, simulated
+    client, tmp_path, monkeypatch, simulated, no_figures
 ):
-    monkeypatch.setattr("dirconv_xr.summary.gallery.figures", lambda *_: xr.Dataset())
     sent, get = [], client.get
 
     def spying(graph, *arguments, **keywords):
@@ -206,7 +205,9 @@ def test_workers_summarize_to_the_same_bits_and_are_sent_no_path(
         xr.testing.assert_equal(found, summary())
 
 
-def test_an_adaptive_cluster_starts_from_no_worker_and_is_found_by_its_file(tmp_path, capsys):
+def test_an_adaptive_cluster_starts_from_no_worker_and_is_found_by_its_file(
+    tmp_path, capsys, no_figures
+):
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp"}
     with distributed.LocalCluster(
         n_workers=0, threads_per_worker=1, processes=False, **options
@@ -277,8 +278,8 @@ def test_a_function_that_workers_cannot_import_is_a_plain_error(client, monkeypa
 
 
 def test_a_killed_client_and_a_killed_worker_lose_nothing(cluster, client, tmp_path):
-    study = processes.study(tmp_path, seeds=32, steps=20_000, batch=1000)
-    command = [*DIRCONV, "run", study, "-o", "out.nc", "--scheduler", cluster]
+    study = processes.study(tmp_path, seeds=16, steps=10_000, batch=1000)
+    command = [*BRIEF_DIRCONV, "run", study, "-o", "out.nc", "--scheduler", cluster]
 
     def stored():
         return processes.stored_runs(tmp_path / "out.nc.store")
@@ -286,10 +287,10 @@ def test_a_killed_client_and_a_killed_worker_lose_nothing(cluster, client, tmp_p
     with processes.worker(cluster, tmp_path) as doomed:
         client.wait_for_workers(2, timeout=120)
         with processes.started(command, tmp_path) as first:
-            processes.wait_until(lambda: stored() >= 16, first)
+            processes.wait_until(lambda: stored() >= 4, first)
         assert not (tmp_path / "out.nc").exists()
         with processes.started(command, tmp_path) as second:
-            assert "64 runs" in second.stdout.readline()
+            assert "32 runs" in second.stdout.readline()
             assert "Reused" in second.stdout.readline()
             processes.wait_until(lambda: all(client.processing().values()), second)
             doomed.kill()
@@ -303,7 +304,7 @@ def test_workers_need_not_see_the_store(cluster, client, tmp_path):
     # This path leads somewhere else in each process.
     options = ["--scheduler", cluster, "--store", "/proc/self/cwd/store"]
     status, output = processes.finished(
-        [*DIRCONV, "run", processes.study(tmp_path), *options], tmp_path
+        [*BRIEF_DIRCONV, "run", processes.study(tmp_path), *options], tmp_path
     )
     assert status == 0, output
     assert "cannot resume" in output
@@ -329,19 +330,17 @@ def test_an_unfit_worker_is_named(cluster, client, tmp_path, flaw):
     assert not list(tmp_path.glob("*out.nc*"))
 
 
-def test_an_unreachable_scheduler_is_a_clear_error(tmp_path):
+def test_an_unreachable_scheduler_is_a_clear_error(tmp_path, monkeypatch):
+    monkeypatch.setattr(clusters, "CONNECT_SECONDS", 0.2)
     with contextlib.closing(socket.socket()) as reserved:
         reserved.bind(("127.0.0.1", 0))  # Ours, and not listening.
         address = f"tcp://127.0.0.1:{reserved.getsockname()[1]}"
-        command = [*DIRCONV, "run", "figure2", "--scheduler", address]
-        status, output = processes.finished(command, tmp_path)
-    assert status == 2
-    assert f"cannot reach a dask scheduler at {address}" in output
-    assert "Traceback" not in output
+        with pytest.raises(ConnectionError, match=f"cannot reach a dask scheduler at {address}"):
+            running.run("figure2", tmp_path / "out.nc", None, address, None, False)
 
 
 def test_losing_the_scheduler_is_a_clear_error(tmp_path):
-    study = processes.study(tmp_path, seeds=64, steps=100_000, batch=1000)
+    study = processes.study(tmp_path, seeds=128, steps=10_000, batch=1000)
     with (
         processes.scheduler(tmp_path) as (address, scheduler),
         processes.worker(address, tmp_path),

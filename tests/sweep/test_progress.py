@@ -7,10 +7,8 @@ from types import SimpleNamespace
 
 import numba
 import pytest
-import xarray as xr
 
 import dirconv_xr as dc
-from dirconv_xr.summary import gallery
 from dirconv_xr.sweep import progress
 
 
@@ -28,9 +26,8 @@ WORK = {
 
 
 @pytest.fixture
-def impatient(monkeypatch):
+def impatient(monkeypatch, no_figures):
     monkeypatch.setattr(progress, "PATIENCE_SECONDS", 0)
-    monkeypatch.setattr(gallery, "figures", lambda *_: xr.Dataset())
 
 
 def screen(monkeypatch, terminal):
