@@ -73,9 +73,8 @@ class SeedwiseEngine(Engine):
         for index, (setting, starts, seeds, weights, measure) in enumerate(batches):
             for run, seed in enumerate(seeds):
                 own = None if weights is None else weights[run]
-                by_seed[seed if setting.draws_inputs else None][index, run] = Job(
-                    setting, starts[run], seed, own, measure
-                )
+                job = Job(setting, starts[run], seed, own, measure)
+                by_seed[seed if setting.draws_inputs else None][index, run] = job
         found: dict[tuple[int, int], Trajectory] = {}
         for jobs in interruptible(by_seed.values()):
             found |= zip(jobs, self.run_seed(list(jobs.values()), time), strict=True)
