@@ -61,7 +61,7 @@ def sharing_work(names: Iterable[str], settings: Sequence[Setting]) -> list[list
 
 
 def with_shared_work(runs: Outcome, names: Iterable[str]) -> Outcome:
-    """Return the runs with a group from `sharing_work` measured, but for the steps that follow."""
+    """Return the runs with a group from `sharing_work` measured, except any that `follows`."""
     found = measure(runs, [name for name in names if not MEASUREMENTS[name].follows])
     return dataclasses.replace(runs, measured={**runs.measured, **found})
 

@@ -47,14 +47,15 @@ class Measurement(NamedTuple):
     units: str = "1"
     # A sweep has the variable if it applies to any run, and is NaN in the others.
     applies: Callable[[Setting], bool] = lambda setting: True
-    # Unless it is had only if every run has it.
+    # If true, a sweep has the variable only if it applies to every run.
     all_or_none: bool = False
+    # If false, imported runs have it even when they do not state their setting.
     needs_setting: bool = True
     # A caveat that the variable carries if any run calls for it.
     comment: Callable[[Setting], str] = lambda setting: ""
-    # Names work that other variables need too, and that one task does for them all.
+    # Variables with the same name here, such as "training", are measured in one dask task.
     shares: str = ""
-    # Whether it is a step of its own after that task, and so taken only if it is asked for.
+    # If true, it needs a further costly step after that task, taken only if it is asked for.
     follows: bool = False
     # The measurements of the parameters that ``compute`` finds in `Outcome.measured`.
     reads: tuple[str, ...] = ()

@@ -28,7 +28,7 @@ def keep_parameters(at: Snapshots) -> dict[str, Array]:
 
 @dataclass(frozen=True)
 class Outcome:
-    """Runs of one setting, and whatever several measurements need of them."""
+    """The trajectories of runs of one setting, with results that several measurements share."""
 
     trajectory: Trajectory
     frame: Frame

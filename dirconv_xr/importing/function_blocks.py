@@ -15,7 +15,7 @@ from ..dataset.evaluation import to_words
 from ..engines.interrupt import interruptible
 from ..sweep.store import Measured, Store
 from ..values.caching import cached_property
-from ..values.edits import Snapshot
+from ..values.edits import EditCheck
 from ..values.user_code import name_of
 from ..values.value import digest
 from . import turns
@@ -48,8 +48,8 @@ class Calls:
     chunks: tuple[tuple[int, ...], ...]
     returns: Returns
     stored: StoredCalls | None
-    code: Snapshot
-    level: int | None  # At which the calls take turns; None if they may overlap.
+    code: EditCheck
+    level: int | None  # Of the lock in `turns` that each call holds; None if calls may overlap.
 
     @property
     def sizes(self) -> dict[str, dict[str, int]]:

@@ -14,7 +14,7 @@ from ..sweep.chunks import choose_chunks, shortest_lengths
 from ..sweep.graph import with_lazy_variables
 from ..sweep.store import Store
 from ..values import limits, rules
-from ..values.edits import Snapshot
+from ..values.edits import EditCheck
 from ..values.errors import BadTypeError, BadValueError
 from ..values.rules import Array
 from ..values.user_code import fingerprint, name_of
@@ -149,7 +149,7 @@ def from_function(
         common = [fingerprint(train), str(version), times.tolist(), sorted(returns.keys.values())]
         keys = {name: argument.store_keys() for name, argument in given.items()}
         stored = StoredCalls(Store.open(store), f"functions/{fingerprint(common)}", keys)
-    code = Snapshot([train, *(item for argument in given.values() for item in argument.objects)])
+    code = EditCheck([train, *(item for argument in given.values() for item in argument.objects)])
     level = None if thread_safe else turns.level()
     calls = Calls(train, given, list(sizes), layout, returns, stored, code, level)
     runs = schema.finish(with_lazy_variables(data, list(sizes), calls), [])

@@ -26,7 +26,7 @@ _TYPE = "/type"  # No output's name has a slash, so this makes a name that none 
 
 @dataclass(frozen=True, eq=False)
 class Returns:
-    """What is expected of every call."""
+    """The arrays that every call of a training function must return, and their shapes."""
 
     time: Array
     target: tuple[float, ...] | None

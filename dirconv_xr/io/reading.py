@@ -37,7 +37,7 @@ def is_netcdf(path: Path) -> bool:
 
 
 @functools.lru_cache(maxsize=1024)
-def _verify(file: FileVersion, status_time: int) -> bool:
+def _verify(file: FileVersion, status_time: int) -> bool:  # The time only keys the cache.
     if checksum.is_expected(file.path):
         if not checksum.matches(file.path):
             raise netcdf.damaged(file.path, "it does not match its checksum")

@@ -1,4 +1,4 @@
-"""One cell of a sweep."""
+"""The setting of a run: its model, method and task, and what follows from them."""
 
 import dataclasses
 import json
@@ -196,7 +196,7 @@ class Setting:
 
     @cached_property
     def held_out(self) -> bool:
-        """Whether the population's loss needs all the parameters, and so a held-out sample."""
+        """Whether the population loss is estimated on a held-out sample, as for a nonlinear MLP."""
         return self.has_population and not (self.model.linear or self.model.starts_from_vectors)
 
     @cached_property
@@ -206,7 +206,7 @@ class Setting:
 
     @cached_property
     def reduced(self) -> bool:
-        """Whether the norm and the angle are the whole state, in any dimension."""
+        """Whether by symmetry the dynamics reduce to the norm and the angle, in any dimension."""
         # Noise turns the part across the target, which only a record of the weights would show.
         seen_whole = self.task.record != Record() and self.stochastic and self.dimension > 2
         plain = isinstance(self.model, Linear) and self.optimizer == Plain()

@@ -19,7 +19,7 @@ from ..engines.interrupt import interruptible
 from ..problem.setting import Setting
 from ..problem.starts import Start
 from ..values.caching import cached_property
-from ..values.edits import Snapshot
+from ..values.edits import EditCheck
 from ..values.errors import BadValueError
 from ..values.rules import Array
 from ..values.value import canonical, digest
@@ -71,7 +71,7 @@ class Plan:
     sizes: dict[str, dict[str, int]]  # Of each measurement, in one run.
     store: Store | None
     numerics: str
-    user_code: Snapshot
+    user_code: EditCheck
 
     def __post_init__(self) -> None:
         if self.store:

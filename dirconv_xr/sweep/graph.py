@@ -19,7 +19,7 @@ from ..dataset.sizes import sizes_for
 from ..problem.setting import Setting
 from ..problem.training_set import TrainingSet
 from ..values import limits
-from ..values.edits import Snapshot
+from ..values.edits import EditCheck
 from ..values.errors import BadValueError
 from .blocks import Plan
 from .chunks import choose_chunks, default_lengths
@@ -201,7 +201,7 @@ class Sweep:
         measured = sizes_for(distinct, time.size)
         layout = choose_chunks(chunks, sizes, default_lengths(sizes, distinct, time.size))
         values = [*(part for setting in distinct for part in setting.parts), *starts.flat]
-        code = Snapshot(code for value in values for code in value.user_code)
+        code = EditCheck(code for value in values for code in value.user_code)
         return Plan(settings, starts, seeds, time, layout, measured, store, numerics(), code)
 
     def runs(self, plan: Plan | None = None) -> xr.Dataset:

@@ -68,7 +68,7 @@ def _start_obstacle(setting: Setting, start: Start) -> str | None:
     return setting.model.start_obstacle([weights])
 
 
-def _suspects(setting: Setting, starts: Sequence[Start]) -> Sequence[Start]:
+def _extreme_starts(setting: Setting, starts: Sequence[Start]) -> Sequence[Start]:
     """Choose starts among which is one with an obstacle, if any has one.
 
     A model refuses weight vectors only for their size, so the least and the largest stand for all.
@@ -105,7 +105,7 @@ def require_runnable(
     for setting in distinct.values():
         if not setting.has_population:  # Any target will do, and its own may take long to find.
             setting = setting.replace(target="[1.0,0.0]")
-        for start in _suspects(setting, every):
+        for start in _extreme_starts(setting, every):
             if reason := _start_obstacle(setting, start):
                 label = labels.get(start.drawn_by(None)[0].to_json(), start.label)
                 with at("initialization"), at(label):

@@ -61,8 +61,8 @@ def _differing(before: Hashes, after: Hashes) -> set[tuple[str, str]]:
     return {name for name in before.keys() & after.keys() if before[name] != after[name]}
 
 
-class Snapshot:
-    """The hashes of the variables that users' code reads, as they were when this was made."""
+class EditCheck:
+    """Hashes the variables that users' code reads, so as to notice if one is edited later."""
 
     def __init__(self, code: Iterable[Any]) -> None:
         self._code = list({id(item): item for item in code}.values())

@@ -34,7 +34,7 @@ def _subclasses(family: type) -> list[Any]:
 
 @functools.cache
 def _kinds(family: type, count: int, latest: type) -> dict[str, Any]:
-    """Index a family's classes, once for all items of a sweep. A new class changes the key."""
+    """Index a family's classes by kind. ``count`` and ``latest`` only key the cache."""
     found: dict[str, Any] = {}
     for subclass in _subclasses(family):
         if subclass.kind not in found or not is_built_in(found[subclass.kind]):
@@ -78,7 +78,10 @@ def to_label(value: Any) -> str:
 
 
 def renewed(value: Any) -> Any:
-    """Make again each value whose user's code has changed since, also in sequences and dicts."""
+    """Rebuild values whose user code was edited after they were made, so they get its fingerprint.
+
+    This looks into fields, sequences and dicts, and returns the same object if nothing changed.
+    """
     if isinstance(value, Value):
         changes = {n: new for n, old in value.arguments.items() if (new := renewed(old)) is not old}
         code = value._own_code
@@ -99,8 +102,9 @@ def renewed(value: Any) -> Any:
 class Value:
     """A frozen dataclass whose fields are `Parameter`s.
 
-    Subclassing is all it takes to be validated, labelled, stored and read from study files,
-    under the class name in snake case.
+    Subclassing is all it takes to be validated, labelled, stored and read from study files. A
+    *family* is a base class such as `Schedule`, and a *kind* is one of its concrete classes, named
+    in snake case, as ``power_schedule``.
     """
 
     kind: ClassVar[str]
@@ -246,7 +250,7 @@ class Value:
 
     @classmethod
     def named(cls) -> Rule:
-        """Make the rule for a field that holds the package's kinds of this family as bare names."""
+        """Make a rule that stores a built-in value by its name, as ``"relu"``, and others whole."""
 
         def check(name: str, value: Any) -> Any:
             kinds = cls.kinds()
