@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from ..analysis.ensemble import power_laws, reductions, replicates, sensitivity
-from ..analysis.ensemble.intervals import counted
+from ..analysis.ensemble.intervals import distinct_runs
 from ..dataset import schema
 from ..plot import labels
 from ..problem.setting import PARAMETERS
@@ -60,7 +60,7 @@ def _arrival_shares(outcomes: Outcomes, factors: list[str]) -> xr.Dataset:
     capped = times.copy(data=np.log(times.values.clip(earliest, outcomes.end)))
     found = sensitivity.variance_shares(capped.assign_attrs(long_name="the outcome"), factors)
     late = replicates.per_run_values("times", times == np.inf)
-    late &= counted(late, "seed")
+    late &= distinct_runs(late, "seed")
     found["n_censored"].values = late.sum({*factors, "seed"}).values
     mostly = found["n_censored"] > (found["n_runs"] + found["n_missing"]) / 2
     for name in ("share", "total_share"):

@@ -23,7 +23,7 @@ from .claim_groups import Verdicts, claim_groups, claims_to_judge, judge_runs
 from .networks import followed
 from .rate_group import Rates, rate_group, rate_runs
 from .references import References, references
-from .stored import Keep, as_it_is
+from .stored import Keep, keep_nothing
 
 
 @dataclass(frozen=True)
@@ -95,6 +95,6 @@ def summary_groups(runs: xr.Dataset, reduced: Reduced, options: Options) -> dict
 @user_names.kept_apart
 def rates_of(runs: xr.Dataset, options: Options) -> xr.Dataset:
     """Build the group ``rates`` alone, with the options that it follows."""
-    rates = rate_runs(runs, options.gap, options.level, as_it_is)
-    reduced = Reduced(rates, None, references(runs, None, as_it_is))
+    rates = rate_runs(runs, options.gap, options.level, keep_nothing)
+    reduced = Reduced(rates, None, references(runs, None, keep_nothing))
     return summary_groups(runs, reduced, options)["rates"]

@@ -26,6 +26,7 @@ _FIELDS = {
     "n_arrived": schema.Meaning("number of runs that reached the gap"),
     "n_censored": schema.Meaning("number of runs that never reached the gap"),
     "n_on_records": schema.Meaning("number of runs whose passage is judged on their records alone"),
+    "n_rough": schema.Meaning("number of runs whose passage lies between records far apart"),
     "n_crossed": schema.Meaning("number of runs in which a neuron crossed the line of the target"),
 }
 
@@ -39,7 +40,7 @@ class Rates(NamedTuple):
 
 
 def rate_runs(runs: xr.Dataset, gap: float, level: float, keep: Keep) -> Rates:
-    """Time each run on its own, and run the flow far on from each cell's first start."""
+    """Find each run's hitting times and status, and the late law of each cell's first flow."""
     found = arrival.hitting_time(runs, arrival.gap_rule(runs)("gap", gap))
     found["final_log_gap"] = final_log_gap(runs)
     if "crossing_time" in runs:

@@ -35,7 +35,7 @@ def first_seeds(data: xr.Dataset, count: int = SEEDS_COMPARED) -> xr.Dataset:
 def _log_gap(
     runs: xr.Dataset, dynamics: type[Method], wanted: set[Setting], paths: Paths | None, keep: Keep
 ) -> tuple[xr.Variable, set[Setting]]:
-    """Take what the claims run anyway, and run the rest. Return the settings that were had, too."""
+    """Return the noise-free log_gap and the settings it covers. The claims' paths are reused."""
     shared = paths.needed(dynamics) if paths else set()
     found = _NOTHING
     if paths and shared:

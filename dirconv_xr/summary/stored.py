@@ -21,7 +21,8 @@ from ..sweep.chunks import fill
 from ..sweep.store_files import Section
 from ..sweep.streaming import Region
 
-# Takes a lazy variable and a name for it, and returns one with the same values.
+# Takes a lazy variable and a name for it, and returns one with the same values, which may read
+# them from a store.
 Keep = Callable[[str, xr.Variable], xr.Variable]
 
 # Some kilobytes of text belong to each run.
@@ -29,13 +30,13 @@ _RUNS_PER_READ = 2048
 _READ = "stored-"  # Begins the dask name of a variable that is read from a store.
 
 
-def as_it_is(name: str, variable: xr.Variable) -> xr.Variable:
+def keep_nothing(name: str, variable: xr.Variable) -> xr.Variable:
     """Keep nothing, so that a variable is computed whenever it is read."""
     return variable
 
 
 def kept(keep: Keep, group: str, variables: Mapping[Any, xr.Variable]) -> dict[str, xr.Variable]:
-    """Keep each of some variables."""
+    """Apply ``keep`` to each variable, under the name ``group/name``."""
     return {name: keep(f"{group}/{name}", variable) for name, variable in variables.items()}
 
 

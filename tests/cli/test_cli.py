@@ -59,7 +59,7 @@ def test_shards_with_a_store_merge_into_the_whole_study(dirconv, tmp_path, simul
     simulated.clear()
     assert "Reused 6 of 6 runs" in dirconv("run", "both.nc", "--store", "kept")
     assert not any(setting.stochastic for setting, _ in simulated)
-    whole = dc.read_study(processes.study(tmp_path, 3))
+    whole = dc.read_study(processes.study(tmp_path, 3)).compute()
     for name in ("both.nc", "both_again.nc"):
         xr.testing.assert_equal(dc.load(name), whole)
 

@@ -87,7 +87,7 @@ def test_claims_and_predictions_step_aside(simulated_runs):
     runs = dc.gap_of(simulated_runs, "loss")
     for predicted in (dc.asymptote(runs), dc.noise_floor(runs)):
         assert predicted.drop_vars(["reason", "law"], errors="ignore").isnull().to_dataarray().all()
-        assert predicted.reason.str.contains("these runs follow loss").all()
+        assert predicted.reason.str.contains("(?:for|follow) loss").all()
     for refused in (
         dc.check,
         dc.population,

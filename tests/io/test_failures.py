@@ -48,7 +48,7 @@ def test_the_same_command_carries_on_after_ctrl_c_and_after_a_kill(tmp_path, exi
     assert not re.search(r"[\r\x1b]", output), "a log file gets no progress bar"
     assert sorted(path.name for path in tmp_path.iterdir()) == ["out.nc", "study.toml"]
     with dc.load(tmp_path / "out.nc") as saved:
-        xr.testing.assert_equal(saved, dc.read_study(study))
+        xr.testing.assert_equal(saved, dc.read_study(study).compute())
 
 
 @pytest.mark.slow

@@ -177,7 +177,7 @@ def test_a_task_on_the_only_thread_can_save_and_summarize(client, tmp_path):
     client.submit(task).result(timeout=240)
     for name in ("saved.nc", "summary.nc"):
         with dc.load(tmp_path / name) as saved, dask.config.set(scheduler="threads"):
-            xr.testing.assert_equal(saved, runs)
+            xr.testing.assert_equal(saved, runs.compute())
 
 
 def test_workers_summarize_to_the_same_bits_and_are_sent_no_path(
@@ -296,7 +296,7 @@ def test_a_killed_client_and_a_killed_worker_lose_nothing(cluster, client, tmp_p
             doomed.kill()
             assert second.wait(timeout=300) == 0, second.stdout.read()
     with dc.load(tmp_path / "out.nc") as saved, dask.config.set(scheduler="threads"):
-        xr.testing.assert_equal(saved, dc.read_study(study))
+        xr.testing.assert_equal(saved, dc.read_study(study).compute())
 
 
 @pytest.mark.skipif(not Path("/proc/self/cwd").exists(), reason="needs /proc")

@@ -18,7 +18,7 @@ from ...theory.claim import FORMS, Claim
 from ...theory.run import Run
 from ...values import rules
 from ...values.rules import Array
-from .search import Cell, Search, Witness, closest, one_claim
+from .search import Cell, Search, Witness, least_margin, one_claim
 
 _FIELDS = {
     "found": schema.Meaning("whether a counterexample was found"),
@@ -36,7 +36,7 @@ class _LeastMargin:
     unjudged: Counter[str] = field(default_factory=Counter)
 
     def __call__(self, run: Run, polars: Sequence[Array], cell: Cell) -> Array:
-        found = closest(self.claim, self.form, run)
+        found = least_margin(self.claim, self.form, run)
         self.unjudged.update(found.unjudged)
         row = int(found.excess.argmin())
         polar = np.where(found.excess[row] < math.inf, polars[row], np.nan)

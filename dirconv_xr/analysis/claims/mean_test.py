@@ -9,7 +9,7 @@ from scipy import special
 
 from ...values.rules import Array
 from ..per_run import Group, Output, map_runs
-from .reference import span
+from .reference import first_and_last
 
 # At a large norm only misclassified samples move a run. Until each run expects this many, most
 # have met none, and the spread over seeds collapses.
@@ -71,7 +71,12 @@ def _decide(*arrays: Any, time: Array, level: float) -> tuple[Any, ...]:
     suspect = _t_statistic(*sums[4:7]) < -_critical(n_judged, judged & (n_judged > 1), level)
     enough = (testable & (count >= FEWEST_FOR_NOISE)).any(axis=-1)
     only_noise = noisy[..., 0] & enough & ~suspect.any(axis=-1)
-    return only_noise, *span(tested, time), *span(broken, time), *span(judged, time)
+    return (
+        only_noise,
+        *first_and_last(tested, time),
+        *first_and_last(broken, time),
+        *first_and_last(judged, time),
+    )
 
 
 def mean_test(checks: xr.Dataset, counts: xr.Variable, level: float) -> dict[str, xr.Variable]:

@@ -26,7 +26,7 @@ from ...values.caching import cached_property
 from ...values.rules import Array
 from ..ensemble.reductions import is_exact
 from ..per_run import Group, Output, map_runs, text
-from .verdicts import VERDICTS, Restart, failures, readable, restart_indices, run_of
+from .verdicts import VERDICTS, Restart, claim_variables, failures, restart_indices, run_of
 
 _EACH = ("claim", "form")
 OUTPUTS = {
@@ -44,13 +44,13 @@ _WITHIN_STEPS = np.logspace(-4, 1, 41).round(6)
 Judged = Mapping[type[Method], dict[str, xr.Variable]]
 
 
-def span(flags: Any, time: Array) -> tuple[Array, Array]:
+def first_and_last(flags: Any, time: Array) -> tuple[Array, Array]:
     """Return the first and the last flagged of rising times; inf and -inf if there is none."""
     some, first, last = flags.any(axis=-1), flags.argmax(axis=-1), flags[..., ::-1].argmax(axis=-1)
     return np.where(some, time[first], np.inf), np.where(some, time[-1 - last], -np.inf)
 
 
-def where_it_varies(values: xr.Variable, keep: str = "") -> xr.Variable:
+def without_constant_dims(values: xr.Variable, keep: str = "") -> xr.Variable:
     """Drop the dimensions along which nothing changes, but for one to ``keep``."""
     values = values.to_base_variable().compute()
     for dim in set(values.dims) - {keep}:
@@ -136,7 +136,9 @@ def _judge_paths(
         unfinished = (applies & (failures(runs[at]) != ""))[:, None]
         cases = [broken.any(axis=-1), unfinished, judged.any(axis=-1)]
         verdict[:, index] = np.select(cases, ["violated", "no_data", "holds"], "not_applicable")
-        for result, found in zip(times, (*span(judged, time), *span(broken, time)), strict=True):
+        for result, found in zip(
+            times, (*first_and_last(judged, time), *first_and_last(broken, time)), strict=True
+        ):
             result[:, index] = found
     return results
 
@@ -191,7 +193,9 @@ class Paths:
         }
         others = self.runs.coords.to_dataset().drop_dims("time")
         # Imported runs each say their start, even if they all share one.
-        starts = where_it_varies(others.variables["initialization_spec"], keep="initialization")
+        starts = without_constant_dims(
+            others.variables["initialization_spec"], keep="initialization"
+        )
         return others.assign_coords(times | {"initialization_spec": starts}).assign(log_gap=np.nan)
 
     def _make(self, dynamics: type[Method]) -> xr.Dataset:
@@ -237,6 +241,6 @@ class Paths:
             restart_indices(restart, self.claims, paths["time"].values),
             self.runs["time"].values,
         )
-        paths, names = readable(paths)
+        paths, names = claim_variables(paths)
         found = map_runs(paths, function, names, OUTPUTS, neurons_together=True, sizes=sizes)
         return {name: found[name].variable for name in OUTPUTS}

@@ -27,7 +27,7 @@ from ...values import rules
 from ...values.errors import BadTypeError, BadValueError
 from ...values.rules import Array
 from ..per_run import Group, Output, map_runs
-from .verdicts import failures, readable, run_of
+from .verdicts import claim_variables, failures, run_of
 
 _CANDIDATES = 32
 _LARGEST_SCORE = 1e6  # That of a start to which the claim does not apply.
@@ -108,7 +108,7 @@ def _leaving_anchor(run: Run, margin: Array, tolerance: Array) -> Any:
     return (last_anchor >= np.maximum(last_fall, 0)) & recent
 
 
-def closest(claim: Claim, form: str, run: Run) -> Closest:
+def least_margin(claim: Claim, form: str, run: Run) -> Closest:
     """Find each run's least margin. Beside an anchor only a violation counts."""
     holds, failed = claim.scope(run)
     margin = tolerance = np.full(run.shape, np.nan)
@@ -239,7 +239,7 @@ class Search:
             return [scorer(run_of(group), polars, cell)]
 
         output = {"score": Output("score of the start")}
-        runs, names = readable(runs)
+        runs, names = claim_variables(runs)
         found = map_runs(runs, score, names, output, neurons_together=True)
         return np.clip(found["score"].values, -_LARGEST_SCORE, _LARGEST_SCORE)
 

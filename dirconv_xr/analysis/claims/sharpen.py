@@ -19,7 +19,7 @@ from ...theory.run import Run
 from ...values import rules
 from ...values.errors import BadTypeError, BadValueError
 from ...values.rules import Array
-from .search import Cell, Search, Witness, closest, number_range, one_claim
+from .search import Cell, Search, Witness, least_margin, number_range, one_claim
 
 _FIELDS = {
     "constant": schema.Meaning("sharpest constant with no counterexample found"),
@@ -52,12 +52,14 @@ class _CriticalConstant:
             middles = (refuted + kept) / 2
             for middle in np.unique(middles):
                 rows = np.flatnonzero(middles == middle)
-                fails = closest(self.claim_at(float(middle)), self.form, run.only(rows)).excess < 0
+                fails = (
+                    least_margin(self.claim_at(float(middle)), self.form, run.only(rows)).excess < 0
+                )
                 refuted[rows[fails]], kept[rows[~fails]] = middle, middle
         return refuted, kept
 
     def __call__(self, run: Run, polars: Sequence[Array], cell: Cell) -> Array:
-        ends = {end: closest(self.claim_at(end), self.form, run) for end in self.bounds}
+        ends = {end: least_margin(self.claim_at(end), self.form, run) for end in self.bounds}
         low, high = (found.unjudged for found in ends.values())
         self.unjudged.update(np.where(low == "", low, high))
         for end in (end for end, found in ends.items() if (found.excess < 0).any()):
@@ -78,7 +80,9 @@ class _CriticalConstant:
         scores[rows] = -(refuted - false) / (true - false)
         best = int(scores[rows].argmin())
         if self.best is None or abs(refuted[best] - false) > abs(self.best[0] - false):
-            found = closest(self.claim_at(float(refuted[best])), self.form, run.only(rows[[best]]))
+            found = least_margin(
+                self.claim_at(float(refuted[best])), self.form, run.only(rows[[best]])
+            )
             self.best = refuted[best], kept[best], Witness.of(found, 0, polars[rows[best]], cell)
         return scores
 

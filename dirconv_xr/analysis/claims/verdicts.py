@@ -45,7 +45,7 @@ _CLAIM_COORDINATES = {
 }
 
 
-def readable(runs: xr.Dataset) -> tuple[xr.Dataset, list[str]]:
+def claim_variables(runs: xr.Dataset) -> tuple[xr.Dataset, list[str]]:
     """Give the runs a variable for each norm's margin, and list all that a formula may read.
 
     With no setting, that includes the user's own variables.
@@ -83,7 +83,7 @@ def _dummy_run(runs: xr.Dataset, setting: Setting | None) -> Run:
         neurons = [runs.sizes["neuron"]] if "neuron" in dims else []
         return np.ones((*neurons, 1, 2 if "time" in dims else 1))
 
-    split, names = readable(runs)
+    split, names = claim_variables(runs)
     time, variables = np.arange(2.0), {name: ones(split[name].dims) for name in names}
     return run_of(Group(setting, time, time, variables))
 
@@ -213,7 +213,7 @@ def verdicts(
     restarts = restart_indices(restart, claims, runs["time"].values)
     function = functools.partial(_judge_group, claims, restarts, text(reasons), brief)
     sizes = {"claim": len(claims), "form": len(FORMS)}
-    runs, names = readable(runs)
+    runs, names = claim_variables(runs)
     result = map_runs(runs, function, names, outputs, neurons_together=True, sizes=sizes)
     described = {
         name: ("claim", [getattr(claim, name) for claim in claims])

@@ -8,11 +8,11 @@ import xarray as xr
 from ...dataset import user_names
 from ...values import rules
 from ...values.errors import BadTypeError, BadValueError
-from ..ensemble.intervals import counted
+from ..ensemble.intervals import distinct_runs
 from ..ensemble.limits import clopper_pearson
 from ..per_run import Output, labelled, text
 from .mean_test import mean_test
-from .reference import where_it_varies
+from .reference import without_constant_dims
 from .verdicts import VERDICTS
 
 CONCLUSIONS = ("violated", "noise", "holds", "not_tested")
@@ -59,29 +59,11 @@ def _over_seeds(values: xr.Variable | xr.DataArray, reduction: str) -> xr.Variab
     return found
 
 
-def _longest_text(values: xr.DataArray) -> xr.Variable:
-    """Reduce text over seeds to the longest, as the most informative."""
+def _text_over_seeds(values: xr.DataArray) -> xr.Variable:
+    """Reduce text over seeds. Any text outranks the empty one, and any that it begins with."""
     if "seed" not in values.dims:
         return values.variable
-
-    def longest(words: Any) -> Any:
-        index = np.char.str_len(words.astype(str)).argmax(axis=-1, keepdims=True)
-        return np.take_along_axis(words, index, axis=-1)[..., 0]
-
-    whole = values.variable.chunk(seed=-1) if values.chunks else values.variable
-    return _apply(longest, whole, dtype=values.dtype, core=["seed"])
-
-
-def _apply(function: Any, *values: xr.Variable, dtype: Any, core: Any = ()) -> xr.Variable:
-    found: xr.Variable = xr.apply_ufunc(
-        function,
-        *values,
-        input_core_dims=[core] * len(values),
-        dask="parallelized",
-        output_dtypes=[dtype],
-        keep_attrs=False,
-    )
-    return found
+    return values.variable.astype(object).reduce(np.max, "seed").astype(values.dtype)
 
 
 def _first_of(cases: Variables, default: str, dtype: Any) -> xr.Variable:
@@ -90,7 +72,10 @@ def _first_of(cases: Variables, default: str, dtype: Any) -> xr.Variable:
     def select(*flags: Any) -> Any:
         return np.select(flags, list(cases), default).astype(dtype)
 
-    return _apply(select, *cases.values(), dtype=dtype)
+    found: xr.Variable = xr.apply_ufunc(
+        select, *cases.values(), dask="parallelized", output_dtypes=[dtype], keep_attrs=False
+    )
+    return found
 
 
 def _shares(checks: xr.Dataset, counts: xr.Variable, level: float) -> Variables:
@@ -229,7 +214,7 @@ def violations(checks: xr.Dataset, level: float = 0.95) -> xr.Dataset:
     checks, level = _with_seed_dim(checks), rules.FRACTION("level", level)
     clashing = _OUTPUTS.keys() & checks.coords.keys()
     checks = user_names.rename(checks, user_names.suffixed(checks, clashing))
-    counts = counted(checks, "seed")
+    counts = distinct_runs(checks, "seed")
     shares = _shares(checks, counts, level)
     # A seed that cannot be trusted to follow its path leaves the whole cell to the test.
     by_test = _over_seeds(checks["basis"] == "test", "any")
@@ -246,10 +231,10 @@ def violations(checks: xr.Dataset, level: float = 0.95) -> xr.Dataset:
         **_on_the_claim(checks),
         "basis": _first_of({"test": by_test}, "reference", text(["reference"])),
         "covered": _over_seeds(checks["covered"], "all"),
-        "uncovered_reason": _longest_text(checks["uncovered_reason"]),
+        "uncovered_reason": _text_over_seeds(checks["uncovered_reason"]),
     }
     found = _broadcast(found, shares["n_runs"])
-    found["reference"] = where_it_varies(_longest_text(checks["reference"]), keep="claim")
+    found["reference"] = without_constant_dims(_text_over_seeds(checks["reference"]), keep="claim")
     return labelled(checks, {name: found[name] for name in _OUTPUTS}, _OUTPUTS)
 
 

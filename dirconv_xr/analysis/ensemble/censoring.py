@@ -1,4 +1,4 @@
-"""Above which value a run that has not arrived is known to lie: its end."""
+"""Right-censoring. A run that has not arrived is known only to lie beyond a value, its *end*."""
 
 from typing import Any
 
@@ -44,7 +44,7 @@ def censored(censored_at: Any, *arrays: xr.DataArray) -> list[tuple[xr.Variable,
     """Return the values of arrays that are to be compared, inf where censored, and their ends.
 
     An end of -inf says that nothing is known. One of inf says only that the run lies above every
-    finite value, which `resolved` makes a number.
+    finite value, which `numeric_ends` makes a number.
     """
     clocks = [_watched(array, WATCHED.get(str(array.name))) for array in arrays]
     found = []
@@ -73,6 +73,6 @@ def greatest_finite(values: Array, axis: int | tuple[int, ...] | None = -1) -> A
     return np.max(values, axis, keepdims=True, where=np.isfinite(values), initial=-np.inf)
 
 
-def resolved(ends: Array, greatest: Any) -> Array:
-    """Put the greatest finite value for the ends that are known only to be no less."""
+def numeric_ends(ends: Array, greatest: Any) -> Array:
+    """Replace ends of inf, which mean "above every finite value", by the greatest such value."""
     return np.where(ends == np.inf, greatest, ends)

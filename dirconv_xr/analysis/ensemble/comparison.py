@@ -72,7 +72,7 @@ def _compare(
     counts, tail = replicates.independent(present, fixed), (1 - level) / 2
     greatest = np.maximum(censoring.greatest_finite(a), censoring.greatest_finite(b))
     first, second = (
-        limits.Sample.of(values, censoring.resolved(ends, greatest), counts)
+        limits.Sample.of(values, censoring.numeric_ends(ends, greatest), counts)
         for values, ends in ((a, a_ends), (b, b_ends))
     )
     pairs = first.minus(second)
@@ -177,7 +177,7 @@ def compare(
     }
     inputs = [(variable, ["seed"]) for variable in (*runs, present)]
     function = functools.partial(_compare, level=level, statistic=statistic, estimator=estimator)
-    result = replicates.across(function, both, [*inputs, (random, [])], outputs)
+    result = replicates.reduce_dims(function, both, [*inputs, (random, [])], outputs)
     for name in ("difference", "low", "high"):
         result[name].attrs["units"] = units
     return result

@@ -22,7 +22,7 @@ _NOTES = replicates.Notes(
 _CLOCKS = ("time", "flow_time", "samples")
 
 
-def counted(data: xr.DataArray | xr.Dataset, dim: str) -> xr.Variable:
+def distinct_runs(data: xr.DataArray | xr.Dataset, dim: str) -> xr.Variable:
     """Mark the runs that count: all where the seed matters, and elsewhere the first alone."""
     if dim != "seed" or "random" not in data.coords:
         return xr.Variable((), True)
@@ -50,7 +50,7 @@ def _interval(
     times: bool,
 ) -> tuple[Any, ...]:
     fixed = replicates.fixed_cells(values, random, present)
-    ends = censoring.resolved(ends, censoring.greatest_finite(values))
+    ends = censoring.numeric_ends(ends, censoring.greatest_finite(values))
     sample = limits.Sample.of(values, ends, replicates.independent(present, fixed))
     if quantile is not None:
         found = limits.quantile_limits(sample, tail, quantile)
@@ -185,7 +185,7 @@ def interval(
         serial=dim in _CLOCKS,
         times=censoring.ENDS_KEY in values.encoding,
     )
-    result = replicates.across(function, values, [*inputs, (random, [])], outputs)
+    result = replicates.reduce_dims(function, values, [*inputs, (random, [])], outputs)
     for name in limits.Estimate._fields:
         result[name].attrs["units"] = values.attrs.get("units", "1")
     return result

@@ -77,7 +77,7 @@ def _curvature(
 
 def _logarithms(values: Array, ends: Array, present: Any) -> limits.Sample:
     """Return the sample of logarithms. A value of 0 has none, and counts as missing."""
-    ends = censoring.resolved(ends, censoring.greatest_finite(values, None))
+    ends = censoring.numeric_ends(ends, censoring.greatest_finite(values, None))
     with np.errstate(divide="ignore"):
         logs = np.log(np.where(values > 0, values, np.nan)), np.log(np.maximum(ends, 0))
     return limits.Sample.of(*logs, present)
@@ -219,4 +219,4 @@ def scaling(
     inputs.append((replicates.random_flags(values), core[:-1]))
     function = functools.partial(_scaling, x=x, level=level, statistic=statistic)
     labels = {"parameter": list(found)}
-    return replicates.across(function, values, inputs, outputs, labels, vectorize=True)
+    return replicates.reduce_dims(function, values, inputs, outputs, labels, vectorize=True)

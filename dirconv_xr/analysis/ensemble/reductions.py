@@ -3,20 +3,11 @@
 import numpy as np
 import xarray as xr
 
-from ...dataset import schema
 from ..rates.arrival import is_rough
 from .censoring import ENDS_KEY
-from .intervals import counted, interval
+from .intervals import distinct_runs, interval
 
-_FIELDS = {
-    "n_rough": schema.Meaning("number of runs whose passage lies between records far apart"),
-}
 _PARTS = ("estimate", "low", "high", "note")
-
-
-def _described(variables: dict[str, xr.Variable]) -> dict[str, xr.Variable]:
-    found = schema.describe(xr.Dataset(variables), _FIELDS)
-    return {name: found[name].variable for name in variables}
 
 
 def count(data: xr.Dataset, flags: xr.Variable) -> xr.Variable:
@@ -24,7 +15,7 @@ def count(data: xr.Dataset, flags: xr.Variable) -> xr.Variable:
     if "seed" not in data.dims:
         return flags.astype(int)
     flags = flags.set_dims({**flags.sizes, "seed": data.sizes["seed"]})
-    return (flags & counted(data, "seed")).sum("seed")
+    return (flags & distinct_runs(data, "seed")).sum("seed")
 
 
 def is_exact(data: xr.Dataset, method: str) -> bool:
@@ -75,4 +66,4 @@ def passage_statistics(times: xr.Dataset, level: float) -> dict[str, xr.Variable
         "passage_time_high": upper["passage_time_high"],
     }
     rough = count(times, is_rough(low.variable, high.variable, step))
-    return middle | widened | _described({"n_rough": rough})
+    return middle | widened | {"n_rough": rough}

@@ -55,6 +55,16 @@ def _weighted_rank(values: Array, weights: Array, rank: float) -> float:
     return float(values[order][np.searchsorted(weights[order].cumsum(), rank, "right")])
 
 
+def _least_squares(design: Array, y: Array, critical: float) -> Array:
+    """Return the slopes, and in two more rows Student's limits; unbounded if a y is unknown."""
+    if not np.isfinite(y).all():
+        return np.tile([[np.nan], [-np.inf], [np.inf]], design.shape[1] - 1)
+    inverse, freedom = np.linalg.pinv(design), max(len(design) - design.shape[1], 1)
+    fit = inverse @ y
+    half = critical * np.sqrt(((y - design @ fit) ** 2).sum() / freedom * (inverse**2).sum(axis=1))
+    return np.array([fit, fit - half, fit + half])[:, 1:]
+
+
 def _across_seeds(seeds: Sample, x: Array, tail: float, statistic: str) -> Array:
     """Regress one value per seed on parameters with the axes (seed, parameter).
 
@@ -70,13 +80,7 @@ def _across_seeds(seeds: Sample, x: Array, tail: float, statistic: str) -> Array
     design = _with_constant(x - x.mean(axis=0))
     inverse, freedom = np.linalg.pinv(design), len(design) - design.shape[1]
     critical = special.stdtrit(freedom, 1 - tail)
-    student = np.array([[np.nan], [-np.inf], [np.inf]]).repeat(x.shape[1], axis=1)
-    if known.all():
-        fit = inverse @ value
-        variance = ((value - design @ fit) ** 2).sum() / max(freedom, 1) * (inverse**2).sum(axis=1)
-        student = (fit + np.outer([0, -1, 1], np.sqrt(variance)) * [[1], [critical], [critical]])[
-            :, 1:
-        ]
+    student = _least_squares(design, value, critical)
     if statistic == "mean" or not freedom:
         return student
     bounded = np.isfinite(lower)

@@ -140,13 +140,13 @@ def described_as(values: xr.DataArray) -> str:
     return str(values.attrs.get("long_name", values.name or "values"))
 
 
-def apart(values: xr.DataArray, names: Collection[str]) -> dict[str, str]:
-    """Give an underscore to each dimension that has one of the names of a result."""
+def clashing_dims(values: xr.DataArray, names: Collection[str]) -> dict[str, str]:
+    """Map each dimension that is named like a variable of the result to a free name."""
     taken = {*names, *values.dims, *values.coords}
     return {name: user_names.unused(name, taken) for name in names if name in values.dims}
 
 
-def across(
+def reduce_dims(
     function: Callable[..., tuple[Any, ...]],
     values: xr.DataArray,
     inputs: Sequence[tuple[xr.Variable, Sequence[str]]],
@@ -161,7 +161,7 @@ def across(
     new dimensions. With ``vectorize`` the function sees one cell of the others at a time.
     """
     labels = labels or {}
-    renames, whole, cores = apart(values, [*labels, *outputs]), [], []
+    renames, whole, cores = clashing_dims(values, [*labels, *outputs]), [], []
     for variable, core in inputs:
         sizes = {dim: values.sizes[dim] for dim in (*variable.dims, *core)}
         variable = variable.to_base_variable().set_dims(sizes)

@@ -42,7 +42,7 @@ def _best(
     estimator: limits.Estimator,
 ) -> tuple[Any, ...]:
     fixed = replicates.fixed_cells(values, random, present)
-    ends = censoring.resolved(ends, censoring.greatest_finite(values, (-2, -1)))
+    ends = censoring.numeric_ends(ends, censoring.greatest_finite(values, (-2, -1)))
     runs = limits.Sample.of(values, ends, present)
     runs = runs.negated() if maximize else runs
     valued = runs.count(~np.isnan(values)) > 0
@@ -107,7 +107,7 @@ def best(
     if not isinstance(dim, str) or dim not in values.dims:
         raise rules.unknown("dimension", dim, (str(name) for name in values.dims if name != "seed"))
     names = [*limits.Estimate._fields, *replicates.COUNTS, "is_best", "contender", "note"]
-    if renames := replicates.apart(values, names):
+    if renames := replicates.clashing_dims(values, names):
         values, dim = values.rename(renames), renames.get(dim, dim)
         if isinstance(censored_at, xr.DataArray):
             censored_at = censored_at.rename(
@@ -130,7 +130,7 @@ def best(
         estimator=estimator,
     )
     inputs.append((replicates.random_flags(values), [dim]))
-    found = replicates.across(function, values, inputs, outputs)
+    found = replicates.reduce_dims(function, values, inputs, outputs)
     note = found.variables["note"]
     result = found.drop_vars("note").assign(own.data_vars.variables)
     result["note"] = note.where(note != "", own.variables["note"])

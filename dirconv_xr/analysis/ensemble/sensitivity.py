@@ -138,5 +138,5 @@ def variance_shares(values: xr.DataArray, dims: str | Sequence[str] | None = Non
     function = functools.partial(_variance_shares, sampled=sampled)
     inputs = [(with_seeds.variable.astype(float), factors), (random, factors[:-1])]
     labels = {"factor": factors}
-    result = replicates.across(function, with_seeds, inputs, outputs, labels, vectorize=True)
+    result = replicates.reduce_dims(function, with_seeds, inputs, outputs, labels, vectorize=True)
     return result if "seed" in values.dims else result.isel(factor=slice(-1))

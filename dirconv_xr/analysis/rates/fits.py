@@ -73,7 +73,7 @@ class Request(NamedTuple):
     def curves(self, group: Group) -> Array:
         """Return the ``log_gap`` that may be fitted, with NaN or -inf in place of the rest."""
         if self.records is None:
-            return windows.resolved(group)
+            return windows.above_resolution(group)
         chosen = np.full(group.variables["log_gap"].shape, np.nan)
         chosen[:, self.records] = group.variables["log_gap"][:, self.records]
         return chosen
@@ -103,8 +103,8 @@ def _default_window(log_t: Array, curves: Array, whole: Window, law: str) -> Win
     return windows.long_window(log_t, curves, whole)
 
 
-def broken_off(request: Request, group: Group) -> Any:
-    """Return the outcome of each run that broke off, and 0 for others. A window may end before."""
+def run_failures(request: Request, group: Group) -> Any:
+    """Return the outcome of runs that diverged or are unsolved by the window's end; else 0."""
     status = group.variables.get("status", np.array([["ok"]]))[:, 0]
     outcome = np.select(
         [status == "diverged", status == "unsolved"], [Outcome.DIVERGED, Outcome.UNSOLVED]
@@ -114,34 +114,36 @@ def broken_off(request: Request, group: Group) -> Any:
     return outcome * np.isnan(group.variables["log_gap"][:, request.records.stop - 1 :]).all(axis=1)
 
 
-def _laws(
-    request: Request, log_t: Array, curves: Array, broken: Any, seeds: Array | None
-) -> dict[str, Any]:
-    """Return each curve's ``outcome``, its law with the parameters, and its window's records."""
+def _obstacle(request: Request, log_t: Array, curves: Array, whole: Window, inside: Any) -> Any:
+    """Return why no law can be fitted to each curve's records ``inside``, and 0 where one can."""
     known = np.isfinite(curves)
-    window = whole = windows.extent(known)
-    course = 0
-    if request.records is None:
-        window = _default_window(log_t, curves, whole, request.law)
-    if request.records is None or request.law == AUTO:
-        course = windows.course(log_t, curves, whole)
-    index = np.arange(log_t.size)
-    inside = known & (window.first[:, None] <= index) & (index <= window.last[:, None])
-    few, window = inside.sum(axis=1) < FEWEST_RECORDS, windows.extent(inside)
-    top, bottom = (
-        curves.max(1, where=known, initial=-np.inf),
-        curves.min(1, where=known, initial=np.inf),
-    )
-    obstacle = np.select(
+    top = curves.max(1, where=known, initial=-np.inf)
+    bottom = curves.min(1, where=known, initial=np.inf)
+    # In a window that the user chose, a law that the user named is fitted whatever the gap does.
+    chosen = request.records is not None and request.law != AUTO
+    rising = 0 if chosen else windows.not_converging(log_t, curves, whole)
+    return np.select(
         [
-            broken > 0,
             (known.sum(axis=1) < FEWEST_RECORDS) & np.isneginf(curves).any(axis=1),
             (whole.first < whole.last) & (top - bottom <= 1e-12 * np.abs(top)),
-            course > 0,
-            few,
+            rising > 0,
+            inside.sum(axis=1) < FEWEST_RECORDS,
         ],
-        [broken, Outcome.AT_LIMIT, Outcome.CONSTANT, course, Outcome.FEW_RECORDS],
+        [Outcome.AT_LIMIT, Outcome.CONSTANT, rising, Outcome.FEW_RECORDS],
     )
+
+
+def _laws(
+    request: Request, log_t: Array, curves: Array, failed: Any, seeds: Array | None
+) -> dict[str, Any]:
+    """Return each curve's ``outcome``, its law with the parameters, and its window's records."""
+    known, index = np.isfinite(curves), np.arange(log_t.size)
+    window = whole = windows.extent(known)
+    if request.records is None:
+        window = _default_window(log_t, curves, whole, request.law)
+    inside = known & (window.first[:, None] <= index) & (index <= window.last[:, None])
+    window = windows.extent(inside)
+    obstacle = np.where(failed > 0, failed, _obstacle(request, log_t, curves, whole, inside))
     found: dict[str, Any] = {name: np.full(len(curves), np.nan) for name in _OF_LAW}
     found |= {"outcome": obstacle, "law": np.full(len(curves), "", OUTPUTS["law"].dtype)}
     found |= {"first": window.first.copy(), "last": window.last.copy()}
@@ -179,16 +181,16 @@ def _confirmed(named: dict[str, Any], auto: dict[str, Any]) -> Any:
 
 
 def _fit(
-    request: Request, time: Array, t: Array, curves: Array, broken: Any, seeds: Array | None = None
+    request: Request, time: Array, t: Array, curves: Array, failed: Any, seeds: Array | None = None
 ) -> list[Any]:
     """Fit curves that share a clock. With ``seeds``, there is one curve, which is their mean."""
     log_t, whole = np.log(np.maximum(t, 0)), windows.extent(np.isfinite(curves))
-    found = _laws(request, log_t, curves, broken, seeds)
+    found = _laws(request, log_t, curves, failed, seeds)
     if request.confirm and (found["outcome"] == Outcome.UNTESTED).any():
-        auto = _laws(request._replace(law=AUTO), log_t, curves, broken, seeds)
+        auto = _laws(request._replace(law=AUTO), log_t, curves, failed, seeds)
         found["outcome"] = _confirmed(found, auto)
     for name, values in slopes(log_t, curves, whole, seeds, request.level).items():
-        found[name] = np.where(broken > 0, "" if name == "trend" else np.nan, values)
+        found[name] = np.where(failed > 0, "" if name == "trend" else np.nan, values)
     found |= {"fit_status": STATUSES[found["outcome"]], "fit_reason": REASONS[found["outcome"]]}
     for name, edge in (("window_start", "first"), ("window_end", "last")):
         found[name] = np.where(found["fit_status"] == NO_FIT, np.nan, time[found[edge]])
@@ -198,16 +200,16 @@ def _fit(
 @np.errstate(all="ignore")
 def fit_each(request: Request, group: Group) -> list[Any]:
     """Return the `OUTPUTS` for each run of a group."""
-    return _fit(request, group.time, group.t, request.curves(group), broken_off(request, group))
+    return _fit(request, group.time, group.t, request.curves(group), run_failures(request, group))
 
 
 @np.errstate(all="ignore")
 def _fit_mean(request: Request, group: Group) -> list[Any]:
     t, seeds = on_common_records(group.t, request.curves(group))
-    broken = broken_off(request, group).max(keepdims=True)
+    failed = run_failures(request, group).max(keepdims=True)
     several = distinct(seeds)
     mean = seeds[:1] if several is None else seeds.mean(axis=0, keepdims=True)
-    return _fit(request, group.time, t, mean, broken, several)
+    return _fit(request, group.time, t, mean, failed, several)
 
 
 @user_names.kept_apart

@@ -1,5 +1,6 @@
 """The noise floor that theory predicts for each run of SGD."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from ...problem.scope import Scope
 from ...problem.setting import Setting
 from ...theory.asymptotics import unpredicted
 from ...theory.noise_floor import FLOOR_KNOWN, log_floor
-from ..per_run import Group, Output, all_nan, map_runs, text
+from ..per_run import Group, Output, map_runs, text
 
 # Where a run has no floor.
 _NOISE_FREE = Scope(
@@ -32,9 +33,10 @@ def _without_floor(setting: Setting) -> str:
     return "" if setting in _NOISE_FREE else unpredicted(FLOOR_KNOWN, setting)
 
 
-def _noise_floor(group: Group) -> list[Any]:
+def _noise_floor(other_gap: str, group: Group) -> list[Any]:
     setting, norm = group.setting, group.variables.get("norm")
-    assert setting is not None
+    if setting is None:
+        return [np.nan, other_gap]
     if reason := _without_floor(setting):
         return [np.nan, reason]
     if not setting.stochastic:
@@ -72,11 +74,9 @@ def noise_floor(runs: xr.Dataset) -> xr.Dataset:
     schema.require_runs(runs)
     reason = decoding.other_gap(runs)
     settings = [] if reason else list(decoding.settings(runs).values.flat)
-    reasons = [_NO_NORM, _NOT_SMALL, *map(_without_floor, settings)]
+    reasons = [reason, _NO_NORM, _NOT_SMALL, *map(_without_floor, settings)]
     outputs = {
         "log_gap": Output("ln of SGD's predicted mean gap at its noise floor", ("time",)),
         "reason": Output("why the floor is NaN at some or all records", dtype=text(reasons)),
     }
-    if reason:
-        return all_nan(runs, outputs, reason)
-    return map_runs(runs, _noise_floor, ["log_gap", "norm"], outputs)
+    return map_runs(runs, functools.partial(_noise_floor, reason), ["log_gap", "norm"], outputs)

@@ -1,4 +1,4 @@
-"""What the noise-free run does: its slope beside SGD's, and the law of the flow run far on."""
+"""Compare SGD's slope with the noise-free run's, and fit the flow's law at very late times."""
 
 import dataclasses
 import functools
@@ -51,13 +51,13 @@ def method_words(runs: xr.Dataset) -> xr.Variable:
 
 
 def compared_with(setting: Setting) -> type[Method] | None:
-    """Return the noise-free method whose slope a setting's is set beside, if any."""
+    """Return the noise-free method with whose slope a setting's is compared, if any."""
     # On a finite sample each seed has a path of its own, which costs more than its SGD.
     return _dynamics(setting) if setting.stochastic and not setting.finite else None
 
 
 def compared(runs: xr.Dataset, dynamics: type[Method]) -> xr.Variable:
-    """Mark the cells whose slopes are set beside those of this noise-free method."""
+    """Mark the cells whose slopes are compared with those of this noise-free method."""
     if decoding.unstated(runs) or "initialization_spec" not in runs.coords:
         return xr.Variable((), False)
     return decoding.each(
@@ -68,7 +68,7 @@ def compared(runs: xr.Dataset, dynamics: type[Method]) -> xr.Variable:
 @np.errstate(all="ignore")
 def _beside(request: fits.Request, group: Group) -> list[Any]:
     own, exact = request.curves(group), group.variables[NOISE_FREE_GAP]
-    if np.isnan(exact).all() or fits.broken_off(request, group).any():
+    if np.isnan(exact).all() or fits.run_failures(request, group).any():
         return [np.nan] * len(BESIDE_NOISE_FREE)
 
     def pooled(curves: Any) -> dict[str, Any]:
@@ -81,7 +81,7 @@ def _beside(request: fits.Request, group: Group) -> list[Any]:
 
 
 def beside_noise_free(runs: xr.Dataset, request: fits.Request) -> dict[str, xr.Variable]:
-    """Set each cell's slope beside that of the variable `NOISE_FREE_GAP`, seed by seed."""
+    """Compare each cell's slope with that of the variable `NOISE_FREE_GAP`, seed by seed."""
     if not runs[NOISE_FREE_GAP].ndim:
         return {name: xr.Variable((), np.nan) for name in BESIDE_NOISE_FREE}
     function, inputs = functools.partial(_beside, request), [*fits.INPUTS, NOISE_FREE_GAP]

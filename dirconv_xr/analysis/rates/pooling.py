@@ -69,29 +69,20 @@ def map_cells(
         found = function(cell(t, dict(zip(names, columns, strict=True))))
         return tuple(np.ravel(value)[0] for value in found)
 
-    cores = [[d for d in (dim, "time") if d in array.dims] for array in arrays]
-
-    def on_block(*blocks: Any) -> tuple[Any, ...]:
-        own = [b.shape[b.ndim - len(core) :] for b, core in zip(blocks, cores, strict=True)]
-        leading = np.broadcast_shapes(
-            *(b.shape[: -len(s)] for b, s in zip(blocks, own, strict=True))
-        )
-        full = [np.broadcast_to(b, leading + s) for b, s in zip(blocks, own, strict=True)]
-        results = tuple(np.empty(leading, output.dtype) for output in outputs.values())
-        for index in np.ndindex(leading):
-            for result, value in zip(results, on_cell(*(b[index] for b in full)), strict=True):
-                result[index] = value
-        return results
-
     found = xr.apply_ufunc(
-        on_block,
+        on_cell,
         *arrays,
-        input_core_dims=cores,
+        input_core_dims=[[d for d in (dim, "time") if d in array.dims] for array in arrays],
         output_core_dims=[[]] * len(outputs),
+        vectorize=True,
         dask="parallelized",
-        output_dtypes=[output.dtype for output in outputs.values()],
+        # NumPy's vectorize cuts text of a fixed width short.
+        output_dtypes=[float if o.dtype is float else object for o in outputs.values()],
         keep_attrs=False,
     )
     order = [*runs["log_gap"].dims, ...]
-    ordered = (variable.transpose(*order, missing_dims="ignore") for variable in found)
-    return labelled(runs, dict(zip(outputs, ordered, strict=True)), outputs)
+    variables = {
+        name: variable.astype(output.dtype).transpose(*order, missing_dims="ignore")
+        for (name, output), variable in zip(outputs.items(), found, strict=True)
+    }
+    return labelled(runs, variables, outputs)

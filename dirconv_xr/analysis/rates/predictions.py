@@ -1,12 +1,15 @@
 """The asymptotic law of convergence that theory predicts for each run."""
 
+import functools
+
 import numpy as np
 import xarray as xr
 
-from ...dataset import decoding, schema, user_names
+from ...dataset import decoding, schema, training_sets, user_names
+from ...problem.setting import Setting
 from ...theory.asymptotics import LateLaw, late_law
-from ..per_run import Output, all_nan, labelled
-from ..separable import laws_on_training_sets
+from ...theory.separable import separable_law
+from ..per_run import Output, labelled
 
 PREDICTED = {
     "law": "predicted_law",
@@ -14,26 +17,39 @@ PREDICTED = {
     "rate": "predicted_rate",
     "reason": "unpredicted_reason",
 }
+# A FiniteSample's direction and loss are measured against the population, where they level off.
+_OF_SAMPLE = ("train_loss", "margin_gap")
 
 
-def late_laws(runs: xr.Dataset) -> dict[str, xr.Variable]:
-    """Return the fields of `LateLaw`, along the dimensions of the settings."""
-    cells = decoding.settings(runs)
-    laws = [late_law(setting) for setting in cells.values.flat]
-    return {
-        name: xr.Variable(cells.dims, np.reshape([getattr(law, name) for law in laws], cells.shape))
-        for name in LateLaw._fields
-    }
+def _late_laws(runs: xr.Dataset) -> dict[str, xr.Variable]:
+    """Return the fields of `LateLaw`, along the dimensions that they vary with."""
+    gap, plain = schema.gap_name(runs), runs.drop_vars(schema.GAP_COORDINATE, errors="ignore")
+    nothing = LateLaw(
+        reason=f"nothing is predicted for {gap or 'runs whose setting is not stated'}"
+    )
+    if decoding.unstated(plain):
+        return {name: xr.Variable((), value) for name, value in nothing._asdict().items()}
+    settings, _kept_in_memory = decoding.settings(plain), training_sets.read(plain)
+    by_norm = gap == "margin_gap" and "margin_norm" in runs.coords
+    norms = runs.variables["margin_norm"] if by_norm else xr.Variable((), "unnamed")
+    drawn = gap in _OF_SAMPLE and any(s.finite and s.has_population for s in settings.values.flat)
+    seeds = runs.variables["seed"] if drawn and "seed" in runs.coords else xr.Variable((), None)
+
+    @functools.cache
+    def law(setting: Setting, seed: int | None, norm: str) -> LateLaw:
+        if not setting.has_population or (setting.finite and gap in _OF_SAMPLE):
+            return separable_law(setting, seed, gap, norm)
+        return nothing if gap else late_law(setting)
+
+    def field(name: str, dtype: type) -> xr.Variable:
+        return decoding.each(lambda *c: getattr(law(*c), name), settings, seeds, norms, dtype=dtype)
+
+    return {name: field(name, type(value)) for name, value in nothing._asdict().items()}
 
 
 def predictions(data: xr.Dataset) -> dict[str, xr.Variable]:
     """Return what `asymptote` predicts for each cell of runs or fits, as a median over seeds."""
-    found = laws_on_training_sets(data)
-    if not found and decoding.unstated(data):
-        what = "a logged quantity" if schema.gap_name(data) else "runs whose setting is not stated"
-        nothing = LateLaw(reason=f"nothing is predicted for {what}")
-        found = {name: xr.Variable((), value) for name, value in nothing._asdict().items()}
-    found = found or late_laws(data)
+    found = _late_laws(data)
     for name, values in found.items():
         if "seed" not in values.dims:  # A prior or a sample may give each seed a law of its own.
             continue
@@ -83,8 +99,5 @@ def asymptote(runs: xr.Dataset) -> xr.Dataset:
         "reason": Output("why nothing is predicted"),
     }
     sizes = {dim: size for dim, size in runs["log_gap"].sizes.items() if dim != "time"}
-    found = laws_on_training_sets(runs)
-    if not found and (reason := decoding.other_gap(runs)):
-        return all_nan(runs, outputs, reason)
-    variables = {name: v.set_dims(sizes) for name, v in (found or late_laws(runs)).items()}
+    variables = {name: values.set_dims(sizes) for name, values in _late_laws(runs).items()}
     return labelled(runs, variables, outputs)

@@ -39,7 +39,7 @@ def log_resolution(group: Group, clearance: float = 1.0) -> Array:
         return np.log(angle**2 / 2 if group.angular else least)
 
 
-def resolved(group: Group) -> Array:
+def above_resolution(group: Group) -> Array:
     """Return ``log_gap`` after t = 0, with -inf where it is too near its resolution."""
     log_gap = group.variables["log_gap"]
     lowest = log_resolution(group, _RESOLUTION_CLEARANCE)
@@ -62,7 +62,7 @@ def until_time(log_t: Array, end: Any) -> Any:
     return np.maximum(np.searchsorted(log_t, end + ROUNDING, side="right") - 1, 0)
 
 
-def course(log_t: Array, curves: Array, whole: Window) -> Any:
+def not_converging(log_t: Array, curves: Array, whole: Window) -> Any:
     """Flag curves that do not converge, as `Outcome.GROWS` or `Outcome.REBOUNDS`; others get 0.
 
     Such a curve ends nearer to its top than to its lowest point, and is not on its way down again.
@@ -145,7 +145,8 @@ def steep_window(log_t: Array, curves: Array, whole: Window) -> Window:
     """
     # The largest gap still to come, which the dips of a noise floor do not move.
     known = np.isfinite(curves)
-    ceiling = np.fmax.accumulate(np.where(known, curves, np.nan)[:, ::-1], axis=1)[:, ::-1]
+    ceiling = np.where(known, curves, np.nan)
+    np.fmax.accumulate(ceiling[:, ::-1], axis=1, out=ceiling[:, ::-1])
     end = _steepest(log_t, ceiling, known, whole)
     top, bottom = ceiling[:, :1], np.take_along_axis(ceiling, end[:, None], axis=1)
     bend = np.minimum(DECADE, (top - bottom) / 5)
@@ -162,7 +163,7 @@ def _steepest(log_t: Array, ceiling: Array, known: Any, whole: Window) -> Any:
     """
     half = until_time(log_t, log_t - math.log(2))
     with np.errstate(invalid="ignore"):
-        fall = (ceiling[:, half] - ceiling) / (log_t - log_t[half])
+        fall = (ceiling.take(half, axis=1) - ceiling) / (log_t - log_t[half])
     late = known & (log_t >= log_t[whole.first, None] + DECADE / 2)
     fall = np.where(late & (fall > 0), fall, 0.0)
     record = extent(late & (fall >= (1 - 1e-6) * fall.max(axis=1, keepdims=True))).last
