@@ -98,6 +98,8 @@ def asymptote(runs: xr.Dataset) -> xr.Dataset:
         "rate": Output("predicted late rate of the flow"),
         "reason": Output("why nothing is predicted"),
     }
+    if not schema.gap_name(runs):
+        decoding.settings(runs)  # Refuses runs that do not state theirs, and says what is missing.
     sizes = {dim: size for dim, size in runs["log_gap"].sizes.items() if dim != "time"}
     variables = {name: values.set_dims(sizes) for name, values in _late_laws(runs).items()}
     return labelled(runs, variables, outputs)
