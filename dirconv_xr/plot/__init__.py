@@ -4,7 +4,7 @@
 Any other dimension with several labels must be named or selected: nothing is pooled silently.
 """
 
-from . import across, curves, estimates, margins, plane, verdict_map
+from . import across, direction, estimates, exponents, magnitudes, margins, plane, verdict_map
 from .calls import drawn
 
 __all__ = [
@@ -23,13 +23,13 @@ __all__ = [
     "violations",
 ]
 
-convergence = drawn(curves.convergence)
-norm = drawn(curves.norm)
-loss = drawn(curves.loss)
-error = drawn(curves.error)
-imbalance = drawn(curves.imbalance)
+convergence = drawn(direction.convergence)
+norm = drawn(magnitudes.norm)
+loss = drawn(magnitudes.loss)
+error = drawn(magnitudes.error)
+imbalance = drawn(magnitudes.imbalance)
 margin = drawn(margins.margin)
-local_exponent = drawn(curves.local_exponent)
+local_exponent = drawn(exponents.local_exponent)
 rates = drawn(estimates.rates)
 hitting_time = drawn(estimates.hitting_time)
 violations = drawn(verdict_map.violations)

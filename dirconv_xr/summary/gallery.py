@@ -11,9 +11,11 @@ import xarray as xr
 from ..analysis.claims.verdicts import claims_for
 from ..analysis.ensemble.reductions import is_exact
 from ..dataset import decoding, schema, training_sets, user_names
-from ..plot import across, curves, estimates, labels, margins, plane, verdict_map
+from ..plot import across, estimates, exponents, labels, magnitudes, margins, plane, verdict_map
 from ..plot.canvas import Picture
+from ..plot.direction import convergence
 from ..plot.facets import unstack_grid
+from ..plot.overlays import FLOW_GAP
 from ..plot.painting import noting_glyphs, to_png, warn_of_glyphs
 from ..sweep.local import computed
 from .across_groups import ARRIVAL, SCALING, SHARES, Outcomes
@@ -146,15 +148,15 @@ def _bounds(runs: xr.Dataset, found: xr.Dataset, options: Options) -> Iterator[_
     part = _part(runs.isel(where), _PANEL_ROLES)
     part = part._replace(data=computed(part.data))
     keywords: dict[str, Any] = {"bounds": claims, "restart": restart}
-    yield _Figure("bounds_cosine", part, curves.convergence, keywords | {"y": "cosine"})
+    yield _Figure("bounds_cosine", part, convergence, keywords | {"y": "cosine"})
     keywords |= {"y": "u"} if _falls_far(part.data) else {}
-    yield _Figure("bounds_gap", part, curves.convergence, keywords)
+    yield _Figure("bounds_gap", part, convergence, keywords)
 
 
 def _over_time(runs: xr.Dataset, flow: xr.Variable | None) -> Iterator[_Figure]:
     part = _part(runs, _CURVE_ROLES)
     if flow is not None:
-        shown = _part(first_seeds(runs).assign({curves.FLOW_GAP: flow}), _CURVE_ROLES).data
+        shown = _part(first_seeds(runs).assign({FLOW_GAP: flow}), _CURVE_ROLES).data
         part = part._replace(data=shown)
     part = part._replace(data=computed(part.data))
     stated = not decoding.unstated(runs)
@@ -162,22 +164,22 @@ def _over_time(runs: xr.Dataset, flow: xr.Variable | None) -> Iterator[_Figure]:
         "flow": stated and "initialization_spec" in runs.coords and not is_exact(runs, "flow"),
         "floor": stated and "norm" in runs,
     }
-    yield _Figure("convergence", part, curves.convergence, extras)
+    yield _Figure("convergence", part, convergence, extras)
     if _falls_far(part.data):
-        yield _Figure("u", part, curves.convergence, {"y": "u", "log_time": True})
+        yield _Figure("u", part, convergence, {"y": "u", "log_time": True})
     if "neuron" in runs.coords and _has(part.data, "angle"):
-        yield _Figure("angle", part, curves.convergence, {"y": "angle"})
+        yield _Figure("angle", part, convergence, {"y": "angle"})
     if runs["time"].max() > 0:
-        yield _Figure("local_exponent", part, curves.local_exponent)
+        yield _Figure("local_exponent", part, exponents.local_exponent)
     if _has(part.data, "norm"):
-        yield _Figure("norm", part, curves.norm)
+        yield _Figure("norm", part, magnitudes.norm)
     if _has(part.data, "loss"):
-        yield _Figure("loss", part, curves.loss)
+        yield _Figure("loss", part, magnitudes.loss)
     simulated = stated or ("source" in runs.coords and (runs["source"] == "simulated").all())
     if simulated and _has(part.data, "error"):
-        yield _Figure("error", part, curves.error)
+        yield _Figure("error", part, magnitudes.error)
     if simulated and _has(part.data, "imbalance"):
-        yield _Figure("imbalance", part, curves.imbalance)
+        yield _Figure("imbalance", part, magnitudes.imbalance)
     if _has(part.data, "norm") and _has(part.data, "angle"):
         yield _Figure("paths", _while_turning(part), plane.paths)
 
