@@ -10,6 +10,7 @@ from ..summary import gallery
 from ..summary.groups import Options
 from ..values import rules
 from .findings import stored_groups, stored_options
+from .tables import indexed
 from .wording import Table
 
 _VECTOR = ("pdf", "svg")
@@ -39,7 +40,7 @@ def write_figures(summary: Path, folder: Path, formats: set[str]) -> None:
 
 def write_table(table: Table, folder: Path) -> None:
     """Write every row, a page at a time, under comments that have the makings of a caption."""
-    frame = table.text
+    frame = indexed(table.name, table.text)
     needs = r"It needs \usepackage{booktabs,graphicx}."
     lines = textwrap.wrap(f"{table.title}. {table.note} {needs}", 98)
     comments = "".join(f"% {line}\n" for line in lines)

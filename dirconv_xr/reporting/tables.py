@@ -80,6 +80,14 @@ def flattened(groups: Mapping[str, xr.Dataset]) -> dict[str, Cells]:
     }
 
 
+def indexed(name: str, text: pd.DataFrame) -> pd.DataFrame:
+    """Move what tells a table's rows apart into its index, which each block in LaTeX repeats."""
+    within = [dim.replace("_", " ") for dim in _TABLES[name].within]
+    if not (within := [column for column in within if column in text]):
+        return text
+    return text.set_index(within, append=any(text.index))
+
+
 def _worst_first(verdicts: pd.DataFrame) -> pd.DataFrame:
     """Take turns among the claims, so that each shows its worst cases."""
     badness = verdicts[["beyond_noise", "probability"]]

@@ -1,6 +1,7 @@
 """A frame of text that becomes a LaTeX table as a paper prints it."""
 
 import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,10 @@ _TABULAR = re.compile(r"\\begin\{(tabular|longtable)\}.*\\end\{\1\}", re.DOTALL)
 _JOINT = re.compile(r"(?<=\{\\_\})|(?<=[a-z]=)|(?<=[a-z])(?=\()")
 # Within a width, a column with more characters than this in a cell wraps, at this share of it.
 _LONGEST_CELL, _WRAPPED_SHARE = 30, 0.35
+_CHARACTER, _GUTTER = (
+    0.056,
+    6 / 72,
+)  # In inches: about a character at 8 points, and between columns.
 
 
 def _mathematics(number: str) -> str:
@@ -63,7 +68,7 @@ def _headed_in_one_line(frame: pd.DataFrame) -> pd.DataFrame:
     """Move the index into the first columns, where a label is written only when it changes."""
     labels = frame.index.to_frame(index=False)
     labels = labels.mask(labels.eq(labels.shift()).cummin(axis=1), "")
-    labels.columns = frame.index.names
+    labels.columns = [name or "" for name in frame.index.names]
     return pd.concat([labels, frame.reset_index(drop=True)], axis=1)
 
 
@@ -98,28 +103,65 @@ def _breakable(cell: Any) -> str:
     return _JOINT.sub(r"\\allowbreak{}", str(cell))
 
 
-def _wrapping_format(frame: pd.DataFrame, index: bool, inches: float, longtable: bool) -> str:
-    """Choose the columns that LaTeX may wrap. A longtable cannot be scaled, so all of its do."""
-    columns = [frame.index.get_level_values(n) for n in range(frame.index.nlevels * index)]
-    columns += [column for _, column in frame.items()]
-    if longtable:
-        return rf"p{{\dimexpr{inches:g}in/{len(columns)}-2\tabcolsep-1sp}}" * len(columns)
-    wrapped = f"p{{{_WRAPPED_SHARE * inches:.2f}in}}"
-    # Commands and formulas print as few characters, and do not break anyway.
-    printed = ([re.sub(r"\$.*?\$|\\\w+|[{}]", "", str(cell)) for cell in c] for c in columns)
-    return "".join(wrapped if max(map(len, c), default=0) > _LONGEST_CELL else "l" for c in printed)
+def _characters(cells: Iterable[Any]) -> int:
+    """Count what the longest cell prints. A command is about one character."""
+    printed = (re.sub(r"[{}$^]", "", re.sub(r"\\[a-zA-Z]+", "x", str(cell))) for cell in cells)
+    return max(map(len, printed), default=0)
 
 
-def _within(table: re.Match[str], inches: float, notes: str) -> str:
-    """Set a table in small type, and have LaTeX scale it down if it is still too wide."""
-    body, width = table[0], f"{inches:g}in"
-    if table[1] == "tabular":
-        shrink = rf"\resizebox{{\ifdim\width>{width} {width}\else\width\fi}}{{!}}"
-        without_graphicx = r"\providecommand{\resizebox}[3]{#3}"
-        body = f"{without_graphicx}%\n\\noindent{shrink}{{%\n{body}}}"
-    boxed = notes and rf"\parbox[t]{{{width}}}{{\raggedright {notes}}}"
-    small = r"\fontsize{8}{10}\selectfont\setlength{\tabcolsep}{3pt}"
-    return f"{{{small}%\n{body}{_beneath(boxed)}}}"
+def _column(cells: Iterable[Any], headings: Any, inches: float) -> tuple[str, float]:
+    """Return a column's format, which lets long texts wrap, and about the inches that it takes."""
+    if (longest := _characters(cells)) > _LONGEST_CELL:
+        return f"p{{{_WRAPPED_SHARE * inches:.2f}in}}", _WRAPPED_SHARE * inches + _GUTTER
+    return "l", _CHARACTER * max(longest, _characters(np.ravel(headings))) + _GUTTER
+
+
+def _blocks(
+    frame: pd.DataFrame, n_labels: int, inches: float, options: dict[str, Any]
+) -> Iterator[str]:
+    """Cut a wide table into blocks of columns. Each repeats the index and ``n_labels`` columns."""
+    levels = range(frame.index.nlevels * options.get("index", True))
+    index = [_column(frame.index.get_level_values(n), frame.index.names[n], inches) for n in levels]
+    columns = [_column(cells, heading, inches) for heading, cells in frame.items()]
+    labels = list(range(n_labels))
+    blocks = [labels.copy()]
+    for number in range(n_labels, len(columns)):
+        taken = [*index, *(columns[n] for n in (*blocks[-1], number))]
+        if blocks[-1] != labels and sum(width for _, width in taken) > inches:
+            blocks.append(labels.copy())
+        blocks[-1].append(number)
+    for block in blocks:
+        formats = "".join(spec for spec, _ in (*index, *(columns[n] for n in block)))
+        found = _TABULAR.search(frame.iloc[:, block].to_latex(**options, column_format=formats))
+        assert found
+        yield found[0]
+
+
+def _scaled(tabular: str, inches: float) -> str:
+    """Have LaTeX scale a table down if it is too wide after all."""
+    shrink = rf"\resizebox{{\ifdim\width>{inches:g}in {inches:g}in\else\width\fi}}{{!}}"
+    without_graphicx = r"\providecommand{\resizebox}[3]{#3}"
+    return f"{without_graphicx}%\n\\noindent{shrink}{{%\n{tabular}}}"
+
+
+def _within(
+    frame: pd.DataFrame, n_labels: int, inches: float, notes: str, options: dict[str, Any]
+) -> str:
+    """Set a table and its notes in small type, within a width."""
+    given, long = options.pop("column_format", None), options.get("longtable", False)
+    frame = frame.map(_breakable).rename(index=_breakable)
+    if long and not given:  # It can be neither cut nor scaled, so all of its columns wrap.
+        count = frame.shape[1] + frame.index.nlevels * options.get("index", True)
+        given = rf"p{{\dimexpr{inches:g}in/{count}-2\tabcolsep-1sp}}" * count
+
+    def replaced(table: re.Match[str]) -> str:
+        parts = [table[0]] if given else _blocks(frame, n_labels, inches, options)
+        body = "\n\\endgraf\\medskip\n".join(p if long else _scaled(p, inches) for p in parts)
+        boxed = notes and rf"\parbox[t]{{{inches:g}in}}{{\raggedright {notes}}}"
+        small = r"\fontsize{8}{10}\selectfont\setlength{\tabcolsep}{3pt}"
+        return f"{{{small}%\n{body}{_beneath(boxed)}}}"
+
+    return _TABULAR.sub(replaced, frame.to_latex(**options, column_format=given))
 
 
 class TextFrame(pd.DataFrame):  # type: ignore[misc]
@@ -138,17 +180,21 @@ class TextFrame(pd.DataFrame):  # type: ignore[misc]
     ) -> str | None:
         """Write LaTeX as pandas does, escaped unless ``escape=False``. It needs booktabs.
 
+        A ``header`` or a ``caption`` is LaTeX as you type it, except that % in a caption prints. A
+        character that pdfLaTeX cannot set prints as its code.
+
         Parameters
         ----------
         buf : path or file, optional
             Where to write. The default is to return the text.
         width : float, optional
             The most inches to take up. The type is then 8 points, long texts wrap, and the
-            package graphicx scales down a table that is still too wide.
+            columns that do not fit follow in further blocks. The package graphicx scales down a
+            block that is still too wide.
         **options
             Those of `pandas.DataFrame.to_latex`.
         """
-        frame, notes = pd.DataFrame(self), ""
+        frame, notes, n_labels = pd.DataFrame(self), "", 0
         inches = None if width is None else _INCHES("width", width)
         if caption := options.get("caption"):
             # It is LaTeX, but a bare % as in "95% intervals" would hide its closing brace.
@@ -169,17 +215,17 @@ class TextFrame(pd.DataFrame):  # type: ignore[misc]
             frame.columns = list(options.pop("header"))  # As typed, so it may hold formulas.
         if options.get("index", True) and frame.columns.nlevels == 1 and len(frame):
             if any(frame.index.names):
+                n_labels = frame.index.nlevels
                 frame, options["index"] = _headed_in_one_line(frame), False
             elif set(frame.index) == {""}:
                 options["index"] = False
-        if inches and not options.get("column_format"):
-            index, long = options.get("index", True), options.get("longtable", False)
-            frame = frame.map(_breakable).rename(index=_breakable)
-            options["column_format"] = _wrapping_format(frame, index, inches, long)
-        text: str = frame.to_latex(**{"multirow": False, "escape": False} | options)
-        if inches:
-            text = _TABULAR.sub(lambda table: _within(table, inches, notes), text)
-        elif notes:
+        options = {"multirow": False, "escape": False} | options
+        text = (
+            _within(frame, n_labels, inches, notes, options)
+            if inches
+            else frame.to_latex(**options)
+        )
+        if notes and not inches:
             small = _beneath(rf"{{\footnotesize {notes}\endgraf}}")
             text = re.sub(r"\\end\{(tabular|longtable)\}", lambda end: end[0] + small, text)
         if buf is None:

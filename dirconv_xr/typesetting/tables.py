@@ -18,6 +18,7 @@ _RANGES = {"range_start": "range_end", "window_start": "window_end"}
 _NO_VALUE = "–"
 # What a paper prints of `violations`.
 _VERDICTS = ["conclusion", "probability", "low", "high", "n_violations", "n_runs", "covered"]
+_CHECKS = ["verdict", "first_violation", "reason"]  # And of `check`.
 
 
 def with_limits(estimate: float, low: float = math.nan, high: float = math.nan) -> str:
@@ -72,6 +73,10 @@ def _for_a_paper(result: xr.Dataset) -> xr.Dataset:
     result = result.reset_coords(drop=True)
     if "fit_reason" in result:
         return result.drop_vars("intercept", errors="ignore").rename(fit_reason="note")
+    if "verdict" in result:
+        result = computed(result[_CHECKS].rename(reason="note"))
+        first, last = (result.isel(form=n, drop=True, missing_dims="ignore") for n in (0, -1))
+        return first if first.equals(last) else result
     return result[_VERDICTS] if {*_VERDICTS} <= {*result} else result
 
 
@@ -81,7 +86,7 @@ def table(result: xr.Dataset) -> pd.DataFrame:
     Parameters
     ----------
     result : xarray.Dataset
-        From `fit_rate`, `violations`, or any of the statistics over seeds, such as `interval`.
+        From `fit_rate`, `check`, `violations`, or a statistic over seeds, such as `interval`.
 
     Returns
     -------
@@ -96,13 +101,15 @@ def table(result: xr.Dataset) -> pd.DataFrame:
     >>> dc.table(dc.interval(xr.DataArray([10.1, 10.4, 9.8, 10.0], dims="seed"))).estimate.item()
     '10.05 [9.59, 10.61]'
     """
-    sources = "from fit_rate, interval, compare, scaling, variance_shares, best or violations"
+    sources = (
+        "from fit_rate, interval, compare, scaling, variance_shares, best, check or violations"
+    )
     if not isinstance(result, xr.Dataset):
         raise BadTypeError(f"result must be {sources}; got {type(result).__name__}")
     if "passage_time_estimate" in result:
         raise BadValueError(f"result must be {sources}; for a summary use report(formats='tex')")
     result = _for_a_paper(result)
-    if not (limits := _limit_names(result)) and "total_share" not in result:
+    if not (limits := _limit_names(result)) and not {"total_share", "verdict"} & {*result}:
         raise BadValueError(
             f"result must be {sources}; this has no estimate with low and high. For a value of "
             "each run, take its interval first, as in table(interval(fits.slope))"

@@ -168,6 +168,30 @@ def test_notes_keep_to_the_width_and_the_type_of_their_table(tmp_path):
     assert np.ptp(right - left) < 0.1
 
 
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX")
+@pytest.mark.skipif(not shutil.which("pdftotext"), reason="needs poppler")
+def test_a_wide_table_is_cut_into_blocks_and_keeps_its_type(tmp_path):
+    values = xr.DataArray(np.arange(36.0).reshape(2, 6, 3), dims=["law", "rate", "seed"])
+    frame = dc.table(dc.interval(values.assign_coords(law=["one", "two"]))).estimate.unstack("rate")
+    tables = [frame.to_latex(width=3.25), frame.iloc[:, :1].to_latex(width=3.25)]
+    head = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
+    (tmp_path / "t.tex").write_text("\n\n".join([head, *tables, r"\end{document}"]), "utf-8")
+    for command in ("pdflatex -interaction=nonstopmode t.tex", "pdftotext -bbox t.pdf"):
+        subprocess.run(command.split(), cwd=tmp_path, capture_output=True, check=True, timeout=60)
+    page = (tmp_path / "t.html").read_text()
+    left, right = np.array(re.findall(r'xMin="(\S+)".*xMax="(\S+)".*>two<', page), float).T
+    assert left.size > 2
+    assert np.ptp(right - left) < 0.1
+    assert page.count(">rate<") == 6 + 1
+
+
+def test_verdicts_show_both_forms_only_where_they_differ():
+    runs = dc.simulate(dc.Linear(4), dc.Flow(1), initialization=[-0.8, -0.6])
+    assert dc.table(dc.check(runs, "theorem5_lower")).verdict.tolist() == ["violated", "holds"]
+    rises = dc.Claim("rises", lambda run: run.u0)
+    assert dc.table(dc.check(runs, rises)).to_numpy().tolist() == [["holds", "∞"]]
+
+
 def test_a_width_is_checked():
     frame = dc.table(dc.interval(cells()))
     with pytest.raises(ValueError, match="inches"):
