@@ -43,14 +43,13 @@ def main(folder: Path, steps=10**6):
     dc.save(linear, folder / "implicit_bias.nc")
     dc.save(diagonal, folder / "implicit_bias_diagonal.nc")
 
-    figure, rows = plt.subplots(2, 3, figsize=(9, 5.5), sharey="row", layout="constrained")
-    panels = (linear, "optimizer", "l1"), (diagonal, "initialization", "linf")
-    for row, (runs, hue, free) in zip(rows, panels, strict=True):
-        for axes, norm in zip(row, runs.margin_norm.values, strict=True):
-            dc.plot.margin(runs.sel(margin_norm=norm), hue=hue, ax=axes, legend=norm == free)
-            axes.set(title=f"{norm} margin")
-    figure.savefig(folder / "implicit_bias.png", dpi=150)
-    plt.close(figure)
+    figures = {
+        "implicit_bias.png": dc.plot.margin(linear, hue="optimizer"),
+        "implicit_bias_diagonal.png": dc.plot.margin(diagonal, hue="initialization"),
+    }
+    for name, grid in figures.items():
+        grid.savefig(folder / name, dpi=150)
+        plt.close(grid.figure)
 
     last = [runs.margin_gap.isel(time=-1).to_pandas() for runs in (linear, diagonal)]
     gaps = pd.concat([last[0], last[1].rename("diagonal, {}".format)]).rename_axis("method")

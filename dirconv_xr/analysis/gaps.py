@@ -61,8 +61,9 @@ def _series(runs: xr.Dataset, variable: Any) -> str:
 def gap_of(runs: xr.Dataset, variable: str, limit: float = 0) -> xr.Dataset:
     """Make a quantity's distance from its limit the gap, in place of 1 - cos θ.
 
-    Fits, hitting times, plots and summaries are then about that quantity, and name it. Claims are
-    about the direction, so `check` is refused. `asymptote` gives NaN, but on a training set.
+    Fits, hitting times, plots and summaries are then about that quantity, and name it. What is
+    about the direction is refused: `check`, `population` and a plot's ``flow``. `noise_floor` gives
+    NaN, and so does `asymptote`, but on a training set.
 
     Parameters
     ----------

@@ -44,7 +44,8 @@ def side_by_side(
     dim : str, default "variant"
         The name of the new dimension.
     clock : {"time", "flow_time"}, default "time"
-        What the runs are aligned on. It becomes both ``time`` and ``flow_time``.
+        What the runs are aligned on. It becomes both ``time`` and ``flow_time``. Steps beside a
+        `Flow` need ``flow_time``.
 
     Returns
     -------

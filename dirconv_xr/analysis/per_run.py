@@ -54,7 +54,8 @@ def labelled(
     kept = {name: c.variable for name, c in runs.coords.items() if set(c.dims) <= dims}
     for name in kept.keys() & variables.keys():
         raise BadValueError(f"the result has a variable {name!r}; rename that coordinate of runs")
-    result = xr.Dataset(variables, kept, {k: runs.attrs[k] for k in ("title",) if k in runs.attrs})
+    words = {k: runs.attrs[k] for k in ("title", schema.CLOCK_ATTRIBUTE) if k in runs.attrs}
+    result = xr.Dataset(variables, kept, words)
     return schema.describe(result, {n: schema.Meaning(o.long_name) for n, o in outputs.items()})
 
 

@@ -18,6 +18,7 @@ from .measurements import MEASUREMENTS
 
 FORMAT_VERSION = 3
 VERSION_ATTRIBUTE = "dirconv_format_version"
+CLOCK_ATTRIBUTE = "time_column"  # The header of an imported table's clock, which words its axis.
 
 # Lists the optional parameters that runs state, so that a selection cannot drop one unnoticed.
 OPTIONAL_COORDINATE = "optional_parameters"

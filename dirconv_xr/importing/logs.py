@@ -27,6 +27,7 @@ class Log(NamedTuple):
     metrics: dict[str, xr.DataArray]  # Each has its header as its name.
     direction: Direction | None
     resolution: float
+    clock: str  # The header of the times.
 
 
 def _quantities(table: pd.DataFrame, metrics: list[str]) -> tuple[dict[str, str], dict[str, str]]:
@@ -170,4 +171,4 @@ def read(
     kept = {
         n: xr.DataArray(grid.series(table[h]), coords.indexes, along, h) for n, h in metrics.items()
     }
-    return Log(coords, found, kept, direction, resolution)
+    return Log(coords, found, kept, direction, resolution, time)

@@ -142,6 +142,7 @@ def from_table(
         data, None, _dimension(data, dimension), log.direction is not None
     )
     runs = foreign.finish(_measure(data, settings, log, resolution), settings, title)
+    runs.attrs[schema.CLOCK_ATTRIBUTE] = log.clock
     for given, series in log.metrics.items():
         name = names.series_name(given, {*runs.variables, *renames})
         series = series.rename({dim: renames[dim] for dim in renames.keys() & series.dims})

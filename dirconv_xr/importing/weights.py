@@ -144,7 +144,8 @@ def from_weights(
     weights : array_like or xarray.DataArray
         An array of shape (time, coordinate) from NumPy, PyTorch or JAX: for a deep network the
         product of its layers, and for `TwoNeuron` (time, neuron, coordinate). A DataArray has
-        dimensions with those names, and any others, such as ``seed``.
+        dimensions with those names, and any others, such as ``seed``. In PyTorch keep
+        ``w.detach().clone()``, or every record is the same buffer, which is refused.
     target : array_like, optional
         The direction that the weights should reach. Only a `TrainingSet` has a default.
     time : array_like, optional

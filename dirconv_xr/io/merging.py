@@ -71,6 +71,10 @@ def _attributes(shards: Shards) -> dict[Any, Any]:
 def merge(datasets: Iterable[xr.Dataset | PathLike]) -> xr.Dataset:
     """Join shards of one study, along ``seed`` or any other swept dimensions.
 
+    The result is that of one direct sweep. Shards may be tiles of any shape. To shard a parameter,
+    give it as a list even where it has one item: two different single values are taken for
+    different studies. A shard in which nothing is random serves every seed of the others.
+
     Parameters
     ----------
     datasets : sequence of xarray.Dataset or path
@@ -79,13 +83,16 @@ def merge(datasets: Iterable[xr.Dataset | PathLike]) -> xr.Dataset:
     Returns
     -------
     xarray.Dataset
-        The runs, as lazy as the shards, with joined numbers in increasing order. Summaries are
-        not carried over: `summarize` anew.
+        The runs, as lazy as the shards, with joined numbers in increasing order and text labels in
+        the order given. Each training set is kept once, and a recorded array that is shorter in
+        some shards is padded with NaN. The attributes ``numerics`` and ``package_versions`` list
+        each shard's. Summaries are not carried over: `summarize` anew.
 
     Raises
     ------
     ValueError
-        If the studies differ; it names the difference.
+        For an overlap, a hole, a label with two meanings, or another model, method, prior, target,
+        end or list of times. It names the difference.
 
     Examples
     --------

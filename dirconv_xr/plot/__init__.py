@@ -1,7 +1,8 @@
 """Figures of runs. Each function returns a seaborn ``FacetGrid``, or the ``ax`` that it is given.
 
-``hue``, ``col`` and ``row`` name dimensions. Seeds are reduced, and two neurons differ in style.
-Any other dimension with several labels must be named or selected: nothing is pooled silently.
+``hue``, ``col`` and ``row`` name dimensions. Seeds are reduced, unless ``hue="seed"`` draws each,
+and two neurons differ in style. Any other dimension with several labels must be named or selected:
+nothing is pooled silently.
 """
 
 from . import across, direction, estimates, exponents, magnitudes, margins, plane, verdict_map

@@ -157,7 +157,7 @@ def scaling(
         The dimensions that are kept. Several parameters need ``col`` or ``row`` for themselves.
     """
     if isinstance(values, xr.Dataset):
-        unit = "steps" if labels.counts_steps(values) else "time"
+        unit = labels.time_word(values, plural=True)
         values = hitting_time(values, gap)["passage_time"]
         values.attrs["long_name"] = f"{unit} to reach {schema.goal_words(values, gap)}"
     values = replicates.per_run_values("values", values)

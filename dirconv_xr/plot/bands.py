@@ -46,6 +46,7 @@ class VerticalAxis(NamedTuple):
     words: str  # The caption's first sentence.
     positive: bool = False
     rises: Any = False  # Whether greater values are better, perhaps for each neuron.
+    slow: bool = False  # Whether it settles over decades, which linear axes would hide.
     late: bool = False  # Whether the late part of the curves alone sets the limits.
 
 
@@ -138,7 +139,7 @@ class Curves:
                 panel.axes.update_datalim(np.column_stack([x, counted]))
 
     def _bounds(self, panel: Panel, series: Series, bounds: Bounds) -> None:
-        """Tell claims apart by their markers, and by colour too where the runs need only one."""
+        """Tell claims apart by colour where the runs need only one, and else by markers."""
         own_colors = style.other_colors(series.color) if len(panel.colors) == 1 else None
         each = series.data["bounds"].transpose("claim", "form", "time").values
         as_printed = None
@@ -155,14 +156,13 @@ class Curves:
                 "color": own_colors[claim % len(own_colors)] if own_colors else style.ink(),
                 "linestyle": ":" if printed else "--",
                 "linewidth": style.line(0.7),
-                "marker": _CLAIM_MARKERS[claim % len(_CLAIM_MARKERS)],
+                "marker": "" if own_colors else _CLAIM_MARKERS[claim % len(_CLAIM_MARKERS)],
                 "markersize": style.marker(0.75),
                 "markeredgewidth": style.line(0.5),
             } | ({"markerfacecolor": style.paper()} if printed else {})
             panel.key(bounds.names[claim], **look | {"linestyle": "--", "markerfacecolor": None})
             if printed:
-                hollow = {"marker": "o", "markerfacecolor": style.paper(), "color": style.ink()}
-                as_printed = look | hollow
+                as_printed = look | {"marker": look["marker"] and "o", "color": style.ink()}
             look |= {} if own_colors else {"color": series.color}
             # A restart is a jump, not a stretch of the bound.
             cut = np.searchsorted(self.time, bounds.restarts[claim])
@@ -179,8 +179,8 @@ class Curves:
         ax.set_xmargin(0)
         first, last = ax.dataLim.intervalx
         room = style.characters(panel.inches[0], "xtick.labelsize")
-        if self.scales.time_unit:
-            scales.double_log(ax, self.scales.time_unit, first, last, min(room // 5, 6))
+        if self.scales.log_unit is not None:
+            scales.double_log(ax, self.scales.log_unit, first, last, min(room // 5, 6))
         elif self.scales.log_x:
             ax.set_xscale("log")
             scales.log_ticks(ax.xaxis, first, last)
@@ -217,7 +217,7 @@ class Curves:
             ax.text(0.5, 0.5, "no finite values", **look)
         if log:
             ax.set_yscale("log", nonpositive="mask")
-            scales.log_ticks(ax.yaxis, low, high)
+            scales.log_ticks(ax.yaxis, *ax.get_ylim())  # Which spans any axes that share it.
             # A run that collapses to the origin would squash all the others.
             lowest = panel.shared.get("runs", xr.DataArray([low], dims="time")).min("time")
             if low < (bottom := lowest.where(lowest < np.inf).max().item() / _WIDEST_LOG_RATIO):

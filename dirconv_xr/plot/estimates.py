@@ -194,7 +194,7 @@ def arrivals(times: xr.Dataset, gap: float, level: float, **roles: Any) -> Pictu
     data["flag"] = reductions.count(times, crossing < np.inf) > 0
     late = reductions.count(times, times["passage_time"].variable == np.inf)
     data["short"] = late.where(data["estimate"].variable < np.inf, 0)
-    unit = "steps" if labels.counts_steps(times) else "time"
+    unit = literal(labels.time_word(times, plural=True))
     flag = Flag("crosses the target's line", "x", "crossed")
     wording = Wording(
         f"{unit} to reach {literal(schema.goal_words(times, gap))}",

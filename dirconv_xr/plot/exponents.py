@@ -17,6 +17,11 @@ from .overlays import noise_free
 from .spread import over_time
 from .style import literal
 
+_SLOW = (
+    "The limit is predicted for the gradient flow as t → ∞. A curve may cross it on the way, and "
+    "take many more decades to come back"
+)
+
 
 def local_exponent(
     runs: xr.Dataset,
@@ -54,7 +59,9 @@ def local_exponent(
     guides, notes = noise_free(runs, flow, exponent)
     if not decoding.unstated(runs):
         limit = theory["predicted_exponent"] * xr.where(theory["predicted_law"] == law, 1.0, np.nan)
-        guides.append(Guide(limit, "predicted limit", "--", 0.6))
+        guides.append(Guide(limit, "limit at infinite time", "--", 0.6))
+        notes.append(bool(limit.notnull().any()) and _SLOW)
+    notes.append("batch_size" in runs.coords and "It falls to 0 where SGD meets its noise floor")
     # Until a gap has moved, its exponent is 0 or unknown, and would fill most of a log axis.
     log_gap = runs["log_gap"].variable
     begun = values.notnull() & ~(abs(log_gap - log_gap.isel(time=0)) < 0.1)

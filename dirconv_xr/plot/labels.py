@@ -116,12 +116,8 @@ def sentences(*parts: object) -> str:
     return " ".join(f"{str(part)[0].upper()}{str(part)[1:]}." for part in parts if part)
 
 
-def counts_steps(data: xr.Dataset) -> bool:
-    """Tell whether ``time`` is the step number."""
-    return "steps" in data.coords
-
-
-def clock_axis(data: xr.Dataset, clock: str) -> str:
-    """Name the axis of a clock."""
-    time = "step $n$" if counts_steps(data) else "time $t$"
-    return {"time": time, "flow_time": "flow time $t$", "samples": "samples"}[clock]
+def time_word(data: xr.Dataset, plural: bool = False) -> str:
+    """Say what ``time`` counts: in a table's own word, or else steps or time."""
+    word = words(str(data.attrs.get(schema.CLOCK_ATTRIBUTE, "")))
+    word = word or ("step" if "steps" in data.coords else "time")
+    return word + "s" * (plural and word.lower().endswith(("step", "epoch", "iteration")))

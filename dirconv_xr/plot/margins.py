@@ -9,7 +9,6 @@ from ..dataset import schema
 from ..sweep.local import computed
 from ..values import rules
 from ..values.errors import BadValueError
-from . import labels
 from .bands import VerticalAxis
 from .canvas import Picture
 from .facets import arrange
@@ -92,10 +91,9 @@ def margin(
         runs,
         facets,
         runs[name].variable,
-        _AXES[name],
+        _AXES[name]._replace(slow=True),
         x=x,
         band=band,
-        # Margins settle over decades of steps, which a linear axis would hide.
-        log_time=(labels.counts_steps(runs) or None) if log_time is None else log_time,
+        log_time=log_time,
         notes=[reason for reason in reasons if any(name in reason for name in names)],
     )

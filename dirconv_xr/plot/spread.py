@@ -15,9 +15,11 @@ from . import labels, scales
 from .bands import Bounds, Curves, Guide, VerticalAxis
 from .canvas import Picture
 from .facets import Facets, compute
+from .style import literal
 
 _SHARE = rules.number("a share of the runs from 0 to 1, such as 0.9", lambda share: 0 <= share <= 1)
 _LONG_FLOW_TIME = 1000.0
+_SYMBOLS = {"step": " $n$", "time": " $t$", "flow time": " $t$"}
 _EQUALLY_LIKELY = (np.arange(200) + 0.5) / 200
 
 
@@ -187,14 +189,17 @@ def over_time(
     median = data["runs" if "runs" in data else "predicted"].isel(quantile=1)
     rows = (v.transpose(..., "time").values for v in xr.broadcast(data["clock"], median))
     time, curves = (row.reshape(-1, runs.sizes["time"]) for row in rows)
-    chosen = scales.choose(
-        time, curves, axis.positive, log_time, bool(data["end"] > _LONG_FLOW_TIME)
-    )
-    x_label = labels.clock_axis(runs, x) + (" (ln ln scale)" if chosen.time_unit else "")
+    long = bool(data["end"] >= _LONG_FLOW_TIME)
+    chosen = scales.choose(time, curves, axis.positive, log_time, long, axis.slow)
+    if np.any(axis.rises) and not axis.positive:  # Such as a cosine, which is no gap with a law.
+        chosen = chosen._replace(log_unit=None)
+    doubled = chosen.log_unit is not None
+    word = literal(labels.time_word(runs) if x == "time" else labels.words(x))
+    x_label = word + _SYMBOLS.get(word, "") + " (ln ln scale)" * doubled
     caption = labels.sentences(
         axis.words,
         *_reading(data, facets.seeds, band),
-        chosen.time_unit and "Time is spaced as ln ln t, on which a logarithmic law is straight",
+        doubled and "Time is spaced as ln ln t, on which a logarithmic law is straight",
         *notes,
     )
     draw = Curves(x, runs["time"].values, chosen, axis, guides, bounds)

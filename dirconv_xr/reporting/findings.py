@@ -34,7 +34,7 @@ class Study:
     title: str
     options: Options
     gap_name: str | None  # None for 1 - cos θ.
-    counts_steps: bool
+    time_word: str
     n_seeds: int  # The most that a cell has.
     has_neurons: bool
     on_training_sets: bool
@@ -90,7 +90,7 @@ def findings_of(groups: Mapping[str, xr.Dataset]) -> Findings:
         labels.printable(rates.attrs.get("title", "Study")),
         options := Options(**stored_options(rates)),
         schema.gap_name(rates),
-        labels.counts_steps(rates),
+        labels.time_word(rates),
         fits.frame["n_runs"].max(),
         "neuron" in arrivals.frame,
         training_sets.in_every_cell(rates),

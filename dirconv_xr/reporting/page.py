@@ -87,7 +87,9 @@ def _parameters(runs: xr.Dataset) -> dict[str, str]:
             return f"{len(distinct):,} values, from {distinct[0]} to {distinct[-1]}"
         return ", ".join(distinct)
 
-    hidden = ("coordinate", "random", "neuron")
+    hidden = ["coordinate", "random", "neuron"]
+    if "distribution" not in runs.coords and "angle" not in runs:  # A log has mere defaults there.
+        hidden += [name for name in ("dimension", "target") if name not in runs.dims]
     order = {name: number for number, name in enumerate(schema.COORDINATES)}
     names = sorted((str(n) for n in runs.coords if n not in hidden), key=lambda n: order.get(n, -1))
     return {name: listed(runs[name].values) for name in names}

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
+from ..analysis.rates.reasons import IDENTIFIED
 from .cells import Cells, Estimate, Row
 
 # SGD follows the noise-free run if their slopes surely differ by less than this share.
@@ -95,6 +96,11 @@ class Rate:
             row["predicted_exponent"],
             row["unpredicted_reason"],
         )
+
+    @property
+    def outruns_powers(self) -> bool:
+        """Whether it has a stretched law, so that its slope says only how long it ran."""
+        return self.status == IDENTIFIED and self.law is not None and self.law.name == "stretched"
 
     @property
     def flow_error(self) -> float:

@@ -14,6 +14,7 @@ import jinja2
 
 from ..analysis.rates.arrival import ON_RECORDS, ROUGH
 from ..plot import labels
+from ..plot.estimates import DEFAULT_GAP
 from ..summary.references import SEEDS_COMPARED
 from ..typesetting.latex_tables import TextFrame
 from .findings import Findings
@@ -85,7 +86,7 @@ def environment() -> jinja2.Environment:
     found.filters["each"] = lambda items, macro, *more: [macro(item, *more) for item in items]
     found.filters["commonest"] = lambda groups: sorted(groups, key=lambda group: -len(group.list))
     found.tests["finite"] = math.isfinite
-    found.globals |= {"MOST_CASES": MOST_CASES}
+    found.globals |= {"MOST_CASES": MOST_CASES, "DEFAULT_GAP": DEFAULT_GAP}
     found.globals |= {"ON_RECORDS": ON_RECORDS, "ROUGH": ROUGH, "SEEDS_COMPARED": SEEDS_COMPARED}
     return found
 

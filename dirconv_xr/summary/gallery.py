@@ -13,7 +13,7 @@ from ..analysis.ensemble.reductions import is_exact
 from ..dataset import decoding, schema, training_sets, user_names
 from ..plot import across, estimates, exponents, labels, magnitudes, margins, plane, verdict_map
 from ..plot.canvas import Picture
-from ..plot.direction import convergence
+from ..plot.direction import OF_DIRECTION, convergence
 from ..plot.facets import unstack_grid
 from ..plot.overlays import FLOW_GAP
 from ..plot.painting import noting_glyphs, to_png, warn_of_glyphs
@@ -125,7 +125,7 @@ def _while_turning(part: _Part) -> _Part:
 def _bounds(runs: xr.Dataset, found: xr.Dataset, options: Options) -> Iterator[_Figure]:
     """Draw the bounds on the direction, for the cells in which any of them could be judged."""
     judged = computed((found["n_runs"] > 0).any("form"))
-    judged &= found["quantity"] == "direction"
+    judged &= found["quantity"].isin(OF_DIRECTION)
     if not judged.any():
         return
     where = {dim: judged.any(set(judged.dims) - {dim}).values for dim in judged.dims}
@@ -146,22 +146,26 @@ def _bounds(runs: xr.Dataset, found: xr.Dataset, options: Options) -> Iterator[_
     if isinstance(restart, Mapping):
         restart = {c.label: restart[c.label] for c in claims if c.label in restart}
     part = _part(runs.isel(where), _PANEL_ROLES)
-    part = part._replace(data=computed(part.data))
+    some = " Cells in which no bound applies are left out." * (not all(map(all, where.values())))
+    part = part._replace(data=computed(part.data), note=some + part.note)
     keywords: dict[str, Any] = {"bounds": claims, "restart": restart}
     yield _Figure("bounds_cosine", part, convergence, keywords | {"y": "cosine"})
     keywords |= {"y": "u"} if _falls_far(part.data) else {}
     yield _Figure("bounds_gap", part, convergence, keywords)
 
 
-def _over_time(runs: xr.Dataset, flow: xr.Variable | None) -> Iterator[_Figure]:
+def _over_time(runs: xr.Dataset, rates: xr.Dataset, flow: xr.Variable | None) -> Iterator[_Figure]:
     part = _part(runs, _CURVE_ROLES)
     if flow is not None:
         shown = _part(first_seeds(runs).assign({FLOW_GAP: flow}), _CURVE_ROLES).data
         part = part._replace(data=shown)
     part = part._replace(data=computed(part.data))
     stated = not decoding.unstated(runs)
+    flows = stated and is_exact(runs, "flow")
+    # GD under an optimizer that has no flow would be drawn over itself.
+    noise_free = flows or (stated and "optimizer" in runs.coords and is_exact(runs, "gd"))
     extras = {
-        "flow": stated and "initialization_spec" in runs.coords and not is_exact(runs, "flow"),
+        "flow": stated and "initialization_spec" in runs.coords and not noise_free,
         "floor": stated and "norm" in runs,
     }
     yield _Figure("convergence", part, convergence, extras)
@@ -169,11 +173,12 @@ def _over_time(runs: xr.Dataset, flow: xr.Variable | None) -> Iterator[_Figure]:
         yield _Figure("u", part, convergence, {"y": "u", "log_time": True})
     if "neuron" in runs.coords and _has(part.data, "angle"):
         yield _Figure("angle", part, convergence, {"y": "angle"})
-    if runs["time"].max() > 0:
+    # As a derivative it shows little but noise, unless of a flow or beside a predicted limit.
+    if runs["time"].max() > 0 and (flows or _has(rates, "predicted_exponent")):
         yield _Figure("local_exponent", part, exponents.local_exponent)
     if _has(part.data, "norm"):
         yield _Figure("norm", part, magnitudes.norm)
-    if _has(part.data, "loss"):
+    if _has(part.data, "loss") and schema.gap_name(runs) != "loss":
         yield _Figure("loss", part, magnitudes.loss)
     simulated = stated or ("source" in runs.coords and (runs["source"] == "simulated").all())
     if simulated and _has(part.data, "error"):
@@ -190,7 +195,6 @@ def _of_training(runs: xr.Dataset) -> Iterator[_Figure]:
         return
     if not has_networks(runs):
         part = _part(runs, {"hue": 6, "row": 3})
-        # The gaps that close under descent do so by a power of the step.
         yield _Figure("margin", part, margins.margin, {})
         return
     part = _part(runs, _CURVE_ROLES)
@@ -207,11 +211,14 @@ def _per_cell(groups: Mapping[str, xr.Dataset], options: Options) -> Iterator[_F
         part = _part(found, _VERDICT_ROLES)
         if computed((part.data["n_runs"] + part.data["n_undecided"]).any()):
             yield _Figure("violations", part, verdict_map.violations)
-    if computed(rates["slope"].notnull().any()):
+    if rates["slope"].size == 1:  # A figure of one number adds nothing to the sentence.
+        return
+    if _has(rates, "slope"):
         part = _cells(rates[list(estimates.FIT_VARIABLES)])
         yield _Figure("rates", part, estimates.rates, level | {"exponent": options.exponent})
-    part = _cells(rates[[name for name in estimates.ARRIVAL_VARIABLES if name in rates]])
-    yield _Figure("hitting_time", part, estimates.arrivals, level | {"gap": options.gap})
+    if computed(rates["n_arrived"].any()):
+        part = _cells(rates[[name for name in estimates.ARRIVAL_VARIABLES if name in rates]])
+        yield _Figure("hitting_time", part, estimates.arrivals, level | {"gap": options.gap})
 
 
 def _across_cells(
@@ -250,7 +257,7 @@ def _chosen(
     options: Options,
     flow: xr.Variable | None = None,
 ) -> list[_Figure]:
-    first, *others = _over_time(followed(runs), flow)
+    first, *others = _over_time(followed(runs), groups["rates"], flow)
     training = list(_of_training(runs))
     if has_networks(runs):
         training += [figure for figure in others if figure.name == "error"]

@@ -69,8 +69,9 @@ class Claim:
     statement, citation : str, optional
         The claim in words, and where it comes from.
     quantity : str, default "direction"
-        ``direction`` (u of the neuron nearest to its goal), ``norm`` (of all weights together) or
-        ``loss``. For the neuron that does worse: ``direction_gain`` and ``projection_gain``, the
+        ``direction`` (u of the neuron nearest to its goal), its ``log_gap``, ``norm`` (of all
+        weights together) or ``loss``.
+        For the neuron that does worse: ``direction_gain`` and ``projection_gain``, the
         rise since the last record of u and of ‖w‖ cos ψ as a share of the norm, and
         ``kept_cosine``, cos ψ once it has been 0 or more. ``separation`` is u1 + u2. On a finite
         training set: ``log_train_loss``, ``alignment``, and in each norm the normalized margin

@@ -95,6 +95,12 @@ QUANTITIES = {
     "direction": Quantity(
         lambda run: _over_neurons(run.u, np.max), _direction_tolerance, report=u_to_log_gap
     ),
+    # The same neuron's log_gap. Its half moves no faster than u, so u's tolerance will do.
+    "log_gap": Quantity(
+        lambda run: _over_neurons(run["log_gap"], np.min),
+        lambda run, _: _direction_tolerance(run, _over_neurons(run.u, np.max)),
+        scale=lambda log_gap: log_gap / 2,
+    ),
     # The norm of all the weights together.
     "norm": Quantity(
         lambda run: _over_neurons(run.norm, np.hypot.reduce), _norm_tolerance, scale=_log

@@ -367,3 +367,26 @@ def test_a_dimension_may_be_named_like_a_result(sgd, plot, name):
     found, expected = drawn(name), drawn("plain")
     assert found.columns[0].rstrip("_") == name
     pd.testing.assert_frame_equal(found.set_axis(expected.columns, axis=1), expected)
+
+
+def test_a_log_keeps_its_own_word_for_time_and_takes_a_bound_on_its_loss():
+    epoch = np.arange(1, 50)
+    log = dc.from_table(pd.DataFrame({"Epoch": epoch, "loss": 1 / epoch}))
+    claim = dc.Claim("mine", lambda run: 2 / run.t, quantity="loss", side="upper")
+    grid = dc.plot.loss(log, bounds=claim)
+    assert grid.ax.get_xlabel() == "Epoch"
+    np.testing.assert_allclose(grid.data.query("curve == 'mine'").value, 2 / epoch)
+    arrival = dc.plot.hitting_time(dc.gap_of(log, "loss"), 0.1)
+    assert arrival.ax.get_ylabel().startswith("Epochs to reach")
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [(1.001, "holds"), (0.999, "violated")])
+def test_a_bound_on_the_log_gap_is_judged_and_drawn_as_it_stands(factor, verdict):
+    def bound(t):  # At depth 2 on the circle, u = u(0) + t/π.
+        return np.log(2 * factor) - np.logaddexp(0, 2 * t / np.pi)
+
+    runs = dc.simulate(dc.Linear(2), dc.Flow(3000), initialization=[0, 1], time=[0, 1, 10, 3000])
+    claim = dc.Claim("mine", lambda run: bound(run.t), quantity="log_gap", side="upper")
+    assert (dc.check(runs, claim).verdict == verdict).all()
+    drawn = dc.plot.convergence(runs, bounds=claim).data.query("curve == 'mine'")
+    np.testing.assert_allclose(drawn.value, bound(drawn.time))

@@ -1,5 +1,6 @@
 """Each law looks straight."""
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -27,9 +28,9 @@ def bend_on_paper(ax):
         (TIME, TIME**-0.5, "log"),
         (TIME, 20 * TIME**-0.05, "log"),
         (TIME / 1e4, TIME**-2, "log"),
-        (TIME, np.log(TIME) ** -2, "functionlog"),
-        (TIME * 1000, 1 / np.log(TIME), "functionlog"),
-        (TIME**40, 1 / np.log(TIME), "functionlog"),
+        (TIME, np.log(TIME) ** -2, "function"),
+        (TIME * 1000, 1 / np.log(TIME), "function"),
+        (TIME**40, 1 / np.log(TIME), "function"),
         (TIME, np.exp(-TIME / 1e5), "linear"),
     ],
     ids=["power", "shallow", "short", "logarithmic", "other unit", "far", "exponential"],
@@ -55,6 +56,24 @@ def test_noise_does_not_hide_a_power_law(seed):
     assert (ax.get_xscale(), ax.get_yscale()) == ("log", "log")
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_noise_does_not_hide_a_logarithmic_law(seed):
+    time = np.geomspace(3, 1e5, 200)
+    noise = np.random.default_rng(seed).lognormal(0, 0.05, time.size)
+    assert dc.plot.loss(log_of(time, noise / np.log(time))).ax.get_xscale() == "function"
+
+
+@pytest.mark.parametrize(
+    ("optimizer", "scale"), [(dc.Plain(), "function"), (dc.Normalized(), "log")]
+)
+def test_the_margin_gap_that_closes_sets_the_axes(optimizer, scale):
+    data = dc.TrainingSet([[2, 1], [1, 3], [-1, 0.5]], [1, 1, 0])
+    method = dc.GD(0.5, 10**5, optimizer=optimizer)
+    runs = dc.simulate(dc.Linear(), method, distribution=data, initialization=[0, 0])
+    axes = dc.plot.margin(runs).axes.flat
+    assert {(ax.get_xscale(), ax.get_yscale()) for ax in axes} == {(scale, "log")}
+
+
 def test_a_power_law_with_a_floor_does_not_pass_for_logarithmic():
     assert dc.plot.loss(log_of(TIME, 1 + 3 * TIME**-0.5)).ax.get_xscale() == "log"
 
@@ -62,3 +81,12 @@ def test_a_power_law_with_a_floor_does_not_pass_for_logarithmic():
 @pytest.mark.parametrize(("log_time", "scale"), [(True, "log"), (False, "linear")])
 def test_the_users_choice_stands(log_time, scale):
     assert dc.plot.loss(log_of(TIME, 1 / np.log(TIME)), log_time=log_time).ax.get_xscale() == scale
+
+
+def test_axes_of_ones_own_that_share_a_scale_get_ticks_for_all():
+    _, axes = plt.subplots(1, 2, sharey=True)
+    for ax, power in zip(axes, (1, 0.05), strict=True):
+        dc.plot.loss(log_of(TIME, TIME**-power), ax=ax)
+    low, high = axes[0].get_ylim()
+    ticks = [tick for tick in axes[0].get_yticks() if low <= tick <= high]
+    assert max(ticks) >= 1e4 * min(ticks)

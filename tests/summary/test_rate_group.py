@@ -42,7 +42,8 @@ def test_small_steps_follow_the_flow_and_large_ones_do_not(steps, relation):
 def test_a_law_is_given_with_its_window():
     runs = dc.simulate(dc.Linear([1, 2, 3, 4, 6]), dc.Flow(1e6), **PAPER).compute()
     _, text, table = summary(runs)
-    assert "depth 2: Slope" in text
+    assert "depth 2: It follows the stretched law" in text
+    assert "Slope" not in text
     assert text.count("It follows the stretched law") == text.count("time 100 to 1000000") == 5
     assert (table.text["window"] == "100 to 1000000").all()
 

@@ -193,7 +193,7 @@ def test_ones_own_claim_is_summarised_on_runs_with_no_setting(no_pixels, tmp_pat
     steps = np.arange(40)
     runs = dc.from_table(pd.DataFrame({"step": steps, "log_gap": -0.2 * steps}))
     text = headlines(runs, tmp_path, claims=dc.Claim("slope", lambda run: run.u0 + 0.05 * run.t))
-    assert "slope is kept by the runs up to time 39, though nothing is promised for runs" in text
+    assert "slope is kept by the runs up to step 39, though nothing is promised for runs" in text
 
 
 def test_claims_about_descent_are_judged_on_gd(no_pixels, tmp_path):
@@ -244,8 +244,16 @@ def test_a_grid_of_pairs_is_mapped_and_its_tables_are_capped(tmp_path, monkeypat
     monkeypatch.setattr(gallery, "to_png", lambda picture: pictures.append(picture) or b"png")
     starts = dc.Pair(dc.Polar(np.linspace(0.2, 3, 5)), dc.Polar(np.linspace(0.2, 3, 4)))
     runs = dc.simulate(dc.TwoNeuron(), dc.Flow(10), initialization=starts, time=range(11))
-    with dc.summarize(runs, tmp_path / "grid.nc") as tree:
+    with dc.summarize(runs, tmp_path / "grid.nc", gap=0.1) as tree:
         picture = pictures[tree["figures"].figure.values.tolist().index("hitting_time")]
     assert picture.facets.dims == {"x": "first_angle", "y": "second_angle", "col": "neuron"}
     for table in tables(tmp_path / "grid.nc").values():
         assert len(table.text) == 24 < table.n_rows
+
+
+def test_a_single_log_gets_one_figure_and_findings_in_its_own_word(no_pixels, tmp_path):
+    epoch = np.arange(1, 200)
+    runs = dc.gap_of(dc.from_table(pd.DataFrame({"epoch": epoch, "loss": 1 / epoch})), "loss")
+    with dc.summarize(runs, tmp_path / "log.nc", gap=0.01) as tree:
+        assert tree["figures"].figure.values.tolist() == ["convergence"]
+    assert "Arrives at epoch 100" in said(tmp_path / "log.nc")

@@ -68,7 +68,8 @@ def falsify(
 ) -> xr.Dataset:
     """Search for the start with the most negative margin, by differential evolution.
 
-    Each run is judged at `simulate`'s default times, which are even and geometric.
+    Each run is judged at `simulate`'s default times, which are even and geometric, but for the
+    anchors, where a margin is 0 by construction. Priors and `MLP` are refused.
 
     Parameters
     ----------

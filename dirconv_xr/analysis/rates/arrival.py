@@ -182,14 +182,16 @@ def hitting_time(runs: xr.Dataset, gap: float | Sequence[float]) -> xr.Dataset:
     xarray.Dataset
         Lazy. ``passage_time`` and ``passage_flow_time`` are the first passage over all steps,
         recorded or not. It surely lies between the records ``passage_low`` and ``passage_high``,
-        and is interpolated there from the running minimum ``best_log_gap``. Runs without that
-        fall back on their records, and ``passage_note`` says so, as it does where those two differ
-        over twofold. ``hit_time`` and ``hit_flow_time`` are the first *record* at the gap, which
-        may be much later.
+        and is interpolated there from the running minimum ``best_log_gap``, as if u were linear
+        in flow time. Where those two records differ over twofold, that can be wrong a hundredfold.
+        Runs without a running minimum, such as imported ones, miss a dip between two records.
+        ``passage_note`` tells of both. ``hit_time`` and ``hit_flow_time`` are the first *record*
+        at the gap, which at a noise floor can be several times later.
 
         A run that never arrives, diverged or not, has inf. It is censored at the coordinate
         ``watched_until``, or ``watched_until_flow_time``, which `interval`, `compare`, `scaling`
-        and `best` read. Where the time is not known it is NaN, and ``passage_note`` says why.
+        and `best` read. The time is NaN, with a note, for a gap beneath the run's ``resolution``
+        and where the solver gave up first.
 
     Examples
     --------

@@ -53,7 +53,10 @@ def noise_floor(runs: xr.Dataset) -> xr.Dataset:
 
     Under a constant rate it is F = (d - 1)·π·η·r^(1-2/N)·E[x2² s(r|x1|)²]/(4·B·c0), at each
     run's own norm r. Under a schedule it follows F with a lag, so a falling rate freezes noise in.
-    Compare it with the mean of the gap over seeds, not with the mean of ``log_gap``.
+    Compare it with the mean of the gap over seeds, not with the mean of ``log_gap``. On
+    Gaussian inputs it is within 20% of that mean in dimensions 2 and 100, and on the circle within
+    25% under a stepwise and a geometric decay. It errs low, most of all near the limits below, and
+    under a rate that falls as fast as 1/n.
 
     The floor is the level that noise alone would hold a run at, also before the run gets there.
     For the gap itself, and its spread, use `predict`. The floor needs no start, holds for any
@@ -68,8 +71,9 @@ def noise_floor(runs: xr.Dataset) -> xr.Dataset:
     -------
     xarray.Dataset
         ``log_gap`` over time, lazy; -inf for the plain `Flow` and `GD`, which have no floor. It is
-        predicted for plain SGD on linear networks in the paper's setting, while the step and r·θ
-        are small. Elsewhere it is NaN, and each run's ``reason`` says why.
+        predicted for plain SGD on linear networks in the paper's setting, with any weight decay,
+        while the step c0·η·r^(1-2/N) and (c0·r·θ)² are under 0.25. Elsewhere it is NaN, and each
+        run's ``reason`` says why.
     """
     schema.require_runs(runs)
     reason = decoding.other_gap(runs)

@@ -83,7 +83,9 @@ def asymptote(runs: xr.Dataset) -> xr.Dataset:
     xarray.Dataset
         ``law``, ``exponent`` and ``rate``. They are predicted for linear networks on spherical
         inputs, under plain steps on the logistic loss. Elsewhere they are empty or NaN, and
-        ``reason`` says why.
+        ``reason`` says why. So they are for a decay that collapses every run, for labels that are
+        pure noise, and for a density that is infinite at x1 = 0, as of `Radial` with an exponential
+        law, unless the depth is 2 or the norm stops.
 
     Examples
     --------

@@ -69,7 +69,7 @@ _WORDS = {
 _SEVERAL = [laws for count in (2, 3) for laws in itertools.combinations(LAWS, count)]
 _ROWS = [
     *(_WORDS[outcome] for outcome in sorted(_WORDS)),
-    *((AMBIGUOUS, f"the {', '.join(s[:-1])} and {s[-1]} laws are left") for s in _SEVERAL),
+    *((AMBIGUOUS, f"the {', '.join(s[:-1])} and {s[-1]} laws fit alike") for s in _SEVERAL),
 ]
 STATUSES, REASONS = map(np.array, zip(*_ROWS, strict=True))
 
