@@ -21,6 +21,21 @@ hypothesis.settings.register_profile(
 )
 hypothesis.settings.load_profile("seeded")
 
+# From an empty cache, two workers that begin alike would compile the same kernels side by side.
+# So one takes the file that compiles most, while the other takes those that compile least.
+_FIRST = (
+    "tests/test_contract.py",
+    "tests/analysis/ensemble/",
+    "tests/values/",
+    "tests/typesetting/",
+    "tests/compiling/",
+    "tests/importing/",
+)
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: [not item.nodeid.startswith(path) for path in _FIRST])
+
 
 @pytest.fixture(scope="session")
 def figure2():

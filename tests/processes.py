@@ -1,5 +1,6 @@
 """Real processes for the tests: the command, and clusters on 127.0.0.1."""
 
+import compileall
 import contextlib
 import json
 import os
@@ -7,7 +8,11 @@ import subprocess
 import sys
 import time
 
+from dirconv_xr.compiling.fingerprint import PACKAGE
 from dirconv_xr.sweep.store_files import Section
+
+# Under PYTHONDONTWRITEBYTECODE, as in many containers, each process would parse the package anew.
+compileall.compile_dir(PACKAGE, quiet=2)
 
 DIRCONV = [sys.executable, "-c", "from dirconv_xr.cli import main; main()"]
 # For tests of what happens before the figures, which would take most of their time.

@@ -63,6 +63,7 @@ def test_every_numbered_statement_has_a_row(result):
     assert result.indexes["statement"].is_unique
 
 
+@pytest.mark.slow
 def test_the_false_statements_are_found_and_no_others(result):
     assert with_verdict(result, "printed", "violated") == list(FALSE_AS_PRINTED)
     assert result.statement[result.correction != ""].values.tolist() == list(FALSE_AS_PRINTED)
@@ -71,23 +72,27 @@ def test_the_false_statements_are_found_and_no_others(result):
     assert len(with_verdict(result, "corrected", "holds")) == result.sizes["statement"] - 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("label", FALSE_AS_PRINTED)
 def test_a_counterexample_comes_with_its_numbers(result, label):
     assert FALSE_AS_PRINTED[label] in result.detail.sel(statement=label, form="printed").item()
 
 
+@pytest.mark.slow
 def test_counts_agree_with_verdicts(result):
     assert ((result.n_held < result.n_cases) == (result.verdict == "violated")).all()
     assert ((result.n_cases > 0) == result.verdict.isin(["holds", "violated"])).all()
     assert (result.detail != "").where(result.verdict != "holds", True).all()
 
 
+@pytest.mark.slow
 def test_progress_counts_up_to_the_total(result, calls):
     total = result.sizes["statement"]
     assert [call[1:] for call in calls] == [(done, total) for done in range(total + 1)]
     assert [call[0] for call in calls[:-1]] == result.title.values.tolist()
 
 
+@pytest.mark.slow
 def test_the_result_survives_netcdf(result, tmp_path):
     result.to_netcdf(tmp_path / "audit.nc")
     xr.testing.assert_equal(xr.load_dataset(tmp_path / "audit.nc"), result)

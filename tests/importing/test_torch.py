@@ -66,6 +66,7 @@ def test_a_function_may_return_tensors_but_not_one_buffer():
         runs.compute()
 
 
+@pytest.mark.slow
 def test_a_global_seed_and_a_bound_network_give_each_run_a_fresh_start(tmp_path):
     def train(seed, network, optimizer):
         torch.manual_seed(seed)

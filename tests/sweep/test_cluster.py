@@ -300,14 +300,11 @@ def test_a_killed_client_and_a_killed_worker_lose_nothing(cluster, client, tmp_p
 
 
 @pytest.mark.skipif(not Path("/proc/self/cwd").exists(), reason="needs /proc")
-def test_workers_need_not_see_the_store(cluster, client, tmp_path):
-    # This path leads somewhere else in each process.
-    options = ["--scheduler", cluster, "--store", "/proc/self/cwd/store"]
-    status, output = processes.finished(
-        [*BRIEF_DIRCONV, "run", processes.study(tmp_path), *options], tmp_path
-    )
-    assert status == 0, output
-    assert "cannot resume" in output
+def test_workers_need_not_see_the_store(cluster, client, tmp_path, monkeypatch, capsys, no_figures):
+    monkeypatch.chdir(tmp_path)
+    store = Path("/proc/self/cwd/store")  # This path leads somewhere else in each process.
+    running.run(str(processes.study(tmp_path)), None, None, cluster, store, False)
+    assert "cannot resume" in capsys.readouterr().err
     assert (tmp_path / "study.nc").exists()
 
 

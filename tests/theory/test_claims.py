@@ -604,6 +604,7 @@ def test_check_after_concat(sweep):
     assert_same(dc.check(joined), checks)
 
 
+@pytest.mark.slow
 def test_check_after_reset_coords(sweep):
     runs, checks = sweep
     assert_same(dc.check(runs.reset_coords()), checks)

@@ -69,6 +69,7 @@ def test_the_test_is_bonferronis_t_test_with_a_guard(seed, count, shift):
     )
 
 
+@pytest.mark.slow
 def test_figure_2_breaks_theorem_5_as_printed_and_not_theorem_1(figure2):
     checks = dc.check(figure2, ["theorem1", "theorem5_lower"])
     found = dc.violations(checks).squeeze().compute()
