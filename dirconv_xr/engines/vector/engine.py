@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ...problem.losses import Logistic
 from ...problem.models import Linear, TwoNeuron, VectorModel
 from ...problem.scope import Scope
 from ...problem.setting import Setting
@@ -19,6 +20,20 @@ from ..trajectory import Trajectory
 from . import descent, flows
 
 _STEPS_PER_SLICE = 256
+_MILD_UNTIL = 1e5  # Of t·c0².
+
+
+def _is_mild(setting: Setting) -> bool:
+    """Tell whether a flow on a finite sample ends before its gradient's rounding can matter.
+
+    The features of spherical inputs have one scale, and the logistic loss's slope cannot overflow.
+    """
+    return (
+        isinstance(setting.model, Linear)
+        and setting.loss_function == Logistic()
+        and setting.distribution.population.spherical is not None
+        and float(setting.flow_time(setting.end)) <= _MILD_UNTIL / mean_radius(setting) ** 2
+    )
 
 
 def _begin(setting: Setting, start: Array, time: Array, c0: float) -> descent.Descent:
@@ -71,9 +86,9 @@ class VectorEngine(SeedwiseEngine):
     )
 
     def accepts(self, setting: Setting) -> bool:
-        """Take inputs from a law. Flows on a finite sample need `general`'s rescaled gradient."""
-        finite_flow = setting.finite and setting.continuous
-        return super().accepts(setting) and setting.has_population and not finite_flow
+        """Take inputs from a law. Most flows on a finite sample need `general`'s care."""
+        hard = setting.finite and setting.continuous and not _is_mild(setting)
+        return super().accepts(setting) and setting.has_population and not hard
 
     def seconds(self, setting: Setting, records: int) -> float:
         """Estimate one run's time, from its records and its gradients or samples."""

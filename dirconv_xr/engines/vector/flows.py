@@ -142,24 +142,27 @@ def _directions_and_scales(setting: Setting, states: Array) -> tuple[Array, Arra
         return directions / length(directions)[..., None], np.exp(states[..., None, -1:])
 
 
-def _integrate_together(setting: Setting, starts: Array, time: Array) -> Trajectory:
+def _integrate_together(
+    setting: Setting, starts: Array, seed: int | None, time: Array
+) -> Trajectory:
     def directions(states: Array) -> Array:
         return states[..., : starts[0].size].reshape(len(starts), -1, *starts.shape[1:])
 
     def read(states: Array) -> tuple[Array, Array, Array]:
         return flows.describe(*_directions_and_scales(setting, states))
 
-    equations = flows.Equations(*_solver(setting, starts, None), read, directions)
+    equations = flows.Equations(*_solver(setting, starts, seed), read, directions)
     return flows.integrate(setting, equations, starts, time)[0]
 
 
 def integrate(batch: RunBatch, time: Array) -> Trajectory:
-    """Integrate the population's flow from each start, as many to a call as memory allows."""
-    setting, starts = batch.setting, batch.weights
-    count = max(_STATES_AT_ONCE // (flows.grid(setting, time).times.size * starts[0].size), 1)
+    """Integrate the flows, many to a call unless each has a training set of its own."""
+    setting, starts, seeds = batch.setting, batch.weights, batch.seeds
+    fit = _STATES_AT_ONCE // (flows.grid(setting, time).times.size * starts[0].size)
+    count = 1 if setting.finite else max(fit, 1)
     return Trajectory.concatenate(
         [
-            _integrate_together(setting, starts[first : first + count], time)
+            _integrate_together(setting, starts[first : first + count], seeds[first], time)
             for first in interruptible(range(0, len(starts), count))
         ]
     )

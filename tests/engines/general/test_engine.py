@@ -213,6 +213,7 @@ def test_the_linear_flow_keeps_its_imbalance(depth, width, scale, seed):
         (dc.Linear([1, 3]), dc.SGD(0.1, 5, 150, 0.01), dc.Anisotropic(np.diag([1.0, 3, 2])), 3),
         (dc.Linear(2), dc.SGD(0.1, 5, 150), dc.FiniteSample(dc.Ball(), 30), 5),
         (dc.Linear(2), dc.GD(0.1, 150), dc.FiniteSample(dc.Ball(), 30), 5),
+        (dc.Linear([1, 2]), dc.Flow(1e4), dc.FiniteSample(dc.Ball(), 30), 5),
         (dc.TwoNeuron(), dc.SGD(0.1, 300, 500, 0.01), dc.Gaussian(), 2),
         (dc.TwoNeuron(), dc.GD(0.1, 150), dc.Sphere(), 2),
     ],
