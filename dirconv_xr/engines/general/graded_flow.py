@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ...compiling.elementary import full_exp
 from ...compiling.jit import kernel, summing
 from ...problem.frame import length
 from ...problem.losses import Tail, evaluate
@@ -41,43 +42,49 @@ class Weighting(NamedTuple):
     loss: Any
     tail: Tail
     rivals: int
+    soft: Array  # Scratch: for each constraint, the soft margin of its point.
 
 
 @kernel
 def _weigh(weighting: Weighting, margins: Array, log_scale: float) -> None:
     """Replace the margins by minus the mean loss's derivatives, times e^log_scale."""
-    rivals, tail = weighting.rivals, weighting.tail
-    for first in range(0, margins.size, rivals):
-        soft = margins[first]
+    rivals, tail, soft = weighting.rivals, weighting.tail, weighting.soft
+    for k in range(margins.size):
+        soft[k] = margins[k]
+    for first in range(0, margins.size if rivals > 1 else 0, rivals):
+        least = margins[first]
         for k in range(first + 1, first + rivals):
-            soft = min(soft, margins[k]) - math.log1p(math.exp(-abs(soft - margins[k])))
-        inside = min(max(soft, tail.low), tail.high)
-        slope = -evaluate(weighting.loss, inside)[1] * rivals / margins.size
+            least = min(least, margins[k]) - math.log1p(math.exp(-abs(least - margins[k])))
         for k in range(first, first + rivals):
-            margins[k] = slope * math.exp(
-                soft - margins[k] + log_scale - tail.rate * (soft - inside)
-            )
+            soft[k] = least
+    # In one loop, the chain of dependent operations would be too long for iterations to overlap.
+    for k in range(margins.size):
+        inside = min(max(soft[k], tail.low), tail.high)
+        margins[k] = full_exp(soft[k] - margins[k] + log_scale - tail.rate * (soft[k] - inside))
+        soft[k] = inside
+    for k in range(margins.size):
+        margins[k] *= -evaluate(weighting.loss, soft[k])[1] * (rivals / margins.size)
 
 
 @summing
 def _sum_forces(flow: Any, y: Array) -> float:
     """Fill the scratch arrays, each times √(1 + t). Return ‖b‖^(depth - 1)."""
-    rows, force, gross, weights = flow.rows, flow.force, flow.gross, flow.weights
+    columns, force, gross, weights = flow.columns, flow.force, flow.gross, flow.weights
     for j in range(force.size):
         force[j] = y[j] / flow.scales[j]
     gain = math.hypot(norm_of(force), flow.unspanned) ** (flow.depth - 1.0)
-    for i in range(weights.size):
-        total = 0.0
-        for j in range(force.size):
-            total += rows[i, j] * y[j]
-        weights[i] = gain * total
+    weights[:] = 0.0
+    for j in range(force.size):
+        part = gain * y[j]
+        for i in range(weights.size):
+            weights[i] += part * columns[j, i]
     _weigh(flow.weighting, weights, 0.5 * y[-1])
-    force[:] = gross[:] = 0.0
-    for i in range(weights.size):
-        weight = weights[i]
-        for j in range(force.size):
-            force[j] += weight * rows[i, j]
-            gross[j] += abs(weight * rows[i, j])
+    for j in range(force.size):
+        total = sizes = 0.0
+        for i in range(weights.size):
+            term = weights[i] * columns[j, i]
+            total, sizes = total + term, sizes + abs(term)
+        force[j], gross[j] = total, sizes
     return gain
 
 
@@ -90,7 +97,7 @@ class GradedFlow(NamedTuple):
 
     weighting: Weighting
     depth: int
-    rows: Array  # The constraints' coordinates, over the scales.
+    columns: Array  # The constraints' coordinates, over the scales, along (coordinate, constraint).
     scales: Array
     pivots: NDArray[np.intp]
     unspanned: float  # The length of the part of b that never moves.
@@ -119,7 +126,7 @@ def _staleness(flow: Any, y: Array) -> float:
     gain, worst = _sum_forces(flow, y), 1.0
     for j in range(flow.force.size):
         pivot, mild = flow.pivots[j], math.exp(-0.5 * y[-1]) / (gain * flow.scales[j]) ** 2
-        share = abs(flow.weights[pivot] * flow.rows[pivot, j])
+        share = abs(flow.weights[pivot] * flow.columns[j, pivot])
         worst = max(worst, flow.gross[j] / (share + mild))
     return worst
 
@@ -158,7 +165,9 @@ class Points(NamedTuple):
         count, size = constraints.count, constraints.size
         if count * size * min(count, size) > _MOST_WORK:
             return None
-        weighting = Weighting(setting.loss_function.record, tail, constraints.rivals)
+        weighting = Weighting(
+            setting.loss_function.record, tail, constraints.rivals, np.empty(count)
+        )
         return cls(constraints.rows(np.arange(count)) * constraints.unit, weighting)
 
     def weights(self, predictor: Array, log_scale: float = 0.0) -> Array:
@@ -188,7 +197,14 @@ def _in_new_basis(
     rows = np.where(np.arange(pivots.size) < levels[:, None], points.rows @ basis, 0.0)
     scales, outside = length(rows.T) / math.sqrt(len(rows)), b - basis @ (b @ basis)
     outside *= pivots.size < b.size
-    fixed = points.weighting, depth, rows / scales, scales, pivots, float(length(outside))
+    fixed = (
+        points.weighting,
+        depth,
+        (rows / scales).T.copy(),
+        scales,
+        pivots,
+        float(length(outside)),
+    )
     force, gross = np.empty((2, pivots.size))
     return GradedFlow(*fixed, weights, force, gross, 1.0), basis, outside
 
@@ -217,7 +233,7 @@ def solve(network: Network, tail: Tail, plain: Solver, y0: Array, clock: Array) 
             plain.relative,
             0.1 * plain.relative * floor,
             one_scale=size,
-            seconds=1e-8 * len(flow.rows) + 3e-10 * flow.rows.size,
+            seconds=1e-8 * flow.weights.size + 3e-10 * flow.columns.size,
             spent=end.evaluations[0] + 30 * size,  # The second term is for the new basis.
             stiff=piece > 0,
         ).solve(first[None], clock[clock > s] - s)
