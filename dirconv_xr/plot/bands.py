@@ -180,7 +180,7 @@ class Curves:
         first, last = ax.dataLim.intervalx
         room = style.characters(panel.inches[0], "xtick.labelsize")
         if self.scales.log_unit is not None:
-            scales.double_log(ax, self.scales.log_unit, first, last, min(room // 5, 6))
+            scales.double_log(ax, self.scales.log_unit, first, last, min(room // 6, 6) or 1)
         elif self.scales.log_x:
             ax.set_xscale("log")
             scales.log_ticks(ax.xaxis, first, last)

@@ -18,7 +18,7 @@ from .facets import Facets, compute
 from .style import literal
 
 _SHARE = rules.number("a share of the runs from 0 to 1, such as 0.9", lambda share: 0 <= share <= 1)
-_LONG_FLOW_TIME = 1000.0
+_LONG_FLOW_TIME, _MANY_STEPS = 1e3, 1e5
 _SYMBOLS = {"step": " $n$", "time": " $t$", "flow time": " $t$"}
 _EQUALLY_LIKELY = (np.arange(200) + 0.5) / 200
 
@@ -189,7 +189,7 @@ def over_time(
     median = data["runs" if "runs" in data else "predicted"].isel(quantile=1)
     rows = (v.transpose(..., "time").values for v in xr.broadcast(data["clock"], median))
     time, curves = (row.reshape(-1, runs.sizes["time"]) for row in rows)
-    long = bool(data["end"] >= _LONG_FLOW_TIME)
+    long = bool(data["end"] >= _LONG_FLOW_TIME or runs["time"].max() >= _MANY_STEPS)
     chosen = scales.choose(time, curves, axis.positive, log_time, long, axis.slow)
     if np.any(axis.rises) and not axis.positive:  # Such as a cosine, which is no gap with a law.
         chosen = chosen._replace(log_unit=None)

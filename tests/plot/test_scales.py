@@ -74,6 +74,16 @@ def test_the_margin_gap_that_closes_sets_the_axes(optimizer, scale):
     assert {(ax.get_xscale(), ax.get_yscale()) for ax in axes} == {(scale, "log")}
 
 
+def test_many_small_steps_get_logarithmic_time_though_some_runs_level_off():
+    data = dc.TrainingSet(
+        [[-2, 3, -8], [0, 7, -4], [0, 8, -6], [6, 4, 3], [7, -5, 8]], [1] * 4 + [0]
+    )
+    optimizers = [dc.Plain(), dc.Normalized(), dc.Sign(), dc.Adam(epsilon=0)]
+    method = dc.GD(dc.PowerSchedule(0.25, -0.5), 10**5, optimizer=optimizers)
+    runs = dc.simulate(dc.Linear(), method, distribution=data, initialization=[0, 0, 0])
+    assert dc.plot.convergence(runs, hue="optimizer").ax.get_xscale() != "linear"
+
+
 def test_a_power_law_with_a_floor_does_not_pass_for_logarithmic():
     assert dc.plot.loss(log_of(TIME, 1 + 3 * TIME**-0.5)).ax.get_xscale() == "log"
 
