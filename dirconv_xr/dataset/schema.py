@@ -93,11 +93,13 @@ def describe(data: xr.Dataset, meanings: Mapping[str, Meaning]) -> xr.Dataset:
 
 def finish(runs: xr.Dataset, settings: list[Setting]) -> xr.Dataset:
     """Label the dimensions within a run, and describe every variable."""
-    inner = [dim for dim in runs.sizes if dim not in sweep_dims(runs)]
-    labels = {"neuron": [1, 2], "margin_norm": NORMS}
-    for dim in (dim for dim in ("neuron", "output", "coordinate", "margin_norm") if dim in inner):
-        found = np.array(labels.get(dim, range(runs.sizes[dim])))[: runs.sizes[dim]]
-        runs = runs.assign_coords({dim: (dim, found, Meaning(dim)._asdict())})
+    labels, inner = {"neuron": [1, 2], "margin_norm": NORMS}, {}
+    sizes, swept = runs.sizes, sweep_dims(runs)
+    for dim in ("neuron", "output", "coordinate", "margin_norm"):
+        if dim in sizes and dim not in swept:
+            found = np.array(labels.get(dim, range(sizes[dim])))[: sizes[dim]]
+            inner[dim] = dim, found, Meaning(dim)._asdict()
+    runs = runs.assign_coords(inner) if inner else runs
     for name in MEASUREMENTS.keys() & runs.data_vars.keys():
         measurement = MEASUREMENTS[name]
         describe(runs, {name: Meaning(measurement.long_name, measurement.units)})
