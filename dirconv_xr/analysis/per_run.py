@@ -33,6 +33,11 @@ class Group(NamedTuple):
     variables: dict[str, Array]
     angular: bool = True  # Whether the gap is 1 - cos θ, and not what `gap_of` made it.
 
+    @property
+    def status(self) -> Any:
+        """How each run ended; ``ok`` for all if the runs do not say."""
+        return self.variables.get("status", np.array([["ok"]]))[:, 0]
+
 
 def text(options: Sequence[str]) -> np.dtype[Any]:
     """Return the fixed-width type that holds any of the options."""
@@ -57,17 +62,6 @@ def labelled(
     words = {k: runs.attrs[k] for k in ("title", schema.CLOCK_ATTRIBUTE) if k in runs.attrs}
     result = xr.Dataset(variables, kept, words)
     return schema.describe(result, {n: schema.Meaning(o.long_name) for n, o in outputs.items()})
-
-
-def all_nan(runs: xr.Dataset, outputs: Mapping[str, Output], reason: str) -> xr.Dataset:
-    """Return NaN for every run, with the reason."""
-    variables = {
-        name: xr.Variable((), {"reason": reason, "law": ""}.get(name, np.nan)).set_dims(
-            {dim: n for dim, n in runs["log_gap"].sizes.items() if dim != "time" or output.dims}
-        )
-        for name, output in outputs.items()
-    }
-    return labelled(runs, variables, outputs)
 
 
 def with_coordinates(runs: xr.Dataset) -> xr.Dataset:

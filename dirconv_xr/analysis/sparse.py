@@ -54,8 +54,7 @@ def bridged(curves: Array, time: Array) -> Array:
 def _final(group: Group) -> list[Array]:
     log_gap = group.variables["log_gap"]
     last = (np.arange(group.t.size) * ~np.isnan(log_gap)).argmax(axis=1)
-    stopped = group.variables.get("status", np.array([["ok"]]))[:, 0] != "ok"
-    return [log_gap[np.arange(len(last)), np.where(stopped, -1, last)]]
+    return [log_gap[np.arange(len(last)), np.where(group.status != "ok", -1, last)]]
 
 
 def final_log_gap(runs: xr.Dataset) -> xr.Variable:

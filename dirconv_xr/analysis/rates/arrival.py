@@ -95,7 +95,7 @@ def _last_watched(group: Group) -> Any:
     A run that diverged arrives at no later time either, so it counts as watched throughout.
     """
     known = ~np.isnan(group.variables["log_gap"])
-    diverged = group.variables.get("status", np.array([["ok"]])) == "diverged"
+    diverged = group.status[:, None] == "diverged"
     return np.max(np.where(known | diverged, np.arange(group.time.size), -1), axis=1)
 
 
@@ -129,7 +129,7 @@ def _arrive(group: Group, goal: float, throughout: bool) -> list[Any]:
     high = np.where(start <= goal, origin, group.time[after])
     passage = _interpolate(group, goal, levels, low, high)
 
-    limit, status = log_resolution(group), group.variables.get("status", np.array([["ok"]]))[:, 0]
+    limit, status = log_resolution(group), group.status
     unresolved = goal < limit[:, 0]
     if unresolved.any():
         unresolved = unresolved & (np.fmin(log_gap, best) <= limit).any(axis=1)

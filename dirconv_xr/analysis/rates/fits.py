@@ -105,10 +105,8 @@ def _default_window(log_t: Array, curves: Array, whole: Window, law: str) -> Win
 
 def run_failures(request: Request, group: Group) -> Any:
     """Return the outcome of runs that diverged or are unsolved by the window's end; else 0."""
-    status = group.variables.get("status", np.array([["ok"]]))[:, 0]
-    outcome = np.select(
-        [status == "diverged", status == "unsolved"], [Outcome.DIVERGED, Outcome.UNSOLVED]
-    )
+    cases = [group.status == "diverged", group.status == "unsolved"]
+    outcome = np.select(cases, [Outcome.DIVERGED, Outcome.UNSOLVED])
     if request.records is None:
         return outcome
     return outcome * np.isnan(group.variables["log_gap"][:, request.records.stop - 1 :]).all(axis=1)

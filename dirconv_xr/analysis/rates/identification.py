@@ -1,5 +1,6 @@
 """Name the law of a curve, if the data rule out the other laws."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from ...theory.asymptotics import LAWS, LOGARITHMIC, POWER, STRETCHED
 from ...values.rules import Array
 from .bins import binned
 from .candidates import EXPONENTS, HAS_FLOOR, LAW, Candidates, fit_candidates
-from .reasons import Outcome, laws_left
+from .reasons import SEVERAL_LAWS, Outcome
 from .slopes import half_width
 from .windows import ROUNDING, SHORTEST, Window, until_time
 
@@ -119,12 +120,11 @@ def identify(
     if log_t[usual.last] - log_t[usual.first] < SHORTEST - ROUNDING:
         return {"outcome": Outcome.SHORT}
     found = _on_window(log_t, curve, usual, seeds, level)
-    left = found.pop("left", LAWS)
-    undecided = found["outcome"] == Outcome.IMPRECISE or found["outcome"] >= Outcome.LAWS_LEFT
+    left = found.pop("left", ())
     crossover = found["outcome"] in (Outcome.NO_LAW_FITS, Outcome.NOT_EARLIER)
-    if (other := wider if undecided else later if crossover else usual) != usual:
+    if (other := wider if left else later if crossover else usual) != usual:
         second = _on_window(log_t, curve, other, seeds, level)
-        if second.get("law") in left:
+        if second.get("law") in (left or LAWS):
             return second
     return found
 
@@ -132,13 +132,17 @@ def identify(
 def _on_window(
     log_t: Array, curve: Array, window: Window, seeds: Array | None, level: float
 ) -> dict[str, Any]:
-    """Describe the one law that fits a window, if it also holds a little earlier."""
+    """Describe the one law that fits a window, if it also holds a little earlier.
+
+    Where more data might decide, ``left`` has the laws that are not ruled out.
+    """
     if (now := _survivors(log_t, curve, window, seeds, level)) is None:
         return {"outcome": Outcome.SPARSE}
     if now.misfit:
         return {"outcome": Outcome.NO_LAW_FITS}
     if now.laws.sum() > 1:
-        return {"outcome": laws_left(now.laws), "left": np.compress(now.laws, LAWS).tolist()}
+        left = tuple(itertools.compress(LAWS, now.laws))
+        return {"outcome": SEVERAL_LAWS[left], "left": left}
     law = int(now.laws.argmax())
     before = _survivors(log_t, curve, _earlier(log_t, curve, window), seeds, level)
     if before is None:
