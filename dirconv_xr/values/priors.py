@@ -71,11 +71,11 @@ def prior(name: str, value: Any, rule: Rule = REAL) -> Prior:
 class Uncertain(Sweepable):
     """Extends a rule to sequences, and to a prior."""
 
-    def _item(self, name: str, key: str | int, value: Any) -> Any:
+    def _item(self, name: str, value: Any) -> Any:
         if is_prior(value):
             wanted = "a prior or a sequence, not a prior within a sequence"
             raise BadValueError(complaint(name, wanted, law(name, value)))
-        return super()._item(name, key, value)
+        return self.rule(name, value)
 
     def __call__(self, name: str, value: Any) -> Any:
         """Check a prior, one value, or each of a sweep's."""

@@ -168,9 +168,8 @@ class Sweepable:
     labelled: bool = False
     limit: limits.Limit = limits.VALUES
 
-    def _item(self, name: str, key: str | int, value: Any) -> Any:
-        with at(key):
-            return self.rule(name, value)
+    def _item(self, name: str, value: Any) -> Any:
+        return self.rule(name, value)
 
     def __call__(self, name: str, value: Any) -> Any:
         """Check one value, or each of a sweep's."""
@@ -178,14 +177,18 @@ class Sweepable:
             pairs = dict(value)
             distinct(name, list(pairs))
             labels = [text(f"a label of {name}", label) for label in pairs]
-            return Labelled((label, self._item(name, label, pairs[label])) for label in labels)
+            checked = {}
+            for label in labels:
+                with at(label):
+                    checked[label] = self._item(name, pairs[label])
+            return Labelled(checked.items())
         if not is_sequence(value):
             return self.rule(name, value)
         self.limit.require(count(value), name)
         items: list[Any] = []
         try:  # Once around the loop, since a sweep may have a million items.
             for item in value.tolist() if type(value) is np.ndarray else value:
-                items.append(self.rule(name, item))
+                items.append(self._item(name, item))
         except InputError:
             with at(len(items)):
                 raise
