@@ -155,6 +155,12 @@ def test_coverage_of_violations(run):
         assert (found["worst"][exact] == 0).all()
 
 
+def test_coverage_of_margins(run):
+    (table,) = run("coverage_margins", sets=4, lengths=[2], count=1)
+    assert table["named"].sum() >= table["runs"].sum() / 4
+    assert not table["wrong"].any()
+
+
 def test_coverage(run):
     overview, _ = run("coverage", batches=12, settings=1, pool=40, experiments=40)
     found = overview.set_index(["group", "family"])

@@ -16,10 +16,15 @@ class Margin:
     case: str
     gaps: dict[str, float]  # At the last record, by norm, the least first.
     approached: tuple[str, ...]  # Several if their gaps are equal.
-    slope: Estimate | None  # None unless that gap is closing, and not yet closed.
+    slope: Estimate | None  # None if that gap is closed.
     law: Law | None
     predicted: dict[str, tuple[str, float]]  # By norm, the flow's law and its exponent.
     reason: str  # Why there are no gaps.
+
+    @property
+    def nearest(self) -> str:
+        """The norm whose gap is the least so far."""
+        return next(iter(self.gaps))
 
     @classmethod
     def of(cls, case: str, rows: list[Row]) -> "Margin":
@@ -32,7 +37,7 @@ class Margin:
             case,
             {row["margin_norm"]: row["final_gap"] for row in known},
             tuple(row["margin_norm"] for row in known if row["approached"]),
-            slope_of(least) if closing else None,
+            slope_of(least) if least["final_gap"] > 0 else None,
             Law.of(least) if closing else None,
             {
                 row["margin_norm"]: (row["predicted_law"], row["predicted_exponent"])

@@ -17,13 +17,13 @@ MARGINS = "margins"
 # The greatest margins are known to about this share, so a smaller gap is closed.
 _CLOSED = {"spectral": 1e-6}
 _CLOSED_OTHERWISE = 1e-9
-# A gap that closes comes to fall as 1/‖w‖ or faster. One that levels off has the exponent 0.
-_LEAST_EXPONENT = 1 / 3
-# At first the gaps of all norms fall together. So the least must be this share of the others,
-# unless those have levelled off. Of 840 runs on 60 drawn sets, short ones included, this names the
-# margin that theory does in 350, and another in 5.
-_STANDS_OUT = 1 / 3
-_SMALL = 0.01  # The most that it may be where there is no other gap.
+# A gap that closes comes to fall as 1/‖w‖, and one that levels off has the exponent 0. One that
+# falls much faster, and is not yet tiny, may belong to a direction that the path only sweeps past.
+_LEAST_EXPONENT, _MOST_EXPONENT, _TINY = 1 / 3, 2.0, 1e-3
+# At first the gaps of all norms fall together. So each other gap must be so many times the least,
+# or the second number if it has levelled off. `studies/coverage_margins.py` tests these rules.
+_APART, _APART_IF_LEVEL = 3.0, 1.5
+_SMALL = 0.01  # The most that the least gap may be where there is no other.
 
 _FIELDS = {
     "final_gap": schema.Meaning("margin gap at the last record, as a geometric mean over seeds"),
@@ -66,6 +66,9 @@ def margin_groups(runs: xr.Dataset, level: float) -> dict[str, xr.Dataset]:
         log_gap=_over_seeds(np.maximum(gaps["log_gap"], np.log(closed / 2))).variable,
         log_norm=_over_seeds(np.log(runs["norm"].where(runs["norm"] > 0))).variable,
     )
+    # Near its start any model trains as a linear one does, and heads for ℓ2 whatever its own limit.
+    size = _over_seeds(runs.get("parameter_norm", runs["norm"])).variable
+    found["has_grown"] = size.isel(time=-1) >= 2 * size.isel(time=0)
     if "margin_reason" in runs:
         found["margin_reason"] = runs["margin_reason"].variable
     found = computed(found)
@@ -76,19 +79,22 @@ def margin_groups(runs: xr.Dataset, level: float) -> dict[str, xr.Dataset]:
     final: Any = np.exp(log_gap.isel(time=-1))
     final = final.where(~(final < closed), 0.0)
     closing = (exponent >= _LEAST_EXPONENT) & (found["slope"].variable > 0)
-    least = final <= final.fillna(np.inf).min("margin_norm") * (1 + 1e-6)
-    others = final.where(~least).fillna(np.inf).min("margin_norm")
-    far_below = final <= (_STANDS_OUT * others).where(others < np.inf, _SMALL)
-    levelled = least | final.isnull() | (exponent < _LEAST_EXPONENT)
-    stands_out = least & (far_below | (levelled.all("margin_norm") & (others < np.inf)))
+    closing &= (exponent <= _MOST_EXPONENT) | (final < _TINY)
+    smallest = final.fillna(np.inf).min("margin_norm")
+    least = final <= smallest * (1 + 1e-6)
+    rival = final.notnull() & ~least
+    apart = final >= smallest * xr.where(exponent < _LEAST_EXPONENT, _APART_IF_LEVEL, _APART)
+    stands_out = least & (apart | ~rival).all("margin_norm")
+    stands_out &= rival.any("margin_norm") | (final <= _SMALL)
     reason = found.variables.get("margin_reason", xr.Variable((), ""))
     if "seed" in reason.dims:
         reason = reason.astype(object).max("seed", skipna=False).astype(str)
-    found = found.drop_dims("time").drop_vars("margin_reason", errors="ignore")
+    approached = stands_out & (closing | (final == 0)) & found["has_grown"].variable
+    found = found.drop_dims("time").drop_vars(["margin_reason", "has_grown"], errors="ignore")
     variables = {
         "final_gap": final,
         "norm_exponent": exponent,
-        "approached": stands_out & (closing | (final == 0)),
+        "approached": approached,
         "margin_reason": reason,
     }
     return {MARGINS: schema.describe(found.assign(variables | predictions(gaps)), _FIELDS)}

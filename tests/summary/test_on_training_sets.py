@@ -49,6 +49,15 @@ def test_a_short_descent_is_not_credited_with_the_margin_that_happens_to_be_near
         assert not margin_groups(part, 0.95)["margins"].approached.any()
 
 
+@pytest.mark.slow
+def test_a_short_run_still_says_which_gap_is_least_and_how_it_falls(tmp_path):
+    runs = dc.simulate(dc.Linear(), dc.Flow(10), distribution=DATA).compute()
+    dc.summarize(runs, tmp_path / "out.nc").close()
+    least = {"l1": "ℓ1", "l2": "ℓ2", "linf": "ℓ∞"}[runs.margin_gap.sel(time=10).idxmin().item()]
+    assert "No margin is singled out yet" in (text := said(tmp_path / "out.nc"))
+    assert f"The {least} gap is falling, with slope 0." in text
+
+
 def test_the_loss_is_followed_where_no_direction_means_anything():
     def gap(model, data):
         runs = followed(dc.simulate(model, dc.GD(0.1, 5), distribution=data))
