@@ -119,6 +119,12 @@ def _are_class_numbers(values: tuple[Any, ...], counts: np.ndarray) -> bool:
     return numbered and counts.min() >= max(2, counts.max() / 10)
 
 
+def _text_order(label: str) -> tuple[float, str]:
+    """Sort numbers by their values, and a minus before a plus, as their characters do not."""
+    value = pd.to_numeric(label, errors="coerce")
+    return math.inf if pd.isna(value) else value, label.translate(str.maketrans("+-", "-+"))
+
+
 def _classes(y: Any, size: int) -> tuple[np.ndarray, tuple[Any, ...]]:
     """Return each point's class as an index, and the classes in order."""
     if isinstance(y, pd.DataFrame) and y.shape[1] == 1:
@@ -143,6 +149,8 @@ def _classes(y: Any, size: int) -> tuple[np.ndarray, tuple[Any, ...]]:
             f"has {column[row]!r}"
         )
     ordered = getattr(getattr(y, "dtype", None), "ordered", False)
+    if is_text[0] and not ordered:
+        column = column.astype(pd.CategoricalDtype(sorted(column.unique(), key=_text_order)))
     indices, found = pd.factorize(y if ordered else column, sort=True)
     classes = tuple(found.tolist())
     if len(classes) < 2:

@@ -54,7 +54,8 @@ class TrainingSet(Distribution):
         An array, frame, tensor or sparse matrix of at most 2**28 finite numbers. It is copied.
     y : array_like of shape (points,)
         Numbers, booleans or text. Of two classes, the greater is +1. With more, a model has one
-        output for each class, in sorted order. An ordered categorical keeps its own order.
+        output for each class, in sorted order. Text that spells a number sorts as that number, and
+        an ordered categorical keeps its own order.
 
         Numbers might be a quantity, such as an age or a count. So more than two different ones
         must be whole. More than ten must also count up from 0 or 1, with none missing or rare: in

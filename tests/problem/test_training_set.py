@@ -124,6 +124,12 @@ def test_numbers_of_classes_are_taken(labels):
     assert TrainingSet(np.ones((len(labels), 2)), labels).classes == tuple(sorted(set(labels)))
 
 
+@pytest.mark.parametrize("classes", [("-1", "+1"), ("-", "+"), ("2", "10"), ("neg", "pos")])
+def test_text_labels_keep_the_order_that_they_spell(classes):
+    data = TrainingSet(np.eye(2), classes[::-1])
+    assert (data.classes, data.labels.tolist()) == (classes, [1, -1])
+
+
 def test_the_set_is_a_copy():
     inputs = X + 0.5
     data = TrainingSet(inputs, Y)
