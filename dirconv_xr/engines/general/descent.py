@@ -185,6 +185,16 @@ def _observe(run: Descent, steps_taken: int) -> None:
 
 
 @kernel
+def _has_room(group: Group) -> bool:
+    """Tell whether every run can take another snapshot."""
+    for i in range(len(group.addresses)):
+        run = pinned_at(group.first, group.addresses[i])
+        if 0 < run.counters[WAITING] == len(run.snapshots):
+            return False
+    return True
+
+
+@kernel
 def advance(
     group: Group, rows: Array, labels: Array, span: tuple[int, int, int], batch: int, rates: Array
 ) -> int:
@@ -199,11 +209,13 @@ def advance(
     step, row = sample // batch, (sample - origin) % len(rows)
     column = step - origin // batch
     while sample < end:
+        if not _has_room(group):
+            return sample
         stop, opens = min((step + 1) * batch, end), sample == step * batch
         some = view(rows, row * rows.shape[1], stop - sample, rows.shape[1])
         out = group.gradient if opens else group.part
         gradients(group.objective, group.params, some, labels[row:], out)
-        going = full = False
+        going = False
         for i in range(len(group.addresses)):
             run = pinned_at(group.first, group.addresses[i])
             counters, scale = run.counters, found[i]
@@ -214,14 +226,9 @@ def advance(
                 _step(run, step + 1, rates[i, column])
                 if counters[STATUS] == OK:
                     _observe(run, step + 1)
-            going, full = (
-                going or counters[STATUS] == OK,
-                full or 0 < counters[WAITING] == len(run.snapshots),
-            )
+            going = going or counters[STATUS] == OK
         if not going:
             break
-        if full:
-            return stop
         row = row + len(some) if row + len(some) < len(rows) else 0
         sample, step, column = stop, step + 1, column + 1
     return end

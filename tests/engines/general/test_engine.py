@@ -420,3 +420,18 @@ def test_runs_that_step_together_have_the_bits_of_lone_runs(batch_size, monkeypa
     together = sweep(-1)
     assert set(together.status.values.ravel()) == {"ok", "diverged"}
     xr.testing.assert_equal(together, sweep(1))
+
+
+@pytest.mark.parametrize("room", [1, 2, 3])
+@pytest.mark.parametrize("method", [dc.GD([0.1, 0.2], 12), dc.SGD([0.1, 0.2], 8, 12)])
+def test_snapshots_stay_within_their_array_when_it_fills_as_a_slice_ends(method, room, monkeypatch):
+    inputs = POOL[:20]
+    data = dc.TrainingSet(inputs, inputs[:, 0] > 0)
+    options = {"distribution": data, "time": range(13), "chunks": {"learning_rate": -1}}
+    expected = dc.simulate(dc.Diagonal(), method, **options).compute()
+    # Each slice is one step. A sole place is taken by the start, before any step.
+    monkeypatch.setattr(engine, "_NUMBERS_IN_SNAPSHOTS", 6 * (room - 1))
+    monkeypatch.setattr(engine, "_SECONDS_PER_SLICE", 0.0)
+    monkeypatch.setattr("dirconv_xr.engines.batches._NUMBERS_PER_SLICE", 8 * 3)
+    found = dc.simulate(dc.Diagonal(), method, **options).compute()
+    xr.testing.assert_allclose(found, expected, rtol=1e-12)
