@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from ..compiling.matrices import Shape
 from ..values.caching import cached_property
+from ..values.namespaces import is_built_in
 from ..values.parameters import Parameter
 from ..values.rules import Array
 from ..values.streams import stream
@@ -35,8 +36,10 @@ from .training_set import TrainingSet
 
 
 def _parameters(*families: Iterable[type[Value]]) -> dict[str, Parameter]:
-    """Gather the parameters of families of classes; the fullest class of each sets their order."""
-    ordered = (sorted(family, key=lambda cls: -len(cls.declared)) for family in families)
+    """Gather the parameters of the package's classes. Each family's fullest sets their order."""
+    # Modules load lazily, so a user's class may already be among them.
+    own = (filter(is_built_in, family) for family in families)
+    ordered = (sorted(family, key=lambda cls: -len(cls.declared)) for family in own)
     return {name: p for classes in ordered for cls in classes for name, p in cls.declared.items()}
 
 
