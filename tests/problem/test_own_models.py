@@ -1,6 +1,11 @@
 """A user's model is checked when it is made, and then serves as a built-in one does."""
 
+import os
+import sys
+from pathlib import Path
+
 import numpy as np
+import processes
 import pytest
 import xarray as xr
 
@@ -55,6 +60,36 @@ def test_a_wrong_degree_and_an_output_that_is_not_written_are_refused():
         Cubic()
     with pytest.raises(ValueError, match=r"forward must fill out"):
         Rebinding()
+
+
+def test_a_linear_model_that_runs_could_not_share_is_refused():
+    class Keeping(Hadamard):
+        def predictor(self, params, out):
+            for i in range(out.size):
+                self.scratch[0, i] = self.gain * params[0][0, i]
+                out[0, i] = self.scratch[0, i] * params[1][0, i]
+
+    class Clipped(Hadamard):
+        def backward(self, params, x, slopes, gradient):
+            pass
+
+    with pytest.raises(ValueError, match=r"Keeping.predictor may not write to self.scratch"):
+        Keeping()
+    with pytest.raises(ValueError, match=r"Clipped.backward may not be redefined"):
+        Clipped()
+
+
+def test_a_model_may_be_defined_before_the_rest_of_the_package_has_loaded():
+    program = (
+        "from test_own_models import Hadamard, dc\n"
+        "print(dc.simulate(Hadamard(gain=[1, 2]), dc.GD(0.1, 5)).gain.values)"
+    )
+    status, output = processes.finished(
+        [sys.executable, "-c", program],
+        Path(__file__).parent,
+        {"PYTHONPATH": os.pathsep.join(sys.path)},
+    )
+    assert (status, output) == (0, "[1. 2.]\n")
 
 
 def test_a_model_without_a_weight_vector_refuses_to_record_one():

@@ -45,6 +45,7 @@ def _require_gradient(
 
 def _check(model: Any, outputs: int) -> None:
     rng, record = np.random.default_rng(0), model.record_for(_DIMENSION, outputs, _SAMPLES)
+    record.scratch.fill(np.nan)
     shapes = _shapes(model, outputs)
     params = Matrices.of([rng.standard_normal(shape) / shape[-1] ** 0.5 for shape in shapes])
     x = rng.standard_normal((_SAMPLES, _DIMENSION))
@@ -61,6 +62,9 @@ def _check(model: Any, outputs: int) -> None:
         except (ValueError, IndexError, AssertionError) as error:
             trial = f"{_SAMPLES} samples of dimension {_DIMENSION}, with outputs={outputs}"
             raise model._refusal(method, f"failed in a trial on {trial}: {error}") from None
+        if model.linear and not np.isnan(record.scratch).all():
+            reason = "a LinearModel's runs share it; use local variables or arrays"
+            raise model._refusal(method, f"may not write to self.scratch, since {reason}")
 
     def output(flat: Array) -> Array:
         call(methods[0], flat, out := np.full(shape, np.nan))

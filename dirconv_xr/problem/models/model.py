@@ -146,6 +146,9 @@ class LinearModel(Model):
 
     A subclass defines `shapes`, and `predictor` and `chain_rule`, which numba compiles. It has an
     ``angle`` and a ``margin_gap``, and runs under `Flow` and `GD` wherever `Linear` does.
+
+    Several runs are stepped at once, so `predictor` can leave nothing in ``self.scratch`` for
+    `chain_rule`. `forward` and `backward` follow from the two, and may not be redefined.
     """
 
     linear, neurons = True, 1
@@ -171,6 +174,16 @@ class LinearModel(Model):
         """Find the gradient with respect to w, and carry it on to the parameters."""
         transpose_times(slopes, x, self.scratch)
         chain_rule(self, params, self.scratch, gradient)
+
+    def _try_out(self) -> None:
+        for name in ("forward", "backward", "scratch_shape"):
+            if getattr(type(self), name) is not getattr(LinearModel, name):
+                raise self._refusal(
+                    name,
+                    "may not be redefined, as a LinearModel is trained through predictor and "
+                    "chain_rule alone; remove it, or subclass extend.Model",
+                )
+        super()._try_out()
 
 
 class VectorModel(Model):
