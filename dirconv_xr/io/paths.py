@@ -23,7 +23,7 @@ def as_path(name: str, value: Any) -> Path:
     """Accept a path."""
     if not isinstance(value, str | os.PathLike):
         raise BadTypeError(complaint(name, "the path of a file", value))
-    return Path(value).expanduser()
+    return Path(os.path.expanduser(value))  # Path.expanduser fails on a name such as "~old.nc".
 
 
 def require_writable(path: PathLike, size: int = 0) -> Path:

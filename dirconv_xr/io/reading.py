@@ -189,7 +189,8 @@ def load(path: PathLike, group: str | None = None) -> xr.Dataset:
     -------
     xarray.Dataset
         Its coordinates are in memory, and its variables are read when they are computed. The first
-        ``load`` of a file reads it through once, to find any damage.
+        ``load`` of a file reads it through once, to find damage. A file from ``to_netcdf`` has no
+        checksum, so a damaged number in it goes unnoticed.
 
     Raises
     ------

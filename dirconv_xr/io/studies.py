@@ -171,7 +171,8 @@ def read_study(source: PathLike) -> xr.Dataset:
     Returns
     -------
     xarray.Dataset
-        What `simulate` gives for the same arguments.
+        What `simulate` gives for the same arguments, but for the variables of functions in
+        ``record``, whose code no file holds.
 
     Raises
     ------

@@ -85,10 +85,19 @@ def _read_group(group: netCDF4.Dataset, unread: dict[str, Any]) -> None:
         _read_group(child, unread)
 
 
+def _require_whole_netcdf3(path: str) -> None:
+    """Raise if a variable reaches past the end of the file, where the C library reads zeros."""
+    from scipy.io import netcdf_file
+
+    netcdf_file(path, mmap=True).close()
+
+
 def _main(path: str) -> None:
     faulthandler.dump_traceback_later(_HANG_SECONDS, exit=True)
     netCDF4.set_chunk_cache(0)  # Each chunk is read once.
     with netCDF4.Dataset(path) as root:
+        if root.file_format in ("NETCDF3_CLASSIC", "NETCDF3_64BIT_OFFSET"):
+            _require_whole_netcdf3(path)
         has_digests = bool(unread := manifest(root))
         _read_group(root, unread)
     if unread:
@@ -98,9 +107,11 @@ def _main(path: str) -> None:
 
 def verify(path: Path) -> bool:
     """Raise ChildProcessError if a file cannot be read whole. Return whether it has digests."""
+    # A notebook's path holds "", by which the child would import files that lie beside the data.
+    folders = [str(folder) for folder in sys.path if folder]
     child = subprocess.run(
         [sys.executable, "-P", "-W", "ignore", __file__, path],
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(folders)},
         capture_output=True,
         check=False,
     )

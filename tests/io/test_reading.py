@@ -144,6 +144,33 @@ def test_someone_elses_netcdf_is_named(kind, tmp_path):
         dc.load(tmp_path / "rain.nc")
 
 
+@pytest.mark.parametrize("kind", ["NETCDF3_CLASSIC", "NETCDF3_64BIT"])
+def test_a_truncated_netcdf3_file_is_not_read_as_zeros(runs, kind, tmp_path):
+    some, path = runs.isel(seed=[0, 1]), tmp_path / "plain.nc"
+    some.to_netcdf(path, format=kind)
+    with dc.load(path) as loaded:
+        np.testing.assert_array_equal(loaded.angle, some.angle)
+    (cut := tmp_path / "cut.nc").write_bytes(path.read_bytes()[:-100])
+    with pytest.raises(ValueError, match="truncated"):
+        dc.load(cut)
+
+
+def test_loading_in_a_notebook_imports_nothing_from_the_working_folder(runs, tmp_path, monkeypatch):
+    runs.to_netcdf(tmp_path / "plain.nc")
+    (tmp_path / "json.py").write_text("raise SystemExit(1)")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", ["", *sys.path])
+    with dc.load("plain.nc") as loaded:
+        np.testing.assert_array_equal(loaded.angle, runs.angle)
+
+
+def test_a_name_may_begin_with_a_tilde(runs, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    dc.save(runs, "~old.nc")
+    with dc.load("~old.nc") as loaded:
+        np.testing.assert_array_equal(loaded.angle, runs.angle)
+
+
 def test_what_is_no_netcdf_file_is_named(tmp_path):
     (tmp_path / "page.nc").write_text("<html>Not found</html>")
     for path in (tmp_path / "page.nc", tmp_path):
