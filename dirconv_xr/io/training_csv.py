@@ -43,7 +43,10 @@ def _split(lines: Iterable[str], separator: str) -> Any:
 
 
 def _header(lines: Iterable[str], label: str) -> _Header:
-    """Find the widest line that names the label column. That also tells the separator."""
+    """Find the first line that names the label column and two more. That tells the separator too.
+
+    A later line may be fuller and seem to name it, as where a column y holds y and n.
+    """
     found = []
     for (number, line), separator in itertools.product(enumerate(lines, 1), _SEPARATORS):
         if line := line.removeprefix("# ").strip("\n "):  # numpy.savetxt comments the header out.
@@ -52,7 +55,8 @@ def _header(lines: Iterable[str], label: str) -> _Header:
     if not found:
         raise BadValueError("the file is empty")
     found.sort(key=lambda header: (header.separator == " ", -sum(map(bool, header.names))))
-    for header in found:
+    full = [header for header in found if sum(map(bool, header.names)) > 2]
+    for header in sorted(full, key=lambda header: (header.separator == " ", header.line)) + found:
         alike = [name for name in header.names if name.casefold() == label.casefold()]
         if alike and len(header.names) > 1:
             column = label if label in alike else alike[0]

@@ -23,6 +23,8 @@ def read(tmp_path, text, encoding="utf-8", **keys):
         ("Runs of y;;\n\na;b;y\n0,5;−2;yes\n;;\n1,25;3;no\n-1000;4;yes\n", "utf-8"),
         ('"","a","b","y"\n"1",0.5,-2,"b"\n"2",1.25,3,"a"\n"3",-1000,4,"b"\n', "utf-8"),
         ("a, b, y,\n0.5, -2, 1,\n# checked\n1.25, 3, 0,\n-1000, 4, 1.0,\n\n", "utf-8"),
+        (",a,b,y\n0,0.5,-2,y\n1,1.25,3,n\n2,-1000,4,y\n", "utf-8"),
+        ("Label,y,\na,b,y\n0.5,-2,y\n1.25,3,n\n-1000,4,y\n", "utf-8"),
         ("# a b y\n0.5  -2 1\n1.25 3 0\n-1000 4 1\n", "utf-8"),
     ],
 )
