@@ -26,6 +26,10 @@ from .gradient import Objective, bind_predictor, sum_tiles
 from .network import Network
 from .snapshots import join_series, predictors
 
+# An exponential loss may start far beyond a float's range. Slowed to this, the flow takes the same
+# path down, and is late by some 1e-100.
+_MOST_LOG_SPEED = 250.0
+
 
 class GradientFlow(NamedTuple):
     """θ' = -∇L - λθ.
@@ -49,6 +53,7 @@ class GradientFlow(NamedTuple):
             self.steepness[0] = 1.0 / max(self.ramp_width * norm_of(y[:size]), 1e-308)
         rows, labels = self.samples
         log_speed = sum_tiles(self.objective, y[:size], rows, labels, out[:size])
+        log_speed = min(log_speed, _MOST_LOG_SPEED)
         if y.size > size:
             log_speed, out[size] = log_speed + y[size], 1.0
         speed = math.exp(log_speed)
@@ -70,16 +75,16 @@ def _absolute_tolerance(network: Network) -> float:
     return min(float(sizes.max()) or 1.0, 1.0) if len(network.params) == 1 else 1e-290
 
 
-def _is_final(network: Network, tail: Tail, flat: Array) -> bool:
+def _is_final(network: Network, tail: Tail, flat: Array, time: float) -> bool:
     """Tell whether a flow whose gradient is lost in rounding would truly stay where it is.
 
-    It need not if some points pull too faintly to be seen, since those have all the time they need.
+    It need not if some points, or a weight decay that has yet to act, pull too faintly to be seen,
+    since those have all the time they need.
     """
     setting, loss = network.setting, network.setting.loss_function
-    has_minimum = (
-        math.isinf(underflow_margin(loss)) and evaluate_all(loss, np.array([1e6]))[1, 0] >= 0
-    )
-    if setting.weight_decay or has_minimum:
+    if setting.weight_decay:
+        return setting.weight_decay * time > 0.01
+    if math.isinf(underflow_margin(loss)) and evaluate_all(loss, np.array([1e6]))[1, 0] >= 0:
         return True
     points = Points.of(network, tail) if setting.model.linear and tail.rate > 0 else None
     predictor = predictors(setting, network.params, flat[None], network.dimension)
@@ -110,7 +115,8 @@ def integrate(network: Network, time: Array, seconds: float) -> Trajectory:
         if log_clock and isinstance(setting.model, Linear) and not slides(setting):
             return graded_flow.solve(network, tail, solver, y0, clock)
         end = solver._replace(settling=first.size * setting.finite).solve(y0, clock)
-        if end.at_rest[0] and not _is_final(network, tail, end.last[0, : first.size]):
+        flat, when = end.last[0, : first.size], end.last_time[0]
+        if end.at_rest[0] and not _is_final(network, tail, flat, when):
             return solver.solve(y0, clock)
         return end
 

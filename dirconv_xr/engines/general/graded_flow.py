@@ -215,7 +215,9 @@ def solve(network: Network, tail: Tail, plain: Solver, y0: Array, clock: Array) 
     The plain solver is faster, so it begins, and it alone follows a set that is too large.
     """
     inputs, depth = network.whole_batch.rows, network.setting.depth
-    s = math.log1p(_PLAIN_UNTIL / max(inputs.max(), -inputs.min()) ** 2)
+    unit = max(inputs.max(), -inputs.min())
+    # Small inputs take weights of 1/x, at which further layers speed the flow up.
+    s = math.log1p(_PLAIN_UNTIL / max(unit**2, unit ** (2 / depth)))
     if clock[-1] <= s or not (points := Points.of(network, tail)):
         return plain.solve(y0, clock)
     end = plain.solve(y0, np.append(clock[clock <= s], s))

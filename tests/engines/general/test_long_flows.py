@@ -101,3 +101,31 @@ def test_a_diagonal_network_rests_where_its_mirror_flow_does():
 def test_a_pull_too_faint_to_see_is_not_taken_for_rest(monkeypatch):
     monkeypatch.setattr(solver, "_SECONDS_PER_RUN", 0.0)
     assert flow(dc.Diagonal(), signed(FAINT)).status == "unsolved"
+
+
+def test_a_decay_too_faint_to_see_is_not_taken_for_rest(monkeypatch):
+    monkeypatch.setattr(solver, "_SECONDS_PER_RUN", 0.0)
+    method = dc.Flow(1e300, weight_decay=[1e-4, 1e-18])
+    runs = dc.simulate(
+        dc.Linear(), method, distribution=signed(COLLINEAR), initialization=START, record="weight"
+    ).compute()
+    assert runs.status.values.tolist() == ["ok", "unsolved"]
+    # The decay alone acts on the direction that no point spans, and leaves nothing there.
+    assert abs(runs.weight.values[0, -1] @ TURN[2]) < 1e-9
+
+
+def test_a_deep_flow_on_small_inputs_keeps_what_no_point_spans(monkeypatch):
+    monkeypatch.setattr(solver, "_SECONDS_PER_RUN", 0.0)
+    runs = flow(dc.Linear(4), signed(COLLINEAR * 2.0**-30), [0, 1e300], initialization=START)
+    layers = runs.weight.values / runs["norm"].values[:, None] ** (3 / 4)
+    assert runs.status == "ok"
+    np.testing.assert_allclose(*(layers @ TURN[2]), rtol=1e-8)
+
+
+def test_an_exponential_loss_may_start_beyond_the_range_of_floats():
+    time, margins = np.array([1e-80, 1, 1e300]), np.array([-3000, -2000, 1])
+    start = margins @ TURN / 9
+    runs = flow(dc.Linear(), signed(TURN), time, initialization=start, loss_function="exponential")
+    # On orthogonal points m' = 3·e^-m, so e^m grows linearly.
+    expected = np.logaddexp(margins, np.log(3 * time)[:, None])
+    np.testing.assert_allclose(runs.weight.values @ TURN.T, expected, rtol=1e-8)
