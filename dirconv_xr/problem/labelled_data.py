@@ -139,7 +139,7 @@ def _classes(y: Any, size: int) -> tuple[np.ndarray, tuple[Any, ...]]:
     if len(labels) != size:
         raise BadValueError(f"X has {size:,} rows, but y has {len(labels):,} labels")
     column = pd.Series(labels.ravel().tolist())
-    if (missing := column.isna().to_numpy()).any():
+    if (missing := (column.isna() | (column.astype(str).str.strip() == "")).to_numpy()).any():
         raise BadValueError(f"y has no label in {_name(y, 0, missing.argmax())}; drop that row")
     is_text = np.array([isinstance(label, str) for label in column])
     if (odd := is_text != is_text[0]).any():

@@ -83,6 +83,7 @@ def test_many_classes_are_numbered_in_order():
         (X, Y[:3], "4 rows, but y has 3"),
         (X, [1, 1, 1, 1], "one class, 1,"),
         (X, [1, None, 0, 0], "no label in row 1"),
+        (X, ["a", "b", " ", "b"], "no label in row 2"),
         (X, [1, "1", 0, 0], "row 1 has '1'"),
         (X, [0.1, 0.2, 0.3, 0.4], "must name classes"),
         (X, np.eye(4), "one-hot"),
