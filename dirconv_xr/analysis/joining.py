@@ -66,11 +66,9 @@ def side_by_side(
         )
     labels = [rules.text("a label of parts", label) for label in parts]
     rules.distinct("parts", labels)
-    dim, clock, given = (
-        rules.text("dim", dim),
-        rules.choose("clock", clock, _CLOCKS),
-        parts.values(),
-    )
+    dim = rules.text("dim", dim)
+    clock = rules.choose("clock", clock, _CLOCKS)
+    given = parts.values()
     for part in given:
         schema.require_runs(part, gap=False)
         if dim in {*part.variables, *schema.COORDINATES}:

@@ -57,7 +57,8 @@ def labelled(
     """Put results on those coordinates of the runs that still apply, with fresh attributes."""
     dims = {dim for variable in variables.values() for dim in variable.dims}
     kept = {name: c.variable for name, c in runs.coords.items() if set(c.dims) <= dims}
-    for name in kept.keys() & variables.keys():
+    if taken := kept.keys() & variables.keys():
+        name = min(map(str, taken))
         raise BadValueError(f"the result has a variable {name!r}; rename that coordinate of runs")
     words = {k: runs.attrs[k] for k in ("title", schema.CLOCK_ATTRIBUTE) if k in runs.attrs}
     result = xr.Dataset(variables, kept, words)

@@ -130,14 +130,10 @@ def _intrinsic(write: Callable[..., None], height: int, width: int) -> Any:
     return block
 
 
-_dot_block, _dot_row = (
-    _intrinsic(_Block.dot_products, _ROWS, 4),
-    _intrinsic(_Block.dot_products, 1, 8),
-)
-_sum_block, _sum_row = (
-    _intrinsic(_Block.weighted_rows, _ROWS, 4),
-    _intrinsic(_Block.weighted_rows, 1, 4),
-)
+_dot_block = _intrinsic(_Block.dot_products, _ROWS, 4)
+_dot_row = _intrinsic(_Block.dot_products, 1, 8)
+_sum_block = _intrinsic(_Block.weighted_rows, _ROWS, 4)
+_sum_row = _intrinsic(_Block.weighted_rows, 1, 4)
 
 
 @kernel

@@ -39,14 +39,14 @@ def _of_params(setting: Setting | None, table: Mapping[str, Measurement]) -> dic
     }
 
 
-def _together(functions: Mapping[str, Callable[[Snapshots], Array]]) -> Measure:
+def _as_one_measure(functions: Mapping[str, Callable[[Snapshots], Array]]) -> Measure:
     return lambda at: {name: function(at) for name, function in functions.items()}
 
 
 def parameter_measure(setting: Setting) -> Measure | None:
     """Return what measures a setting's parameters; None if nothing needs them."""
     functions = _of_params(setting, _table(setting, None))
-    return _together(functions) if functions else None
+    return _as_one_measure(functions) if functions else None
 
 
 def sharing_work(names: Iterable[str], settings: Sequence[Setting]) -> list[list[str]]:
@@ -72,7 +72,7 @@ def measure(runs: Outcome, names: Collection[str] | None = None) -> dict[str, An
     read = {name: MEASUREMENTS[name] for m in table.values() for name in m.reads}
     of_params = _of_params(runs.stated, read | table)
     if missing := {name: f for name, f in of_params.items() if name not in runs.measured}:
-        series = runs.series(_together(missing))
+        series = runs.series(_as_one_measure(missing))
         runs = dataclasses.replace(runs, measured={**runs.measured, **series})
     given = {*runs.measured, *of_params}
     found = {

@@ -141,7 +141,7 @@ def _held_out_comment(setting: Setting) -> str:
     )
 
 
-def _directed(setting: Setting) -> bool:
+def _has_direction(setting: Setting) -> bool:
     return setting.neurons > 0
 
 
@@ -166,11 +166,11 @@ def _linear_on_clean(setting: Setting) -> bool:
 
 
 def _has_weight(setting: Setting) -> bool:
-    return _directed(setting) and (setting.dimension == 2 or setting.task.record.weight)
+    return _has_direction(setting) and (setting.dimension == 2 or setting.task.record.weight)
 
 
 _EACH, _OVER_TIME, _BY_NORM = ("neuron",), ("neuron", "time"), ("time", "margin_norm")
-_OF_DIRECTION: dict[str, Any] = {"applies": _directed, "needs_setting": False}
+_OF_DIRECTION: dict[str, Any] = {"applies": _has_direction, "needs_setting": False}
 _OF_TRAINING: dict[str, Any] = {"applies": _finite, "shares": "training"}
 _OF_TURN: dict[str, Any] = {"dims": (), "applies": _can_turn, "shares": "turning_points"}
 
@@ -192,7 +192,7 @@ MEASUREMENTS = {
         "least log_gap at any step so far, recorded or not",
         _to_target(_best_log_gap),
         _OVER_TIME,
-        applies=_directed,
+        applies=_has_direction,
         all_or_none=True,
     ),
     "norm": Measurement(

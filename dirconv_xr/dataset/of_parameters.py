@@ -43,25 +43,26 @@ def _norms(arrays: list[Array], count: int) -> Array:
     return np.column_stack(found)
 
 
-def parameter_norm(at: Snapshots) -> Array:
+def parameter_norm(snapshots: Snapshots) -> Array:
     """Return ‖θ‖."""
-    return _norms([at.flats], 3)[:, 1]
+    return _norms([snapshots.flats], 3)[:, 1]
 
 
-def normalized_margin(at: Snapshots) -> Array:
+def normalized_margin(snapshots: Snapshots) -> Array:
     """Divide the least margin by the predictor's norm, or by the parameters' to their degree."""
-    model, count = at.setting.model, len(margin_norms(at.setting))
+    model, count = snapshots.setting.model, len(margin_norms(snapshots.setting))
     if not model.linear and model.degree is None:
-        return np.full((len(at.flats), count), np.nan)
-    arrays, degree = ([at.predictor], 1) if model.linear else (at.params, model.degree)
+        return np.full((len(snapshots.flats), count), np.nan)
+    arrays = [snapshots.predictor] if model.linear else snapshots.params
+    degree = 1 if model.linear else model.degree
     with np.errstate(all="ignore"):
-        return at.training.least_margin[:, None] / _norms(arrays, count) ** degree
+        return snapshots.training.least_margin[:, None] / _norms(arrays, count) ** degree
 
 
-def max_margin_angle(at: Snapshots) -> Array:
+def max_margin_angle(snapshots: Snapshots) -> Array:
     """Return the angle from the predictor to the ℓ2 max-margin direction."""
-    best = at.data.max_margin("l2").direction
-    weights = at.predictor.reshape(-1, best.size)
+    best = snapshots.data.max_margin("l2").direction
+    weights = snapshots.predictor.reshape(-1, best.size)
     along = weights @ best
     return u_to_angle(to_u(np.column_stack([along, length(weights - along[:, None] * best)])))
 
@@ -75,11 +76,12 @@ def _pair_imbalance(lower: Array, upper: Array) -> Array:
     return np.linalg.norm(upper.mT @ upper - lower @ lower.mT, axis=(1, 2))
 
 
-def imbalance(at: Snapshots) -> Array:
+def imbalance(snapshots: Snapshots) -> Array:
     """Return the largest imbalance between neighbouring layers."""
-    pairs = itertools.pairwise(at.params[: at.setting.depth])
+    pairs = itertools.pairwise(snapshots.params[: snapshots.setting.depth])
     with np.errstate(over="ignore"):
-        return np.max([np.zeros(len(at.flats)), *(_pair_imbalance(*p) for p in pairs)], axis=0)
+        found = [_pair_imbalance(*pair) for pair in pairs]
+    return np.max([np.zeros(len(snapshots.flats)), *found], axis=0)
 
 
 def call_recorded(name: str, function: Function, params: list[Array]) -> Array:
@@ -100,9 +102,14 @@ def recorded_shape(name: str, function: Function, setting: Setting) -> tuple[int
         return call_recorded(name, function, params).shape
 
 
-def recorded(name: str, function: Function, at: Snapshots) -> Array:
+def recorded(name: str, function: Function, snapshots: Snapshots) -> Array:
     """Call a user's function at each time."""
-    found = [call_recorded(name, function, list(params)) for params in zip(*at.params, strict=True)]
+    found = [
+        call_recorded(name, function, list(params))
+        for params in zip(*snapshots.params, strict=True)
+    ]
     if len(shapes := {values.shape for values in found}) > 1:
         raise BadValueError(f"record's {name!r} must always return one shape; got {sorted(shapes)}")
-    return np.array(found) if found else np.empty((0, *recorded_shape(name, function, at.setting)))
+    if not found:
+        return np.empty((0, *recorded_shape(name, function, snapshots.setting)))
+    return np.array(found)

@@ -186,7 +186,7 @@ def require_runs(runs: Any, gap: bool = True) -> None:
         )
     if "time" not in runs.dims:
         raise BadValueError("runs must have a time dimension; select with a list, as in time=[5]")
-    for dim in (dim for dim, size in runs.sizes.items() if size == 0):
-        raise BadValueError(f"runs must not be empty; nothing is selected along {dim}")
+    if empty := [dim for dim, size in runs.sizes.items() if size == 0]:
+        raise BadValueError(f"runs must not be empty; nothing is selected along {empty[0]}")
     if not (np.diff(runs["time"].values) > 0).all():
         raise BadValueError("the times of runs must increase; use runs.sortby('time')")

@@ -46,7 +46,7 @@ def _quantities(table: pd.DataFrame, metrics: list[str]) -> tuple[dict[str, str]
     return standard, kept
 
 
-def _within(column: pd.Series, low: float, high: float) -> pd.Series:
+def _require_in_range(column: pd.Series, low: float, high: float) -> pd.Series:
     """Refuse finite values outside a range. Infinite ones beyond it become +inf: a divergence."""
     astray = beyond(column, low, high)
     if (outside := astray & np.isfinite(column)).any():
@@ -146,11 +146,11 @@ def read(
     table, dims, aliases = _place(table, time, dims, quantities, stated)
 
     if header := standard.get("norm"):
-        table[header] = _within(table[header], *RANGES["norm"])
+        table[header] = _require_in_range(table[header], *RANGES["norm"])
     direction, resolution = None, 0.0
     if header := standard.get("direction"):
         direction = DIRECTIONS[cells.spelling(header)]
-        values = _within(table[header], direction.low, direction.high)
+        values = _require_in_range(table[header], direction.low, direction.high)
         broken = table[time].where(values == math.inf).groupby(numbered(table, dims))
         values = values.mask(table[time] >= broken.transform("min"), math.inf)
         # A log_gap of -inf is a run on its goal, and no divergence.

@@ -21,7 +21,7 @@ from .measuring import measure_direction, measure_weights
 from .weights import read_target, resolution_of, to_numbers
 
 WEIGHTS = "weights"
-_TYPE = "/type"  # No output's name has a slash, so this makes a name that none has.
+_TYPE = "/type"  # Ends the key of an output's dtype. It cannot clash, as no name has a slash.
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +31,7 @@ class Returns:
     time: Array
     target: tuple[float, ...] | None
     target_error: float
-    keys: dict[str, str]  # Of each array, in the dict that is returned.
+    keys: dict[str, str]  # Maps each variable's name to its key in the dict that is returned.
     missing: str
 
     @classmethod
@@ -99,7 +99,9 @@ class Returns:
             found[name + _TYPE] = tensors.type_name(returned[key])
         return found
 
-    def _directed(self, arrays: Mapping[str, Array], types: Mapping[str, str]) -> Mapping[str, Any]:
+    def _direction_variables(
+        self, arrays: Mapping[str, Array], types: Mapping[str, str]
+    ) -> Mapping[str, Any]:
         """Measure the weights or the direction, if there is either."""
         if self.target is not None:
             rounding = rounding_of_all(arrays[WEIGHTS], types[WEIGHTS])
@@ -123,7 +125,7 @@ class Returns:
         types = {name: np.asarray(checked[name + _TYPE]).item() for name in self.keys}
         found = {name: arrays[name] for name in self.keys if name not in (WEIGHTS, *DIRECTIONS)}
         ended = any(has_diverged(series, self.missing) for series in found.values())
-        directed = self._directed(arrays, types)
+        directed = self._direction_variables(arrays, types)
         return {**directed, **found, "status": float(ended or bool(directed.get("status")))}
 
     @cached_property

@@ -96,10 +96,10 @@ def _label(picture: Picture, panel: Panel, title: str) -> None:
     if picture.x_label is not None and row == facets.size("row") - 1:
         ax.set_xlabel(style.typeset(picture.x_label, style.characters(width, "axes.labelsize")))
     if col == 0:
-        ax.set_ylabel(style.typeset(picture.y_label, _along(height)))
+        ax.set_ylabel(style.typeset(picture.y_label, _upright_characters(height)))
 
 
-def _along(height: float) -> int:
+def _upright_characters(height: float) -> int:
     """Count the characters of an upright label, which may reach a little beyond its axes."""
     return style.characters(1.15 * height, "axes.labelsize")
 
@@ -128,7 +128,7 @@ def paint(picture: Picture, axes: Any, layout: Layout) -> Painted:
         _label(picture, panel, title)
     if picture.color_bar:
         bar = figure.colorbar(axes[0, 0].collections[-1], ax=axes, aspect=25 * len(axes), pad=0.02)
-        bar.set_label(style.typeset(picture.color_bar, _along(len(axes) * inches[1])))
+        bar.set_label(style.typeset(picture.color_bar, _upright_characters(len(axes) * inches[1])))
         bar.outline.set_visible(False)
     every_key = legends.keys_of(picture, colors, keys)
     if layout.ax is not None:

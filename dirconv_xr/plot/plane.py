@@ -83,10 +83,8 @@ def paths(
     runs, facets = arrange(runs, hue=hue, col=col, row=row)
     note = ""
     if facets.seeds > (seeds := rules.COUNT("seeds", seeds)):
-        runs, note = (
-            runs.isel(seed=slice(seeds)),
-            f"Shown are the first {seeds} of {facets.seeds} seeds",
-        )
+        runs = runs.isel(seed=slice(seeds))
+        note = f"Shown are the first {seeds} of {facets.seeds} seeds"
     in_plane = "weight" in runs and runs.sizes["coordinate"] == 2 and "output" not in runs.dims
     if (
         in_plane

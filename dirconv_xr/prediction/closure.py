@@ -181,11 +181,9 @@ def advance(table: Table, training: Training, rates: Array, law: Mixture, part: 
     count, size = 9 if training.depth > 1 else 5, training.batch_size
     mean, covariance, terms = law.mean[part], law.covariance[part], law.neglected[part]
     factor, nodes, weights = np.zeros((3, 3)), np.zeros((count, 3)), np.zeros(count)
-    samples, means, noises = (
-        np.zeros((count, MOMENTS)),
-        np.zeros((count, 3)),
-        np.zeros((count, 3, 3)),
-    )
+    samples = np.zeros((count, MOMENTS))
+    means = np.zeros((count, 3))
+    noises = np.zeros((count, 3, 3))
     noise_sizes, shift = np.zeros(count), np.zeros(3)
     for rate in rates:
         cholesky(covariance, factor)

@@ -49,7 +49,7 @@ _OUTPUTS = {
 }
 
 
-def _outside(setting: Setting, start: Start | None) -> str:
+def _why_out_of_scope(setting: Setting, start: Start | None) -> str:
     """Say what puts a cell outside the closure's scope; nothing if it lies inside."""
     excluded = _SCOPE.excluded(setting)
     if not excluded and type(setting.distribution) not in INPUTS:
@@ -97,7 +97,7 @@ def _propagate(setting: Setting, law: Mixture, table: Table, time: Array) -> lis
 def _predict_cell(setting: Setting, start: Start, time: Array, levels: Array) -> tuple[Any, ...]:
     """Return quantiles of the angle and of the norm along (level, record), and the reasons."""
     found = np.full((2, levels.size, time.size), np.nan)
-    if reason := _outside(setting, start):
+    if reason := _why_out_of_scope(setting, start):
         return *found, np.full(time.size, reason)
     assert setting.batch_size is not None
     table, reasons = empty_table(setting), np.full(time.size, _TOO_ROUGH, object)
@@ -126,7 +126,7 @@ def _predict_cells(runs: xr.Dataset, levels: Array) -> tuple[xr.Variable, ...]:
     starts = (
         decoding.starts(runs) if "initialization_spec" in runs.coords else xr.Variable((), None)
     )
-    outside = decoding.each(_outside, settings, starts)
+    outside = decoding.each(_why_out_of_scope, settings, starts)
     if (outside == "").any() and (time % 1).any():
         raise BadValueError(rules.complaint("time", "whole steps", time[time % 1 > 0][0].item()))
     reasons = text([_NO_DIRECTION, _TOO_EARLY, _TOO_ROUGH, _OUT_OF_RANGE, *outside.values.flat])

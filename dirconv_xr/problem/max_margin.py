@@ -210,7 +210,7 @@ def support_shares(inputs: Array, labels: Array, outputs: int, direction: Array)
     return shares / shares.sum()
 
 
-def _outside(constraints: Constraints, span: Array) -> Indices:
+def _not_in_span(constraints: Constraints, span: Array) -> Indices:
     """Find the vectors that do not lie in a span, by their products with a few that are normal."""
     probes = np.random.default_rng(0).standard_normal((4, constraints.size))
     whole, normal = (
@@ -233,7 +233,7 @@ def limit_direction(inputs: Array, labels: Array, outputs: int) -> Array:
         raise BadValueError(f"{reason}; give a target")
     constraints = Constraints(inputs, labels, outputs)
     span = np.empty((0, constraints.size))
-    among = _outside(constraints, span)
+    among = _not_in_span(constraints, span)
     while len(among):
         weight, cancelling = _separate(constraints, among, span)
         if weight is not None:
@@ -241,7 +241,7 @@ def limit_direction(inputs: Array, labels: Array, outputs: int) -> Array:
         rows = constraints.rows(cancelling)
         rows /= np.linalg.norm(rows, axis=1, keepdims=True)
         span = linalg.orth(np.vstack([span, rows]).T, rcond=1e-11).T
-        among = np.setdiff1d(np.intersect1d(among, _outside(constraints, span)), cancelling)
+        among = np.setdiff1d(np.intersect1d(among, _not_in_span(constraints, span)), cancelling)
     classes = (labels > 0 if outputs == 1 else labels).astype(np.intp)
     matrix = logistic_regression.minimiser(inputs, classes, max(outputs, 2)) * constraints.unit
     weight = matrix[1] if outputs == 1 else matrix.ravel()

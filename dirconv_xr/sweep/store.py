@@ -38,12 +38,12 @@ class Store:
     @classmethod
     def open(cls, folder: Any) -> "Store":
         """Open a store that lasts, and make its folder if that is missing."""
-        store = cls._at(folder)
+        store = cls._in_folder(folder)
         (store.folder / _TEMPORARY).unlink(missing_ok=True)
         return store
 
     @classmethod
-    def _at(cls, folder: Any) -> "Store":
+    def _in_folder(cls, folder: Any) -> "Store":
         if not isinstance(folder, str | os.PathLike):
             raise BadTypeError(complaint("store", "the path of a folder", folder))
         path = Path(folder).expanduser().absolute()
@@ -60,7 +60,7 @@ class Store:
     def temporary(cls, folder: Path) -> Iterator["Store"]:
         """Lend a store, which the last of the jobs that share it removes, unless that one fails."""
         with _join(folder := folder.resolve()) as job:
-            yield cls._at(folder)
+            yield cls._in_folder(folder)
             with contextlib.suppress(OSError):  # No result depends on what is left here.
                 _remove_if_last(folder, job)
 

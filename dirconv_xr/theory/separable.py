@@ -20,7 +20,7 @@ _EXPONENTIAL_TAILS = ("logistic", "exponential")
 _NOTHING = "nothing is predicted for"
 
 
-def _outside(setting: Setting) -> str:
+def _why_out_of_scope(setting: Setting) -> str:
     if reason := unpredicted(_KNOWN, setting):
         return reason
     if setting.depth > 1:
@@ -52,7 +52,7 @@ def separable_law(setting: Setting, seed: int | None, gap: str | None, norm: str
     """
     if gap not in (None, "loss", "train_loss", "margin_gap"):
         return LateLaw(reason=f"{_NOTHING} {gap}")
-    if reason := _outside(setting):
+    if reason := _why_out_of_scope(setting):
         return LateLaw(reason=reason)
     if gap == "margin_gap" and norm != "l2":
         return LateLaw(reason=f"plain descent maximises the l2 margin, and not the {norm} one")

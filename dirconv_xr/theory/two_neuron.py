@@ -1,4 +1,8 @@
-"""The claims of the paper's Section 5, about two neurons."""
+"""The claims of the paper's Section 5, about two neurons.
+
+Each function returns a bound over time on its claim's quantity, and NaN where the claim says
+nothing. u = artanh cos θ grows as a neuron nears its goal, and the first axis is the neuron's.
+"""
 
 import math
 from math import pi
@@ -21,7 +25,7 @@ _OPPOSITE_SIDES = {
         lambda run: run["start_side"].prod(axis=0) < 0
     )
 }
-_TO_MEET = {
+_SAME_SIDE_APPROACHING = {
     "neurons that start on the same side of the target": (
         lambda run: run["start_side"].prod(axis=0) > 0
     ),
@@ -47,13 +51,13 @@ def _theorem6(run: Run, anchor: Array) -> Array:
     return anchor + run.c0 / (0.6 * pi) * _norm_growth(run)
 
 
-def _before_meeting(run: Run) -> Array:
-    """Say that u rises while θ1 > θ2. Angles that have met regain that order only by a crossing."""
+def _theorem8_corrected(run: Run) -> Array:
+    """Bound the gain in u by 0 while θ1 > θ2. After meeting, only a crossing restores that."""
     return _until_crossing(run, np.where(run.u.sum(axis=0) < 0, 0.0, np.nan))
 
 
 def _theorem8_time_printed(run: Run) -> Array:
-    """Say that the angles have met, if δ = 1: only there does O(ln²δ) not hide a constant."""
+    """Bound u1 + u2 by 0, so θ1 ≤ θ2, if δ = 1: only there does O(ln²δ) hide no constant."""
     delta = -np.tanh(run.u0).sum(axis=0)
     return np.where((np.abs(delta - 1) < 1e-12) & (run.t > 0), 0.0, np.nan)
 
@@ -123,12 +127,12 @@ CLAIMS = (
     Claim(
         "theorem8",
         lambda run: 0.0,
-        corrected=_before_meeting,
+        corrected=_theorem8_corrected,
         statement="θ1 decreases and θ2 increases (corrected: until they meet).",
         citation=f"{PAPER}, Theorem 8",
         quantity="direction_gain",
         model=TwoNeuron,
-        hypotheses=_RELU | _PLANAR | _TO_MEET,
+        hypotheses=_RELU | _PLANAR | _SAME_SIDE_APPROACHING,
     ),
     Claim(
         "theorem8_time",
@@ -141,7 +145,7 @@ CLAIMS = (
         citation=f"{PAPER}, Theorem 8",
         quantity="separation",
         model=TwoNeuron,
-        hypotheses=_RELU | _PLANAR | _TO_MEET,
+        hypotheses=_RELU | _PLANAR | _SAME_SIDE_APPROACHING,
     ),
     Claim(
         "theorem9",

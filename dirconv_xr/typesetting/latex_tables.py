@@ -1,4 +1,4 @@
-"""A frame of text that becomes a LaTeX table as a paper prints it."""
+"""A DataFrame whose `to_latex` escapes text, typesets numbers, and can fit a given width."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -15,21 +15,19 @@ _NUMBER = r"-?(?:∞|\d+(?:\.\d+)?(?:e[+-]?\d+)?)"
 # A number that stands alone, and not within a word, a label such as 1-2, or a formula.
 _FREE_NUMBER = re.compile(rf"(?<![^\s\[]){_NUMBER}(?![^\s,\]])")
 _COUNT = re.compile("^n_(?=(runs|violations|censored|missing)$)")
-# Along these axes lie names, of results or of dimensions, and not users' labels.
-_NAMING = (None, "parameter", "factor")
+# These axes hold the package's names, whose underscores become spaces. Users' labels keep theirs.
+_AXES_OF_NAMES = (None, "parameter", "factor")
 _INCHES = rules.number("inches from 1 to 50, such as 3.25", lambda inches: 1 <= inches <= 50)
 _TABULAR = re.compile(r"\\begin\{(tabular|longtable)\}.*\\end\{\1\}", re.DOTALL)
 # Where a label such as sign_teacher(flip=0.1) may break.
-_JOINT = re.compile(r"(?<=\{\\_\})|(?<=[a-z]=)|(?<=[a-z])(?=\()")
-# Within a width, a column with more characters than this in a cell wraps, at this share of it.
+_BREAK_POINT = re.compile(r"(?<=\{\\_\})|(?<=[a-z]=)|(?<=[a-z])(?=\()")
+# Given a width, a column with a longer cell than this wraps, and takes this share of the width.
 _LONGEST_CELL, _WRAPPED_SHARE = 30, 0.35
-_CHARACTER, _GUTTER = (
-    0.056,
-    6 / 72,
-)  # In inches: about a character at 8 points, and between columns.
+# In inches: about a character at 8 points, and the space between columns.
+_CHARACTER, _GUTTER = 0.056, 6 / 72
 
 
-def _mathematics(number: str) -> str:
+def _number_in_math_mode(number: str) -> str:
     digits, _, power = number.replace("∞", r"\infty").partition("e")
     if not power:
         return f"${digits}$" if digits[0] in "-\\" else digits
@@ -41,7 +39,7 @@ def _label(value: Any) -> str:
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     if isinstance(value, float | int | np.number):
-        return "--" if value != value else _mathematics(f"{value:.12g}".replace("inf", "∞"))
+        return "--" if value != value else _number_in_math_mode(f"{value:.12g}".replace("inf", "∞"))
     return latex.escaped(" ".join(str(value).split()))
 
 
@@ -50,10 +48,8 @@ def _cell(value: Any) -> str:
     if not isinstance(value, str):
         return _label(value)
     text = " ".join(value.replace("\n", ", ").split())
-    between, numbers = (
-        _FREE_NUMBER.split(text),
-        ["", *map(_mathematics, _FREE_NUMBER.findall(text))],
-    )
+    between = _FREE_NUMBER.split(text)
+    numbers = ["", *map(_number_in_math_mode, _FREE_NUMBER.findall(text))]
     written = "".join(n + latex.escaped(part) for n, part in zip(numbers, between, strict=True))
     return written.replace("{} [", " [")
 
@@ -64,7 +60,7 @@ def _heading(name: Any) -> str:
     return _label(_COUNT.sub("", name).replace("_", " "))
 
 
-def _headed_in_one_line(frame: pd.DataFrame) -> pd.DataFrame:
+def _index_to_columns(frame: pd.DataFrame) -> pd.DataFrame:
     """Move the index into the first columns, where a label is written only when it changes."""
     labels = frame.index.to_frame(index=False)
     labels = labels.mask(labels.eq(labels.shift()).cummin(axis=1), "")
@@ -82,7 +78,7 @@ def _with_footnotes(frame: pd.DataFrame) -> tuple[pd.DataFrame, str]:
     return frame.assign(note=column), notes
 
 
-def _beneath(notes: str) -> str:
+def _notes_paragraph(notes: str) -> str:
     """Set notes as a paragraph that no page break parts from the table."""
     return notes and rf"\endgraf\nobreak\vskip3pt{{\parskip0pt\noindent}}{notes}"
 
@@ -92,15 +88,17 @@ def _escaped(frame: pd.DataFrame) -> pd.DataFrame:
     for axis in ("index", "columns"):
         names = getattr(frame, axis).names
         for level, name in enumerate(names):
-            frame = frame.rename(_heading if name in _NAMING else _label, axis=axis, level=level)
+            frame = frame.rename(
+                _heading if name in _AXES_OF_NAMES else _label, axis=axis, level=level
+            )
         frame = frame.rename_axis(
             [name and _label(str(name).replace("_", " ")) for name in names], axis=axis
         )
     return frame
 
 
-def _breakable(cell: Any) -> str:
-    return _JOINT.sub(r"\\allowbreak{}", str(cell))
+def _allow_breaks(cell: Any) -> str:
+    return _BREAK_POINT.sub(r"\\allowbreak{}", str(cell))
 
 
 def _characters(cells: Iterable[Any]) -> int:
@@ -137,29 +135,31 @@ def _blocks(
         yield found[0]
 
 
-def _scaled(tabular: str, inches: float) -> str:
+def _shrink_to_fit(tabular: str, inches: float) -> str:
     """Have LaTeX scale a table down if it is too wide after all."""
     shrink = rf"\resizebox{{\ifdim\width>{inches:g}in {inches:g}in\else\width\fi}}{{!}}"
     without_graphicx = r"\providecommand{\resizebox}[3]{#3}"
     return f"{without_graphicx}%\n\\noindent{shrink}{{%\n{tabular}}}"
 
 
-def _within(
+def _fit_to_width(
     frame: pd.DataFrame, n_labels: int, inches: float, notes: str, options: dict[str, Any]
 ) -> str:
     """Set a table and its notes in small type, within a width."""
     given, long = options.pop("column_format", None), options.get("longtable", False)
-    frame = frame.map(_breakable).rename(index=_breakable)
+    frame = frame.map(_allow_breaks).rename(index=_allow_breaks)
     if long and not given:  # It can be neither cut nor scaled, so all of its columns wrap.
         count = frame.shape[1] + frame.index.nlevels * options.get("index", True)
         given = rf"p{{\dimexpr{inches:g}in/{count}-2\tabcolsep-1sp}}" * count
 
     def replaced(table: re.Match[str]) -> str:
         parts = [table[0]] if given else _blocks(frame, n_labels, inches, options)
-        body = "\n\\endgraf\\medskip\n".join(p if long else _scaled(p, inches) for p in parts)
+        body = "\n\\endgraf\\medskip\n".join(
+            p if long else _shrink_to_fit(p, inches) for p in parts
+        )
         boxed = notes and rf"\parbox[t]{{{inches:g}in}}{{\raggedright {notes}}}"
         small = r"\fontsize{8}{10}\selectfont\setlength{\tabcolsep}{3pt}"
-        return f"{{{small}%\n{body}{_beneath(boxed)}}}"
+        return f"{{{small}%\n{body}{_notes_paragraph(boxed)}}}"
 
     return _TABULAR.sub(replaced, frame.to_latex(**options, column_format=given))
 
@@ -216,17 +216,17 @@ class TextFrame(pd.DataFrame):  # type: ignore[misc]
         if options.get("index", True) and frame.columns.nlevels == 1 and len(frame):
             if any(frame.index.names):
                 n_labels = frame.index.nlevels
-                frame, options["index"] = _headed_in_one_line(frame), False
+                frame, options["index"] = _index_to_columns(frame), False
             elif set(frame.index) == {""}:
                 options["index"] = False
         options = {"multirow": False, "escape": False} | options
         text = (
-            _within(frame, n_labels, inches, notes, options)
+            _fit_to_width(frame, n_labels, inches, notes, options)
             if inches
             else frame.to_latex(**options)
         )
         if notes and not inches:
-            small = _beneath(rf"{{\footnotesize {notes}\endgraf}}")
+            small = _notes_paragraph(rf"{{\footnotesize {notes}\endgraf}}")
             text = re.sub(r"\\end\{(tabular|longtable)\}", lambda end: end[0] + small, text)
         if buf is None:
             return text

@@ -90,10 +90,8 @@ def mean_test(checks: xr.Dataset, counts: xr.Variable, level: float) -> dict[str
         values = values.where(counts).clip(-1e100, 1e100)
         return [values.count("seed"), values.sum("seed"), (values**2).sum("seed")]
 
-    excess, allowance = (
-        checks["margin"].variable + checks["tolerance"].variable,
-        checks["allowance"],
-    )
+    excess = checks["margin"].variable + checks["tolerance"].variable
+    allowance = checks["allowance"]
     allowed = excess + allowance.variable
     evidence = checks["misclassified"].variable
     series = [

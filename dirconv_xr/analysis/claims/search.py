@@ -198,10 +198,8 @@ class Search:
         **task: Any,
     ) -> "Search":
         """Check the arguments that `falsify` and `sharpen` share."""
-        angle, norm = (
-            number_range("angle", angle, rules.REAL),
-            number_range("norm", norm, rules.POSITIVE),
-        )
+        angle = number_range("angle", angle, rules.REAL)
+        norm = number_range("norm", norm, rules.POSITIVE)
         generations = max(rules.COUNT("max_starts", starts) // _CANDIDATES, 1)
         cells = list(_cells(model, method, task))
         return cls(cells, angle, norm, rules.INDEX("seed", seed), generations)

@@ -179,8 +179,8 @@ def restart_indices(restart: Restart, claims: Sequence[Claim], time: Any) -> lis
     """Return the record at which each claim is restarted."""
     labels = [claim.label for claim in claims]
     wishes = dict(restart) if isinstance(restart, Mapping) else dict.fromkeys(labels, restart)
-    for label in wishes.keys() - labels:
-        raise rules.unknown("claim in restart", label, labels)
+    if unknown := [label for label in wishes if label not in labels]:
+        raise rules.unknown("claim in restart", unknown[0], labels)
 
     def index(value: float | None) -> int | None:
         if value is None:

@@ -129,7 +129,8 @@ def _parameter(values: xr.DataArray, name: Any) -> xr.Variable:
             f"{name} has labels that are not numbers; choose from {numeric}, or give it numbers "
             "with assign_coords"
         )
-    for bad in found.values[~((found.values > 0) & np.isfinite(found.values))]:
+    if not (valid := (found.values > 0) & np.isfinite(found.values)).all():
+        bad = found.values[~valid][0]
         raise BadValueError(
             f"{name} must be finite and above 0 for a power law; select the runs without {bad:g}"
         )

@@ -83,8 +83,8 @@ def require_distinct_seeds(data: xr.DataArray | xr.Dataset) -> None:
 def per_run_values(name: str, values: xr.DataArray) -> xr.DataArray:
     """Check one number per run, and give it a ``seed`` dimension if it has none."""
     require_numbers(name, values)
-    for dim in (dim for dim, size in values.sizes.items() if not size):
-        raise BadValueError(f"{name} must not be empty; nothing is selected along {dim}")
+    if empty := [dim for dim, size in values.sizes.items() if not size]:
+        raise BadValueError(f"{name} must not be empty; nothing is selected along {empty[0]}")
     require_distinct_seeds(values)
     return values if "seed" in values.dims else with_seed(values)
 

@@ -12,7 +12,7 @@ from ...values.rules import Array
 from ..per_run import Output
 from . import replicates
 
-# The labels of these are a sample from a population, and those of any other are all there is.
+# Random factors, whose labels are a sample. Any other dimension is a fixed factor.
 _SAMPLED = ("start_seed", "seed")
 _NOTES = replicates.Notes(
     empty="every seed has a run that diverged or has no value: select the cells that have one",
@@ -47,7 +47,7 @@ def _shares(values: Array, sampled: Collection[int]) -> Array:
     return np.array([alone, total]) / (every - none)
 
 
-def _complete(values: Array, sampled: Collection[int]) -> Array:
+def _drop_incomplete_seeds(values: Array, sampled: Collection[int]) -> Array:
     """Leave out whole seeds until no run is missing, along the axis that loses the fewest."""
     options = [
         values.compress(~np.isnan(np.moveaxis(values, axis, 0)).reshape(size, -1).any(axis=1), axis)
@@ -58,14 +58,14 @@ def _complete(values: Array, sampled: Collection[int]) -> Array:
 
 
 def _count_runs(flags: Any, fixed: Any) -> Any:
-    """Count flagged runs, those of a cell that does not depend on the seed as one."""
+    """Count flagged runs. Where the seed has no effect, all seeds count as one run."""
     return np.where(fixed, flags[..., 0], flags.sum(axis=-1)).sum()
 
 
 def _variance_shares(given: Array, random: Any, *, sampled: Sequence[int]) -> tuple[Any, ...]:
     """Decompose one cell of the dimensions that are kept. The last axis is the seed's."""
     everything = _count_runs(np.ones(given.shape, bool), replicates.fixed_cells(given, random))
-    values, shares = _complete(given, sampled), np.full((2, given.ndim), np.nan)
+    values, shares = _drop_incomplete_seeds(given, sampled), np.full((2, given.ndim), np.nan)
     if not values.size:
         return *shares, 0, 0, everything, _NOTES(empty=np.ones(given.ndim, bool))
     # Whether a cell depends on the seed is the same for all of its starts, of which some may go.
@@ -87,8 +87,8 @@ def _factors(values: xr.DataArray, dims: Any) -> list[str]:
     """Check ``dims``, and add the sampled dimensions, with ``seed`` last."""
     known = [str(dim) for dim in values.dims]
     names = known if dims is None else list(dims) if rules.is_sequence(dims) else [dims]
-    for name in (name for name in names if not isinstance(name, str) or name not in known):
-        raise rules.unknown("dimension in dims", name, known)
+    if unknown := [name for name in names if not isinstance(name, str) or name not in known]:
+        raise rules.unknown("dimension in dims", unknown[0], known)
     rules.distinct("dims", names)
     return [*(n for n in names if n not in _SAMPLED), *(n for n in _SAMPLED if n in known)]
 

@@ -66,7 +66,7 @@ def compared(runs: xr.Dataset, dynamics: type[Method]) -> xr.Variable:
 
 
 @np.errstate(all="ignore")
-def _beside(request: fits.Request, group: Group) -> list[Any]:
+def _compare_with_noise_free(request: fits.Request, group: Group) -> list[Any]:
     own, exact = request.curves(group), group.variables[NOISE_FREE_GAP]
     if np.isnan(exact).all() or fits.run_failures(request, group).any():
         return [np.nan] * len(BESIDE_NOISE_FREE)
@@ -84,7 +84,10 @@ def beside_noise_free(runs: xr.Dataset, request: fits.Request) -> dict[str, xr.V
     """Compare each cell's slope with that of the variable `NOISE_FREE_GAP`, seed by seed."""
     if not runs[NOISE_FREE_GAP].ndim:
         return {name: xr.Variable((), np.nan) for name in BESIDE_NOISE_FREE}
-    function, inputs = functools.partial(_beside, request), [*fits.INPUTS, NOISE_FREE_GAP]
+    function, inputs = (
+        functools.partial(_compare_with_noise_free, request),
+        [*fits.INPUTS, NOISE_FREE_GAP],
+    )
     found = map_cells(runs, "seed", function, inputs, BESIDE_NOISE_FREE)
     return {name: found[name].variable for name in BESIDE_NOISE_FREE}
 

@@ -128,12 +128,10 @@ def _multiply(values: Array, factor: float) -> None:
 @kernel
 def _share_units(run: Descent, scale: float) -> float:
     """Put the gradient and the state in one unit, in which neither overflows. Return its log."""
-    state, degrees, old, unit = (
-        run.stepper.state,
-        run.stepper.state_degrees,
-        run.scales[_STATE],
-        scale,
-    )
+    state = run.stepper.state
+    degrees = run.stepper.state_degrees
+    old = run.scales[_STATE]
+    unit = scale
     for row in range(degrees.size):
         largest = 0.0
         for i in range(state.shape[1] if degrees[row] else 0):

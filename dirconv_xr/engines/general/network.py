@@ -66,10 +66,8 @@ class Network:
         """
         setting, layout, shape = self.setting, self.params.layout, (runs, self.params.flat.size)
         if not (setting.stochastic or setting.finite):
-            force, turn = (
-                training_force(setting, None),
-                self.axes.to_target.rotation(self.dimension),
-            )
+            force = training_force(setting, None)
+            turn = self.axes.to_target.rotation(self.dimension)
             exact = ExactGradient(
                 self.record(), force, turn, layout, self.vectors(), self.vectors()
             )

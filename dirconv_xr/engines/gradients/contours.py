@@ -31,7 +31,7 @@ class PairOutput(NamedTuple):
 
 
 @kernel
-def _at(output: PairOutput, radius: float, angle: float) -> tuple[float, float]:
+def _output_and_slope(output: PairOutput, radius: float, angle: float) -> tuple[float, float]:
     """Return the output, and a multiple of its slope in the angle; opposite for a radius < 0."""
     (cosine, sine), value, slope = quarter_turn(angle), 0.0, 0.0
     for neuron in range(2):
@@ -49,12 +49,15 @@ def _root(
 
     This is the Illinois variant of regula falsi.
     """
-    at_old, at_new = _at(output, radius, old)[part] - goal, _at(output, radius, new)[part] - goal
+    at_old, at_new = (
+        _output_and_slope(output, radius, old)[part] - goal,
+        _output_and_slope(output, radius, new)[part] - goal,
+    )
     for _ in range(60):
         move = at_new * (new - old) / (at_new - at_old)
         if not abs(move) > (1e-15 if part == _VALUE else 1e-9):
             break
-        found = _at(output, radius, new - move)[part] - goal
+        found = _output_and_slope(output, radius, new - move)[part] - goal
         old, at_old = (new, at_new) if (found > 0.0) != (at_new > 0.0) else (old, 0.5 * at_old)
         new, at_new = new - move, found
     return new
@@ -97,14 +100,14 @@ def cut(output: PairOutput, radius: float, edges: Any, count: int) -> int:
             # Just inside the ends, the slope is this arc's own.
             inset = 1e-12 * (output.arcs[arc + 1] - output.arcs[arc]) + 1e-14
             low, end = output.arcs[arc] + inset, output.arcs[arc + 1] - inset
-            (before, rise), width = _at(output, signed, low), (end - low) / _PARTS
+            (before, rise), width = _output_and_slope(output, signed, low), (end - low) / _PARTS
             for _ in range(_PARTS):
                 high = low + width
-                after, next_rise = _at(output, signed, high)
+                after, next_rise = _output_and_slope(output, signed, high)
                 turn, extreme = high, after
                 if rise * next_rise < 0.0:
                     turn = _root(output, signed, _SLOPE, 0.0, low, high)
-                    extreme = _at(output, signed, turn)[_VALUE]
+                    extreme = _output_and_slope(output, signed, turn)[_VALUE]
                 count = _cut_piece(output, signed, (low, before, turn, extreme), edges, count)
                 count = _cut_piece(output, signed, (turn, extreme, high, after), edges, count)
                 low, before, rise = high, after, next_rise

@@ -32,10 +32,8 @@ class MixedLogistic(NamedTuple):
     def evaluate(self, z: float) -> tuple[float, float]:
         """Return the value and the slope."""
         log_size = math.log(self.c0 * abs(z))
-        value, descent = (
-            lookup(self.table, _VALUE, log_size),
-            lookup(self.table, _DESCENT, log_size),
-        )
+        value = lookup(self.table, _VALUE, log_size)
+        descent = lookup(self.table, _DESCENT, log_size)
         return value + self.c0 * max(-z, 0.0), self.c0 * (-descent if z > 0.0 else descent - 1.0)
 
     def prepare(self, z: float) -> tuple[float, float]:

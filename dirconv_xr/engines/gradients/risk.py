@@ -103,10 +103,8 @@ class LogisticRisk(NamedTuple):
             found, small = full_exp(points[SHRINKAGE + i]), full_exp(-abs(scaled))
             excess = moment - c0 * found * small if scaled < 0.0 else c0 * found - self.deficit
             shrinkage = found if scaled < 0.0 else (1.0 / math.pi - found) * small
-            points[TOWARD + i], points[SHRINKAGE + i] = (
-                moment * gap + excess * (1.0 - gap),
-                c0 * c0 * shrinkage,
-            )
+            points[TOWARD + i] = moment * gap + excess * (1.0 - gap)
+            points[SHRINKAGE + i] = c0 * c0 * shrinkage
             points[TURNING + i], points[RADIAL + i] = moment, excess - moment * gap
 
     def loss(self, points: Array, count: int) -> None:
@@ -134,10 +132,8 @@ class SquaredRisk(NamedTuple):
         for i in range(min(count, POINTS)):
             cosine, shrink = 1.0 - points[GAP + i], self.c2 * full_exp(points[LOG_NORM + i])
             points[TOWARD + i], points[SHRINKAGE + i] = self.correlation - shrink * cosine, self.c2
-            points[TURNING + i], points[RADIAL + i] = (
-                self.correlation,
-                self.correlation * cosine - shrink,
-            )
+            points[TURNING + i] = self.correlation
+            points[RADIAL + i] = self.correlation * cosine - shrink
 
     def loss(self, points: Array, count: int) -> None:
         """Use the closed form."""
@@ -164,10 +160,8 @@ class IntegratedRisk(NamedTuple):
             angle = max(sine, _LEAST_ANGLE / sharpness)
             _, along, across = _integrate(self, norm, cosine, angle)
             restoring = -across / angle
-            points[TOWARD + i], points[SHRINKAGE + i] = (
-                along,
-                restoring / norm if norm > 1e-300 else 0.0,
-            )
+            points[TOWARD + i] = along
+            points[SHRINKAGE + i] = restoring / norm if norm > 1e-300 else 0.0
             points[TURNING + i] = along + restoring * cosine
             points[RADIAL + i] = along * cosine - restoring * sine * sine
 

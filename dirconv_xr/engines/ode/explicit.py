@@ -103,10 +103,8 @@ def _error_norm(problem: Problem, now: Progress, lane: int) -> float:
         error = max(error, (change / distance / _STABLE**2) ** 4)
     if error <= 1.0:
         score = control[STIFFNESS] + (1.0 if change > STIFF**2 * distance else -0.25)
-        control[STIFFNESS], control[IMPLICIT] = (
-            max(score, 0.0),
-            score > stepping.stiff_step_limit(now),
-        )
+        control[STIFFNESS] = max(score, 0.0)
+        control[IMPLICIT] = score > stepping.stiff_step_limit(now)
     return error
 
 

@@ -220,12 +220,10 @@ def accept(problem: Problem, solution: Solution, now: Progress, lane: int, step:
     Records are read off the dense output, so no step is shortened for a record or for the end.
     """
     control = now.control[lane]
-    run, record, since, event = (
-        int(control[RUN]),
-        int(control[RECORD]),
-        control[TIME],
-        control[EVENT],
-    )
+    run = int(control[RUN])
+    record = int(control[RECORD])
+    since = control[TIME]
+    event = control[EVENT]
     time = since + (step * _locate_event(problem, now, lane) if event >= 0.0 else step)
     first = record
     while record < problem.times.size and problem.times[record] <= min(time, problem.until):

@@ -98,10 +98,8 @@ def _descend_all(batches: Sequence[RunBatch], time: Array) -> tuple[Array, Array
             _descend_on_batches(networks, shared, schedules, [seeds[run] for run in runs])
         else:
             _descend(networks, shared, schedules)
-        records[runs], diverged[runs] = (
-            networks.records,
-            np.isnan(networks.state[OUTER:][: len(runs)]),
-        )
+        records[runs] = networks.records
+        diverged[runs] = np.isnan(networks.state[OUTER:][: len(runs)])
     return records, diverged
 
 
