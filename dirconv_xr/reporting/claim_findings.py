@@ -1,6 +1,7 @@
 """How each claim fared, from the group ``violations``."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from ..analysis.claims.check import BETWEEN_REASONS
+from ..analysis.claims.verdicts import Restart
 from ..plot import labels
 from .cells import Cells
 
@@ -25,6 +27,7 @@ class Outcome:
     n_runs: int
     method: str  # The noise-free method that the claim is about.
     first: float | None  # The time of the first violation.
+    restart: float | None  # The study's, unless the first violation came before it.
     until: float | None  # The last time judged, if it is the same in every case.
     departures: tuple[str, ...]  # What the claim promises nothing for.
     reason: str  # Why there is no conclusion.
@@ -71,7 +74,7 @@ def _kinds(rows: pd.DataFrame) -> dict[str, pd.Series]:
     }
 
 
-def _outcome(cells: Cells, name: str, every: pd.DataFrame) -> Outcome:
+def _outcome(cells: Cells, name: str, every: pd.DataFrame, restart: float | None) -> Outcome:
     kind, rows = next((kind, every[own]) for kind, own in _kinds(every).items() if own.any())
     one, ends = rows.iloc[0], rows["tested_until"]
     first = rows["reference_first_violation" if kind == "refuted" else "violated_from"].min()
@@ -85,18 +88,21 @@ def _outcome(cells: Cells, name: str, every: pd.DataFrame) -> Outcome:
         rows["n_runs"].sum(),
         one["reference"],
         None if math.isnan(first) else first,
+        restart if restart and not first < restart else None,
         ends.max() if ends.min() == ends.max() else None,
         _departures(rows),
         one["conclusion_reason"],
     )
 
 
-def outcomes(violations: xr.Dataset, cells: Cells) -> list[Outcome]:
+def outcomes(violations: xr.Dataset, cells: Cells, restart: Restart) -> list[Outcome]:
     """Find the outcome of each claim that applies: one for both forms, if they fare alike."""
     names = dict(zip(violations["claim"].values, labels.claim_names(violations), strict=True))
     found = []
     for claim, rows in applicable(cells.frame).groupby("claim", sort=False):
-        forms = [_outcome(cells, names[claim], own) for _, own in rows.groupby("form", sort=False)]
+        at = restart.get(str(claim)) if isinstance(restart, Mapping) else restart
+        by_form = rows.groupby("form", sort=False)
+        forms = [_outcome(cells, names[claim], own, at) for _, own in by_form]
         first, *others = (replace(outcome, form="both") for outcome in forms)
         found += [first] if others == [first] else forms
     return found

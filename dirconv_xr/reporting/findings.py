@@ -104,7 +104,9 @@ def findings_of(groups: Mapping[str, xr.Dataset]) -> Findings:
         [Network.of(*each) for each in cells["network"].rows()] if "network" in cells else [],
         training_findings.margins(cells["margins"]) if "margins" in cells else [],
         [Rate.of(*each, options.exponent is not None) for each in fits.rows()],
-        claim_findings.outcomes(groups["violations"], verdicts) if verdicts else [],
+        claim_findings.outcomes(groups["violations"], verdicts, options.restart)
+        if verdicts
+        else [],
         [Arrival.of(*each) for each in arrivals.rows()],
         cells,
     )

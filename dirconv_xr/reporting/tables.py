@@ -6,6 +6,7 @@ from typing import NamedTuple
 import pandas as pd
 import xarray as xr
 
+from ..analysis.ensemble.censoring import earliest_end
 from ..analysis.rates import fits, noise_free
 from ..analysis.rates.predictions import PREDICTED
 from ..summary.across_groups import SCALING, SHARES
@@ -56,11 +57,12 @@ _TABLES = {
     ),
     "hitting_times": _Layout(
         "rates",
-        _ARRIVAL,
+        [*_ARRIVAL, "censored_at"],
         variables=[
             *_ARRIVAL,
             *_medians("hit_time"),
             *_NOTES,
+            "censored_at",
             "n_censored",
             "n_on_records",
             "n_rough",
@@ -73,6 +75,9 @@ _TABLES = {
 
 def flattened(groups: Mapping[str, xr.Dataset]) -> dict[str, Cells]:
     """Read the tables that these groups have."""
+    rates = groups["rates"]  # A run that never arrives has its end in passage_low.
+    ends = earliest_end(rates["passage_time"].variable, rates["passage_low"].variable, "seed")
+    groups = {**groups, "rates": rates.assign(censored_at=ends)}
     return {
         name: Cells.of(groups[group], variables or groups[group]).without(within)
         for name, (group, _, within, variables) in _TABLES.items()

@@ -48,6 +48,13 @@ def with_limits(estimate: float, low: float = math.nan, high: float = math.nan) 
     return f"{first} [{', '.join(limits)}]" if limits else first
 
 
+def _arrival(estimate: float, low: float, high: float, censored_at: float) -> str:
+    """Write a time of arrival. Where its limits say nothing, say how long the runs were watched."""
+    if estimate == math.inf and not low > 0 and math.isfinite(censored_at):
+        return f"not by {_plain(censored_at)}"
+    return with_limits(estimate, low, high)
+
+
 def _plain(number: float) -> str:
     """Write a number that has no interval: to three digits, unless it is whole."""
     return with_limits(number if float(number).is_integer() else float(f"{number:.3g}"))
@@ -75,9 +82,12 @@ def _for_a_paper(result: xr.Dataset) -> xr.Dataset:
         return result.drop_vars("intercept", errors="ignore").rename(fit_reason="note")
     if "verdict" in result:
         result = computed(result[_CHECKS].rename(reason="note"))
-        first, last = (result.isel(form=n, drop=True, missing_dims="ignore") for n in (0, -1))
-        return first if first.equals(last) else result
-    return result[_VERDICTS] if {*_VERDICTS} <= {*result} else result
+    elif {*_VERDICTS} <= {*result}:
+        result = computed(result[_VERDICTS])
+    else:
+        return result
+    first, last = (result.isel(form=n, drop=True, missing_dims="ignore") for n in (0, -1))
+    return first if first.equals(last) else result
 
 
 def table(result: xr.Dataset) -> pd.DataFrame:
@@ -93,8 +103,8 @@ def table(result: xr.Dataset) -> pd.DataFrame:
     pandas.DataFrame
         One row per cell, indexed by the dimensions that have several labels. Counts of censored and
         missing runs, notes, and a fit's trend, rate and floor have a column if there are any. A law
-        has its window beside it. The frame's ``to_latex()`` escapes every label, puts the notes
-        beneath, and needs the package booktabs.
+        has its window beside it, and an arrival without limits reads "not by" the time watched. The
+        frame's ``to_latex()`` escapes every label, puts the notes beneath, and needs booktabs.
 
     Examples
     --------
@@ -120,11 +130,13 @@ def table(result: xr.Dataset) -> pd.DataFrame:
     bounds = {name for pair in limits.values() for name in pair}
     ranges = {start: end for start, end in _RANGES.items() if {start, end} <= flat.keys()}
     bounds |= set(ranges.values())
-    columns = {}
+    columns, ends = {}, flat.pop("censored_at", None)
     for name, values in flat.items():
         if name in bounds or (name in _OPTIONAL and not any(values[pd.notna(values)])):
             continue
-        if name in limits:
+        if name in ("estimate", "passage_time") and ends is not None:
+            columns[name] = list(map(_arrival, values, *(flat[n] for n in limits[name]), ends))
+        elif name in limits:
             columns[name] = list(map(with_limits, values, *(flat[n] for n in limits[name])))
         elif name in ranges:
             stem = name.removesuffix("_start")

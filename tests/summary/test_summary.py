@@ -84,6 +84,8 @@ def test_the_demo_finds_the_misprint_and_not_the_noise(demo):
         "Theorem 5's lower bound as printed fails: the flow itself breaks it (depth 4), first at "
         "step 1. The corrected form holds up to step 30000."
     ) in said(found)
+    # From the start alone, this bound holds.
+    assert "upper bound as printed (with a restart at step 18000) fails" in said(found)
     claims = tables(found)["violations"]
     assert len(found.tables["violations"].frame) == 12
     assert claims.text["conclusion"].tolist() == ["noise", "violated", "noise", "violated", "noise"]

@@ -3,13 +3,17 @@ import shutil
 import subprocess
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
+from wordings import tables
 
 import dirconv_xr as dc
+from dirconv_xr.reporting.findings import findings_of
+from dirconv_xr.summary.groups import Options, rates_of
 from dirconv_xr.typesetting.tables import with_limits
 
 LABELS = ["a_b & 5% #1", r"\undefined{$x^2", "[0.6, -0.8]", "*θ<~>--"]
@@ -190,6 +194,22 @@ def test_verdicts_show_both_forms_only_where_they_differ():
     assert dc.table(dc.check(runs, "theorem5_lower")).verdict.tolist() == ["violated", "holds"]
     rises = dc.Claim("rises", lambda run: run.u0)
     assert dc.table(dc.check(runs, rises)).to_numpy().tolist() == [["holds", "∞"]]
+    assert dc.table(dc.violations(dc.check(runs, rises))).conclusion.tolist() == ["holds"]
+
+
+@pytest.mark.parametrize(("seeds", "text"), [(1, "not by 40"), (5, "not by 40"), (8, "∞ [40, ∞]")])
+def test_runs_that_never_arrive_say_how_long_they_were_watched(seeds, text):
+    steps = np.arange(1, 51)
+    log = pd.concat(  # The first two runs are the shortest.
+        pd.DataFrame({"seed": seed, "step": steps, "gap": 1 / steps})[: 50 if seed > 1 else 40]
+        for seed in range(seeds)
+    )
+    runs = dc.from_table(log)
+    found = dc.table(dc.interval(dc.hitting_time(runs, [0.1, 1e-3]).passage_time))
+    assert found.estimate[0.1].startswith("10")
+    assert found.estimate[1e-3] == text
+    summary = findings_of({"rates": rates_of(runs, Options(gap=1e-3))})
+    assert tables(summary)["hitting_times"].text["passage time"].item() == text
 
 
 def test_a_width_is_checked():

@@ -142,7 +142,8 @@ def interval(
     xarray.Dataset
         ``estimate``, ``low`` and ``high``; ``n_runs`` with a value, of which ``n_censored``;
         ``n_missing``; and a ``note`` that says why a number is NaN or a limit infinite. The
-        estimate is that of the runs with a value, and NaN unless they are the majority.
+        estimate is that of the runs with a value, and NaN unless they are the majority. The
+        times of `hitting_time` also give ``censored_at``, the earliest end of a censored run.
 
     Examples
     --------
@@ -188,4 +189,6 @@ def interval(
     result = replicates.reduce_dims(function, values, [*inputs, (random, [])], outputs)
     for name in limits.Estimate._fields:
         result[name].attrs["units"] = values.attrs.get("units", "1")
+    if censoring.ENDS_KEY in values.encoding:
+        result["censored_at"] = censoring.earliest_end(*runs, dim)
     return result
