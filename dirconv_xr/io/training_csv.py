@@ -68,8 +68,8 @@ def _columns(names: list[str], label: str, features: Sequence[str] | None) -> li
     """Return the positions of the features, and last that of the label."""
     if features is None:
         features = [name for name in names if name and name != label]
-        for name in (name for name in features if name.lower() in _ROW_NAMES):
-            raise BadValueError(f"the column {name!r} may only number the rows; {_SELECT}")
+        if suspect := [name for name in features if name.lower() in _ROW_NAMES]:
+            raise BadValueError(f"the column {suspect[0]!r} may only number the rows; {_SELECT}")
     positions: dict[str, list[int]] = {}
     for position, name in enumerate(names):
         positions.setdefault(name, []).append(position)
@@ -156,8 +156,8 @@ def _table(file: Any, label: str, features: Sequence[str] | None) -> tuple[pd.Da
             raise BadValueError(
                 f"row {line} has {len(cells)} cells, and the header in row {above} has {len(names)}"
             )
-        for position in (i for i in unnamed if i < len(cells) and cells[i].strip()):
-            raise BadValueError(f"column {position + 1} has no heading; give it one, or {_SELECT}")
+        if filled := [i + 1 for i in unnamed if i < len(cells) and cells[i].strip()]:
+            raise BadValueError(f"column {filled[0]} has no heading; give it one, or {_SELECT}")
         rows.append(numbers.row([cells[column] for column in columns], line))
         labels[line] = cells[last]
         limits.SAMPLE.require(len(rows) * len(columns), f"the file, up to row {line},")

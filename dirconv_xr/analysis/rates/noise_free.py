@@ -84,10 +84,8 @@ def beside_noise_free(runs: xr.Dataset, request: fits.Request) -> dict[str, xr.V
     """Compare each cell's slope with that of the variable `NOISE_FREE_GAP`, seed by seed."""
     if not runs[NOISE_FREE_GAP].ndim:
         return {name: xr.Variable((), np.nan) for name in BESIDE_NOISE_FREE}
-    function, inputs = (
-        functools.partial(_compare_with_noise_free, request),
-        [*fits.INPUTS, NOISE_FREE_GAP],
-    )
+    function = functools.partial(_compare_with_noise_free, request)
+    inputs = [*fits.INPUTS, NOISE_FREE_GAP]
     found = map_cells(runs, "seed", function, inputs, BESIDE_NOISE_FREE)
     return {name: found[name].variable for name in BESIDE_NOISE_FREE}
 

@@ -49,10 +49,8 @@ def _root(
 
     This is the Illinois variant of regula falsi.
     """
-    at_old, at_new = (
-        _output_and_slope(output, radius, old)[part] - goal,
-        _output_and_slope(output, radius, new)[part] - goal,
-    )
+    at_old = _output_and_slope(output, radius, old)[part] - goal
+    at_new = _output_and_slope(output, radius, new)[part] - goal
     for _ in range(60):
         move = at_new * (new - old) / (at_new - at_old)
         if not abs(move) > (1e-15 if part == _VALUE else 1e-9):
