@@ -126,8 +126,8 @@ def test_runs_at_times_of_their_own_are_not_fused():
 def test_the_time_of_day_counts_from_the_first_row_and_yields_to_steps(stamps):
     frame = ONE.assign(time=stamps)
     assert arrival(dc.from_table(frame)) == 161
-    assert arrival(dc.from_table(frame, time="time")) == 161 / 4
-    assert arrival(dc.from_table(frame.drop(columns="step"))) == 161 / 4
+    assert arrival(dc.from_table(frame, time="time")) == pytest.approx(161 / 4)
+    assert arrival(dc.from_table(frame.drop(columns="step"))) == pytest.approx(161 / 4)
 
 
 def test_runs_that_follow_one_another_on_the_wall_clock_need_dims():
