@@ -40,7 +40,8 @@ def main(folder: Path, steps=10**6):
     linear = dc.simulate(dc.Linear(), method, distribution=DATA, initialization=[0, 0, 0]).compute()
     diagonal = dc.simulate(dc.Diagonal(), dc.Flow(1e300), distribution=DATA, initialization=SCALES)
     diagonal = diagonal.compute()
-    dc.save(linear, folder / "implicit_bias.nc")
+    dc.save(linear.assign_attrs(title="Implicit bias of optimizers"), folder / "implicit_bias.nc")
+    diagonal = diagonal.assign_attrs(title="Implicit bias of diagonal networks")
     dc.save(diagonal, folder / "implicit_bias_diagonal.nc")
 
     figures = {

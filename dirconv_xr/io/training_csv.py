@@ -7,6 +7,7 @@ import contextlib
 import csv
 import itertools
 import json
+import os
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
@@ -204,7 +205,7 @@ def _from_table(table: Mapping[str, Any], folder: Path) -> TrainingSet:
                 "features with the label",
                 [*(rules.text("a feature", f) for f in features), table["label"]],
             )
-    return read(folder / Path(table["path"]).expanduser(), table["label"], features)
+    return read(folder / os.path.expanduser(table["path"]), table["label"], features)
 
 
 def with_sets_read(data: Any, folder: Path) -> Any:

@@ -20,6 +20,7 @@ _GRID = {
     "second_angle": "θ₂",
     "second_norm": "‖w₂‖",
 }
+NORMS = {"l1": "ℓ1", "l2": "ℓ2", "linf": "ℓ∞"}
 
 
 def printable(text: object) -> str:
@@ -79,7 +80,8 @@ def of(data: xr.Dataset, dim: str) -> list[str]:
     if dim == "initialization" and (fields := start_grid(data)):
         columns = [[f"{_GRID[n]}={text}" for text in brief(data[n].values)] for n in fields]
         return [", ".join(parts) for parts in zip(*columns, strict=True)]
-    return brief(data[dim].values)
+    texts = brief(data[dim].values)
+    return [NORMS.get(text, text) for text in texts] if dim == "margin_norm" else texts
 
 
 def named(data: xr.Dataset, dim: str) -> list[str]:

@@ -86,7 +86,7 @@ def environment() -> jinja2.Environment:
     found.filters["each"] = lambda items, macro, *more: [macro(item, *more) for item in items]
     found.filters["commonest"] = lambda groups: sorted(groups, key=lambda group: -len(group.list))
     found.tests["finite"] = math.isfinite
-    found.globals |= {"MOST_CASES": MOST_CASES, "DEFAULT_GAP": DEFAULT_GAP}
+    found.globals |= {"MOST_CASES": MOST_CASES, "DEFAULT_GAP": DEFAULT_GAP, "NORMS": labels.NORMS}
     found.globals |= {"ON_RECORDS": ON_RECORDS, "ROUGH": ROUGH, "SEEDS_COMPARED": SEEDS_COMPARED}
     return found
 

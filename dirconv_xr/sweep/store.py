@@ -46,7 +46,7 @@ class Store:
     def _in_folder(cls, folder: Any) -> "Store":
         if not isinstance(folder, str | os.PathLike):
             raise BadTypeError(complaint("store", "the path of a folder", folder))
-        path = Path(folder).expanduser().absolute()
+        path = Path(os.path.expanduser(folder)).absolute()
         try:
             path.mkdir(parents=True, exist_ok=True)
             marker = min(path.glob(f"{_MARKER}*"), default=path / f"{_MARKER}{uuid.uuid4().hex}")

@@ -1,5 +1,6 @@
 """A DataFrame whose `to_latex` escapes text, typesets numbers, and can fit a given width."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -233,7 +234,7 @@ class TextFrame(pd.DataFrame):  # type: ignore[misc]
         if hasattr(buf, "write"):
             buf.write(text)
         else:
-            Path(buf).expanduser().write_text(text, options.get("encoding") or "utf-8")
+            Path(os.path.expanduser(buf)).write_text(text, options.get("encoding") or "utf-8")
         return None
 
 

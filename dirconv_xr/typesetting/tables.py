@@ -30,6 +30,8 @@ def with_limits(estimate: float, low: float = math.nan, high: float = math.nan) 
     power = math.floor(math.log10(largest)) if largest else 0
     # A width that is only rounding error says nothing of the digits.
     place = math.floor(math.log10(half)) - 1 if half > 1e-12 * largest else None
+    if place is not None and all(float(number).is_integer() for number in finite):
+        place = max(place, 0)
 
     def written(number: float) -> str:
         if not math.isfinite(number):

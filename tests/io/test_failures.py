@@ -55,7 +55,7 @@ def test_the_same_command_carries_on_after_ctrl_c_and_after_a_kill(tmp_path, exi
 def test_a_kill_while_saving_leaves_no_file_that_passes_as_complete(tmp_path, existing):
     with processes.started([sys.executable, "-c", SAVE.format(batch=1000)], tmp_path) as saving:
         processes.wait_until(
-            lambda: any(p.stat().st_size > 200_000 for p in tmp_path.glob(".*partial")), saving
+            lambda: any(p.stat().st_size > 40_000 for p in tmp_path.glob(".*partial")), saving
         )
     assert (tmp_path / "out.nc").read_bytes() == existing
     with pytest.raises(ValueError, match=r"unfinished|damaged"):

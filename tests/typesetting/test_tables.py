@@ -231,3 +231,7 @@ def test_a_law_is_printed_with_its_window_and_limits_with_what_they_bound():
     assert held["rate"] == with_limits(0.01, *stats.ttest_1samp(rates, 0).confidence_interval())
     assert (free["rate"], "[" in free["exponent"], "[" in free["slope"]) == ("0.01", True, True)
     assert not {"floor", "intercept", "low"} & {*free.index}
+
+
+def test_whole_numbers_get_no_decimals():
+    assert with_limits(22891.0, 22884.0, 22899.0) == "22891 [22884, 22899]"
