@@ -114,8 +114,11 @@ def test_a_worker_never_computes_with_another_value_of_a_modules_variable(
     level = 1
     lazy = dc.from_function(lambda seed: [level], {}, time=[0], outputs="gain")
     level = 2
-    with pytest.raises(ValueError, match="level has changed"):
-        lazy.compute()
+    try:
+        found = lazy.gain.values.item()  # An older dask has packed the task before the edit.
+    except ValueError as error:
+        found = str(error)
+    assert found == 1 or str(found).startswith("level has changed")
 
 
 def test_a_pytorch_loop_gives_the_same_numbers_on_the_cluster(client, tmp_path):
