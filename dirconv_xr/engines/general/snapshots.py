@@ -18,9 +18,9 @@ from .data import Data, Samples
 from .gradient import HARD, SOFT, Objective, add_tile, backpropagation, bind_predictor
 
 _MARGINS_AT_ONCE = 2**19
-# The samples' terms of ‖θ‖·‖∇L‖ are about the loss times a margin. Where they cancel to this share,
-# as at a minimum, the gradient's direction is that of rounding errors.
-_CANCELLED = 1e-9
+# Within this share of a minimum, the gradient's direction is that of the parameters' errors: a
+# descent's rounding, or a flow's solver's.
+_NEAR_IN_DESCENT, _NEAR_IN_FLOW = 1e-9, 1e-6
 
 
 @kernel
@@ -114,6 +114,7 @@ class Snapshots:
         """The loss, the least margin, the error and the alignment on the training set."""
         loss = self.setting.loss_function
         tail = tail_of(loss)
+        log_near = np.log(_NEAR_IN_FLOW if self.setting.continuous else _NEAR_IN_DESCENT)
 
         def reduce(
             flats: Array, soft: Array, hard: Array, gradients: Array, scales: Array
@@ -125,8 +126,13 @@ class Snapshots:
             total = logsumexp(known, b=evaluate_all(loss, inside)[0], axis=1)
             log_loss = np.where(np.isnan(beyond).all(axis=1), np.nan, total - np.log(soft.shape[1]))
             (params, log_norm), (ascent, log_slope) = _normalize(flats), _normalize(gradients)
-            cosine, left = -(params * ascent).sum(axis=1), log_norm + log_slope + scales
-            cosine[left < total + np.log(_CANCELLED * np.abs(hard).mean(axis=1))] = np.nan
+            cosine = -(params * ascent).sum(axis=1)
+            # ‖θ‖·‖∇L‖/L is about a margin, unless the samples' terms cancel, or all of them are
+            # about to vanish. In an exponential tail they never do.
+            log_ratio = log_norm + log_slope + scales - total
+            cosine[log_ratio < log_near + np.log(np.abs(hard).mean(axis=1))] = np.nan
+            if tail == NO_TAIL:
+                cosine[log_ratio > -log_near] = np.nan
             return [log_loss, hard.min(axis=1), (hard <= 0).mean(axis=1), cosine.clip(-1, 1)]
 
         return Training(*self._reduce_margins(self.data.training_set, reduce, gradients=True))

@@ -3,6 +3,7 @@
 import mpmath
 import numpy as np
 import pytest
+from scipy.special import softmax
 from separable import KNOWN, X, Y
 
 import dirconv_xr as dc
@@ -175,6 +176,30 @@ def test_a_flow_on_data_that_no_plane_separates_comes_to_rest_at_the_target():
     # At rest the gradient is a rounding error, and has no direction.
     assert runs.alignment.sel(time=slice(0.01, 1)).min() > 0.9
     assert runs.alignment.sel(time=slice(1e6, None)).isnull().all()
+
+
+@pytest.mark.parametrize("points", [2, 6])
+@pytest.mark.parametrize("method", [dc.Flow(1000), dc.GD(0.01, 10**5)])
+def test_alignment_is_right_or_nan_as_least_squares_converges(method, points):
+    """Two points are fitted exactly, and the gradients of six cancel."""
+    inputs, start = np.random.default_rng(0).normal(size=(points, 3)), np.array([0.3, -0.2, 0.5])
+    data, signed = dc.TrainingSet(inputs, Y[:points]), inputs * Y[:points, None]
+    runs = dc.simulate(
+        dc.Linear(), method, distribution=data, initialization=start, loss_function="squared"
+    )
+    left, values, right = np.linalg.svd(signed, full_matrices=False)
+    residual, curvatures = left.T @ (1 - signed @ start), values**2 / points
+    rates = curvatures if method.continuous else -np.log1p(-0.01 * curvatures)
+    log_left = -np.outer(runs.time, rates)
+    weights = start - (np.expm1(log_left) * residual / values) @ right
+    pull = (softmax(log_left, axis=1) * residual * values) @ right
+    cosine = (
+        np.vecdot(weights, pull) / np.linalg.norm(weights, axis=1) / np.linalg.norm(pull, axis=1)
+    )
+    found = runs.alignment.values
+    assert np.isfinite(found[log_left.max(axis=1) > -10]).all()
+    assert np.isnan(found[-1])
+    assert np.nanmax(np.abs(found - cosine)) < 1e-3
 
 
 def test_a_diagonal_start_whose_powers_would_cancel_the_predictor_is_refused():
