@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..compiling.jit import allocating
-from ..problem.angles import to_u
+from ..problem.angles import UNDERFLOWING, to_u
 from ..problem.frame import UNTURNED, Frame, length
 from ..problem.setting import Setting
 from ..values.rules import Array
@@ -65,8 +65,10 @@ def _best_cotangents(path: Array) -> Array:
     for neuron in range(len(best)):
         so_far = -math.inf
         for n in range(len(path)):
-            cotangent = (1 - 2 * neuron) * path[n, neuron, 0] / norm_of(path[n, neuron, 1:])
-            best[neuron, n] = so_far = cotangent if cotangent > so_far else so_far
+            along, across = (1 - 2 * neuron) * path[n, neuron, 0], norm_of(path[n, neuron, 1:])
+            if abs(along) + across >= UNDERFLOWING and along / across > so_far:
+                so_far = along / across
+            best[neuron, n] = so_far
     return best
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..compiling.jit import kernel, summing
+from ..problem.angles import UNDERFLOWING
 from ..problem.setting import Setting
 from ..values.rules import Array
 from .sides import RESOLUTION, clear_sides, has_sides
@@ -46,7 +47,7 @@ def note(recorder: Recorder, weights: Array, norm: float, steps_taken: int, reco
         across_squared = _square_across(weights, neuron)
         # The signed square of sinh u, toward the neuron's goal, needs no root.
         alignment = along * abs(along) / across_squared
-        if alignment > so_far[BEST + neuron]:
+        if alignment > so_far[BEST + neuron] and along * along + across_squared >= UNDERFLOWING:
             so_far[BEST + neuron] = alignment
     if record == recorder.recorded.size or recorder.recorded[record] != steps_taken:
         return record

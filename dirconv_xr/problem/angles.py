@@ -10,11 +10,15 @@ import numpy as np
 from ..values.rules import Array
 from .frame import length
 
+# Numbers beneath this keep fewer than eight digits, so a vector of them has lost its direction.
+UNDERFLOWING = 1e-315
+
 
 def to_u(weights: Array) -> Array:
     """Return u from vectors in the target's frame, along the last axis; NaN at the origin."""
+    along, across = weights[..., 0], length(weights[..., 1:])
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        return np.arcsinh(weights[..., 0] / length(weights[..., 1:]))
+        return np.arcsinh(along / np.where(abs(along) + across < UNDERFLOWING, np.nan, across))
 
 
 def u_to_angle(u: Array) -> Array:

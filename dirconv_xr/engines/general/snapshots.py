@@ -9,6 +9,7 @@ from scipy.special import logsumexp
 from ...compiling.binding import Bound, Pinned
 from ...compiling.jit import kernel
 from ...compiling.matrices import Matrices
+from ...problem.angles import UNDERFLOWING
 from ...problem.losses import NO_TAIL
 from ...problem.setting import Setting
 from ...values.caching import cached_property
@@ -90,6 +91,11 @@ class Snapshots:
         """The weight vectors, along (time, vector, coordinate)."""
         return predictors(self.setting, self._template, self.flats, self.setting.dimension)
 
+    def _underflows(self, flats: Array) -> Array:
+        """Tell where a deep model has sunk so near the origin that its outputs lose their signs."""
+        degree = self.setting.model.degree or 1
+        return (degree > 1) & (np.linalg.norm(flats, axis=1) ** degree < 1e15 * UNDERFLOWING)
+
     def _reduce_margins(
         self, samples: Samples, reduce: Callable[..., list[Array]], gradients: bool = False
     ) -> Array:
@@ -133,7 +139,8 @@ class Snapshots:
             cosine[log_ratio < log_near + np.log(np.abs(hard).mean(axis=1))] = np.nan
             if tail == NO_TAIL:
                 cosine[log_ratio > -log_near] = np.nan
-            return [log_loss, hard.min(axis=1), (hard <= 0).mean(axis=1), cosine.clip(-1, 1)]
+            found = np.array([hard.min(axis=1), (hard <= 0).mean(axis=1), cosine.clip(-1, 1)])
+            return [log_loss, *np.where(self._underflows(flats), np.nan, found)]
 
         return Training(*self._reduce_margins(self.data.training_set, reduce, gradients=True))
 
@@ -147,7 +154,8 @@ class Snapshots:
             losses = evaluate_all(loss, margins)[0]
             if flips.any():  # The other label's loss may overflow, even where it has no chance.
                 losses += np.where(flips, flips * (evaluate_all(loss, -margins)[0] - losses), 0)
-            return [losses.mean(axis=1), (margins <= 0).mean(axis=1)]
+            error = np.where(self._underflows(flats), np.nan, (margins <= 0).mean(axis=1))
+            return [losses.mean(axis=1), error]
 
         return self._reduce_margins(samples, reduce)
 

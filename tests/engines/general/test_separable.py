@@ -210,3 +210,15 @@ def test_a_diagonal_start_whose_powers_would_cancel_the_predictor_is_refused():
     np.testing.assert_allclose(large.weight[-1], linear.weight[-1], atol=1e-7)
     with pytest.raises(ValueError, match="above 100 would lose"):
         dc.simulate(dc.Diagonal(3), dc.Flow(1), **start)
+
+
+@pytest.mark.parametrize("method", [dc.Flow(200, 1), dc.GD(0.1, 2000, 1)])
+@pytest.mark.parametrize("data", [dc.FiniteSample(dc.Gaussian(), 40), dc.TrainingSet(X / 20, Y)])
+def test_weights_that_decay_until_they_underflow_keep_their_direction_or_have_none(method, data):
+    """So near the origin, decay alone acts on a deep network, and it turns nothing."""
+    time = np.arange(method.end // 4, method.end, 1 if method.end > 200 else 0.25)
+    options = {"distribution": data, "initialization": [0.3, 0.5, -0.8], "time": time}
+    runs = dc.simulate(dc.Linear(4), method, **options).compute()
+    assert runs.norm[-1] == 0
+    for name in ("angle", "best_log_gap", "alignment", "train_error", "normalized_margin"):
+        assert abs(runs[name] - runs[name][0]).max() < 1e-7, name
