@@ -18,6 +18,7 @@ STARTS = np.column_stack([-np.log(np.tan(ANGLES / 2)), 0 * ANGLES])
 # With these the peers get between eight and nine digits of the angle, and dirconv_xr gets eleven.
 NODES, WEIGHTS = np.polynomial.legendre.leggauss(24)
 ACCURACY = {"rtol": 1e-11, "atol": 1e-12}
+LOOSEST = {"rtol": 1e-9, "atol": 1e-10}  # With which diffrax's angles still agree to 1e-8.
 X1 = np.sin(np.pi / 4 * (NODES + 1))
 SOME = slice(None, None, 100)
 
@@ -67,8 +68,8 @@ def jax_peers(records):
     jax.config.update("jax_enable_x64", True)
     field = functools.partial(velocity, xp=jnp, logistic=jax.nn.sigmoid)
 
-    def with_diffrax(solver, y):
-        term, steps = diffrax.ODETerm(lambda t, y, _: field(y)), diffrax.PIDController(**ACCURACY)
+    def with_diffrax(solver, accuracy, y):
+        term, steps = diffrax.ODETerm(lambda t, y, _: field(y)), diffrax.PIDController(**accuracy)
         options = {"saveat": diffrax.SaveAt(ts=records), "adjoint": diffrax.ForwardMode()}
         return diffrax.diffeqsolve(
             term, solver, 0, UNTIL, None, y, stepsize_controller=steps, **options
@@ -92,12 +93,16 @@ def jax_peers(records):
 
         return peer
 
-    dopri8 = functools.partial(with_diffrax, diffrax.Dopri8())
+    def by(solver, accuracy):
+        return functools.partial(with_diffrax, solver(), accuracy)
+
     return {
         "odeint, angle": batched(lambda y: odeint(lambda y, t: field(y), y, records, **ACCURACY)),
-        "diffrax Tsit5, angle": batched(functools.partial(with_diffrax, diffrax.Tsit5())),
-        "diffrax Dopri8, angle": batched(dopri8),
-        "diffrax Dopri8, all series": batched(dopri8, series),
+        "diffrax Tsit5, angle": batched(by(diffrax.Tsit5, ACCURACY)),
+        "diffrax Dopri8, angle": batched(by(diffrax.Dopri8, ACCURACY)),
+        "diffrax Tsit5 at 1e-9, angle": batched(by(diffrax.Tsit5, LOOSEST)),
+        "diffrax Dopri8 at 1e-9, angle": batched(by(diffrax.Dopri8, LOOSEST)),
+        "diffrax Dopri8, all series": batched(by(diffrax.Dopri8, ACCURACY), series),
     }
 
 
