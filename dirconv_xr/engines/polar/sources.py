@@ -67,7 +67,9 @@ def _flip(source: Source, index: int, along: Array, across: Array, uniform: Arra
     fill_uniform(source.flips[index], uniform)
     for i in range(along.size):
         wrong = uniform[i] < flip_probability(source.teacher, source.scale * along[i])
-        along[i], across[i] = (-along[i], -across[i]) if wrong else (along[i], across[i])
+        sign = -1.0 if wrong else 1.0  # A choice between pairs would not vectorise.
+        along[i] *= sign
+        across[i] *= sign
 
 
 @kernel
