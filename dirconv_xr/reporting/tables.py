@@ -1,12 +1,12 @@
 """The summary groups as tables: with all their numbers for CSV, and as text for a reader."""
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
 import pandas as pd
 import xarray as xr
 
-from ..analysis.ensemble.censoring import earliest_end
 from ..analysis.rates import fits, noise_free
 from ..analysis.rates.predictions import PREDICTED
 from ..summary.across_groups import SCALING, SHARES
@@ -75,9 +75,11 @@ _TABLES = {
 
 def flattened(groups: Mapping[str, xr.Dataset]) -> dict[str, Cells]:
     """Read the tables that these groups have."""
-    rates = groups["rates"]  # A run that never arrives has its end in passage_low.
-    ends = earliest_end(rates["passage_time"].variable, rates["passage_low"].variable, "seed")
-    groups = {**groups, "rates": rates.assign(censored_at=ends)}
+    if (rates := groups.get("rates")) is not None:
+        # A run that never arrives has its end in passage_low.
+        ends = rates["passage_low"].where(rates["passage_time"] == math.inf, math.inf)
+        ends = ends.min("seed") if "seed" in ends.dims else ends
+        groups = {**groups, "rates": rates.assign(censored_at=ends.variable)}
     return {
         name: Cells.of(groups[group], variables or groups[group]).without(within)
         for name, (group, _, within, variables) in _TABLES.items()

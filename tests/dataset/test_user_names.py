@@ -84,7 +84,9 @@ def test_a_column_may_be_named_like_a_variable_of_the_stated_setting():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["estimate", "low", "note", "contender", "parameter", "factor"])
+@pytest.mark.parametrize(
+    "name", ["estimate", "censored_at", "note", "contender", "parameter", "factor"]
+)
 def test_statistics_over_seeds_take_a_dimension_of_any_name(name):
     def results(name):
         times = dc.hitting_time(sweep(name, "fold"), 0.01).passage_time

@@ -68,13 +68,6 @@ def censored(censored_at: Any, *arrays: xr.DataArray) -> list[tuple[xr.Variable,
     return found
 
 
-def earliest_end(values: xr.Variable, ends: xr.Variable, dim: str) -> xr.Variable:
-    """Return the time by which none of the censored runs had arrived; inf if there are none."""
-    found = ends.set_dims({**values.sizes, **ends.sizes}).where(values == np.inf, np.inf)
-    found = found.min(dim) if dim in found.dims else found
-    return xr.Variable(found.dims, found.data, {"long_name": "earliest end of a censored run"})
-
-
 def greatest_finite(values: Array, axis: int | tuple[int, ...] | None = -1) -> Any:
     """Return the greatest finite value along the axes, which are kept; -inf if there is none."""
     return np.max(values, axis, keepdims=True, where=np.isfinite(values), initial=-np.inf)

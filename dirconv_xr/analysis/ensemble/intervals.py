@@ -62,9 +62,11 @@ def _interval(
             found = limits.Estimate(*np.where(masked, limits.share_limits(sample, tail), found))
     note = _NOTES(serial=serial, **replicates.reasons(sample, found, fixed, statistic))
     low, high = (np.where(serial, np.nan, limit) for limit in found[1:])
+    rest = [*replicates.counts_of(sample), note]
     if times:  # No run arrives before the clock starts.
         low = np.maximum(low, np.fmin.reduce(values, axis=-1, initial=0))
-    return found.estimate, low, high, *replicates.counts_of(sample), note
+        rest.append(np.where(values == np.inf, ends, np.inf).min(axis=-1))
+    return found.estimate, low, high, *rest
 
 
 def _with_runs_along(values: xr.DataArray, dim: str) -> xr.DataArray:
@@ -175,6 +177,8 @@ def interval(
         **replicates.COUNTS,
         "note": _NOTES.output(),
     }
+    if times := censoring.ENDS_KEY in values.encoding:
+        outputs["censored_at"] = Output("earliest end of a censored run")
     (runs,) = censoring.censored(censored_at, values)
     inputs = [(variable, [dim]) for variable in (*runs, replicates.has_run(values))]
     random = replicates.random_flags(values) if dim == "seed" else xr.Variable((), True)
@@ -184,11 +188,9 @@ def interval(
         statistic=statistic,
         quantile=quantile,
         serial=dim in _CLOCKS,
-        times=censoring.ENDS_KEY in values.encoding,
+        times=times,
     )
     result = replicates.reduce_dims(function, values, [*inputs, (random, [])], outputs)
     for name in limits.Estimate._fields:
         result[name].attrs["units"] = values.attrs.get("units", "1")
-    if censoring.ENDS_KEY in values.encoding:
-        result["censored_at"] = censoring.earliest_end(*runs, dim)
     return result

@@ -107,7 +107,7 @@ def best(
     if not isinstance(dim, str) or dim not in values.dims:
         raise rules.unknown("dimension", dim, (str(name) for name in values.dims if name != "seed"))
     names = [*limits.Estimate._fields, *replicates.COUNTS, "is_best", "contender", "note"]
-    if renames := replicates.clashing_dims(values, names):
+    if renames := replicates.clashing_dims(values, [*names, "censored_at"]):
         values, dim = values.rename(renames), renames.get(dim, dim)
         if isinstance(censored_at, xr.DataArray):
             censored_at = censored_at.rename(
