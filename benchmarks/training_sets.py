@@ -64,6 +64,20 @@ def compare_linear(name, rates, steps, target):
     show(f"{name}, 50 by 50, {len(rates)} rates", min(others) / own, detail, at_least=target)
 
 
+def compare_sharing(points, dimension, steps):
+    """Time a run among 16 learning rates against a lone one. Both measure only at the end."""
+    data = dc.TrainingSet(*separable(points, dimension))
+
+    def sweep(count):
+        method = dc.GD(np.geomspace(0.01, 0.1, count), steps)
+        options = {"distribution": data, "target": np.ones(dimension), "time": [steps]}
+        norm = dc.simulate(dc.Linear(), method, **options, chunks={"learning_rate": -1}).norm
+        return lambda: norm.compute(scheduler="synchronous")
+
+    alone, together = best_times(sweep(1), sweep(16), repeats=2)
+    show(f"one of 16 rates over a lone run, {points} by {dimension}", together / 16 / alone)
+
+
 def compare_network(steps=40):
     """Both measure only at the end: a record costs about two steps."""
     (inputs, labels), widths, found = separable(1024, 784), [784, 512, 512, 1], {}
@@ -101,4 +115,6 @@ if __name__ == "__main__":
         compare_linear(name, [0.01], 10**6, target=2)
     for name in RULES:
         compare_linear(name, np.geomspace(1e-3, 1e-1, 32), 10**5, target=1)
+    compare_sharing(569, 30, 20_000)
+    compare_sharing(10_000, 784, 50)
     compare_network()
