@@ -69,6 +69,7 @@ def connect(scheduler: str | Path) -> "Client":
 def waiting_on(client: "Client") -> Iterator[None]:
     """Wrap a wait for futures: free the worker's thread if this is a task, and explain errors."""
     from distributed import KilledWorker, get_worker, worker_client
+    from distributed.comm import CommClosedError
 
     try:
         get_worker()
@@ -86,7 +87,8 @@ def waiting_on(client: "Client") -> Iterator[None]:
             "or of their job's time"
         ) from None
     except (CancelledError, OSError) as error:
-        if client.status == "running":
+        # A request can fail before the client itself has noticed.
+        if client.status == "running" and not isinstance(error, CommClosedError):
             raise
         raise ConnectionError(f"lost the connection to the scheduler ({error})") from None
 

@@ -18,6 +18,7 @@ import numpy as np
 import processes
 import pytest
 import xarray as xr
+from distributed.comm import CommClosedError
 from processes import BRIEF_DIRCONV, DIRCONV
 from threadpoolctl import threadpool_limits
 
@@ -25,6 +26,7 @@ import dirconv_xr as dc
 from dirconv_xr.cli import running
 from dirconv_xr.sweep import cluster as clusters
 from dirconv_xr.sweep import streaming
+from dirconv_xr.sweep.cluster import waiting_on
 from dirconv_xr.sweep.dask_internals import active_client, after_each_task
 from dirconv_xr.values.errors import BadValueError
 
@@ -364,3 +366,10 @@ def test_a_worker_is_given_a_training_set_once(client):
         found = runs.margin_gap.compute()
     assert sum("training_inputs" in str(task["key"]) for task in stream.data) == 1
     xr.testing.assert_allclose(found, runs.margin_gap.compute(scheduler="synchronous"))
+
+
+def test_a_request_that_fails_before_the_client_notices_is_a_lost_scheduler(client):
+    with pytest.raises(ConnectionError, match="lost the connection"), waiting_on(client):
+        raise CommClosedError("Stream is closed")
+    with pytest.raises(OSError, match=r"^disk full$"), waiting_on(client):
+        raise OSError("disk full")
