@@ -205,7 +205,7 @@ def advance(
     """
     (origin, sample, end), found = span, group.objective.scales
     step, row = sample // batch, (sample - origin) % len(rows)
-    column = step - origin // batch
+    first_step = origin // batch
     while sample < end:
         if not _has_room(group):
             return sample
@@ -221,12 +221,12 @@ def advance(
                 scale = add_scaled(run.gradient, run.scales[_GRADIENT], 1.0, out[i], scale)
             run.scales[_GRADIENT] = scale
             if stop == (step + 1) * batch and counters[STATUS] == OK:
-                _step(run, step + 1, rates[i, column])
+                _step(run, step + 1, rates[i, step - first_step])
                 if counters[STATUS] == OK:
                     _observe(run, step + 1)
             going = going or counters[STATUS] == OK
         if not going:
             break
         row = row + len(some) if row + len(some) < len(rows) else 0
-        sample, step, column = stop, step + 1, column + 1
+        sample, step = stop, step + 1
     return end

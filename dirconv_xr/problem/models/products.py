@@ -1,6 +1,7 @@
 """Matrix products for kernels, written into ``out``.
 
-Where one factor is a vector, a call of BLAS would cost more than its work, so loops do it.
+Where one factor is a vector, a call of BLAS would cost more than its work, so `register_blocks`
+does it.
 """
 
 import numpy as np
