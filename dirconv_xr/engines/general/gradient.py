@@ -209,7 +209,7 @@ class Objective(NamedTuple):
     def of(cls, source: Backpropagation | ExactGradient, tile: int, shape: Shape) -> "Objective":
         """Compile the gradient of parameters along (run, parameter)."""
         bound = Bound(source.gradient, _GRADIENT, fused=True)
-        return cls(bound, tile, np.empty(shape), np.empty(shape[0]), np.empty(shape[0]))
+        return cls(bound, tile, np.empty(shape), np.zeros(shape[0]), np.zeros(shape[0]))
 
 
 @kernel

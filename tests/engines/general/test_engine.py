@@ -435,3 +435,19 @@ def test_snapshots_stay_within_their_array_when_it_fills_as_a_slice_ends(method,
     monkeypatch.setattr("dirconv_xr.engines.batches._NUMBERS_PER_SLICE", 8 * 3)
     found = dc.simulate(dc.Diagonal(), method, **options).compute()
     xr.testing.assert_allclose(found, expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize("model", [dc.Linear(), dc.MLP(2, 4)])
+def test_no_result_depends_on_what_new_memory_held(model, monkeypatch):
+    method = dc.GD([0.1, 0.2], 20, optimizer=dc.Adam())
+    runs = dc.simulate(model, method, distribution=dc.FiniteSample(FIXED, 200), dimension=3)
+    expected, empty = runs.compute(), np.empty  # The kernels are then compiled.
+
+    def signalling(*arguments, **options):
+        array = empty(*arguments, **options)
+        if array.dtype == float:  # Any arithmetic on this NaN warns, which fails the test.
+            array.view(np.int64)[...] = 0x7FF0000000000001
+        return array
+
+    monkeypatch.setattr(np, "empty", signalling)
+    xr.testing.assert_equal(runs.compute(), expected)
