@@ -1,12 +1,15 @@
 """``Dataset.dirconv``: the package's functions, with the Dataset as their first argument."""
 
+from __future__ import annotations
+
 import types
 from collections.abc import Callable
-from typing import Concatenate, Generic, ParamSpec, TypeVar
-
-import xarray as xr
+from typing import TYPE_CHECKING, Concatenate, Generic, ParamSpec, TypeVar
 
 import dirconv_xr as dc
+
+if TYPE_CHECKING:  # Importing xarray imports this module.
+    import xarray as xr
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")

@@ -32,6 +32,8 @@ def test_importing_loads_nothing_heavy_and_the_accessor_comes_in_either_order(tm
     ]
     code = "import xarray, dirconv_xr; print(xarray.Dataset().dirconv.fit_rate.__name__)"
     assert python(code, tmp_path) == "fit_rate"
+    code = "import dirconv_xr.accessor, xarray; print(xarray.Dataset.dirconv.__name__)"
+    assert python(code, tmp_path) == "Accessor"
 
 
 @pytest.mark.slow
