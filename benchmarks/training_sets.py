@@ -41,18 +41,18 @@ def linear_gradients(signed):
     ]
 
 
-def compare_linear(name, rates, steps, target):
-    inputs, labels = separable(50, 50)
+def compare_linear(name, rates, steps, target=None, shape=(50, 50)):
+    (inputs, labels), start = separable(*shape), np.zeros(shape[1])
     (optimizer, rule), data, found = RULES[name], dc.TrainingSet(inputs, labels), {}
 
     def ours():
         method = dc.GD(rates, steps, optimizer=optimizer)
-        runs = dc.simulate(dc.Linear(), method, distribution=data, initialization=np.zeros(50))
+        runs = dc.simulate(dc.Linear(), method, distribution=data, initialization=start)
         found["ours"] = runs.compute(scheduler="synchronous").norm.values[:, -1]
 
     def peer(gradient):
         def one(rate):
-            return jnp.linalg.norm(train(gradient, rule(rate), jnp.zeros(50), steps))
+            return jnp.linalg.norm(train(gradient, rule(rate), jnp.array(start), steps))
 
         compiled = jax.jit(jax.vmap(one) if len(rates) > 1 else lambda rates: one(rates[0]))
         return lambda: found.update(theirs=np.asarray(compiled(jnp.array(rates))))
@@ -61,7 +61,8 @@ def compare_linear(name, rates, steps, target):
     own, *others = 1e6 * np.array(best_times(ours, *peers, repeats=2)) / (steps * len(rates))
     np.testing.assert_allclose(found["ours"], found["theirs"], rtol=1e-6)
     detail = f"{own:.2f} µs a step; JAX {min(others):.2f} µs"
-    show(f"{name}, 50 by 50, {len(rates)} rates", min(others) / own, detail, at_least=target)
+    label = f"{name}, {shape[0]} by {shape[1]}, {len(rates)} rates"
+    show(label, min(others) / own, detail, at_least=target)
 
 
 def compare_sharing(points, dimension, steps):
@@ -115,6 +116,9 @@ if __name__ == "__main__":
         compare_linear(name, [0.01], 10**6, target=2)
     for name in RULES:
         compare_linear(name, np.geomspace(1e-3, 1e-1, 32), 10**5, target=1)
+    for shape in (569, 30), (100, 1000):
+        for name in RULES:
+            compare_linear(name, [0.01], 10**5, shape=shape)
     compare_sharing(569, 30, 20_000)
     compare_sharing(10_000, 784, 50)
     compare_network()

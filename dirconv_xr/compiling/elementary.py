@@ -40,6 +40,23 @@ _COS = (
 # The [5/5] Padé approximant e^x = (even + odd)/(even - odd), for |x| ≤ ln(2)/2.
 _EVEN = (1 / 1008, 1 / 9, 1.0)
 _ODD = (1 / 30240, 1 / 72, 1 / 2)
+# Chebyshev fits of cosh x and sinh(x)/x in x², over the same range.
+_COSH = (
+    2.7620088445409746e-07,
+    2.4801521295954376e-05,
+    0.0013888888917213717,
+    0.04166666666662413,
+    0.5000000000000001,
+    1.0,
+)
+_SINH = (
+    2.510038549551032e-08,
+    2.7557268459997064e-06,
+    0.00019841269863053618,
+    0.008333333333330062,
+    0.16666666666666669,
+    1.0,
+)
 # ln((1 + s)/(1 - s))/s in powers of s², for |s| ≤ 0.172.
 _ATANH = tuple(2.0 / k for k in range(17, 0, -2))
 
@@ -83,10 +100,9 @@ def _pade(rest: float) -> tuple[float, float]:
 
 @kernel
 def exp(x: float) -> float:
-    """Return e^x."""
+    """Return e^x. It does not divide, since most callers do, and the divider would hold them up."""
     power, rest = split_exp(x)
-    even, odd = _pade(rest)
-    return power * (even + odd) / (even - odd)
+    return power * (_horner(_COSH, rest * rest) + rest * _horner(_SINH, rest * rest))
 
 
 @kernel

@@ -8,7 +8,7 @@ import numba
 import numpy as np
 
 from .kernel_cache import KernelCache
-from .numba_internals import InlineOnly, use_cache
+from .numba_internals import InlineOnly, prefer_widest_vectors, use_cache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -91,6 +91,12 @@ def by_address(function: Any, fused: bool) -> Any:
     """Compile a function that kernels call through a pointer."""
     options = {} if fused else {"fastmath": False}
     return _cached(function, _nrt=False, no_cpython_wrapper=True, **options)
+
+
+@numba.extending.intrinsic
+def widest_vectors(typing_context: Any) -> Any:
+    """In a function that is not inlined, ask for the widest vectors in all of its loops."""
+    return numba.void(), lambda context, builder, *_: prefer_widest_vectors(builder)
 
 
 # Spare columns. Rows that lie a multiple of 4 KiB apart make loads wait on unrelated stores.

@@ -1,12 +1,15 @@
-"""All that the package uses of numba's private interfaces: to cache, inline and call code."""
+"""All that the package uses of numba's and llvmlite's private interfaces."""
 
+import contextlib
 import itertools
 import os
 import pickle
 import secrets
+from collections.abc import Iterator
 from typing import Any
 
 import llvmlite
+from llvmlite import ir
 from numba.core import (
     bytecode,
     caching,
@@ -88,6 +91,24 @@ def call_address(context: Any, builder: Any, signature: Any, address: Any, value
     with cgutils.if_unlikely(builder, status.is_error):
         convention.return_status_propagate(builder, status)
     return result
+
+
+def prefer_widest_vectors(builder: Any) -> None:
+    """Let LLVM use all of AVX-512 in the function being built. On Intel it would use half."""
+    set.add(builder.function.attributes, '"prefer-vector-width"="512"')
+
+
+@contextlib.contextmanager
+def short_loop(builder: Any, begin: Any, end: Any) -> Iterator[Any]:
+    """Emit a loop that LLVM does not unroll, since preparing for that would outlast it."""
+    with cgutils.for_range(builder, end, start=begin) as loop:
+        yield loop.index
+        last = builder.block
+    module = builder.module
+    # A loop's metadata must begin with itself, which `add_metadata` cannot express.
+    hint = ir.MDValue(module, [], name=str(len(module.metadata)))
+    hint.operands = hint, module.add_metadata(["llvm.loop.unroll.disable"])
+    last.terminator.set_metadata("llvm.loop", hint)
 
 
 def size_in_memory(kind: Any) -> int:

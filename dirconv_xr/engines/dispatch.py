@@ -17,6 +17,7 @@ from ..problem.starts import Polar, Start
 from ..problem.task import OWN_TARGET
 from ..values.rules import Array
 from .engine import Engine, Measure, RunBatch
+from .full_batch.engine import FULL_BATCH
 from .general.engine import GENERAL
 from .gradients.populations import has_exact_gradient
 from .gradients.tails import infinite_loss
@@ -27,7 +28,7 @@ from .trajectory import Trajectory
 from .vector import flows as vector_flows
 from .vector.engine import VECTOR
 
-ENGINES: tuple[Engine, ...] = (POLAR, VECTOR, GENERAL)
+ENGINES: tuple[Engine, ...] = (POLAR, VECTOR, FULL_BATCH, GENERAL)
 # The starts placed so far. Drawing one is slow, so the settings of one task share them.
 Placed = dict[tuple[int, bool, bool], dict[tuple[Start, int | None], Any]]
 

@@ -35,6 +35,19 @@ def _square_across(weights: Array, neuron: int) -> float:
 
 
 @kernel
+def best_alignment(best: float, along: float, across_squared: float) -> float:
+    """Keep the largest signed square of sinh u so far, which unlike u needs no root."""
+    alignment = along * abs(along) / across_squared
+    better = alignment > best and along * along + across_squared >= UNDERFLOWING
+    return alignment if better else best
+
+
+def alignment_to_u(alignment: Array) -> Array:
+    """Return u from what `best_alignment` keeps."""
+    return np.arcsinh(np.sign(alignment) * np.sqrt(np.abs(alignment)))
+
+
+@kernel
 def note(recorder: Recorder, weights: Array, norm: float, steps_taken: int, record: int) -> int:
     """Look at the weights, in the target's frame, after a step. Return the next record."""
     so_far = recorder.so_far
@@ -44,11 +57,8 @@ def note(recorder: Recorder, weights: Array, norm: float, steps_taken: int, reco
             if across * so_far[SIDE + neuron] < 0.0:
                 so_far[CROSSING] = min(so_far[CROSSING], steps_taken)
             so_far[SIDE + neuron] = math.copysign(1.0, across)
-        across_squared = _square_across(weights, neuron)
-        # The signed square of sinh u, toward the neuron's goal, needs no root.
-        alignment = along * abs(along) / across_squared
-        if alignment > so_far[BEST + neuron] and along * along + across_squared >= UNDERFLOWING:
-            so_far[BEST + neuron] = alignment
+        rest = _square_across(weights, neuron)
+        so_far[BEST + neuron] = best_alignment(so_far[BEST + neuron], along, rest)
     if record == recorder.recorded.size or recorder.recorded[record] != steps_taken:
         return record
     for index in range(so_far.size):
@@ -83,7 +93,7 @@ def finish(recorder: Recorder, setting: Setting, start: Array, diverged: bool) -
         start=start,
         diverged=diverged,
         resolution=RESOLUTION,
-        best_u=np.arcsinh(np.sign(best) * np.sqrt(np.abs(best))).T,
+        best_u=alignment_to_u(best).T,
         slack=recorder.so_far_records[:, SLACK] if setting.depth == setting.neurons == 1 else None,
         outer=recorder.so_far_records[:, OUTER],
         crossing_time=crossing,

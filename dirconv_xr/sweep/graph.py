@@ -24,7 +24,7 @@ from ..values.errors import BadValueError
 from .blocks import Plan
 from .chunks import choose_chunks, default_lengths
 from .obstacles import require_runnable
-from .portable import Portable
+from .portable import Portable, PortableAtPosition
 from .store import Store
 
 # In a Dataset's encoding: the store that keeps its runs, and the names of their arrays.
@@ -67,12 +67,11 @@ class _OnTrainingSets:
     task: Callable[..., Any]
     named: Sequence[TrainingSet]
 
-    def __call__(self, block_id: tuple[int, ...], *inputs: Any) -> Any:
-        """Run the task on its block, if one comes before the arrays, and else on its position."""
-        own, arrays = inputs[: len(inputs) % 2], inputs[len(inputs) % 2 :]
+    def __call__(self, block: Any, *arrays: Any) -> Any:
+        """Run the task on its block, or on its block's position."""
         pairs = zip(self.named, arrays[::2], arrays[1::2], strict=True)
         _in_memory = [data.holding(rows, labels) for data, rows, labels in pairs]
-        return self.task(*own or [block_id])
+        return self.task(block)
 
 
 def _map_blocks(
@@ -80,7 +79,7 @@ def _map_blocks(
 ) -> da.Array:
     """Map a task over the blocks of a source, or over their positions if there is none."""
     if not sets:
-        return da.map_blocks(task if source else Portable(task), *source, **layout)
+        return da.map_blocks(task if source else PortableAtPosition(task), *source, **layout)
     # With keys of their own, a set's arrays reach a worker once, and not in every task.
     arrays = [
         dask.delayed(array, name=f"training_{part}-{data.digest}", traverse=False)
@@ -88,7 +87,8 @@ def _map_blocks(
         for part, array in (("inputs", data.inputs), ("labels", data.labels))
     ]
     named = [TrainingSet.from_data(data.to_data()) for data in sets]
-    return da.map_blocks(Portable(_OnTrainingSets(task, named)), *source, *arrays, **layout)
+    portable = Portable if source else PortableAtPosition
+    return da.map_blocks(portable(_OnTrainingSets(task, named)), *source, *arrays, **layout)
 
 
 def with_lazy_variables(

@@ -21,9 +21,9 @@ class Portable:
     def __init__(self, task: Callable[..., Any]) -> None:
         self.task = task
 
-    def __call__(self, *inputs: Any, block_id: tuple[int, ...]) -> Any:
+    def __call__(self, *inputs: Any) -> Any:
         """Run the task."""
-        return self.task(block_id, *inputs)
+        return self.task(*inputs)
 
     def __reduce__(self) -> Any:
         return pickle.loads, (self._pickled,)  # Plain pickle, as in a process pool, can take this.
@@ -31,7 +31,7 @@ class Portable:
     @cached_property
     def _pickled(self) -> bytes:
         # A local function is pickled by value, so it needs nothing of this package.
-        def unpack(payload: bytes, *inputs: Any, block_id: Any) -> Any:
+        def unpack(payload: bytes, *inputs: Any, **position: Any) -> Any:
             try:
                 task = pickle.loads(payload)
             except (ImportError, AttributeError) as error:
@@ -43,6 +43,14 @@ class Portable:
                     f"a worker cannot load the simulation ({error!r}); install dirconv_xr, and "
                     "whatever your own functions import, on every worker"
                 ) from None
-            return task(block_id, *inputs)
+            return task(*position.values(), *inputs)
 
         return cloudpickle.dumps(functools.partial(unpack, cloudpickle.dumps(self.task)))
+
+
+class PortableAtPosition(Portable):
+    """The same for a task whose first argument is its block's position, which dask passes."""
+
+    def __call__(self, *inputs: Any, block_id: tuple[int, ...] = ()) -> Any:
+        """Run the task."""
+        return self.task(block_id, *inputs)

@@ -3,7 +3,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dirconv_xr.compiling.jit import padded
-from dirconv_xr.compiling.register_blocks import rows_times, rows_times_transpose
+from dirconv_xr.compiling.register_blocks import (
+    Packed,
+    rows_times,
+    rows_times_packed,
+    rows_times_transpose,
+)
 
 SHAPES = st.tuples(st.integers(1, 9), st.integers(1, 70), st.integers(1, 70))
 
@@ -39,3 +44,16 @@ def test_padding_with_zeros_changes_no_product(shape):
         np.testing.assert_array_equal(
             written(rows_times_transpose, padded(left), factor, shape[2]), plain
         )
+
+
+@given(SHAPES, st.integers(0, 140))
+def test_a_packed_matrix_skips_only_zeros(shape, diagonal):
+    rng = np.random.default_rng(shape)
+    left, right = rng.standard_normal(shape[:2]), rng.standard_normal(shape[1:])
+    right[(np.indices(right.shape).sum(axis=0) > diagonal) | (rng.random(right.shape) < 0.3)] = 0.0
+    packed, expected = Packed.of(right), padded(left @ right)
+    out = written(rows_times_packed, left, packed, expected.shape[1])
+    np.testing.assert_allclose(out, expected, atol=1e-12)
+    for row in range(len(left)):
+        alone = written(rows_times_packed, left[row : row + 1], packed, expected.shape[1])
+        np.testing.assert_array_equal(alone[0], out[row])

@@ -12,7 +12,7 @@ from hypothesis.extra.numpy import arrays
 
 import dirconv_xr as dc
 from dirconv_xr.plot.spread import _quantiles
-from dirconv_xr.sweep.portable import Portable
+from dirconv_xr.sweep.portable import PortableAtPosition
 
 PAPER = {"initialization": [0.6, -0.8], "target": [0, 1]}
 
@@ -150,14 +150,14 @@ def test_bad_options(sgd, options, message):
     ],
 )
 def test_each_figure_simulates_once_and_renders(monkeypatch, name, options):
-    runs, calls, call = lazy_sgd(), collections.Counter(), Portable.__call__
+    runs, calls, call = lazy_sgd(), collections.Counter(), PortableAtPosition.__call__
 
     def counting(self, *args, block_id=None, **kwargs):
         result = call(self, *args, block_id=block_id, **kwargs)
         calls[result["log_gap"].tobytes(), id(self)] += 1
         return result
 
-    monkeypatch.setattr(Portable, "__call__", counting)
+    monkeypatch.setattr(PortableAtPosition, "__call__", counting)
     grid = getattr(dc.plot, name)(runs, hue="depth", **options)
     grid.figure.canvas.draw()
     assert set(calls.values()) == {1}

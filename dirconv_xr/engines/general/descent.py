@@ -5,74 +5,24 @@ It steps a group of runs on the same samples, whose gradients are found together
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numba import types
 from numpy.typing import NDArray
 
-from ...compiling.binding import MATRIX, VECTOR, Bound, pinned_at
+from ...compiling.binding import Bound, pinned_at
 from ...compiling.jit import kernel, summing
-from ...compiling.matrices import Layout, Matrices, view
+from ...compiling.matrices import view
 from ...problem.frame import Rotation
-from ...problem.optimizer import Optimizer, Step, output, update
 from ...values.rules import Array
 from ..layers import BLOWN_UP
 from ..recorder import Recorder, note
 from .gradient import Objective, add_scaled, gradients, rotate
+from .stepper import Stepper, to_direction
 
 # In `Descent.counters`: the next record, the snapshots that wait to be measured, and the status.
 RECORD, WAITING, STATUS = range(3)
 OK, DIVERGED, UNSOLVED = range(3)
-# In `Descent.scales`: the logarithmic scales of the gradient, and of the optimizer's state.
-_GRADIENT, _STATE = range(2)
-# The state is let grow to e^this in its units, whose square still does not overflow.
-_HEADROOM = 100.0
-
-_UPDATE = types.void(VECTOR, VECTOR, MATRIX, types.int64, types.float64, types.float64)
-_OUTPUT = types.void(VECTOR, MATRIX, types.int64, VECTOR)
-
-
-class _Rule(NamedTuple):
-    optimizer: Any
-    layout: Layout
-
-    def update(
-        self, flat: Array, gradient: Array, state: Array, number: int, rate: float, unit: float
-    ) -> None:
-        params, step = Matrices(flat, self.layout), Step(number, rate, unit)
-        update(self.optimizer, params, Matrices(gradient, self.layout), state, step)
-
-    def output(self, flat: Array, state: Array, number: int, out: Array) -> None:
-        output(
-            self.optimizer, Matrices(flat, self.layout), state, number, Matrices(out, self.layout)
-        )
-
-
-class Stepper(NamedTuple):
-    """An optimizer as the loop calls it, with its state."""
-
-    update: Bound
-    output: Bound
-    state: Array
-    scale_invariant: bool
-    state_degrees: Array
-    coupled_decay: float
-    decoupled_decay: float
-
-    @classmethod
-    def of(cls, optimizer: Optimizer, decay: float, params: Matrices) -> "Stepper":
-        """Compile an optimizer, and begin its state."""
-        rule, decoupled = _Rule(optimizer.record, params.layout), optimizer.decouples_decay
-        return cls(
-            Bound(rule.update, _UPDATE, fused=True),
-            Bound(rule.output, _OUTPUT, fused=True),
-            np.zeros((optimizer.slots, params.flat.size)),
-            optimizer.state_degrees is not None,
-            np.array(optimizer.state_degrees or (), float),
-            coupled_decay=0.0 if decoupled else decay,
-            decoupled_decay=decay if decoupled else 0.0,
-        )
 
 
 class Descent(NamedTuple):
@@ -88,7 +38,7 @@ class Descent(NamedTuple):
     recorder: Recorder
     snapshots: Array  # ``measured`` at the latest records; no rows if nothing reads them.
     counters: NDArray[np.int64]
-    scales: Array
+    scale: Array  # Holds one number, the gradient's logarithmic scale.
 
 
 class Group(NamedTuple):
@@ -120,42 +70,11 @@ def _move(params: Array, keep: float, rate: float, direction: Array) -> float:
 
 
 @kernel
-def _multiply(values: Array, factor: float) -> None:
-    for i in range(values.size):
-        values[i] *= factor
-
-
-@kernel
-def _share_units(run: Descent, scale: float) -> float:
-    """Put the gradient and the state in one unit, in which neither overflows. Return its log."""
-    state = run.stepper.state
-    degrees = run.stepper.state_degrees
-    old = run.scales[_STATE]
-    unit = scale
-    for row in range(degrees.size):
-        largest = 0.0
-        for i in range(state.shape[1] if degrees[row] else 0):
-            largest = max(largest, abs(state[row, i]))
-        if largest:
-            unit = max(unit, old + math.log(largest) / degrees[row] - _HEADROOM)
-    for row in range(degrees.size):
-        _multiply(state[row], math.exp(min(degrees[row] * (old - unit), 700.0)))
-    _multiply(run.gradient, math.exp(scale - unit))
-    run.scales[_STATE] = unit
-    return unit
-
-
-@kernel
 def _step(run: Descent, number: int, rate: float) -> None:
-    stepper, scale, unit = run.stepper, run.scales[_GRADIENT], 0.0
-    if stepper.coupled_decay:
-        scale = add_scaled(run.gradient, scale, stepper.coupled_decay, run.params, 0.0)
-    if math.isnan(scale):  # The gradient underflowed, and this optimizer might have needed it.
+    stepper = run.stepper
+    if not to_direction(stepper, run.params, run.gradient, run.scale[0], number, rate):
         run.counters[STATUS] = UNSOLVED
         return
-    if stepper.scale_invariant and (scale or run.scales[_STATE]):
-        unit = _share_units(run, scale)
-    stepper.update(run.params, run.gradient, stepper.state, number, rate, unit)
     square = _move(run.params, 1.0 - rate * stepper.decoupled_decay, rate, run.gradient)
     stepper.output(run.params, stepper.state, number, run.measured)
     if not square < BLOWN_UP**2:
@@ -218,8 +137,8 @@ def advance(
             run = pinned_at(group.first, group.addresses[i])
             counters, scale = run.counters, found[i]
             if not opens:
-                scale = add_scaled(run.gradient, run.scales[_GRADIENT], 1.0, out[i], scale)
-            run.scales[_GRADIENT] = scale
+                scale = add_scaled(run.gradient, run.scale[0], 1.0, out[i], scale)
+            run.scale[0] = scale
             if stop == (step + 1) * batch and counters[STATUS] == OK:
                 _step(run, step + 1, rates[i, step - first_step])
                 if counters[STATUS] == OK:

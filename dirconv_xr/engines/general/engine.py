@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import itertools
-import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -12,14 +11,12 @@ import numpy as np
 
 from ...compiling.binding import Pinned
 from ...compiling.jit import padded
-from ...problem.losses import NO_TAIL, Tail
 from ...problem.models import Linear
 from ...problem.setting import Setting
 from ...values.rules import Array
 from .. import recorder
 from ..batches import sampling_seconds
 from ..engine import Job, SeedwiseEngine
-from ..gradients.loss_properties import tail_of, underflow_margin
 from ..gradients.populations import field_seconds
 from ..interrupt import interruptible
 from ..sides import RESOLUTION
@@ -30,6 +27,7 @@ from .descent import DIVERGED, RECORD, STATUS, UNSOLVED, WAITING
 from .gradient import bind_predictor, shares_products
 from .network import Network
 from .snapshots import join_series
+from .stepper import Stepper, tail_for
 
 _UNDERFLOWING_ANGLE = 1e-140  # Its square is still a normal number.
 _NUMBERS_IN_SNAPSHOTS = 2**18
@@ -63,16 +61,6 @@ def _resolution(setting: Setting) -> float:
     return _UNDERFLOWING_ANGLE if exact and setting.rotation_invariant else RESOLUTION
 
 
-def _tail(setting: Setting) -> Tail:
-    """Say what becomes of a gradient that is too small for a float, which the optimizer decides."""
-    optimizer, loss = setting.optimizer, setting.loss_function
-    if optimizer.state_degrees is not None:
-        return tail_of(loss)
-    if optimizer.proportional:
-        return NO_TAIL
-    return Tail(-math.inf, underflow_margin(loss), math.nan)
-
-
 class _Run:
     """One run's state in the descent loop, and the measurements of its snapshots."""
 
@@ -82,7 +70,7 @@ class _Run:
         kept = min(_NUMBERS_IN_SNAPSHOTS // flat.size + 1, time.size) if network.job.measure else 0
         self._series: list[Mapping[str, Array]] = []
         self._state = state = descent.Descent(
-            descent.Stepper.of(setting.optimizer, setting.weight_decay, params),
+            Stepper.of(setting.optimizer, setting.weight_decay, params),
             flat,
             gradient,
             measured=flat.copy() if setting.optimizer.has_output else flat,
@@ -92,7 +80,7 @@ class _Run:
             recorder=recorder.begin(start, time),
             snapshots=np.tile(flat, (kept, 1)),
             counters=np.zeros(3, np.int64),
-            scales=np.zeros(2),
+            scale=np.zeros(1),
         )
         state.counters[RECORD], state.counters[WAITING] = time[0] == 0, kept and time[0] == 0
         self.pinned: Any = Pinned(state)
@@ -131,7 +119,7 @@ class _Trainer:
         params = np.array([network.params.flat for network in networks])
         gradient = np.empty_like(params)
         self.runs = [_Run(*parts, time) for parts in zip(networks, params, gradient, strict=True)]
-        objective = first.objective(_tail(first.setting), self._batch, runs=len(networks))
+        objective = first.objective(tail_for(first.setting), self._batch, runs=len(networks))
         addresses = np.array([run.pinned.address for run in self.runs], np.intp)
         self._group: Any = Pinned(
             descent.Group(
@@ -169,7 +157,7 @@ def _groups(jobs: Sequence[Job]) -> Iterator[list[int]]:
     """Yield the numbers of runs that differ only in their starts and in how they step."""
     alike = defaultdict(list)
     for number, job in enumerate(jobs):
-        alike[job.setting.model, Axes.of(job.setting), _tail(job.setting)].append(number)
+        alike[job.setting.model, Axes.of(job.setting), tail_for(job.setting)].append(number)
     for numbers in alike.values():
         size = _group_size(jobs[numbers[0]].setting)
         yield from (numbers[first : first + size] for first in range(0, len(numbers), size))

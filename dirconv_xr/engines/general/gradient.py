@@ -64,11 +64,10 @@ def _class_margins(outputs: Array, labels: Array, soft: Array, hard: Array) -> N
 
 
 @kernel
-def _shift(tail: Tail, margins: Array, shifted: Array) -> float:
+def shift_margins(tail: Tail, margins: Array) -> float:
     """Move the margins to where the least one's slope keeps its digits. Return the scale's log."""
-    count, above, below = shifted.size, 0, 0
+    count, above, below = margins.size, 0, 0
     for i in range(count):  # Unlike a minimum, these vectorise.
-        shifted.flat[i] = margins[i]
         above, below = above + (margins[i] > tail.high), below + (margins[i] < tail.low)
     if above < count and not below:
         return 0.0
@@ -77,7 +76,7 @@ def _shift(tail: Tail, margins: Array, shifted: Array) -> float:
         least = min(least, margins[i])
     shift = least - min(max(least, tail.low), tail.high) if least < math.inf else 0.0
     for i in range(count):
-        shifted.flat[i] -= shift
+        margins[i] -= shift
     return -tail.rate * shift if shift else 0.0
 
 
@@ -112,7 +111,9 @@ class Backpropagation(NamedTuple):
                     outputs.flat[i] = labels[i]
             if not out.size:
                 continue
-            scales[run] = _shift(self.tail, soft, view(slopes, 0, 1, count))
+            for i in range(count):
+                slopes[i] = soft[i]
+            scales[run] = shift_margins(self.tail, slopes[:count])
             _to_slopes(self, count)
             if outputs.shape[1] > 1:
                 for i in range(count):
@@ -138,8 +139,8 @@ class LinearBackpropagation(Backpropagation):
         rows_times_transpose(weights, rows, margins)
         for run in range(runs):
             for i in range(count):
-                margins[run, i] *= labels[i]
-            scales[run] = _shift(self.tail, margins[run], view(slopes, run * count, 1, count))
+                slopes[run, i] = margins[run, i] = labels[i] * margins[run, i]
+            scales[run] = shift_margins(self.tail, slopes[run])
         if not out.size:
             return
         _to_slopes(self, runs * count)

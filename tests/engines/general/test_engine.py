@@ -403,6 +403,7 @@ def test_a_learning_rate_in_place_of_adams_memory_gets_a_warning():
 
 @pytest.mark.parametrize("batch_size", [None, 150])
 def test_runs_that_step_together_have_the_bits_of_lone_runs(batch_size, monkeypatch):
+    monkeypatch.setattr(dispatch, "ENGINES", (engine.GENERAL,))
     # Room for few snapshots, so that the loop is often left. One rate diverges.
     monkeypatch.setattr("dirconv_xr.engines.general.engine._NUMBERS_IN_SNAPSHOTS", 100)
     rng = np.random.default_rng(0)

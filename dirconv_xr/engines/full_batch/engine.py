@@ -1,0 +1,166 @@
+"""Which runs take the loop of `descent`, and in which basis."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ...compiling.binding import Pinned
+from ...compiling.jit import padded
+from ...compiling.matrices import Matrices
+from ...compiling.register_blocks import Packed
+from ...problem.methods import GD
+from ...problem.models import Linear
+from ...problem.scope import Scope
+from ...problem.setting import Setting
+from ...values.rules import Array
+from ..engine import Job, SeedwiseEngine
+from ..general.data import Axes, Data
+from ..general.descent import DIVERGED, OK, UNSOLVED
+from ..general.network import Network
+from ..general.snapshots import join_series
+from ..general.stepper import Stepper, tail_for
+from ..interrupt import interruptible
+from ..recorder import alignment_to_u
+from ..sides import RESOLUTION
+from ..trajectory import Trajectory
+from . import descent
+from .basis import Basis, Span
+
+_MOST_NUMBERS = 2**16  # Beyond it two copies of the samples leave the cache, and tiles are quicker.
+_MOST_QR_WORK = 2**31  # About a second.
+_SMALL_DIMENSION = 16  # Beneath it the span saves nothing.
+_RUNS_IN_GROUP = 8
+_SECONDS_PER_SLICE = 0.05  # Ctrl-C waits for one slice.
+_MOST_STEPS = 2**14  # Of a slice, so that its rates stay in the cache.
+
+
+def _in_span(setting: Setting) -> bool:
+    """Tell whether a run is followed in the span of its samples.
+
+    A user's optimizer may count the coordinates, and at a kink rounding would decide a tie.
+    """
+    count, dimension = setting.distribution.sample_size, setting.dimension
+    pays = max(count, _SMALL_DIMENSION) <= dimension <= _MOST_QR_WORK / count**2
+    alike = setting.rotation_invariant and not setting.optimizer.user_code
+    return pays and alike and not setting.loss_function.kinks
+
+
+def _step_seconds(setting: Setting) -> float:
+    count = setting.distribution.sample_size
+    dimension = count / 2 if _in_span(setting) else setting.dimension
+    return 1e-7 + 1e-9 * (count + dimension) + 1e-10 * count * dimension
+
+
+class _Trainer:
+    """Drives the loop for a group of runs."""
+
+    def __init__(self, networks: Sequence[Network], basis: Basis, time: Array) -> None:
+        self._networks, self._basis, self._time = networks, basis, time
+        self._settings = settings = [network.setting for network in networks]
+        self._problem = descent.Problem(
+            descent.bind_slopes(settings[0].loss_function, len(basis.rows)),
+            tail_for(settings[0]),
+            sample_size=len(basis.rows),
+            dimension=basis.target.size,
+            rows=Packed.of(basis.rows),
+            columns=Packed.of(basis.rows.T),
+            target=padded(basis.target[None])[0],
+            recorded=time.astype(np.int64),
+        )
+        starts = np.array([basis.enter(network.params.flat) for network in networks])
+        count, params = len(networks), Matrices.of([starts[:1]])
+        self._steppers: Any = [
+            Pinned(Stepper.of(s.optimizer, s.weight_decay, params)) for s in settings
+        ]
+        self._runs = runs = descent.Runs(
+            self._steppers[0],
+            np.array([stepper.address for stepper in self._steppers], np.intp),
+            weights=padded(starts),
+            gradients=padded(np.zeros_like(starts)),
+            margins=padded(np.zeros((count, len(basis.rows)))),
+            scales=np.zeros(count),
+            status=np.full(count, OK),
+            best=np.full(count, -math.inf),
+            path=np.full((count, time.size, starts.shape[1]), np.nan),
+            best_path=np.full((count, time.size), np.nan),
+        )
+        runs.path[:, time == 0], runs.best_path[:, time == 0] = starts[:, None], -math.inf
+
+    def train(self) -> list[Trajectory]:
+        """Take all the steps."""
+        setting, count = self._settings[0], len(self._settings)
+        steps = min(int(_SECONDS_PER_SLICE / (count * _step_seconds(setting))) + 1, _MOST_STEPS)
+        schedules: list[Any] = [setting.schedule for setting in self._settings]
+        pinned: tuple[Any, Any] = Pinned(self._problem), Pinned(self._runs)
+        for first in interruptible(range(0, end := int(setting.end), steps)):
+            numbers = np.arange(first, min(first + steps, end))
+            rates = np.array([schedule.rates(numbers) for schedule in schedules])
+            descent.advance(*pinned, first, int(np.searchsorted(self._time, first + 1)), rates)
+            if (self._runs.status != OK).all():
+                break
+        return [self._finish(run) for run in interruptible(range(count))]
+
+    def _finish(self, run: int) -> Trajectory:
+        network, runs, time = self._networks[run], self._runs, self._time
+        start, reached = network.params.flat, ~np.isnan(runs.best_path[run])
+        flats = self._basis.leave(runs.path[run], start)
+        weights = network.axes.to_target.enter(flats)[:, None]
+        flats[time == 0], weights[time == 0] = start, network.start  # Free of the turns' rounding.
+        measured = [network.measure(flats[reached])] if network.job.measure else []
+        return Trajectory.from_weights(
+            weights,
+            start=network.start,
+            diverged=runs.status[run] == DIVERGED,
+            unsolved=runs.status[run] == UNSOLVED,
+            resolution=RESOLUTION,
+            best_u=alignment_to_u(np.where(reached, runs.best_path[run], runs.best[run]))[None],
+            series=join_series(measured, time.size),
+        )
+
+
+class FullBatchEngine(SeedwiseEngine):
+    """Steps several runs of `Linear(1)` at once, on samples that stay in the cache."""
+
+    scope = Scope(
+        [Linear], [GD], ["weight_decay", "distribution", "teacher", "loss_function", "optimizer"]
+    )
+
+    def accepts(self, setting: Setting) -> bool:
+        """Take one layer with one output, if its iterates are what is measured."""
+        if not super().accepts(setting) or setting.optimizer.has_output:
+            return False
+        small = setting.distribution.sample_size * setting.dimension <= _MOST_NUMBERS
+        return setting.depth == setting.outputs == 1 and (small or _in_span(setting))
+
+    def seconds(self, setting: Setting, records: int) -> float:
+        """Add up the records, which are measured in the user's axes, and the steps."""
+        record = 2e-7 * (1 + 1e-3 * setting.distribution.sample_size) * setting.dimension
+        return 3e-3 + records * record + setting.end * _step_seconds(setting)
+
+    def vector_width(self, setting: Setting) -> int:
+        """Ask for enough runs to fill the blocks of the products."""
+        return _RUNS_IN_GROUP
+
+    def run_seed(self, jobs: Sequence[Job], time: Array) -> list[Trajectory]:
+        """Train runs together where they differ only in their starts and in how they step."""
+        setting, alike = jobs[0].setting, defaultdict(list)
+        data = Data(setting, jobs[0].seed)
+        rows, labels = data.training_set
+        axes = Basis(rows * labels[:, None], Axes.of(setting).target(setting.dimension))
+        for number, job in enumerate(jobs):
+            alike[_in_span(job.setting), tail_for(job.setting)].append(number)
+        span = Span.of(axes.rows, axes.target) if any(in_span for in_span, _ in alike) else axes
+        found: dict[int, Trajectory] = {}
+        for (in_span, _), numbers in alike.items():
+            for first in range(0, len(numbers), _RUNS_IN_GROUP):
+                group = numbers[first : first + _RUNS_IN_GROUP]
+                networks = [Network(jobs[number], data) for number in group]
+                trainer = _Trainer(networks, span if in_span else axes, time)
+                found |= zip(group, trainer.train(), strict=True)
+        return [found[number] for number in range(len(jobs))]
+
+
+FULL_BATCH = FullBatchEngine()
