@@ -32,7 +32,7 @@ from .stepper import Stepper, tail_for
 _UNDERFLOWING_ANGLE = 1e-140  # Its square is still a normal number.
 _NUMBERS_IN_SNAPSHOTS = 2**18
 _RUNS_IN_GROUP, _PARAMETERS_IN_GROUP = 16, 2**20
-_NUMBERS_IN_CACHE = 2**12  # Only there does it pay to align the rows.
+_NUMBERS_IN_CACHE = 2**20  # Only there does it pay to align the rows.
 _SECONDS_PER_SLICE = 0.05  # Ctrl-C waits for one slice.
 
 
