@@ -99,10 +99,10 @@ def prefer_widest_vectors(builder: Any) -> None:
 
 
 @contextlib.contextmanager
-def short_loop(builder: Any, begin: Any, end: Any) -> Iterator[Any]:
-    """Emit a loop that LLVM does not unroll, since preparing for that would outlast it."""
-    with cgutils.for_range(builder, end, start=begin) as loop:
-        yield loop.index
+def count_down(builder: Any, end: Any, begin: Any) -> Iterator[Any]:
+    """Emit a short loop from ``end`` - 1 to ``begin``. Unrolled, its set-up would outlast it."""
+    with cgutils.for_range(builder, builder.neg(begin), start=builder.neg(end)) as loop:
+        yield builder.not_(loop.index)
         last = builder.block
     module = builder.module
     # A loop's metadata must begin with itself, which `add_metadata` cannot express.

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from ..values.rules import Array
 from .jit import kernel, padded
 from .lanes import AVX512, LANES, VECTOR_IR, emit_call, emit_repeat
-from .numba_internals import short_loop
+from .numba_internals import count_down
 
 _ROWS = 4 if AVX512 else 2  # Of a block, whose sums then fill half of the registers.
 _FLOAT, _INDEX, _LANE = ir.DoubleType(), ir.IntType(64), ir.IntType(32)
@@ -115,14 +115,15 @@ class _Block:
             self._store(out, *place, builder.load(total))
 
     def packed_rows(self, left: Any, right: Any, ends: Any, out: Any) -> None:
-        """Do the same with the parts of a `Packed` matrix. The block narrows as its columns end."""
+        """Do the same with the parts of a `Packed` matrix, in a block that widens as it goes up.
+
+        The short rows come first, since the processor can do them beside what came before.
+        """
         builder, columns = self.builder, self._following(self.column, self.width, LANES)
-        begin = _INDEX(0)
-        for width in range(self.width, 0, -1):
-            end = builder.load(builder.gep(ends.data, [columns[width - 1]]))
-            with short_loop(builder, begin, end) as row:
+        bounds = [*(builder.load(builder.gep(ends.data, [first])) for first in columns), _INDEX(0)]
+        for width, (end, begin) in enumerate(itertools.pairwise(bounds), start=1):
+            with count_down(builder, end, begin) as row:
                 self._add_row(left, right, row, columns[:width], whole=True)
-            begin = end
         length = builder.extract_value(right.shape, 1)
         for j, first in enumerate(columns):
             with builder.if_then(builder.icmp_signed("<", first, length)):
