@@ -115,7 +115,7 @@ class _Block:
             self._store(out, *place, builder.load(total))
 
     def packed_rows(self, left: Any, right: Any, ends: Any, out: Any) -> None:
-        """Do the same with the parts of a `Packed` matrix, in a block that widens as it goes up.
+        """Do the same with the parts of a `PackedProduct`, in a block that widens as it goes up.
 
         The short rows come first, since the processor can do them beside what came before.
         """
@@ -191,30 +191,33 @@ def rows_times(left: Array, right: Array, out: Array) -> None:
         row_times(left, right, out, row)
 
 
-class Packed(NamedTuple):
-    """A matrix that is multiplied many times. The zeros in its lower right corner are skipped."""
+class PackedProduct(NamedTuple):
+    """``out = left @ right``, to be found again and again as ``left`` changes.
 
-    matrix: Array  # Padded.
+    The zeros in the lower right corner of ``right`` are skipped.
+    """
+
+    left: Array
+    right: Array  # Padded, as ``out`` must be.
     # For each column, the row from which it and all later columns are 0. It goes on with zeros, as
     # far as a block can reach.
     ends: NDArray[np.int64]
+    out: Array
 
     @classmethod
-    def of(cls, matrix: Array) -> "Packed":
-        """Copy a matrix."""
-        own = np.where(matrix, np.arange(1, len(matrix) + 1)[:, None], 0).max(axis=0)
+    def of(cls, left: Array, right: Array, out: Array) -> "PackedProduct":
+        """Copy ``right``. The rows of ``left`` may be longer than they need to be."""
+        own = np.where(right, np.arange(1, len(right) + 1)[:, None], 0).max(axis=0)
         ends = np.maximum.accumulate(own[::-1])[::-1]
-        return cls(padded(matrix), np.pad(ends, (0, 8 * LANES)).astype(np.int64))
+        return cls(left, padded(right), np.pad(ends, (0, 8 * LANES)).astype(np.int64), out)
 
-
-@kernel
-def rows_times_packed(left: Array, right: Packed, out: Array) -> None:
-    """Write ``left @ right``. The rows of ``out`` must be padded, and those of ``left`` may be."""
-    arrays, length = (left, right.matrix, right.ends, out), right.matrix.shape[1]
-    whole = len(left) - len(left) % _ROWS
-    for column in range(0, length if whole else 0, 4 * LANES):
-        for row in range(0, whole, _ROWS):
-            _packed_block(arrays, row, column)
-    for row in range(whole, len(left)):
-        for column in range(0, length, 8 * LANES):
-            _packed_row(arrays, row, column)
+    def write(self) -> None:
+        """Write ``out``. Kernels call this, as a `Bound` method."""
+        arrays, length = (self.left, self.right, self.ends, self.out), self.right.shape[1]
+        whole = len(self.left) - len(self.left) % _ROWS
+        for column in range(0, length if whole else 0, 4 * LANES):
+            for row in range(0, whole, _ROWS):
+                _packed_block(arrays, row, column)
+        for row in range(whole, len(self.left)):
+            for column in range(0, length, 8 * LANES):
+                _packed_row(arrays, row, column)

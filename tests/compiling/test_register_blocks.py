@@ -1,12 +1,13 @@
+import numba
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dirconv_xr.compiling.binding import Bound
 from dirconv_xr.compiling.jit import padded
 from dirconv_xr.compiling.register_blocks import (
-    Packed,
+    PackedProduct,
     rows_times,
-    rows_times_packed,
     rows_times_transpose,
 )
 
@@ -46,14 +47,21 @@ def test_padding_with_zeros_changes_no_product(shape):
         )
 
 
+call = numba.njit(lambda method: method())
+
+
+def packed_times(left, right, out):
+    call(Bound(PackedProduct.of(left, right, out).write, numba.void()))
+
+
 @given(SHAPES, st.integers(0, 140))
 def test_a_packed_matrix_skips_only_zeros(shape, diagonal):
     rng = np.random.default_rng(shape)
     left, right = rng.standard_normal(shape[:2]), rng.standard_normal(shape[1:])
     right[(np.indices(right.shape).sum(axis=0) > diagonal) | (rng.random(right.shape) < 0.3)] = 0.0
-    packed, expected = Packed.of(right), padded(left @ right)
-    out = written(rows_times_packed, left, packed, expected.shape[1])
+    expected = padded(left @ right)
+    out = written(packed_times, left, right, expected.shape[1])
     np.testing.assert_allclose(out, expected, atol=1e-12)
     for row in range(len(left)):
-        alone = written(rows_times_packed, left[row : row + 1], packed, expected.shape[1])
+        alone = written(packed_times, left[row : row + 1], right, expected.shape[1])
         np.testing.assert_array_equal(alone[0], out[row])

@@ -3,14 +3,12 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import types
 from numpy.typing import NDArray
 
-from ...compiling.binding import MATRIX, Bound, pinned_at
+from ...compiling.binding import Bound, pinned_at
 from ...compiling.jit import kernel, widest_vectors
 from ...compiling.lanes import LANES, load, multiply_add, repeat, store, total
-from ...compiling.register_blocks import Packed, rows_times_packed
-from ...problem.losses import LossFunction, Tail, evaluate
+from ...problem.losses import Tail, evaluate
 from ...values.rules import Array
 from ..general.descent import DIVERGED, OK, UNSOLVED
 from ..general.gradient import shift_margins
@@ -19,47 +17,43 @@ from ..layers import BLOWN_UP
 from ..recorder import best_alignment
 
 
-class _Loss(NamedTuple):
-    loss: Any
-    weight: float  # Of one sample in the mean.
+class Slopes(NamedTuple):
+    """The slopes of the mean loss."""
 
-    def to_slopes(self, margins: Array) -> None:
+    loss: Any
+    weight: float  # Of one sample.
+    margins: Array
+
+    def write(self) -> None:
+        """Replace the margins by their slopes."""
         widest_vectors()
+        margins = self.margins
         for i in range(margins.size):
             margins.flat[i] = self.weight * evaluate(self.loss, margins.flat[i])[1]
 
 
-def bind_slopes(loss: LossFunction, count: int) -> Bound:
-    """Compile what replaces margins by the slopes of the mean loss over so many samples."""
-    return Bound(_Loss(loss.record, 1 / count).to_slopes, types.void(MATRIX), fused=True)
+class Group(NamedTuple):
+    """Runs that step together. Their arrays have a first axis of runs."""
 
-
-class Problem(NamedTuple):
-    """What runs that step together have in common."""
-
-    to_slopes: Bound
+    # From ``weights`` to ``margins``, to slopes in their place, to ``gradients``.
+    find_margins: Bound
+    find_slopes: Bound
+    find_gradients: Bound
     tail: Tail
     sample_size: int
     dimension: int
-    rows: Packed  # The samples times their labels,
-    columns: Packed  # and the transpose.
     target: Array
     recorded: NDArray[np.int64]
-
-
-class Runs(NamedTuple):
-    """Their state. The first axis of each array is that of the runs."""
-
     first: Stepper  # Pinned, as are the others.
     steppers: NDArray[np.intp]
     weights: Array
+    margins: Array
     gradients: Array
-    margins: Array  # And then the loss's slopes.
     scales: Array  # The logarithmic scales of the gradients.
     status: NDArray[np.int64]
     best: Array
     path: Array  # The weights at the records,
-    best_path: Array  # and `best` there.
+    best_path: Array  # and ``best`` there.
 
 
 @kernel
@@ -81,43 +75,37 @@ def _move(
 
 
 @kernel
-def _find_gradients(problem: Problem, runs: Runs) -> None:
-    margins = runs.margins
-    rows_times_packed(runs.weights, problem.columns, margins)
-    for run in range(len(margins) if problem.tail.rate else 0):
-        runs.scales[run] = shift_margins(problem.tail, margins[run][: problem.sample_size])
-    problem.to_slopes(margins)
-    rows_times_packed(margins, problem.rows, runs.gradients)
-
-
-@kernel
-def _step(problem: Problem, runs: Runs, run: int, number: int, rate: float) -> int:
+def _step(group: Group, run: int, number: int, rate: float) -> int:
     """Step one run along its gradient, and return its status."""
-    stepper, size = pinned_at(runs.first, runs.steppers[run]), problem.dimension
-    weights, gradient = runs.weights[run], runs.gradients[run]
-    if not to_direction(stepper, weights[:size], gradient[:size], runs.scales[run], number, rate):
+    stepper, size = pinned_at(group.first, group.steppers[run]), group.dimension
+    weights, gradient = group.weights[run], group.gradients[run]
+    if not to_direction(stepper, weights[:size], gradient[:size], group.scales[run], number, rate):
         return UNSOLVED
     keep = 1.0 - rate * stepper.decoupled_decay
-    along, across = _move(weights, keep, rate, gradient, problem.target)
+    along, across = _move(weights, keep, rate, gradient, group.target)
     if not along * along + across < BLOWN_UP**2:
         return DIVERGED
-    runs.best[run] = best_alignment(runs.best[run], along, across)
+    group.best[run] = best_alignment(group.best[run], along, across)
     return OK
 
 
 @kernel
-def advance(problem: Problem, runs: Runs, first: int, record: int, rates: Array) -> None:
+def advance(group: Group, first: int, record: int, rates: Array) -> None:
     """Take a step for each column of ``rates``, from step ``first``. ``record`` is the next."""
-    recorded, status = problem.recorded, runs.status
+    recorded, status = group.recorded, group.status
     for column in range(rates.shape[1]):
-        _find_gradients(problem, runs)
+        group.find_margins()
+        for run in range(status.size if group.tail.rate else 0):
+            group.scales[run] = shift_margins(group.tail, group.margins[run][: group.sample_size])
+        group.find_slopes()
+        group.find_gradients()
         number = first + column + 1
         due = record < recorded.size and recorded[record] == number
         for run in range(status.size):
             if status[run] == OK:
-                status[run] = _step(problem, runs, run, number, rates[run, column])
+                status[run] = _step(group, run, number, rates[run, column])
             if due and status[run] == OK:
-                runs.best_path[run, record] = runs.best[run]
-                for i in range(problem.dimension):
-                    runs.path[run, record, i] = runs.weights[run, i]
+                group.best_path[run, record] = group.best[run]
+                for i in range(group.dimension):
+                    group.path[run, record, i] = group.weights[run, i]
         record += due

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numba import types
 
-from ...compiling.binding import Pinned
+from ...compiling.binding import Bound, Pinned
 from ...compiling.jit import padded
 from ...compiling.matrices import Matrices
-from ...compiling.register_blocks import Packed
+from ...compiling.register_blocks import PackedProduct
 from ...problem.methods import GD
 from ...problem.models import Linear
 from ...problem.scope import Scope
@@ -60,63 +61,71 @@ class _Trainer:
     def __init__(self, networks: Sequence[Network], basis: Basis, time: Array) -> None:
         self._networks, self._basis, self._time = networks, basis, time
         self._settings = settings = [network.setting for network in networks]
-        self._problem = descent.Problem(
-            descent.bind_slopes(settings[0].loss_function, len(basis.rows)),
-            tail_for(settings[0]),
-            sample_size=len(basis.rows),
-            dimension=basis.target.size,
-            rows=Packed.of(basis.rows),
-            columns=Packed.of(basis.rows.T),
-            target=padded(basis.target[None])[0],
-            recorded=time.astype(np.int64),
-        )
         starts = np.array([basis.enter(network.params.flat) for network in networks])
-        count, params = len(networks), Matrices.of([starts[:1]])
+        count, sample_size, params = len(networks), len(basis.rows), Matrices.of([starts[:1]])
+        weights, gradients = padded(starts), padded(np.zeros_like(starts))
+        margins = padded(np.zeros((count, sample_size)))
+        stages = (
+            PackedProduct.of(weights, basis.rows.T, margins),
+            descent.Slopes(settings[0].loss_function.record, 1 / sample_size, margins),
+            PackedProduct.of(margins, basis.rows, gradients),
+        )
+        find_margins, find_slopes, find_gradients = (
+            Bound(stage.write, types.void(), fused=True) for stage in stages
+        )
         self._steppers: Any = [
             Pinned(Stepper.of(s.optimizer, s.weight_decay, params)) for s in settings
         ]
-        self._runs = runs = descent.Runs(
-            self._steppers[0],
-            np.array([stepper.address for stepper in self._steppers], np.intp),
-            weights=padded(starts),
-            gradients=padded(np.zeros_like(starts)),
-            margins=padded(np.zeros((count, len(basis.rows)))),
+        self._group = group = descent.Group(
+            find_margins,
+            find_slopes,
+            find_gradients,
+            tail=tail_for(settings[0]),
+            sample_size=sample_size,
+            dimension=basis.target.size,
+            target=padded(basis.target[None])[0],
+            recorded=time.astype(np.int64),
+            first=self._steppers[0],
+            steppers=np.array([stepper.address for stepper in self._steppers], np.intp),
+            weights=weights,
+            margins=margins,
+            gradients=gradients,
             scales=np.zeros(count),
             status=np.full(count, OK),
             best=np.full(count, -math.inf),
             path=np.full((count, time.size, starts.shape[1]), np.nan),
             best_path=np.full((count, time.size), np.nan),
         )
-        runs.path[:, time == 0], runs.best_path[:, time == 0] = starts[:, None], -math.inf
+        group.path[:, time == 0], group.best_path[:, time == 0] = starts[:, None], -math.inf
 
     def train(self) -> list[Trajectory]:
         """Take all the steps."""
         setting, count = self._settings[0], len(self._settings)
         steps = min(int(_SECONDS_PER_SLICE / (count * _step_seconds(setting))) + 1, _MOST_STEPS)
         schedules: list[Any] = [setting.schedule for setting in self._settings]
-        pinned: tuple[Any, Any] = Pinned(self._problem), Pinned(self._runs)
+        pinned: Any = Pinned(self._group)
         for first in interruptible(range(0, end := int(setting.end), steps)):
             numbers = np.arange(first, min(first + steps, end))
             rates = np.array([schedule.rates(numbers) for schedule in schedules])
-            descent.advance(*pinned, first, int(np.searchsorted(self._time, first + 1)), rates)
-            if (self._runs.status != OK).all():
+            descent.advance(pinned, first, int(np.searchsorted(self._time, first + 1)), rates)
+            if (self._group.status != OK).all():
                 break
         return [self._finish(run) for run in interruptible(range(count))]
 
     def _finish(self, run: int) -> Trajectory:
-        network, runs, time = self._networks[run], self._runs, self._time
-        start, reached = network.params.flat, ~np.isnan(runs.best_path[run])
-        flats = self._basis.leave(runs.path[run], start)
+        network, group, time = self._networks[run], self._group, self._time
+        start, reached = network.params.flat, ~np.isnan(group.best_path[run])
+        flats = self._basis.leave(group.path[run], start)
         weights = network.axes.to_target.enter(flats)[:, None]
         flats[time == 0], weights[time == 0] = start, network.start  # Free of the turns' rounding.
         measured = [network.measure(flats[reached])] if network.job.measure else []
         return Trajectory.from_weights(
             weights,
             start=network.start,
-            diverged=runs.status[run] == DIVERGED,
-            unsolved=runs.status[run] == UNSOLVED,
+            diverged=group.status[run] == DIVERGED,
+            unsolved=group.status[run] == UNSOLVED,
             resolution=RESOLUTION,
-            best_u=alignment_to_u(np.where(reached, runs.best_path[run], runs.best[run]))[None],
+            best_u=alignment_to_u(np.where(reached, group.best_path[run], group.best[run]))[None],
             series=join_series(measured, time.size),
         )
 
@@ -156,10 +165,10 @@ class FullBatchEngine(SeedwiseEngine):
         found: dict[int, Trajectory] = {}
         for (in_span, _), numbers in alike.items():
             for first in range(0, len(numbers), _RUNS_IN_GROUP):
-                group = numbers[first : first + _RUNS_IN_GROUP]
-                networks = [Network(jobs[number], data) for number in group]
+                some = numbers[first : first + _RUNS_IN_GROUP]
+                networks = [Network(jobs[number], data) for number in some]
                 trainer = _Trainer(networks, span if in_span else axes, time)
-                found |= zip(group, trainer.train(), strict=True)
+                found |= zip(some, trainer.train(), strict=True)
         return [found[number] for number in range(len(jobs))]
 
 
