@@ -28,7 +28,7 @@ from ..ode.stepping import Solution
 from .network import Network
 
 _MOST_WORK = 2**27  # Of choosing a basis: constraints × weights × the lesser of the two.
-_PLAIN_UNTIL = 1e5  # Of t·x² for the greatest entry x. So far, rounding does no harm.
+PLAIN_UNTIL = 1e5  # Of t·x² for the greatest entry x. So far, rounding does no harm.
 _DEPENDENT = 1e-12  # A point this near to a span, for its length, lies in it.
 # The greatest rate of relaxation by the clock. A coordinate that would be faster is in equilibrium
 # either way, and with this limit its Jacobian stops growing with t.
@@ -217,7 +217,7 @@ def solve(network: Network, tail: Tail, plain: Solver, y0: Array, clock: Array) 
     inputs, depth = network.whole_batch.rows, network.setting.depth
     unit = max(inputs.max(), -inputs.min())
     # Small inputs take weights of 1/x, at which further layers speed the flow up.
-    s = math.log1p(_PLAIN_UNTIL / max(unit**2, unit ** (2 / depth)))
+    s = math.log1p(PLAIN_UNTIL / max(unit**2, unit ** (2 / depth)))
     if clock[-1] <= s or not (points := Points.of(network, tail)):
         return plain.solve(y0, clock)
     end = plain.solve(y0, np.append(clock[clock <= s], s))

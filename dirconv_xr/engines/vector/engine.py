@@ -13,6 +13,7 @@ from ...values.rules import Array
 from .. import recorder
 from ..batches import sample_slices, sampling_seconds
 from ..engine import Job, RunBatch, SeedwiseEngine
+from ..general.graded_flow import PLAIN_UNTIL
 from ..gradients.networks import network_of, workspace
 from ..gradients.populations import field_seconds, mean_radius, training_force
 from ..interrupt import interruptible
@@ -20,7 +21,6 @@ from ..trajectory import Trajectory
 from . import descent, flows
 
 _STEPS_PER_SLICE = 256
-_MILD_UNTIL = 1e5  # Of t·c0².
 
 
 def _is_mild(setting: Setting) -> bool:
@@ -32,7 +32,7 @@ def _is_mild(setting: Setting) -> bool:
         isinstance(setting.model, Linear)
         and setting.loss_function == Logistic()
         and setting.distribution.population.spherical is not None
-        and float(setting.flow_time(setting.end)) <= _MILD_UNTIL / mean_radius(setting) ** 2
+        and float(setting.flow_time(setting.end)) <= PLAIN_UNTIL / mean_radius(setting) ** 2
     )
 
 
