@@ -43,7 +43,7 @@ class Portable:
                     f"a worker cannot load the simulation ({error!r}); install dirconv_xr, and "
                     "whatever your own functions import, on every worker"
                 ) from None
-            return task(*position.values(), *inputs)
+            return task(*position.values(), *inputs)  # dask passes `block_id` by name.
 
         return cloudpickle.dumps(functools.partial(unpack, cloudpickle.dumps(self.task)))
 

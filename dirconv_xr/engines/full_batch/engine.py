@@ -20,6 +20,7 @@ from ...values.rules import Array
 from ..engine import Job, SeedwiseEngine
 from ..general.data import Axes, Data
 from ..general.descent import DIVERGED, OK, UNSOLVED
+from ..general.engine import GENERAL, SECONDS_PER_SLICE, snapshots_at_once
 from ..general.network import Network
 from ..general.snapshots import join_series
 from ..general.stepper import Stepper, tail_for
@@ -28,31 +29,36 @@ from ..recorder import alignment_to_u
 from ..sides import RESOLUTION
 from ..trajectory import Trajectory
 from . import descent
-from .basis import Basis, Span
+from .basis import Basis, Span, UserAxes
 
-_MOST_NUMBERS = 2**16  # Beyond it two copies of the samples leave the cache, and tiles are quicker.
-_MOST_QR_WORK = 2**31  # About a second.
+# Beyond these, two copies of the samples leave the cache, or the general loop's own cost is slight.
+_MOST_NUMBERS, _MOST_WEIGHTS = 2**16, 2**9
 _SMALL_DIMENSION = 16  # Beneath it the span saves nothing.
+_STEPS_PER_SAMPLE = 4  # With fewer, the QR factorization costs more than it saves.
+_MOST_QR_WORK = 2**30  # Of n²·d. It takes up to two seconds, which Ctrl-C must wait for.
 _RUNS_IN_GROUP = 8
-_SECONDS_PER_SLICE = 0.05  # Ctrl-C waits for one slice.
 _MOST_STEPS = 2**14  # Of a slice, so that its rates stay in the cache.
 
 
-def _in_span(setting: Setting) -> bool:
-    """Tell whether a run is followed in the span of its samples.
+def _is_small(setting: Setting) -> bool:
+    count, dimension = setting.distribution.sample_size, setting.dimension
+    return count * dimension <= _MOST_NUMBERS and dimension <= _MOST_WEIGHTS
+
+
+def _suits_span(setting: Setting) -> bool:
+    """Tell whether a run is followed in the span of its samples, if a plane separates them.
 
     A user's optimizer may count the coordinates, and at a kink rounding would decide a tie.
     """
     count, dimension = setting.distribution.sample_size, setting.dimension
-    pays = max(count, _SMALL_DIMENSION) <= dimension <= _MOST_QR_WORK / count**2
+    wide = max(count, _SMALL_DIMENSION) <= dimension <= _MOST_QR_WORK / count**2
     alike = setting.rotation_invariant and not setting.optimizer.user_code
-    return pays and alike and not setting.loss_function.kinks
+    long = setting.end >= _STEPS_PER_SAMPLE * count
+    return wide and long and alike and not setting.loss_function.kinks
 
 
-def _step_seconds(setting: Setting) -> float:
-    count = setting.distribution.sample_size
-    dimension = count / 2 if _in_span(setting) else setting.dimension
-    return 1e-7 + 1e-9 * (count + dimension) + 1e-10 * count * dimension
+def _step_seconds(count: float, dimension: float) -> float:
+    return 1e-7 + 1e-9 * (count + dimension) + 2e-10 * count * dimension
 
 
 class _Trainer:
@@ -101,7 +107,8 @@ class _Trainer:
     def train(self) -> list[Trajectory]:
         """Take all the steps."""
         setting, count = self._settings[0], len(self._settings)
-        steps = min(int(_SECONDS_PER_SLICE / (count * _step_seconds(setting))) + 1, _MOST_STEPS)
+        seconds = count * _step_seconds(*self._basis.rows.shape)
+        steps = min(int(SECONDS_PER_SLICE / seconds) + 1, _MOST_STEPS)
         schedules: list[Any] = [setting.schedule for setting in self._settings]
         pinned: Any = Pinned(self._group)
         for first in interruptible(range(0, end := int(setting.end), steps)):
@@ -115,10 +122,15 @@ class _Trainer:
     def _finish(self, run: int) -> Trajectory:
         network, group, time = self._networks[run], self._group, self._time
         start, reached = network.params.flat, ~np.isnan(group.best_path[run])
-        flats = self._basis.leave(group.path[run], start)
-        weights = network.axes.to_target.enter(flats)[:, None]
-        flats[time == 0], weights[time == 0] = start, network.start  # Free of the turns' rounding.
-        measured = [network.measure(flats[reached])] if network.job.measure else []
+        weights, measured = np.empty((time.size, 1, start.size)), []
+        for first in range(0, time.size, at_once := snapshots_at_once(start.size)):
+            some = slice(first, first + at_once)
+            flats = self._basis.leave(group.path[run, some], start)
+            flats[time[some] == 0] = start  # Free of the rounding of a turn.
+            weights[some, 0] = network.axes.to_target.enter(flats)
+            if network.job.measure:
+                measured.append(network.measure(flats[reached[some]]))
+        weights[time == 0] = network.start
         return Trajectory.from_weights(
             weights,
             start=network.start,
@@ -141,13 +153,16 @@ class FullBatchEngine(SeedwiseEngine):
         """Take one layer with one output, if its iterates are what is measured."""
         if not super().accepts(setting) or setting.optimizer.has_output:
             return False
-        small = setting.distribution.sample_size * setting.dimension <= _MOST_NUMBERS
-        return setting.depth == setting.outputs == 1 and (small or _in_span(setting))
+        quicker = _is_small(setting) or _suits_span(setting)
+        return quicker and setting.depth == setting.outputs == 1
 
     def seconds(self, setting: Setting, records: int) -> float:
-        """Add up the records, which are measured in the user's axes, and the steps."""
-        record = 2e-7 * (1 + 1e-3 * setting.distribution.sample_size) * setting.dimension
-        return 3e-3 + records * record + setting.end * _step_seconds(setting)
+        """Add up the basis, the steps, and the records, which are measured in the user's axes."""
+        count, dimension = setting.distribution.sample_size, setting.dimension
+        recording = 3e-3 + records * 2e-7 * (1 + 1e-3 * count) * dimension
+        if not _suits_span(setting):
+            return recording + setting.end * _step_seconds(count, dimension)
+        return recording + 5e-10 * count**2 * dimension + setting.end * _step_seconds(count, count)
 
     def vector_width(self, setting: Setting) -> int:
         """Ask for enough runs to fill the blocks of the products."""
@@ -155,19 +170,23 @@ class FullBatchEngine(SeedwiseEngine):
 
     def run_seed(self, jobs: Sequence[Job], time: Array) -> list[Trajectory]:
         """Train runs together where they differ only in their starts and in how they step."""
-        setting, alike = jobs[0].setting, defaultdict(list)
-        data = Data(setting, jobs[0].seed)
+        setting, data = jobs[0].setting, Data(jobs[0].setting, jobs[0].seed)
+        spanned = [_suits_span(job.setting) for job in jobs]
+        # Samples that no plane separates may cancel exactly, which a turn would spoil by rounding.
+        separable = any(spanned) and data.max_margin("l2").margin > 0
+        if not (separable or _is_small(setting)):
+            return GENERAL.run_seed(jobs, time)
         rows, labels = data.training_set
-        axes = Basis(rows * labels[:, None], Axes.of(setting).target(setting.dimension))
+        axes = UserAxes(rows * labels[:, None], Axes.of(setting).target(setting.dimension))
+        span, alike = Span.of(*axes) if separable else None, defaultdict(list)
         for number, job in enumerate(jobs):
-            alike[_in_span(job.setting), tail_for(job.setting)].append(number)
-        span = Span.of(axes.rows, axes.target) if any(in_span for in_span, _ in alike) else axes
+            alike[spanned[number], tail_for(job.setting)].append(number)
         found: dict[int, Trajectory] = {}
         for (in_span, _), numbers in alike.items():
             for first in range(0, len(numbers), _RUNS_IN_GROUP):
                 some = numbers[first : first + _RUNS_IN_GROUP]
                 networks = [Network(jobs[number], data) for number in some]
-                trainer = _Trainer(networks, span if in_span else axes, time)
+                trainer = _Trainer(networks, span if span and in_span else axes, time)
                 found |= zip(some, trainer.train(), strict=True)
         return [found[number] for number in range(len(jobs))]
 

@@ -33,7 +33,12 @@ _UNDERFLOWING_ANGLE = 1e-140  # Its square is still a normal number.
 _NUMBERS_IN_SNAPSHOTS = 2**18
 _RUNS_IN_GROUP, _PARAMETERS_IN_GROUP = 16, 2**20
 _NUMBERS_IN_CACHE = 2**20  # Only there does it pay to align the rows.
-_SECONDS_PER_SLICE = 0.05  # Ctrl-C waits for one slice.
+SECONDS_PER_SLICE = 0.05  # Ctrl-C waits for one slice.
+
+
+def snapshots_at_once(parameters: int) -> int:
+    """Count the records that are measured together, within a bounded memory."""
+    return _NUMBERS_IN_SNAPSHOTS // parameters + 1
 
 
 def _pass_seconds(setting: Setting) -> float:
@@ -51,7 +56,7 @@ def _step_seconds(setting: Setting) -> float:
 
 def _step_ranges(setting: Setting, runs: int) -> Iterator[tuple[int, int]]:
     """Cut GD into slices of whole steps."""
-    end, steps = int(setting.end), int(_SECONDS_PER_SLICE / (runs * _step_seconds(setting))) + 1
+    end, steps = int(setting.end), int(SECONDS_PER_SLICE / (runs * _step_seconds(setting))) + 1
     return ((first, min(first + steps, end)) for first in range(0, end, steps))
 
 
@@ -67,7 +72,7 @@ class _Run:
     def __init__(self, network: Network, flat: Array, gradient: Array, time: Array) -> None:
         self.network, self._time = network, time
         setting, params, start = network.setting, network.params, network.start
-        kept = min(_NUMBERS_IN_SNAPSHOTS // flat.size + 1, time.size) if network.job.measure else 0
+        kept = min(snapshots_at_once(flat.size), time.size) if network.job.measure else 0
         self._series: list[Mapping[str, Array]] = []
         self._state = state = descent.Descent(
             Stepper.of(setting.optimizer, setting.weight_decay, params),

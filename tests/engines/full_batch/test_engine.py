@@ -48,8 +48,13 @@ def descend(data, start, rate, steps, slope=lambda z: -1 / (1 + np.exp(z)), rule
 )
 def test_it_equals_the_general_engine(shape, optimizer, loss, decay):
     start, target = np.random.default_rng(shape).standard_normal((2, shape[1]))
-    method = dc.GD(0.005, 25, decay, optimizer=optimizer)
-    options = {"loss_function": loss, "initialization": start, "target": target, "time": [0, 3, 25]}
+    method = dc.GD(0.0005, 320, decay, optimizer=optimizer)
+    options = {
+        "loss_function": loss,
+        "initialization": start,
+        "target": target,
+        "time": [0, 3, 320],
+    }
     fast, general = (train(method, points(*shape), way, **options) for way in (False, True))
     xr.testing.assert_allclose(fast, general, rtol=1e-8, atol=1e-11)
 
@@ -69,14 +74,16 @@ def test_the_best_gap_is_that_of_any_step(shape):
 
 @pytest.mark.parametrize("shape", [(70, 11), (37, 90)])
 def test_no_number_depends_on_the_other_runs_or_the_records(shape, monkeypatch):
-    method = dc.GD([0.01, 0.1, 1e6], 60, 0.1, optimizer=[dc.Plain(), dc.Momentum(), dc.Adam()])
+    method = dc.GD([0.01, 0.1, 1e6], 160, 0.1, optimizer=[dc.Plain(), dc.Momentum(), dc.Adam()])
     dims, options = ["learning_rate", "optimizer", "seed"], {"seed": [0, 1, 2]}
     together = train(method, points(*shape), chunks=dict.fromkeys(dims, -1), **options)
     assert set(together.status.values.ravel()) == {"ok", "diverged"}
     monkeypatch.setattr(engine, "_MOST_STEPS", 7)
-    alone = train(method, points(*shape), chunks=dict.fromkeys(dims, 1), time=[60], **options)
+    monkeypatch.setattr(engine, "snapshots_at_once", lambda _: 2)
+    times = [0, 1, 2, 90, 160]
+    alone = train(method, points(*shape), chunks=dict.fromkeys(dims, 1), time=times, **options)
     names = ["flat", "angle", "norm", "status", "log_train_loss"]
-    xr.testing.assert_equal(together[names].sel(time=[60]), alone[names])
+    xr.testing.assert_equal(together[names].sel(time=times), alone[names])
 
 
 def test_runs_end_where_they_do_in_the_general_engine():
@@ -101,11 +108,23 @@ def test_the_span_goes_on_where_the_gradient_underflows():
 
 
 def test_the_span_keeps_the_digits_of_small_features():
-    scales = np.random.default_rng(1).permutation(np.geomspace(1e-6, 1e6, 24))
+    scales = np.random.default_rng(1).permutation(np.geomspace(1e-14, 1e-2, 24))
     inputs, labels = points(20, 24)
     data, start = (inputs * scales, labels), np.zeros(24)
-    run = train(dc.GD(1e-12, 50), data, initialization=start, target=inputs[0], time=[50])
-    np.testing.assert_allclose(run.flat.squeeze(), descend(data, start, 1e-12, 50)[-1], rtol=1e-9)
+    run = train(dc.GD(1e3, 80), data, initialization=start, target=np.ones(24), time=[80])
+    np.testing.assert_allclose(run.flat.squeeze(), descend(data, start, 1e3, 80)[-1], rtol=1e-9)
+
+
+@pytest.mark.parametrize("dimension", [16, 600])
+def test_equal_samples_with_opposite_labels_cancel_exactly(dimension):
+    inputs, labels = np.zeros((6, dimension)), np.resize([1.0, -1.0], 6)
+    inputs[:2, :3], inputs[2:, 3:] = 1, np.random.default_rng(0).integers(0, 2, (4, dimension - 3))
+    method, start = dc.GD(0.01, 1000, optimizer=dc.Normalized()), np.zeros(dimension)
+    path = descend(
+        (inputs[2:], labels[2:]), start, 0.01, 1000, rule=lambda g: g / np.linalg.norm(g)
+    )
+    run = train(method, (inputs, labels), initialization=start, time=[1000])
+    np.testing.assert_allclose(run.flat.squeeze(), path[-1], rtol=1e-6)
 
 
 def test_repeated_samples_and_a_start_that_dwarfs_the_end():
@@ -113,16 +132,16 @@ def test_repeated_samples_and_a_start_that_dwarfs_the_end():
     data = np.linalg.qr(inputs).Q * 4, labels
     run = train(dc.GD(0.5, 200), data, loss_function="squared", initialization=1e15 * inputs[0])
     np.testing.assert_allclose(run.flat.squeeze()[-1], np.linalg.solve(*data), atol=1e-13)
-    data = np.tile(points(4, 40)[0], (3, 1)), np.resize([1.0, -1.0, 1.0], 12)
+    data = np.tile(points(4, 40)[0], (3, 1)), np.resize([1.0, -1.0], 12)
     run = train(dc.GD(0.1, 300), data, initialization=np.ones(40), target=np.ones(40), time=[300])
     np.testing.assert_allclose(run.flat.squeeze(), descend(data, np.ones(40), 0.1, 300)[-1], 1e-10)
 
 
 def test_the_hinge_loss_stops_at_a_margin_of_exactly_one():
     data = np.random.default_rng(0).choice([-1.0, 1.0], (16, 32)), np.resize([1.0, -1.0], 16)
-    path = descend(data, np.zeros(32), 0.5, 60, lambda z: -1.0 * (z < 1))
+    path = descend(data, np.zeros(32), 0.5, 64, lambda z: -1.0 * (z < 1))
     assert (path @ data[0].T * data[1] == 1).any()
-    run = train(dc.GD(0.5, 60), data, loss_function="hinge", initialization=np.zeros(32))
+    run = train(dc.GD(0.5, 64), data, loss_function="hinge", initialization=np.zeros(32))
     np.testing.assert_allclose(run.flat.squeeze(), path, atol=1e-13)
 
 
@@ -134,6 +153,6 @@ def test_a_users_optimizer_sees_every_coordinate():
             gradient /= np.sqrt(np.mean(gradient**2))
 
     data, start = points(5, 40), np.ones(40)
-    path = descend(data, start, 0.01, 20, rule=lambda g: g / np.sqrt(np.mean(g**2)))
-    run = train(dc.GD(0.01, 20, optimizer=UnitRms()), data, initialization=start)
+    path = descend(data, start, 0.01, 24, rule=lambda g: g / np.sqrt(np.mean(g**2)))
+    run = train(dc.GD(0.01, 24, optimizer=UnitRms()), data, initialization=start)
     np.testing.assert_allclose(run.flat.squeeze(), path, atol=1e-12)
