@@ -139,10 +139,21 @@ def norm_of(weight: Array, outputs: int, norm: str) -> float:
     return float(np.linalg.norm(weight, {"l1": 1, "l2": 2, "linf": np.inf}[norm]))
 
 
+def _sizes(shape: tuple[int, ...], outputs: int) -> tuple[int, int]:
+    """Count the weights, and the constraints that may bind."""
+    weights = outputs * shape[1]
+    return weights, min(shape[0] * max(outputs - 1, 1), weights)
+
+
+def solving_seconds(shape: tuple[int, ...], outputs: int) -> float:
+    """Estimate the time for a separable set's margins. The linear programs take most of it."""
+    weights, binding = _sizes(shape, outputs)
+    return 0.0 if past_limit(shape, outputs, "l1") else 3e-8 * binding**2 * weights
+
+
 def past_limit(shape: tuple[int, ...], outputs: int, norm: str) -> str:
     """Say why a set of this shape is too large for a norm's solver; empty if it is not."""
-    weights = outputs * shape[1]
-    binding = min(shape[0] * max(outputs - 1, 1), weights)
+    weights, binding = _sizes(shape, outputs)
     most, entries = _LIMITS["l2" if norm == "spectral" and outputs == 1 else norm]
     if binding <= (most := min(most, entries // weights)):
         return ""

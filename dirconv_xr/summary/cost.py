@@ -13,6 +13,7 @@ from ..analysis.rates.noise_free import compared_with
 from ..dataset import decoding
 from ..dataset.times import default_times
 from ..engines.dispatch import engine_for
+from ..problem.max_margin import solving_seconds
 from ..problem.methods import Flow
 from ..problem.setting import Setting
 from ..sweep.graph import Sweep
@@ -80,6 +81,14 @@ def _references(
         yield path, _simulating(path, max(dense, records), count) + judging
 
 
+def _solving(setting: Setting, seeds: int) -> float:
+    """Estimate the greatest margins of a task's training set, or of each seed's own."""
+    if not (setting.finite and setting.model.linear):
+        return 0.0
+    shape = int(setting.distribution.sample_size), setting.dimension
+    return solving_seconds(shape, setting.outputs) * (seeds if setting.has_population else 1)
+
+
 def _counts(sweep: Sweep) -> _Counts:
     starts = decoding.each(lambda start: start.random, sweep.starts, dtype=bool)
     seeds = 1 if "seed" in sweep.settings.dims else sweep.coordinates.sizes.get("seed", 1)
@@ -93,6 +102,7 @@ def estimate(sweep: Sweep, options: Options, runs: xr.Dataset) -> Cost:
     chosen = catalogue.select(options.claims, decoding.model_class(runs))
     settings: Any = sweep.settings.values.flat
     shared, references = 0.0, dict[Setting, float]()
+    solving = {s.task: _solving(s, counts.seeds) for s in sweep.distinct_settings}
     for setting in settings:
         claims = [claim for claim in chosen if not claim.ruled_out(setting)]
         shared += _simulating(setting, records, counts.distinct(setting.draws_inputs))
@@ -105,4 +115,4 @@ def estimate(sweep: Sweep, options: Options, runs: xr.Dataset) -> Cost:
                 references[path] = max(references.get(path, 0.0), seconds)
     cells = sweep.run_count / sweep.coordinates.sizes.get("seed", 1)
     serial = _FIXED + runs.nbytes * _PER_BYTE_WRITTEN + cells * (_PER_CELL + _PER_CELL_FITTED)
-    return Cost(shared + sum(references.values()), serial)
+    return Cost(shared + sum(references.values()) + sum(solving.values()), serial)

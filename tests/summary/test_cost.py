@@ -31,6 +31,21 @@ def test_the_estimate_counts_each_run_and_reference_once(
 
 
 @pytest.mark.parametrize(
+    ("distribution", "sets"),
+    [
+        (dc.TrainingSet([[1, 0], [0, 1]], [1, -1]), 1),
+        (dc.FiniteSample(dc.Gaussian(), 5), 3),
+        (dc.Gaussian(), 0),
+    ],
+)
+def test_the_estimate_counts_the_margins_of_each_set_once(monkeypatch, distribution, sets):
+    monkeypatch.setattr(cost, "solving_seconds", lambda shape, outputs: 1e6)
+    method = dc.GD([0.1, 0.2], 10)
+    sweep = describe_sweep(dc.Linear(), method, distribution=distribution, seed=range(3))
+    assert round(cost.estimate(sweep, Options(None), sweep.runs()).shared / 1e6) == sets
+
+
+@pytest.mark.parametrize(
     "model", [dc.Linear([1, 3]), dc.TwoNeuron(), dc.MLP(), dc.MLP(activation="identity")], ids=repr
 )
 def test_whatever_can_be_run_has_an_estimate(model):
