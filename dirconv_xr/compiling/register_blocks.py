@@ -16,6 +16,7 @@ from numba.core import cgutils
 from numpy.typing import NDArray
 
 from ..values.rules import Array
+from .binding import Bound
 from .jit import kernel, padded
 from .lanes import AVX512, LANES, VECTOR_IR, emit_call, emit_repeat
 from .numba_internals import count_down
@@ -211,8 +212,15 @@ class PackedProduct(NamedTuple):
         ends = np.maximum.accumulate(own[::-1])[::-1]
         return cls(left, padded(right), np.pad(ends, (0, 8 * LANES)).astype(np.int64), out)
 
-    def write(self) -> None:
-        """Write ``out``. Kernels call this, as a `Bound` method."""
+    def bind(self) -> Bound:
+        """Compile what writes ``out``. A lone row is quicker without the loops over rows."""
+        return Bound(self._write_row if len(self.left) == 1 else self._write_rows, types.void())
+
+    def _write_row(self) -> None:
+        for column in range(0, self.right.shape[1], 8 * LANES):
+            _packed_row((self.left, self.right, self.ends, self.out), 0, column)
+
+    def _write_rows(self) -> None:
         arrays, length = (self.left, self.right, self.ends, self.out), self.right.shape[1]
         whole = len(self.left) - len(self.left) % _ROWS
         for column in range(0, length if whole else 0, 4 * LANES):

@@ -3,7 +3,6 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dirconv_xr.compiling.binding import Bound
 from dirconv_xr.compiling.jit import padded
 from dirconv_xr.compiling.register_blocks import (
     PackedProduct,
@@ -51,7 +50,7 @@ call = numba.njit(lambda method: method())
 
 
 def packed_times(left, right, out):
-    call(Bound(PackedProduct.of(left, right, out).write, numba.void()))
+    call(PackedProduct.of(left, right, out).bind())
 
 
 @given(SHAPES, st.integers(0, 140))

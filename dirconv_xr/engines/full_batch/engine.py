@@ -71,21 +71,14 @@ class _Trainer:
         count, sample_size, params = len(networks), len(basis.rows), Matrices.of([starts[:1]])
         weights, gradients = padded(starts), padded(np.zeros_like(starts))
         margins = padded(np.zeros((count, sample_size)))
-        stages = (
-            PackedProduct.of(weights, basis.rows.T, margins),
-            descent.Slopes(settings[0].loss_function.record, 1 / sample_size, margins),
-            PackedProduct.of(margins, basis.rows, gradients),
-        )
-        find_margins, find_slopes, find_gradients = (
-            Bound(stage.write, types.void(), fused=True) for stage in stages
-        )
+        slopes = descent.Slopes(settings[0].loss_function.record, 1 / sample_size, margins)
         self._steppers: Any = [
             Pinned(Stepper.of(s.optimizer, s.weight_decay, params)) for s in settings
         ]
         self._group = group = descent.Group(
-            find_margins,
-            find_slopes,
-            find_gradients,
+            find_margins=PackedProduct.of(weights, basis.rows.T, margins).bind(),
+            find_slopes=Bound(slopes.write, types.void(), fused=True),
+            find_gradients=PackedProduct.of(margins, basis.rows, gradients).bind(),
             tail=tail_for(settings[0]),
             sample_size=sample_size,
             dimension=basis.target.size,
