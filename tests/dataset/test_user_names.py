@@ -85,7 +85,7 @@ def test_a_column_may_be_named_like_a_variable_of_the_stated_setting():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "name", ["estimate", "censored_at", "note", "contender", "parameter", "factor"]
+    "name", ["estimate", "low", "censored_at", "note", "contender", "parameter", "factor"]
 )
 def test_statistics_over_seeds_take_a_dimension_of_any_name(name):
     def results(name):
