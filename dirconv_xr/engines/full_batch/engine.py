@@ -20,7 +20,7 @@ from ...values.rules import Array
 from ..engine import Job, SeedwiseEngine
 from ..general.data import Axes, Data
 from ..general.descent import DIVERGED, OK, UNSOLVED
-from ..general.engine import GENERAL, SECONDS_PER_SLICE, snapshots_at_once
+from ..general.engine import GENERAL, snapshots_at_once, step_ranges
 from ..general.network import Network
 from ..general.snapshots import join_series
 from ..general.stepper import Stepper, tail_for
@@ -37,7 +37,6 @@ _SMALL_DIMENSION = 16  # Beneath it the span saves nothing.
 _STEPS_PER_SAMPLE = 4  # With fewer, the QR factorization costs more than it saves.
 _MOST_QR_WORK = 2**30  # Of n²·d. It takes up to two seconds, which Ctrl-C must wait for.
 _RUNS_IN_GROUP = 8
-_MOST_STEPS = 2**14  # Of a slice, so that its rates stay in the cache.
 
 
 def _is_small(setting: Setting) -> bool:
@@ -66,7 +65,7 @@ class _Trainer:
 
     def __init__(self, networks: Sequence[Network], basis: Basis, time: Array) -> None:
         self._networks, self._basis, self._time = networks, basis, time
-        self._settings = settings = [network.setting for network in networks]
+        settings = [network.setting for network in networks]
         starts = np.array([basis.enter(network.params.flat) for network in networks])
         count, sample_size, params = len(networks), len(basis.rows), Matrices.of([starts[:1]])
         weights, gradients = padded(starts), padded(np.zeros_like(starts))
@@ -99,18 +98,16 @@ class _Trainer:
 
     def train(self) -> list[Trajectory]:
         """Take all the steps."""
-        setting, count = self._settings[0], len(self._settings)
-        seconds = count * _step_seconds(*self._basis.rows.shape)
-        steps = min(int(SECONDS_PER_SLICE / seconds) + 1, _MOST_STEPS)
-        schedules: list[Any] = [setting.schedule for setting in self._settings]
+        settings: list[Any] = [network.setting for network in self._networks]
+        seconds = len(settings) * _step_seconds(*self._basis.rows.shape)
         pinned: Any = Pinned(self._group)
-        for first in interruptible(range(0, end := int(setting.end), steps)):
-            numbers = np.arange(first, min(first + steps, end))
-            rates = np.array([schedule.rates(numbers) for schedule in schedules])
+        for first, last in step_ranges(int(settings[0].end), seconds):
+            steps = np.arange(first, last)
+            rates = np.array([setting.schedule.rates(steps) for setting in settings])
             descent.advance(pinned, first, int(np.searchsorted(self._time, first + 1)), rates)
             if (self._group.status != OK).all():
                 break
-        return [self._finish(run) for run in interruptible(range(count))]
+        return [self._finish(run) for run in interruptible(range(len(settings)))]
 
     def _finish(self, run: int) -> Trajectory:
         network, group, time = self._networks[run], self._group, self._time

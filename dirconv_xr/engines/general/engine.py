@@ -33,7 +33,8 @@ _UNDERFLOWING_ANGLE = 1e-140  # Its square is still a normal number.
 _NUMBERS_IN_SNAPSHOTS = 2**18
 _RUNS_IN_GROUP, _PARAMETERS_IN_GROUP = 16, 2**20
 _NUMBERS_IN_CACHE = 2**20  # Only there does it pay to align the rows.
-SECONDS_PER_SLICE = 0.05  # Ctrl-C waits for one slice.
+_SECONDS_PER_SLICE = 0.05  # Ctrl-C waits for one slice.
+_STEPS_PER_SLICE = 2**14  # At most, so that a slice's rates stay in the cache.
 
 
 def snapshots_at_once(parameters: int) -> int:
@@ -54,10 +55,10 @@ def _step_seconds(setting: Setting) -> float:
     return update + 3 * samples * _pass_seconds(setting)
 
 
-def _step_ranges(setting: Setting, runs: int) -> Iterator[tuple[int, int]]:
-    """Cut GD into slices of whole steps."""
-    end, steps = int(setting.end), int(SECONDS_PER_SLICE / (runs * _step_seconds(setting))) + 1
-    return ((first, min(first + steps, end)) for first in range(0, end, steps))
+def step_ranges(end: int, seconds: float) -> Iterator[tuple[int, int]]:
+    """Cut GD into slices of whole steps, each step taking so long. Ctrl-C can come between two."""
+    steps = min(int(_SECONDS_PER_SLICE / seconds) + 1, _STEPS_PER_SLICE)
+    return interruptible((first, min(first + steps, end)) for first in range(0, end, steps))
 
 
 def _resolution(setting: Setting) -> float:
@@ -148,7 +149,7 @@ class _Trainer:
         setting, samples = self.network.setting, self.network.whole_batch
         if shares_products(setting) and samples.rows.size <= _NUMBERS_IN_CACHE:
             samples = samples._replace(rows=padded(samples.rows))
-        for first, last in interruptible(_step_ranges(setting, len(self.runs))):
+        for first, last in step_ranges(int(setting.end), len(self.runs) * _step_seconds(setting)):
             self.train(first * self._batch, samples, (last - first) * self._batch)
 
 

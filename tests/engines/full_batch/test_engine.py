@@ -78,7 +78,7 @@ def test_no_number_depends_on_the_other_runs_or_the_records(shape, monkeypatch):
     dims, options = ["learning_rate", "optimizer", "seed"], {"seed": [0, 1, 2]}
     together = train(method, points(*shape), chunks=dict.fromkeys(dims, -1), **options)
     assert set(together.status.values.ravel()) == {"ok", "diverged"}
-    monkeypatch.setattr(engine, "_MOST_STEPS", 7)
+    monkeypatch.setattr("dirconv_xr.engines.general.engine._STEPS_PER_SLICE", 7)
     monkeypatch.setattr(engine, "snapshots_at_once", lambda _: 2)
     times = [0, 1, 2, 90, 160]
     alone = train(method, points(*shape), chunks=dict.fromkeys(dims, 1), time=times, **options)

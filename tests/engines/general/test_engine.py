@@ -432,7 +432,7 @@ def test_snapshots_stay_within_their_array_when_it_fills_as_a_slice_ends(method,
     expected = dc.simulate(dc.Diagonal(), method, **options).compute()
     # Each slice is one step. A sole place is taken by the start, before any step.
     monkeypatch.setattr(engine, "_NUMBERS_IN_SNAPSHOTS", 6 * (room - 1))
-    monkeypatch.setattr(engine, "SECONDS_PER_SLICE", 0.0)
+    monkeypatch.setattr(engine, "_SECONDS_PER_SLICE", 0.0)
     monkeypatch.setattr("dirconv_xr.engines.batches._NUMBERS_PER_SLICE", 8 * 3)
     found = dc.simulate(dc.Diagonal(), method, **options).compute()
     xr.testing.assert_allclose(found, expected, rtol=1e-12)
